@@ -1,0 +1,2 @@
+subdir('reference')
+subdir('cpu-onednn')

@@ -1,0 +1,6 @@
+reference_sources = files('plugin.cpp')
+subdir('tensor')
+subdir('math')
+subdir('nn')
+
+shared_module('tenon_reference', reference_sources, dependencies: backend_api, kwargs: plugin_settings)

@@ -1,0 +1,67 @@
+// How a runtime is set up.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tenon/export.hpp"
+
+namespace tenon {
+
+/// The sizes that a named input dimension may take. Equal ends pin it.
+struct TENON_API DimRange {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+
+  /// From "SIZE" or "LOW..HIGH".
+  static DimRange parse(std::string_view text);
+};
+
+enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
+
+struct TENON_API Config {
+  /// Each node goes to the first of these that supports it.
+  std::vector<std::string> backends = {"cpu-onednn", "reference"};
+  /// Operator plugins, by name or by path.
+  std::vector<std::string> plugins;
+  /// Folders that are searched for a plugin's name, before those of the install.
+  std::vector<std::filesystem::path> plugin_path;
+  /// 0 follows the affinity mask and the cgroup's quota.
+  int threads = 0;
+  /// What random operators draw from.
+  std::uint64_t seed = 0;
+  /// Messages go to standard error.
+  LogLevel log_level = LogLevel::warning;
+  /// Pins or bounds input dimensions by name.
+  std::map<std::string, DimRange> dims;
+
+  /// Operator name to backend.
+  std::map<std::string, std::string> op_placement;
+  /// Node name, in which * stands for any text, to backend. It wins over `op_placement`; the longest
+  /// pattern that matches wins over the others.
+  std::map<std::string, std::string> node_placement;
+  /// Each backend's settings. The core reads `optional` and `device`, and the backend reads the rest.
+  std::map<std::string, std::map<std::string, std::string>> backend_settings;
+
+  /// The core's passes by name, a backend's as BACKEND.NAME, or "all".
+  std::vector<std::string> disabled_passes;
+  /// How many sets of input sizes keep their plan.
+  std::size_t plan_cache_size = 32;
+  /// The most bytes by which folding one node may grow the constants.
+  std::size_t fold_limit_bytes = std::size_t{16} << 20U;
+  /// Where backends that compile keep what they compiled; empty for nowhere.
+  std::filesystem::path compile_cache;
+
+  /// Reads a TOML file over the defaults. Paths in it are relative to the file.
+  static Config from_file(const std::filesystem::path& file);
+  /// Overrides settings from TENON_BACKENDS, TENON_PLUGINS, TENON_THREADS and TENON_LOG.
+  void apply_environment();
+};
+
+}  // namespace tenon

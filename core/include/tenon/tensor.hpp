@@ -1,0 +1,103 @@
+// Tensors, and the values that a model takes and gives.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tenon/dtype.hpp"
+#include "tenon/error.hpp"
+#include "tenon/export.hpp"
+
+namespace tenon {
+
+struct Storage;
+
+/// A dense row-major array. Copies of a Tensor share its memory.
+class TENON_API Tensor {
+ public:
+  /// No tensor at all: its dtype is `none`.
+  Tensor() = default;
+  /// Owns new memory, filled with zeros.
+  Tensor(DType dtype, std::vector<std::int64_t> shape);
+
+  /// Uses the caller's memory, aligned to the element, which must outlive the tensor or be kept by `owner`.
+  static Tensor borrow(DType dtype, std::vector<std::int64_t> shape, void* data, std::shared_ptr<void> owner = nullptr);
+  /// Copies the values.
+  template <typename T>
+  static Tensor from(std::vector<std::int64_t> shape, const std::vector<T>& values) {
+    Tensor tensor(dtype_of<T>, std::move(shape));
+    tensor.require_count(values.size());
+    T* element = static_cast<T*>(tensor.data());
+    for (const T value : values) {
+      *element++ = value;
+    }
+    return tensor;
+  }
+  static Tensor from_strings(std::vector<std::int64_t> shape, std::vector<std::string> values);
+
+  DType dtype() const { return dtype_; }
+  const std::vector<std::int64_t>& shape() const { return shape_; }
+  std::int64_t count() const;
+  std::size_t byte_size() const { return tenon::byte_size(dtype_, count()); }
+
+  /// The elements; those of a string tensor are tenon_string. Throws if the tensor is on a device.
+  void* data() const;
+  /// The same, as T. Throws if that is not the element type.
+  template <typename T>
+  std::span<T> values() const {
+    require_dtype(dtype_of<std::remove_const_t<T>>);
+    return {static_cast<T*>(data()), static_cast<std::size_t>(count())};
+  }
+  std::string_view string(std::int64_t index) const;
+
+  /// "cpu", or a backend and the number of its device, as in "foo:0".
+  std::string device() const;
+  /// The tensor itself if it is in host memory, else a copy there.
+  Tensor to_host() const;
+  /// A copy in host memory of its own.
+  Tensor clone() const;
+
+  /// As in "float32[1, 3]".
+  std::string type_name() const;
+
+ private:
+  friend struct TensorAccess;
+
+  void require_dtype(DType wanted) const;
+  void require_count(std::size_t given) const;
+
+  DType dtype_ = DType::none;
+  std::vector<std::int64_t> shape_;
+  std::shared_ptr<Storage> storage_;
+};
+
+/// A tensor, a sequence of tensors, or nothing: an optional with no value, or an input that is not fed.
+class TENON_API Value {
+ public:
+  Value() = default;
+  Value(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Value(std::vector<Tensor> sequence) : sequence_(std::move(sequence)), is_sequence_(true) {}
+
+  bool is_tensor() const { return tensor_.dtype() != DType::none; }
+  bool is_sequence() const { return is_sequence_; }
+  bool is_nothing() const { return !is_tensor() && !is_sequence(); }
+
+  /// These throw if the value is something else.
+  const Tensor& tensor() const;
+  const std::vector<Tensor>& sequence() const;
+
+ private:
+  friend struct TensorAccess;
+
+  Tensor tensor_;
+  std::vector<Tensor> sequence_;
+  bool is_sequence_ = false;
+};
+
+}  // namespace tenon

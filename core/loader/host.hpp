@@ -1,0 +1,56 @@
+// The host's side of tenon_host: the log, the thread pool and the host's extensions.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/loader/thread_pool.hpp"
+#include "tenon/abi/host.h"
+#include "tenon/config.hpp"
+
+namespace spdlog {
+class logger;
+}
+
+namespace tenon {
+
+struct HostExtension {
+  std::string_view name;
+  std::uint32_t version = 0;
+  const void* table = nullptr;
+};
+
+class Host : public tenon_host {
+ public:
+  /// 0 threads follows the machine. The extensions' tables are static.
+  Host(int threads, LogLevel level, std::vector<HostExtension> extensions = {});
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host();
+
+  bool logs(LogLevel level) const;
+  void write_log(LogLevel level, std::string_view text) const;
+
+ private:
+  mutable ThreadPool pool_;
+  std::unique_ptr<spdlog::logger> logger_;
+  std::vector<HostExtension> extensions_;
+};
+
+/// The host's side of tenon_error. It allocates nothing until a fault is reported.
+class ErrorSink : public tenon_error {
+ public:
+  ErrorSink();
+
+  const std::string& text() const { return text_; }
+  /// Throws what was reported, unless the status is TENON_OK.
+  void check(tenon_status status) const;
+
+ private:
+  std::string text_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,98 @@
+// The plugins that a runtime has loaded, and the backends that it has started.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/loader/host.hpp"
+#include "core/ops/registry.hpp"
+#include "tenon/abi/devices.h"
+#include "tenon/abi/passes.h"
+#include "tenon/abi/plugin.h"
+#include "tenon/config.hpp"
+
+namespace tenon {
+
+/// A checked copy of a plugin's kernel table, at this host's size.
+struct Kernel {
+  tenon_kernel table{};  ///< Its text slots are null: read the members below.
+  std::string domain;
+  std::string op;
+  std::string device_kind;
+  std::string plugin;
+  /// The `backend` argument of its steps.
+  void* instance = nullptr;
+};
+
+struct Pass {
+  std::string name;  ///< As BACKEND.NAME.
+  tenon_pass table{};
+};
+
+/// A started backend. Its extension tables are checked copies, all zeros where it lacks one.
+struct Backend {
+  std::string name;
+  std::string device_kind;
+  void* instance = nullptr;
+  std::uint32_t device = 0;  ///< Which of its devices the config chose.
+  tenon_memory_api memory{};
+  tenon_streams_api streams{};
+  tenon_capture_api capture{};
+  std::vector<Pass> passes;
+  /// By operator name: its own, then those that other plugins add to its kind of device.
+  std::multimap<std::string, Kernel, std::less<>> kernels;
+
+  bool is_on_host() const { return memory.allocate == nullptr; }
+  /// The kernels that may be offered nodes of this definition, in order.
+  std::vector<const Kernel*> kernels_for(const Definition& definition) const;
+};
+
+/// What a loaded file says of itself.
+struct PluginInfo {
+  std::string name;
+  std::string version;
+  std::string description;
+  std::filesystem::path file;
+  bool is_backend = false;
+  std::string device_kind;
+  std::vector<const Definition*> definitions;
+  std::vector<Kernel> kernels;
+};
+
+/// The files that a name can stand for: libtenon_NAME.so in the config's `plugin_path`, then along
+/// TENON_PLUGIN_PATH, then in the install. Each name once, sorted.
+std::map<std::string, std::filesystem::path> installed_plugins(const Config& config);
+
+class Plugins {
+ public:
+  /// Both must outlive this. Nothing is loaded yet.
+  Plugins(const Host& host, const Config& config);
+  Plugins(const Plugins&) = delete;
+  Plugins& operator=(const Plugins&) = delete;
+  /// Stops the backends.
+  ~Plugins();
+
+  /// Loads a plugin by name or by path, or finds that it is loaded. After a fault nothing has changed.
+  const PluginInfo& load(std::string_view name_or_file);
+  /// Loads the config's `plugins`, whose definitions are all that inference needs.
+  void load_configured();
+  /// Loads and starts the config's `backends`, after the plugins that add kernels to them. One that
+  /// cannot start is an Error with the reason, or a log line if the config marks it optional.
+  void start_backends();
+
+  const OpRegistry& operators() const;
+  /// In the config's order. They never move.
+  const std::deque<Backend>& backends() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,105 @@
+// What an operator is, apart from any backend.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/graph/graph.hpp"
+#include "core/ops/builder.hpp"
+#include "core/ops/signature.hpp"
+#include "shape_inference/rule.hpp"
+
+namespace tenon {
+
+struct AttributeSchema {
+  std::string name;
+  tenon_attribute_kind kind = TENON_ATTRIBUTE_NONE;
+  std::optional<Attribute> fallback;
+  bool is_required = false;
+  std::vector<std::string> choices;  ///< The words that a string may be; empty for any.
+};
+
+using ShapeRule = std::function<void(Rule&)>;
+/// Returns the value that stands for each of the node's outputs; no_value will do for an omitted one.
+using Decomposition = std::function<std::vector<ValueId>(Builder&, const Node&)>;
+
+/// Rewrites, in place, a node whose opset is older than `before`: an attribute becomes an input, say.
+struct Upgrade {
+  std::int64_t before = 0;
+  std::function<void(Builder&, Node&)> apply;
+};
+
+/// Who computes an operator.
+enum class Execution : std::uint8_t {
+  kernel,    ///< A backend, through a kernel or through the decomposition.
+  lowered,   ///< Nobody: the decomposition replaces the node at load. For old forms and aliases.
+  view,      ///< Nobody: the first output is the first input's memory under another shape.
+  contents,  ///< The core, from the contents that the rule gives, which needs only the input's shape.
+  core,      ///< The core, on whole values: control flow, sequences and optionals.
+};
+
+struct Definition {
+  std::string domain;
+  std::string name;
+  std::int64_t since_version = 1;
+  /// Of the catalogue form. It rises when a kernel written for the last one could misread a node.
+  std::int64_t revision = 1;
+  std::string plugin;  ///< Empty for a built-in operator.
+  /// What a kernel may rely on, beyond ONNX's specification: above all, the resolved facts.
+  std::string form;
+
+  Signature signature;
+  std::vector<AttributeSchema> attributes;
+  std::vector<Upgrade> upgrades;  ///< Oldest first.
+  /// Validates what the schema cannot, and infers. With none, the decomposition gives the shapes.
+  ShapeRule rule;
+  Decomposition decomposition;
+
+  Execution execution = Execution::kernel;
+  bool is_data_dependent = false;  ///< Its kernel sizes the outputs that the rule cannot.
+  bool is_random = false;
+  bool is_stateful = false;
+  /// A convolution or a matrix product: a backend that takes it is worth splitting a composite for.
+  bool is_heavy = false;
+
+  /// Whether running the node does more than make its outputs.
+  bool has_effects() const;
+  /// Whether the same inputs always give the same outputs, and nothing else happens.
+  bool is_pure() const { return !is_random && !has_effects(); }
+};
+
+/// Fills in a Definition, one clause at a time.
+class Define {
+ public:
+  explicit Define(Definition& definition) : definition_(definition) {}
+
+  /// An attribute with a default, which also gives its kind.
+  Define& attribute(std::string name, Attribute fallback);
+  /// A string that is one of these words, and by default the first.
+  Define& choice(std::string name, std::vector<std::string> words);
+  Define& optional(std::string name, tenon_attribute_kind kind);
+  Define& required(std::string name, tenon_attribute_kind kind);
+
+  Define& upgrade(std::int64_t before, std::function<void(Builder&, Node&)> apply);
+  /// The common upgrade: before that opset, this input was an attribute of integers or floats. A single
+  /// float takes the first input's element type.
+  Define& was_attribute(std::int64_t before, std::string name, std::size_t input);
+  Define& rule(ShapeRule shape_rule);
+  Define& decomposition(Decomposition decompose);
+  /// An old form or an alias, which is always replaced at load.
+  Define& lowered(Decomposition decompose);
+
+  Define& form(std::string text);
+  Define& execution(Execution who);
+  Define& data_dependent();
+  Define& random();
+  Define& heavy();
+
+ private:
+  Definition& definition_;
+};
+
+}  // namespace tenon

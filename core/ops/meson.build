@@ -1,0 +1,5 @@
+core_sources += files('builder.cpp', 'definition.cpp', 'registry.cpp', 'signature.cpp')
+subdir('tensor')
+subdir('math')
+subdir('nn')
+subdir('flow')

@@ -1,0 +1,48 @@
+// The operator definitions that a runtime knows.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/ops/definition.hpp"
+
+namespace tenon {
+
+/// The newest ONNX opset whose operators are defined.
+inline constexpr std::int64_t latest_opset = 27;
+
+class OpRegistry {
+ public:
+  /// Holds the built-in operators.
+  OpRegistry();
+  OpRegistry(const OpRegistry&) = delete;
+  OpRegistry& operator=(const OpRegistry&) = delete;
+
+  /// Starts the definition of a standard operator, which serves every opset from `since_version` up to
+  /// the next definition of the same name.
+  Define define(std::string name, std::string_view signature, std::int64_t since_version = 1);
+  Define define_in(std::string domain, std::string name, std::string_view signature, std::int64_t since_version = 1);
+  /// The caller has checked that it is no duplicate. Definitions never move.
+  Definition& add(Definition definition);
+
+  /// The newest definition that is not newer than `opset`; 0 asks for the newest of all.
+  const Definition* find(std::string_view domain, std::string_view name, std::int64_t opset = 0) const;
+  const std::deque<Definition>& definitions() const { return definitions_; }
+
+ private:
+  std::deque<Definition> definitions_;
+  std::multimap<std::string, const Definition*, std::less<>> by_name_;
+};
+
+/// The families of built-in operators, each in the folder of its name.
+void define_tensor_operators(OpRegistry& registry);
+void define_math_operators(OpRegistry& registry);
+void define_nn_operators(OpRegistry& registry);
+void define_flow_operators(OpRegistry& registry);
+
+}  // namespace tenon

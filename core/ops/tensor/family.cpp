@@ -1,0 +1,7 @@
+#include "core/ops/registry.hpp"
+
+namespace tenon {
+
+void define_tensor_operators(OpRegistry& /*registry*/) {}
+
+}  // namespace tenon

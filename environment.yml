@@ -1,0 +1,33 @@
+# The pinned toolchain and libraries that ./dev installs under build/env.
+channels: [conda-forge]
+dependencies:
+  # Building
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - meson=1.12
+  - ninja=1.13
+  - cmake=4.4
+  - pkg-config=0.29
+  - ccache=4.14
+  # Libraries
+  - onednn=3.13.4=threadpool*
+  - libhwy=1.4
+  - libprotobuf=7.35
+  - spdlog=1.17
+  - fmt=12.1
+  - cli11=2.7
+  - tomlplusplus=3.3
+  - nlohmann_json=3.12
+  # ONNX's .proto files, and its text parser and evaluator for the tests
+  - python=3.11
+  - onnx=1.22
+  - libonnx=1.22
+  - numpy=2.4
+  # Testing and linting
+  - doctest=2.5
+  - rapidcheck=2023.4.13
+  - pytest=9.1
+  - clang-tools=22.1
+  - ruff=0.16
+  - mypy=2.3
+  - shellcheck=0.11

@@ -1,0 +1,33 @@
+project(
+  'tenon',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.3',
+  default_options: [
+    'buildtype=release',
+    'optimization=2',
+    'c_std=c11',
+    'cpp_std=c++20',
+    'warning_level=2',
+    'werror=true',
+    'libdir=lib',
+  ],
+)
+
+# Designated initializers leave out the slots that are meant to be empty.
+add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: ['c', 'cpp'])
+add_project_arguments('-DTENON_VERSION="@0@"'.format(meson.project_version()), language: ['c', 'cpp'])
+
+fmt = dependency('fmt', include_type: 'system')
+threads = dependency('threads')
+
+subdir('backend_api')
+subdir('shape_inference')
+subdir('core')
+subdir('backends')
+subdir('plugins')
+subdir('tools')
+subdir('samples')
+subdir('tests')

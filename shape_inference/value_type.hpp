@@ -1,0 +1,41 @@
+// What is known about a value before it is computed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shape_inference/constant.hpp"
+#include "shape_inference/dim.hpp"
+#include "tenon/dtype.hpp"
+
+namespace tenon {
+
+/// Integer and bool tensors of up to this many elements carry their values through inference.
+inline constexpr std::int64_t most_carried_elements = 64;
+
+/// A tensor or a sequence of tensors, either of which may be optional.
+struct ValueType {
+  DType dtype = DType::none;
+  /// Empty for an unknown rank. An unknown size is a symbol. A sequence has the shape that all its
+  /// tensors share, where a negative constant marks a size in which they may differ.
+  std::optional<Shape> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+  /// The elements, row-major, of a small integer or bool tensor whose values follow from sizes.
+  std::optional<std::vector<Dim>> contents;
+  /// Set if the tensor is the same on every call.
+  ConstantPtr constant;
+
+  bool is_tensor() const { return !is_sequence && !is_optional; }
+
+  static ValueType tensor(DType dtype, std::optional<Shape> shape);
+  /// With `contents` too, where the constant is small enough to carry them.
+  static ValueType of(ConstantPtr constant);
+
+  /// As in "float32[batch, 512]", "int64[...]" for an unknown rank, or "sequence<float32[?, 3]>".
+  std::string to_string() const;
+};
+
+}  // namespace tenon
