@@ -1,0 +1,42 @@
+onednn = dependency('dnnl', method: 'cmake', modules: 'DNNL::dnnl', include_type: 'system')
+highway = dependency('libhwy', include_type: 'system')
+
+# Highway compiles each kernel once per target. These are left out, which keeps SSE2, AVX2 and AVX-512 on x86 and
+# NEON on Arm: the kernels hold their tiles in arrays of vectors, which needs vectors of a fixed size.
+unused_targets = [
+  'HWY_SSSE3',
+  'HWY_SSE4',
+  'HWY_AVX3_DL',
+  'HWY_AVX3_ZEN4',
+  'HWY_AVX3_SPR',
+  'HWY_AVX10_2',
+  'HWY_NEON_BF16',
+  'HWY_ALL_SVE',
+  'HWY_RVV',
+]
+
+cpu_sources = files(
+  'backend.cpp',
+  'channels_last.cpp',
+  'dense_families.cpp',
+  'image_families.cpp',
+  'onednn.cpp',
+  'plugin.cpp',
+)
+subdir('attention')
+subdir('convolution')
+subdir('elementwise')
+subdir('matmul')
+subdir('movement')
+subdir('recurrent')
+subdir('rowwise')
+subdir('spatial')
+
+cpu_onednn = shared_module(
+  'tenon_cpu-onednn',
+  cpu_sources,
+  cpp_args: '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
+  dependencies: [backend_api, highway, onednn],
+  override_options: ['optimization=3'],
+  kwargs: plugin_settings,
+)
