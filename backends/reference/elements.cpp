@@ -1,0 +1,163 @@
+// Conversions between every element type and the three wide types.
+#include "elements.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "tenon/kit/guard.hpp"
+#include "tenon/kit/half.hpp"
+#include "tenon/kit/packed.hpp"
+#include "tenon/kit/small_float.hpp"
+
+namespace tenon::reference {
+namespace {
+
+/// The two's complement bits of the integer part, held to the range that int64 and uint64 cover together.
+std::uint64_t truncated(double value) {
+  if (std::isnan(value)) {
+    return 0;
+  }
+  if (value < 0) {
+    return static_cast<std::uint64_t>(static_cast<std::int64_t>(std::max(value, -0x1p63)));
+  }
+  return value < 0x1p64 ? static_cast<std::uint64_t>(value) : std::numeric_limits<std::uint64_t>::max();
+}
+
+/// A double that rounds to a narrower float as the value itself would: its last bit records what it drops.
+template <typename T>
+double before_narrowing(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    constexpr T dropped = 0xFFF;
+    if (std::abs(static_cast<double>(value)) >= 0x1p53 && (value & dropped) != 0) {
+      return static_cast<double>((value & ~dropped) | (dropped + 1));
+    }
+  }
+  return static_cast<double>(value);
+}
+
+template <typename To, typename From>
+To convert(From value) {
+  if constexpr (std::is_class_v<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (std::is_class_v<To>) {
+    return To(before_narrowing(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return static_cast<To>(truncated(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Calls `visit(Stored{})` if the element type has a C++ type, and says whether it has.
+template <typename Visit>
+bool with_stored_type(DType dtype, const Visit& visit) {
+  const auto offer = [&]<typename... Stored>(Stored... examples) {
+    return ((dtype == dtype_of<Stored> && (visit(examples), true)) || ...);
+  };
+  return offer(float{}, double{}, kit::Float16{}, kit::BFloat16{}, bool{}, std::int64_t{}, std::int32_t{},
+               std::int16_t{}, std::int8_t{}, std::uint64_t{}, std::uint32_t{}, std::uint16_t{}, std::uint8_t{});
+}
+
+void require_number(DType dtype) {
+  if (!is_float(dtype) && !is_integer(dtype)) {
+    kit::unsupported("elements of type ", dtype, " are not real numbers");
+  }
+}
+
+/// Reads a type of at most 8 bits that C++ lacks.
+double load_small(Elements source, std::int64_t position) {
+  const int bits = bits_of(source.dtype);
+  if (is_signed(source.dtype)) {
+    return kit::load_packed_signed(source.data, position, bits);
+  }
+  const std::uint8_t code = kit::load_packed(source.data, position, bits);
+  if (source.dtype == DType::float8_e8m0) {
+    return kit::PowerOfTwo::decode(code);
+  }
+  return is_float(source.dtype) ? kit::SmallFloat::of(source.dtype).decode(code) : code;
+}
+
+template <typename T>
+std::uint8_t small_code(DType dtype, T value) {
+  if (dtype == DType::float8_e8m0) {
+    return kit::PowerOfTwo::encode(before_narrowing(value), kit::PowerOfTwo::Rounding::up, true);
+  }
+  return is_float(dtype) ? kit::SmallFloat::of(dtype).encode(before_narrowing(value), true)
+                         : convert<std::uint8_t>(value);
+}
+
+template <Wide T>
+void store(DType dtype, std::byte* data, std::int64_t first, std::span<const T> values) {
+  const bool is_stored = with_stored_type(dtype, [&]<typename Stored>(Stored) {
+    std::byte* next = data + (first * std::int64_t{sizeof(Stored)});
+    for (const T value : values) {
+      const auto element = convert<Stored>(value);
+      std::memcpy(next, &element, sizeof element);
+      next += sizeof element;
+    }
+  });
+  if (is_stored) {
+    return;
+  }
+  require_number(dtype);
+  for (const T value : values) {
+    kit::store_packed(data, first++, bits_of(dtype), small_code(dtype, value));
+  }
+}
+
+}  // namespace
+
+template <Wide T>
+void read(Elements source, std::int64_t first, std::span<T> values) {
+  const bool is_read = with_stored_type(source.dtype, [&]<typename Stored>(Stored) {
+    // A bool is read as a byte, since a file may hold one that is neither 0 nor 1.
+    std::conditional_t<std::is_same_v<Stored, bool>, std::uint8_t, Stored> element;
+    const std::byte* next = source.data + (first * std::int64_t{sizeof element});
+    for (T& value : values) {
+      std::memcpy(&element, next, sizeof element);
+      value = convert<T>(static_cast<Stored>(element));
+      next += sizeof element;
+    }
+  });
+  if (is_read) {
+    return;
+  }
+  require_number(source.dtype);
+  for (T& value : values) {
+    value = convert<T>(load_small(source, first++));
+  }
+}
+
+template <Wide T>
+void write(kit::Tensor target, std::int64_t first, std::span<const T> values) {
+  const std::int64_t end = first + std::ssize(values);
+  if (first < 0 || end > target.count()) {
+    kit::failed("a kernel wrote elements ", first, " to ", end, " of an output that has ", target.count());
+  }
+  store(target.dtype(), target.data(), first, values);
+  const int bits = bits_of(target.dtype());
+  for (std::int64_t padding = end; end == target.count() && padding * bits % 8 != 0; ++padding) {
+    kit::store_packed(target.data(), padding, bits, 0);
+  }
+}
+
+double rounded_to(DType dtype, double value) {
+  std::array<std::byte, sizeof(double)> element{};
+  store<double>(dtype, element.data(), 0, {&value, 1});
+  return read_one<double>({dtype, element.data()});
+}
+
+template void read(Elements, std::int64_t, std::span<double>);
+template void read(Elements, std::int64_t, std::span<std::int64_t>);
+template void read(Elements, std::int64_t, std::span<std::uint64_t>);
+template void write(kit::Tensor, std::int64_t, std::span<const double>);
+template void write(kit::Tensor, std::int64_t, std::span<const std::int64_t>);
+template void write(kit::Tensor, std::int64_t, std::span<const std::uint64_t>);
+
+}  // namespace tenon::reference
