@@ -22,6 +22,7 @@ cpu_sources = files(
   'image_families.cpp',
   'onednn.cpp',
   'plugin.cpp',
+  'weight_memory.cpp',
 )
 subdir('attention')
 subdir('convolution')
