@@ -15,6 +15,12 @@ namespace tenon {
 /// Integer and bool tensors of up to this many elements carry their values through inference.
 inline constexpr std::int64_t most_carried_elements = 64;
 
+constexpr bool can_carry_contents(DType dtype) {
+  return dtype == DType::boolean || (is_integer(dtype) && bits_of(dtype) >= 8);
+}
+/// Whether its type can carry contents, and each of its elements is an int64.
+bool has_integer_elements(const Constant& constant);
+
 /// A tensor or a sequence of tensors, either of which may be optional.
 struct ValueType {
   DType dtype = DType::none;

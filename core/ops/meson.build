@@ -1,4 +1,4 @@
-core_sources += files()
+core_sources += files('builder.cpp', 'definition.cpp', 'registry.cpp', 'signature.cpp')
 subdir('tensor')
 subdir('math')
 subdir('nn')
