@@ -44,6 +44,8 @@ struct GraphValue {
   /// Import sets it for constants, which have no node. Inference sets the rest.
   ValueType type;
   std::shared_ptr<const DeclaredType> declared;
+  /// The axes whose symbol gets its number from this value's real shape.
+  std::vector<std::size_t> defining_axes;
 };
 
 /// A branch or body of a control-flow node.
