@@ -79,7 +79,7 @@ Dim operator+(const Dim& left, const Dim& right);
 Dim operator-(const Dim& left, const Dim& right);
 Dim operator-(const Dim& operand);
 Dim operator*(const Dim& left, const Dim& right);
-/// Rounds down, like Python's `//`.
+/// Rounds down, like Python's `//`. Common factors cancel, so the caller requires that a symbolic divisor is not 0.
 Dim floor_divide(const Dim& dividend, const Dim& divisor);
 Dim ceil_divide(const Dim& dividend, const Dim& divisor);
 /// Has the divisor's sign, like Python's `%`.
