@@ -1,1 +1,16 @@
-core_sources += files()
+subdir('generated/onnx')
+core_dependencies += onnx_schema
+core_sources += files(
+  'attribute_reader.cpp',
+  'declared_types.cpp',
+  'external_data.cpp',
+  'file_bytes.cpp',
+  'file_kinds.cpp',
+  'import.cpp',
+  'message.cpp',
+  'resolver.cpp',
+  'scope.cpp',
+  'survey.cpp',
+  'tensor_reader.cpp',
+  'value_files.cpp',
+)

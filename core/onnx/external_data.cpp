@@ -1,0 +1,120 @@
+// Locates, checks and maps external data.
+#include "core/onnx/external_data.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <system_error>
+
+#include "core/onnx/file_kinds.hpp"
+#include "shape_inference/fail.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Extent {
+  std::string_view location;
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;  ///< 0 if the file does not say.
+};
+
+std::uint64_t read_number(std::string_view key, std::string_view digits) {
+  std::uint64_t number = 0;
+  const auto [end, fault] = std::from_chars(digits.begin(), digits.end(), number);
+  if (fault != std::errc() || end != digits.end()) {
+    invalid("the {} of its external data must be a number of bytes, got \"{}\"", key, digits);
+  }
+  return number;
+}
+
+Extent read_extent(const onnx_TensorProto* tensor) {
+  Extent extent;
+  for (const auto* entry : repeated(onnx_TensorProto_external_data, tensor)) {
+    const std::string_view key = text(onnx_StringStringEntryProto_key(entry));
+    const std::string_view value = text(onnx_StringStringEntryProto_value(entry));
+    if (key == "location") {
+      extent.location = value;
+    } else if (key == "offset") {
+      extent.offset = read_number(key, value);
+    } else if (key == "length") {
+      extent.length = read_number(key, value);
+    }
+  }
+  if (extent.location.empty() || extent.location.find('\0') != std::string_view::npos) {
+    invalid("its data is external, but it names no file");
+  }
+  return extent;
+}
+
+fs::path real_path(const fs::path& path) {
+  std::error_code fault;
+  fs::path real = fs::canonical(path, fault);
+  if (fault) {
+    invalid("cannot open {}: {}", path.string(), fault.message());
+  }
+  return real;
+}
+
+bool lies_under(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+}  // namespace
+
+fs::path ExternalData::locate(const fs::path& location) const {
+  if (model_.empty()) {
+    unsupported("a model that is loaded from memory cannot have any; load it from its file");
+  }
+  if (location.is_absolute() || *location.begin() == "..") {
+    invalid("the path leaves the model's folder");
+  }
+  const fs::path folder = real_path(fs::absolute(model_).parent_path());
+  const fs::path linked_folder = real_path(model_).parent_path();
+
+  std::error_code ignored;
+  const bool is_by_target = !fs::exists(folder / location, ignored) && fs::exists(linked_folder / location, ignored);
+  fs::path file = real_path((is_by_target ? linked_folder : folder) / location);
+  if (!lies_under(file, folder) && !lies_under(file, linked_folder)) {
+    invalid("it is a link to {}, which is outside the model's folder", file.string());
+  }
+  if (!fs::is_regular_file(file, ignored)) {
+    invalid("it is not a regular file");
+  }
+  return file;
+}
+
+const std::shared_ptr<const FileBytes>& ExternalData::open(std::string_view location) {
+  if (const auto known = files_.find(location); known != files_.end()) {
+    return known->second;
+  }
+  // Exporters on Windows write their own separator.
+  std::string portable(location);
+  std::ranges::replace(portable, '\\', '/');
+  auto file = FileBytes::open(locate(fs::path(portable).lexically_normal()));
+  if (const auto placeholder = recognise_placeholder(file->bytes())) {
+    invalid("the file is {}", *placeholder);
+  }
+  return files_.emplace(location, std::move(file)).first->second;
+}
+
+Payload ExternalData::read(const onnx_TensorProto* tensor, std::size_t size) {
+  const Extent extent = read_extent(tensor);
+  try {
+    const auto& file = open(extent.location);
+    const std::string_view bytes = file->bytes();
+    if (extent.length != 0 && extent.length != size) {
+      invalid("the length is {} bytes, and the tensor needs {}", extent.length, size);
+    }
+    if (extent.offset > bytes.size() || size > bytes.size() - extent.offset) {
+      invalid("the file is truncated: it has {} bytes, and the tensor needs {} from offset {}", bytes.size(), size,
+              extent.offset);
+    }
+    return {bytes.substr(extent.offset, size), file};
+  } catch (const Error& fault) {
+    throw located(fmt::format("external data \"{}\"", extent.location), fault);
+  }
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,134 @@
+// Counts a model's nodes and finds its unknown operators.
+#include "core/onnx/survey.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/graph/suggestion.hpp"
+#include "core/onnx/limits.hpp"
+#include "shape_inference/fail.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+struct UnknownOperator {
+  Target target;
+  std::string_view first_node;
+  std::size_t uses = 0;
+};
+
+/// Why the operator may be unknown, as the end of a sentence.
+std::string hint(const Target& target, const OpRegistry& registry) {
+  if (const Definition* later = registry.find(target.domain, target.op)) {
+    return fmt::format("; it needs opset {}, and the model imports {}", later->since_version, target.opset);
+  }
+  std::vector<std::string> names;
+  for (const Definition& definition : registry.definitions()) {
+    if (definition.domain == target.domain) {
+      names.push_back(definition.name);
+    }
+  }
+  // ONNX Runtime's optimiser writes SimplifiedLayerNormalization into the standard domain.
+  const bool is_contrib = target.domain == "com.microsoft" || target.op == "SimplifiedLayerNormalization";
+  if (is_contrib && registry.find("com.microsoft", "BiasGelu") == nullptr) {
+    return "; try --plugin ort-contrib";
+  }
+  if (names.empty()) {
+    return "; no plugin that is loaded defines this domain";
+  }
+  return suggestion(target.op, names);
+}
+
+class Survey {
+ public:
+  explicit Survey(const Resolver& resolver) : resolver_(resolver) {}
+
+  /// The number of nodes that these become.
+  std::size_t visit(std::span<const onnx_NodeProto* const> nodes, const Opsets& opsets, std::size_t depth) {
+    check_nesting(depth);
+    std::size_t count = 0;
+    for (const auto* node : nodes) {
+      count += 1 + visit_inside(node, opsets, depth);
+      check_node_count(count);
+    }
+    return count;
+  }
+
+  void refuse_unknown_operators() const {
+    if (unknown_.empty()) {
+      return;
+    }
+    std::string lines;
+    for (const auto& [key, unknown] : unknown_) {
+      const Target& target = unknown.target;
+      lines += fmt::format("\n  {} of domain {}", target.op, target.domain.empty() ? "ai.onnx" : target.domain);
+      if (!unknown.first_node.empty()) {
+        lines += fmt::format(", in node \"{}\"", unknown.first_node);
+        lines += unknown.uses > 1 ? fmt::format(" and {} more", unknown.uses - 1) : "";
+      }
+      lines += hint(target, resolver_.registry());
+    }
+    unsupported("the model uses {} unknown operator{}:{}", unknown_.size(), unknown_.size() > 1 ? "s" : "", lines);
+  }
+
+ private:
+  std::size_t visit_inside(const onnx_NodeProto* node, const Opsets& opsets, std::size_t depth) {
+    const Target target = resolver_.resolve(node, opsets);
+    if (target.kind == Target::Kind::unknown) {
+      const UnknownOperator first{target, text(onnx_NodeProto_name(node))};
+      ++unknown_.try_emplace({target.domain, target.op}, first).first->second.uses;
+    }
+    std::size_t count = target.kind == Target::Kind::call ? visit_function(target, depth + 1) : 0;
+    if (target.has_subgraphs() || target.kind == Target::Kind::call) {
+      for (const auto* attribute : repeated(onnx_NodeProto_attribute, node)) {
+        if (const onnx_GraphProto* graph = onnx_AttributeProto_g(attribute)) {
+          count += visit(repeated(onnx_GraphProto_node, graph), opsets, depth + 1);
+        }
+      }
+    }
+    return count;
+  }
+
+  std::size_t visit_function(const Target& target, std::size_t depth) {
+    const Function& function = *target.function;
+    const auto [entry, is_new] = function_sizes_.try_emplace(&function);
+    std::optional<std::size_t>& size = entry->second;
+    if (is_new) {
+      size = visit(repeated(onnx_FunctionProto_node, function.proto), function.opsets, depth);
+    }
+    if (!size) {
+      invalid("the function \"{}\" of domain \"{}\" is recursive, which ONNX forbids", target.op, target.domain);
+    }
+    return *size;
+  }
+
+  const Resolver& resolver_;
+  /// Empty while the function is being visited.
+  std::map<const Function*, std::optional<std::size_t>> function_sizes_;
+  std::map<std::pair<std::string_view, std::string_view>, UnknownOperator> unknown_;
+};
+
+}  // namespace
+
+void survey(const onnx_GraphProto* graph, const Resolver& resolver) {
+  Survey walk(resolver);
+  walk.visit(repeated(onnx_GraphProto_node, graph), resolver.model_opsets(), 0);
+  walk.refuse_unknown_operators();
+}
+
+void check_nesting(std::size_t depth) {
+  if (depth > deepest_nesting) {
+    unsupported("subgraphs and functions are nested more deeply than the limit of {}", deepest_nesting);
+  }
+}
+
+void check_node_count(std::size_t count) {
+  if (count > most_nodes) {
+    unsupported("with its functions inlined, the model passes the limit of {} nodes", most_nodes);
+  }
+}
+
+}  // namespace tenon::onnx

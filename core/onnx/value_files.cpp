@@ -1,0 +1,183 @@
+// Converts between values and TensorProto, SequenceProto and OptionalProto.
+#include "core/onnx/value_files.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "core/onnx/file_bytes.hpp"
+#include "core/onnx/message.hpp"
+#include "core/onnx/tensor_reader.hpp"
+#include "shape_inference/fail.hpp"
+
+namespace tenon::onnx {
+namespace {
+
+Tensor to_tensor(const Constant& constant) {
+  if (constant.dtype() == DType::string) {
+    std::vector<std::string> strings;
+    const auto* first = static_cast<const tenon_string*>(constant.data());
+    for (const tenon_string& string : std::span(first, static_cast<std::size_t>(constant.count()))) {
+      strings.emplace_back(std::string_view(string.data, string.length));
+    }
+    return Tensor::from_strings(constant.shape(), std::move(strings));
+  }
+  Tensor tensor(constant.dtype(), constant.shape());
+  std::copy_n(constant.unaligned_data(), constant.byte_size(), static_cast<std::byte*>(tensor.data()));
+  return tensor;
+}
+
+class ValueReader {
+ public:
+  explicit ValueReader(const std::filesystem::path& path)
+      : file_(FileBytes::open(path)), arena_(std::make_shared<const Arena>()), tensors_(path, file_, arena_) {}
+
+  NamedValue read_tensor() {
+    constexpr std::string_view wanted = "an ONNX TensorProto";
+    const auto* tensor = parse_as<onnx_TensorProto>(file_->bytes(), onnx__TensorProto_msg_init, wanted, *arena_);
+    if (!onnx_TensorProto_has_data_type(tensor) || onnx_TensorProto_has_segment(tensor)) {
+      refuse_file(file_->bytes(), wanted);
+    }
+    return {std::string(text(onnx_TensorProto_name(tensor))), to_tensor(*tensors_.read(tensor))};
+  }
+
+  NamedValue read_sequence() {
+    const auto* sequence = parse_strictly<onnx_SequenceProto>(onnx__SequenceProto_msg_init, "an ONNX SequenceProto");
+    return {std::string(text(onnx_SequenceProto_name(sequence))), elements_of(sequence)};
+  }
+
+  NamedValue read_optional() {
+    const auto* optional = parse_strictly<onnx_OptionalProto>(onnx__OptionalProto_msg_init, "an ONNX OptionalProto");
+    NamedValue result{std::string(text(onnx_OptionalProto_name(optional)))};
+    if (const auto* tensor = onnx_OptionalProto_tensor_value(optional)) {
+      result.value = to_tensor(*tensors_.read(tensor));
+    } else if (const auto* sequence = onnx_OptionalProto_sequence_value(optional)) {
+      result.value = elements_of(sequence);
+    } else if (onnx_OptionalProto_has_sparse_tensor_value(optional) || onnx_OptionalProto_has_map_value(optional) ||
+               onnx_OptionalProto_has_optional_value(optional)) {
+      unsupported("an optional must hold a tensor or a sequence; maps, sparse tensors and optionals are not supported");
+    }
+    return result;
+  }
+
+ private:
+  /// A TensorProto parses as an empty sequence or optional, but for the fields that are left over.
+  template <typename Message>
+  const Message* parse_strictly(const upb_MiniTable& layout, std::string_view wanted) const {
+    const upb_Message* message = parse(file_->bytes(), layout, wanted, *arena_);
+    if (upb_Message_HasUnknown(message)) {
+      refuse_file(file_->bytes(), wanted);
+    }
+    return reinterpret_cast<const Message*>(message);
+  }
+
+  std::vector<Tensor> elements_of(const onnx_SequenceProto* sequence) {
+    if (onnx_SequenceProto_elem_type(sequence) > onnx_SequenceProto_TENSOR) {
+      unsupported("a sequence must hold tensors; nested sequences, maps and sparse tensors are not supported");
+    }
+    std::vector<Tensor> elements;
+    for (const auto* tensor : repeated(onnx_SequenceProto_tensor_values, sequence)) {
+      elements.push_back(to_tensor(*tensors_.read(tensor)));
+    }
+    return elements;
+  }
+
+  std::shared_ptr<const FileBytes> file_;
+  std::shared_ptr<const Arena> arena_;
+  TensorReader tensors_;
+};
+
+upb_StringView view_of(std::string_view bytes) { return upb_StringView_FromDataAndSize(bytes.data(), bytes.size()); }
+
+class ValueWriter {
+ public:
+  std::string write_tensor(std::string_view name, const Value& value) {
+    onnx_TensorProto* tensor = allocated(onnx_TensorProto_new(arena_.get()));
+    onnx_TensorProto_set_name(tensor, view_of(name));
+    fill(tensor, value.tensor());
+    return serialize(tensor, onnx__TensorProto_msg_init);
+  }
+
+  std::string write_sequence(std::string_view name, const Value& value) {
+    onnx_SequenceProto* sequence = allocated(onnx_SequenceProto_new(arena_.get()));
+    onnx_SequenceProto_set_name(sequence, view_of(name));
+    fill(sequence, value.sequence());
+    return serialize(sequence, onnx__SequenceProto_msg_init);
+  }
+
+  std::string write_optional(std::string_view name, const Value& value) {
+    onnx_OptionalProto* optional = allocated(onnx_OptionalProto_new(arena_.get()));
+    onnx_OptionalProto_set_name(optional, view_of(name));
+    if (value.is_tensor()) {
+      onnx_OptionalProto_set_elem_type(optional, onnx_OptionalProto_TENSOR);
+      fill(allocated(onnx_OptionalProto_mutable_tensor_value(optional, arena_.get())), value.tensor());
+    } else if (value.is_sequence()) {
+      onnx_OptionalProto_set_elem_type(optional, onnx_OptionalProto_SEQUENCE);
+      fill(allocated(onnx_OptionalProto_mutable_sequence_value(optional, arena_.get())), value.sequence());
+    }
+    return serialize(optional, onnx__OptionalProto_msg_init);
+  }
+
+ private:
+  void fill(onnx_TensorProto* message, const Tensor& source) {
+    const Tensor& tensor = borrowed_.emplace_back(source.to_host());
+    onnx_TensorProto_set_data_type(message, static_cast<std::int32_t>(tensor.dtype()));
+    for (const std::int64_t size : tensor.shape()) {
+      check(onnx_TensorProto_add_dims(message, size, arena_.get()));
+    }
+    if (tensor.dtype() != DType::string) {
+      onnx_TensorProto_set_raw_data(message, view_of({static_cast<const char*>(tensor.data()), tensor.byte_size()}));
+      return;
+    }
+    for (std::int64_t index = 0; index < tensor.count(); ++index) {
+      check(onnx_TensorProto_add_string_data(message, view_of(tensor.string(index)), arena_.get()));
+    }
+  }
+
+  void fill(onnx_SequenceProto* message, const std::vector<Tensor>& elements) {
+    onnx_SequenceProto_set_elem_type(message, onnx_SequenceProto_TENSOR);
+    for (const Tensor& element : elements) {
+      fill(allocated(onnx_SequenceProto_add_tensor_values(message, arena_.get())), element);
+    }
+  }
+
+  static void check(bool was_added) {
+    if (!was_added) {
+      throw std::bad_alloc();
+    }
+  }
+
+  Arena arena_;
+  /// The messages point into these.
+  std::vector<Tensor> borrowed_;
+};
+
+}  // namespace
+}  // namespace tenon::onnx
+
+namespace tenon {
+
+NamedValue read_pb(const std::filesystem::path& file, ValueMessage message) {
+  try {
+    onnx::ValueReader reader(file);
+    switch (message) {
+      case ValueMessage::sequence: return reader.read_sequence();
+      case ValueMessage::optional: return reader.read_optional();
+      default: return reader.read_tensor();
+    }
+  } catch (const Error& fault) {
+    throw located(file.string(), fault);
+  }
+}
+
+std::string encode_pb(std::string_view name, const Value& value, ValueMessage message) {
+  onnx::ValueWriter writer;
+  switch (message) {
+    case ValueMessage::sequence: return writer.write_sequence(name, value);
+    case ValueMessage::optional: return writer.write_optional(name, value);
+    default: return writer.write_tensor(name, value);
+  }
+}
+
+}  // namespace tenon

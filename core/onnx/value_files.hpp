@@ -1,0 +1,27 @@
+// Values in ONNX's .pb files, as its test data holds them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "tenon/tensor.hpp"
+
+namespace tenon {
+
+/// Which message a file holds. Its bytes do not say, so the value's type in the model decides.
+enum class ValueMessage : std::uint8_t { tensor, sequence, optional };
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+/// Reads a TensorProto, a SequenceProto or an OptionalProto. Errors name the file.
+NamedValue read_pb(const std::filesystem::path& file, ValueMessage message);
+
+/// The bytes of such a file.
+std::string encode_pb(std::string_view name, const Value& value, ValueMessage message);
+
+}  // namespace tenon
