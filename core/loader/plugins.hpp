@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/loader/host.hpp"
+#include "core/loader/search_path.hpp"
 #include "core/ops/registry.hpp"
 #include "tenon/abi/devices.h"
 #include "tenon/abi/passes.h"
@@ -45,10 +46,14 @@ struct Backend {
   tenon_streams_api streams{};
   tenon_capture_api capture{};
   std::vector<Pass> passes;
+  /// A checked copy, whose `device_kind` is null.
+  tenon_backend table{};
   /// By operator name: its own, then those that other plugins add to its kind of device.
   std::multimap<std::string, Kernel, std::less<>> kernels;
 
   bool is_on_host() const { return memory.allocate == nullptr; }
+  /// The unchecked table of any extension, or null.
+  const void* extension(const char* extension_name, std::uint32_t version) const;
   /// The kernels that may be offered nodes of this definition, in order.
   std::vector<const Kernel*> kernels_for(const Definition& definition) const;
 };
@@ -64,10 +69,6 @@ struct PluginInfo {
   std::vector<const Definition*> definitions;
   std::vector<Kernel> kernels;
 };
-
-/// The files that a name can stand for: libtenon_NAME.so in the config's `plugin_path`, then along
-/// TENON_PLUGIN_PATH, then in the install. Each name once, sorted.
-std::map<std::string, std::filesystem::path> installed_plugins(const Config& config);
 
 class Plugins {
  public:

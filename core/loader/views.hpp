@@ -49,15 +49,17 @@ class NodeView : public tenon_node {
 
   const Node& node() const { return node_; }
 
-  struct AttributeTable;
-  const AttributeTable& attribute_table() const { return *attributes_; }
+  /// The facts that are known, then the attributes that no fact hides.
+  std::span<const tenon_attribute> attributes() const;
 
  private:
+  class AttributeTable;
+
   const Node& node_;
   std::vector<const tenon_tensor*> inputs_;
   std::vector<const tenon_tensor*> outputs_;
   std::vector<const tenon_node*> members_;
-  std::unique_ptr<AttributeTable> attributes_;
+  std::unique_ptr<AttributeTable> attributes_;  ///< Null if there are none.
 };
 
 }  // namespace tenon

@@ -1,0 +1,102 @@
+// The host's services as a C table. This is the only file that sees spdlog.
+#include "core/loader/host.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "shape_inference/fail.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr int most_threads = 4096;
+
+int resolve_threads(int threads) {
+  if (threads < 0 || threads > most_threads) {
+    invalid("the number of threads must be from 0 to {}, got {}", most_threads, threads);
+  }
+  return threads == 0 ? available_threads() : threads;
+}
+
+spdlog::level::level_enum spdlog_level(LogLevel level) {
+  switch (level) {
+    case LogLevel::debug: return spdlog::level::debug;
+    case LogLevel::info: return spdlog::level::info;
+    case LogLevel::warning: return spdlog::level::warn;
+    case LogLevel::error: return spdlog::level::err;
+    case LogLevel::off: break;
+  }
+  return spdlog::level::off;
+}
+
+static_assert(static_cast<int>(LogLevel::debug) == TENON_LOG_DEBUG &&
+              static_cast<int>(LogLevel::error) == TENON_LOG_ERROR);
+
+const Host& host_of(const tenon_host* table) { return *static_cast<const Host*>(table); }
+
+}  // namespace
+
+Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions)
+    : tenon_host{},
+      pool_(resolve_threads(threads)),
+      logger_(std::make_unique<spdlog::logger>("tenon", std::make_shared<spdlog::sinks::stderr_sink_mt>())),
+      extensions_(std::move(extensions)) {
+  logger_->set_pattern("%n: %l: %v");
+  logger_->set_level(spdlog_level(level));
+
+  size = sizeof(tenon_host);
+  thread_count = static_cast<std::uint32_t>(pool_.thread_count());
+  log = [](const tenon_host* host, tenon_log_level severity, const char* message) {
+    const auto known = static_cast<LogLevel>(std::clamp<int>(severity, TENON_LOG_DEBUG, TENON_LOG_ERROR));
+    host_of(host).write_log(known, message != nullptr ? message : "");
+  };
+  parallel_for = [](const tenon_host* host, std::uint64_t count, tenon_task task, void* context) {
+    host_of(host).pool_.parallel_for(count, task, context);
+  };
+  extension = [](const tenon_host* host, const char* name, std::uint32_t version) -> const void* {
+    for (const HostExtension& offered : host_of(host).extensions_) {
+      if (name != nullptr && offered.name == name && offered.version == version) {
+        return offered.table;
+      }
+    }
+    return nullptr;
+  };
+}
+
+Host::~Host() = default;
+
+bool Host::logs(LogLevel level) const { return level != LogLevel::off && logger_->should_log(spdlog_level(level)); }
+
+void Host::write_log(LogLevel level, std::string_view text) const {
+  if (logs(level)) {
+    logger_->log(spdlog_level(level), spdlog::string_view_t(text.data(), text.size()));
+  }
+}
+
+ErrorSink::ErrorSink() : tenon_error{} {
+  report = [](tenon_error* error, tenon_status status, const char* reason) {
+    std::string& text = static_cast<ErrorSink*>(error)->text_;
+    try {
+      text = reason != nullptr ? reason : "";
+    } catch (const std::bad_alloc&) {
+      text = "out of memory";  // Short enough to need none.
+    }
+    return status;
+  };
+  message = [](const tenon_error* error) { return static_cast<const ErrorSink*>(error)->text_.c_str(); };
+}
+
+void ErrorSink::check(tenon_status status) const {
+  if (status == TENON_OK) {
+    return;
+  }
+  const bool is_known = status == TENON_UNSUPPORTED || status == TENON_INVALID;
+  throw Error(is_known ? static_cast<Status>(status) : Status::failed,
+              text_.empty() ? fmt::format("the plugin returned status {} and gave no reason", status) : text_);
+}
+
+}  // namespace tenon

@@ -1,0 +1,189 @@
+// Loads plugins all or nothing, and joins their kernels to the backends that the config lists.
+#include "core/loader/plugins.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "core/graph/suggestion.hpp"
+#include "core/loader/backend_start.hpp"
+#include "core/loader/library.hpp"
+#include "core/loader/registration.hpp"
+#include "shape_inference/fail.hpp"
+
+namespace tenon {
+namespace {
+
+struct LoadedPlugin {
+  PluginInfo info;
+  void* handle = nullptr;
+  tenon_backend backend{};
+};
+
+void add_kernels(Backend& backend, const PluginInfo& plugin, void* instance) {
+  for (const Kernel& kernel : plugin.kernels) {
+    if (kernel.device_kind == backend.device_kind) {
+      backend.kernels.emplace(kernel.op, kernel)->second.instance = instance;
+    }
+  }
+}
+
+}  // namespace
+
+const void* Backend::extension(const char* extension_name, std::uint32_t version) const {
+  return table.extension != nullptr ? table.extension(instance, extension_name, version) : nullptr;
+}
+
+std::vector<const Kernel*> Backend::kernels_for(const Definition& definition) const {
+  std::vector<const Kernel*> offered;
+  const auto [first, last] = kernels.equal_range(definition.name);
+  for (auto entry = first; entry != last; ++entry) {
+    const Kernel& kernel = entry->second;
+    const bool fits = definition.plugin.empty() ? kernel.table.revision >= definition.revision
+                                                : kernel.table.revision == definition.since_version;
+    if (fits && kernel.domain == definition.domain) {
+      offered.push_back(&kernel);
+    }
+  }
+  return offered;
+}
+
+struct Plugins::State {
+  const Host& host;
+  const Config& config;
+  OpRegistry operators;
+  std::deque<LoadedPlugin> loaded;
+  std::deque<Backend> backends;
+
+  const LoadedPlugin* named(std::string_view name) const {
+    const auto found = std::ranges::find_if(loaded, [&](const LoadedPlugin& known) { return known.info.name == name; });
+    return found != loaded.end() ? &*found : nullptr;
+  }
+
+  const LoadedPlugin& load(std::string_view name_or_file) {
+    if (const LoadedPlugin* known = named(name_or_file)) {
+      return *known;
+    }
+    const std::filesystem::path file = find_plugin(name_or_file, config);
+    try {
+      return load_file(file);
+    } catch (const Error& fault) {
+      throw located(fmt::format("cannot load the plugin {}", file.string()), fault);
+    }
+  }
+
+  const LoadedPlugin& load_file(const std::filesystem::path& file) {
+    const Library library = open_library(file);
+    if (const LoadedPlugin* known = named(library.plugin.name)) {
+      if (known->handle != library.handle) {
+        invalid("its name \"{}\" is taken by {}", known->info.name, known->info.file.string());
+      }
+      return *known;
+    }
+    Offers offers = collect_offers(library.plugin, host, operators);
+
+    // Nothing was changed above, and nothing is refused below.
+    PluginInfo info{
+        .name = library.plugin.name,
+        .version = library.plugin.version != nullptr ? library.plugin.version : "",
+        .description = library.plugin.description != nullptr ? library.plugin.description : "",
+        .file = file,
+        .is_backend = offers.backend.has_value(),
+        .device_kind = std::move(offers.device_kind),
+        .kernels = std::move(offers.kernels),
+    };
+    for (Definition& definition : offers.definitions) {
+      info.definitions.push_back(&operators.add(std::move(definition)));
+    }
+    host.write_log(LogLevel::debug, fmt::format("loaded plugin \"{}\" from {}", info.name, file.string()));
+    return loaded.emplace_back(std::move(info), library.handle, offers.backend.value_or(tenon_backend{}));
+  }
+
+  /// A backend that is listed by its file has its settings under its name.
+  void start(const std::string& listed) {
+    BackendSettings settings(listed, config);
+    try {
+      const LoadedPlugin& plugin = load(listed);
+      if (!plugin.info.is_backend) {
+        invalid("it is a plugin but no backend, so it belongs under \"plugins\"");
+      }
+      if (std::ranges::find(backends, plugin.info.name, &Backend::name) != backends.end()) {
+        invalid("it is listed twice");
+      }
+      settings = BackendSettings(plugin.info.name, config);
+      Backend& backend = backends.emplace_back(start_backend(plugin.info, plugin.backend, settings, host));
+      add_kernels(backend, plugin.info, backend.instance);
+    } catch (const Error& fault) {
+      if (!settings.is_optional()) {
+        throw located(fmt::format("backend \"{}\" cannot start", listed), fault);
+      }
+      host.write_log(LogLevel::warning,
+                     fmt::format("the optional backend \"{}\" is left out: {}", listed, fault.what()));
+      return;
+    }
+    settings.refuse_unknown_keys();
+  }
+
+  /// A table may be for a backend that is not listed, since a flag can override the list.
+  void refuse_unknown_tables() const {
+    for (const auto& [name, table] : config.backend_settings) {
+      if (named(name) != nullptr || BackendSettings(name, config).is_optional()) {
+        continue;
+      }
+      std::vector<std::string> known = config.backends;
+      for (const auto& [installed, file] : installed_plugins(config)) {
+        known.push_back(installed);
+      }
+      if (std::ranges::find(known, name) == known.end()) {
+        invalid("the config has a table for the unknown backend \"{}\"{}", name, suggestion(name, known));
+      }
+    }
+  }
+
+  void stop_backends() {
+    for (; !backends.empty(); backends.pop_back()) {
+      stop_backend(backends.back());
+    }
+  }
+};
+
+Plugins::Plugins(const Host& host, const Config& config) : state_(new State{host, config}) {}
+
+Plugins::~Plugins() { state_->stop_backends(); }
+
+const PluginInfo& Plugins::load(std::string_view name_or_file) { return state_->load(name_or_file).info; }
+
+void Plugins::load_configured() {
+  for (const std::string& plugin : state_->config.plugins) {
+    load(plugin);
+  }
+}
+
+void Plugins::start_backends() {
+  if (!state_->backends.empty()) {
+    return;
+  }
+  load_configured();
+  try {
+    for (const std::string& listed : state_->config.backends) {
+      state_->start(listed);
+    }
+    state_->refuse_unknown_tables();
+  } catch (...) {
+    state_->stop_backends();
+    throw;
+  }
+  for (Backend& backend : state_->backends) {
+    for (const LoadedPlugin& plugin : state_->loaded) {
+      if (!plugin.info.is_backend) {
+        add_kernels(backend, plugin.info, nullptr);
+      }
+    }
+  }
+}
+
+const OpRegistry& Plugins::operators() const { return state_->operators; }
+
+const std::deque<Backend>& Plugins::backends() const { return state_->backends; }
+
+}  // namespace tenon

@@ -1,0 +1,23 @@
+// Runs a plugin's `init`, and collects what it offers without letting any of it take effect.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/loader/plugins.hpp"
+
+namespace tenon {
+
+/// Checked copies of a plugin's tables.
+struct Offers {
+  std::vector<Definition> definitions;
+  std::vector<Kernel> kernels;
+  std::optional<tenon_backend> backend;
+  std::string device_kind;  ///< Of the backend.
+};
+
+/// Throws if `init` fails, if a table is unsound, or if a definition clashes with a known one.
+Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known);
+
+}  // namespace tenon
