@@ -9,9 +9,11 @@ dependencies:
   - cmake=4.4
   - pkg-config=0.29
   - ccache=4.14
+  - patchelf=0.19
   # Libraries
   - onednn=3.13.4=threadpool*
   - libhwy=1.4
+  - pcre2=10.47
   - libprotobuf=7.35
   - spdlog=1.17
   - fmt=12.1

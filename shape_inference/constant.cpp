@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -14,6 +13,7 @@
 
 #include "shape_inference/dim.hpp"
 #include "shape_inference/fail.hpp"
+#include "tenon/kit/half.hpp"
 
 namespace tenon {
 namespace {
@@ -31,18 +31,6 @@ class OwnedBytes : public ConstantSource {
   std::unique_ptr<std::byte[]> bytes_;
 };
 
-struct BFloat16 {
-  std::uint16_t bits = 0;
-
-  BFloat16() = default;
-  explicit BFloat16(double value) {
-    const auto wide = std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    const std::uint32_t to_nearest_even = 0x7FFFU + ((wide >> 16U) & 1U);
-    bits = std::isnan(value) ? 0x7FC0U : static_cast<std::uint16_t>((wide + to_nearest_even) >> 16U);
-  }
-  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
-};
-
 template <typename Visit>
 void visit_number_type(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -55,8 +43,8 @@ void visit_number_type(DType dtype, const Visit& visit) {
     case DType::uint16: return visit(std::uint16_t{});
     case DType::uint32: return visit(std::uint32_t{});
     case DType::uint64: return visit(std::uint64_t{});
-    case DType::float16: return visit(_Float16{});
-    case DType::bfloat16: return visit(BFloat16{});
+    case DType::float16: return visit(kit::Float16{});
+    case DType::bfloat16: return visit(kit::BFloat16{});
     case DType::float32: return visit(float{});
     case DType::float64: return visit(double{});
     default: unsupported("{} elements cannot be read or written as plain numbers", dtype);

@@ -1,0 +1,1 @@
+test_sources += files('graph_test.cpp', 'suggestion_test.cpp')

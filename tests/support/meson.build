@@ -1,0 +1,15 @@
+doctest = declare_dependency(
+  dependencies: dependency('doctest', include_type: 'system'),
+  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+)
+onnx_parser = dependency('ONNX', method: 'cmake', modules: ['ONNX::onnx', 'ONNX::onnx_proto'], include_type: 'system')
+
+test_support = declare_dependency(
+  dependencies: [core, doctest],
+  link_with: static_library(
+    'test_support',
+    files('elements.cpp', 'main.cpp', 'onnx_text.cpp', 'run_tables.cpp', 'tensors.cpp', 'type_tables.cpp'),
+    dependencies: [core, doctest, onnx_parser],
+    kwargs: test_settings,
+  ),
+)
