@@ -1,0 +1,46 @@
+#include "core/infer/dynamic_inferer.hpp"
+
+#include "core/infer/faults.hpp"
+#include "core/infer/validate.hpp"
+
+namespace tenon {
+namespace {
+
+class RealSizes final : public RuleContext {
+ public:
+  Dim fresh_symbol(Interval range) override { return Dim(Symbol{next_id_++, "unknown", range}); }
+  bool may_assume(const Condition& /*condition*/) override { return false; }
+
+ private:
+  std::uint32_t next_id_ = 0;
+};
+
+}  // namespace
+
+RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs) {
+  const Definition& definition = *node.definition;
+  try {
+    RuleResult result;
+    result.outputs = validate_operands(definition, inputs, node.outputs.size());
+    RealSizes context;
+    Rule rule(inputs, node.attributes, context, result);
+    try {
+      if (definition.rule) {
+        definition.rule(rule);
+      }
+    } catch (const CannotTell&) {
+      result.is_open = true;
+    }
+    for (std::size_t position = 0; position < result.outputs.size() && !definition.is_data_dependent; ++position) {
+      const std::optional<Shape>& shape = result.outputs[position].shape;
+      if (node.outputs[position] != no_value && !(shape && constants_of(*shape))) {
+        failed("the rule leaves output {} without a size, but the operator is not data-dependent", position);
+      }
+    }
+    return result;
+  } catch (const Error& reason) {
+    throw fault_at(site_of(graph, node, inputs), reason);
+  }
+}
+
+}  // namespace tenon

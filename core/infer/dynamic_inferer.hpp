@@ -1,0 +1,14 @@
+// Applies a node's rule to real inputs.
+#pragma once
+
+#include <span>
+
+#include "core/graph/graph.hpp"
+
+namespace tenon {
+
+/// For a node that static inference has typed. Omitted inputs are null. A size that is still not a number,
+/// or a rank that is still unknown, is the kernel's to give. Faults read as they do at load.
+RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs);
+
+}  // namespace tenon

@@ -1,0 +1,114 @@
+#include "core/infer/faults.hpp"
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "core/ops/definition.hpp"
+
+namespace tenon {
+namespace {
+
+/// A node with many operands shows only the first.
+constexpr std::size_t most_operands_shown = 8;
+
+/// The type with real sizes. A size that cannot be evaluated, since it rests on the broken check, stays.
+ValueType evaluated(ValueType type, Bindings bindings) {
+  for (Dim& size : type.shape ? std::span<Dim>(*type.shape) : std::span<Dim>()) {
+    bool is_bound = true;
+    size.for_each_symbol([&](const Symbol& symbol) { is_bound = is_bound && bindings[symbol.id] >= 0; });
+    try {
+      size = is_bound ? Dim(size.evaluate(bindings)) : size;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return type;
+}
+
+/// The condition as a range of its one symbol, if it is exactly that.
+std::optional<std::string> as_range(const Condition& condition) {
+  const std::vector<Deduction> deductions = deduce(condition);
+  if (deductions.empty()) {
+    return std::nullopt;
+  }
+  const auto narrowed = [&](const Symbol& symbol) -> std::optional<Dim> {
+    for (const Deduction& deduction : deductions) {
+      if (deduction.symbol.id == symbol.id && deduction.range.low <= deduction.range.high) {
+        return deduction.value ? *deduction.value : Dim(Symbol{symbol.id, symbol.name, deduction.range});
+      }
+    }
+    return std::nullopt;
+  };
+  if (!proves(condition.substitute(narrowed))) {
+    return std::nullopt;
+  }
+  std::vector<std::string> parts;
+  for (const auto& [symbol, range, value] : deductions) {
+    const bool has_low = range.low > symbol.range.low;
+    const bool has_high = range.high < symbol.range.high;
+    if (value || range.low == range.high) {
+      parts.push_back(fmt::format("{} == {}", symbol.name, value.value_or(range.low)));
+    } else if (has_low && has_high) {
+      parts.push_back(fmt::format("{} <= {} <= {}", range.low, symbol.name, range.high));
+    } else if (has_low || has_high) {
+      parts.push_back(fmt::format("{} {} {}", symbol.name, has_low ? ">=" : "<=", has_low ? range.low : range.high));
+    }
+  }
+  return parts.empty() ? std::nullopt : std::optional(fmt::to_string(fmt::join(parts, " and ")));
+}
+
+}  // namespace
+
+Site site_of(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs) {
+  Site site{heading(graph, node), {}};
+  for (std::size_t position = 0; position < inputs.size() - node.captured_count; ++position) {
+    if (inputs[position] == nullptr || site.operands.size() == most_operands_shown) {
+      continue;
+    }
+    const Operand* operand = node.definition != nullptr ? node.definition->signature.input(position) : nullptr;
+    ValueType type = *inputs[position];
+    type.constant = nullptr;
+    type.contents.reset();
+    site.operands.push_back({operand != nullptr ? operand->name : fmt::format("input {}", position), std::move(type)});
+  }
+  return site;
+}
+
+Error fault_at(const Site& site, const Error& reason) {
+  std::string text = fmt::format("{}: {}", site.heading, reason.what());
+  std::string_view separator = "\n  ";
+  for (const auto& [role, type] : site.operands) {
+    text += fmt::format("{}{} {}", separator, role, type.to_string());
+    separator = ", ";
+  }
+  return {reason.status(), text};
+}
+
+Error broken(const Check& check, Bindings bindings) {
+  Site site = *check.site;
+  for (Site::Operand& operand : site.operands) {
+    operand.type = evaluated(std::move(operand.type), bindings);
+  }
+  std::map<std::uint32_t, std::string> sizes;
+  check.requirement.condition.for_each_symbol(
+      [&](const Symbol& symbol) { sizes[symbol.id] = fmt::format("{} is {}", symbol.name, bindings[symbol.id]); });
+  std::string text = fault_at(site, {Status::invalid, check.requirement.message(bindings)}).what();
+  text += fmt::format("\n  the model needs {}", simplest_terms(check.requirement.condition));
+  std::string_view separator = ", but ";
+  for (const auto& [id, size] : sizes) {
+    text += fmt::format("{}{}", separator, size);
+    separator = " and ";
+  }
+  return {Status::invalid, text};
+}
+
+std::string simplest_terms(const Condition& condition) { return as_range(condition).value_or(condition.to_string()); }
+
+void CheckList::add(Check check) {
+  if (seen_.insert(check.requirement.condition).second) {
+    checks_.push_back(std::move(check));
+  }
+}
+
+}  // namespace tenon
