@@ -165,12 +165,11 @@ class RuleView : public tenon_rule {
 
   void require(const char* what, const tenon_dim* left, tenon_relation relation, const tenon_dim* right) {
     const std::string subject = without_braces(text_from_abi(what, "sizes"));
-    if (relation == TENON_EQUAL) {
-      rule_.require_equal(subject, read(left), read(right));
-    } else if (relation != TENON_AT_MOST) {
-      nonsense(fmt::format("used the unknown relation {}", relation));
-    } else {
-      rule_.require_at_most(subject, read(left), read(right));
+    switch (relation) {
+      case TENON_EQUAL: rule_.require_equal(subject, read(left), read(right)); break;
+      case TENON_AT_MOST: rule_.require_at_most(subject, read(left), read(right)); break;
+      case TENON_AT_LEAST: rule_.require_at_least(subject, read(left), read(right)); break;
+      default: nonsense(fmt::format("used the unknown relation {}", relation));
     }
   }
 

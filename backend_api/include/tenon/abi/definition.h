@@ -17,7 +17,7 @@ enum {
 };
 
 typedef int32_t tenon_relation;
-enum { TENON_EQUAL = 0, TENON_AT_MOST = 1 };
+enum { TENON_EQUAL = 0, TENON_AT_MOST = 1, TENON_AT_LEAST = 2 };
 
 typedef struct tenon_rule tenon_rule;
 
@@ -81,7 +81,9 @@ enum {
 /* The host copies this table and everything that it points to, but `user`. */
 typedef struct tenon_definition {
   uint64_t size;
-  const char* domain; /* Not a standard ONNX domain: no plugin can change a standard operator. */
+  /* NULL or "" is ONNX's default domain, to which a plugin may add names. No plugin can define a
+   * standard operator, at any version. */
+  const char* domain;
   const char* name;
   int64_t since_version;
   const char* description; /* [optional] */
@@ -97,12 +99,14 @@ typedef struct tenon_definition {
   uint64_t flags;
   void* user;
 
-  /* Checks what the schema cannot say. Ranks and sizes may be unknown. [optional] [any thread] */
+  /* Checks what the schema cannot say. Ranks and sizes may be unknown, and it may not be called again
+   * once they are known, so conditions on them belong in the rule. [optional] [any thread] */
   tenon_status (*validate)(void* user, const tenon_node* node, tenon_error* error);
   /* A pure function from attributes and input types to output types. It is called once every input's
    * rank and every `!` input's value is known, at load if possible. [optional] [any thread] */
   tenon_status (*infer)(void* user, tenon_rule* rule, tenon_error* error);
-  /* Writes the node as other operators, and replaces each of its outputs. [optional] [any thread] */
+  /* Writes the node as other operators, and replaces each of its outputs. If it needs a rank that is
+   * still unknown, it returns TENON_UNSUPPORTED. [optional] [any thread] */
   tenon_status (*decompose)(void* user, const tenon_node* node, tenon_builder* builder, tenon_error* error);
 } tenon_definition;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -32,6 +33,17 @@ class Settings {
       invalid(key, " must be true or false, got ", *value);
     }
     return value ? value == "true" : fallback;
+  }
+
+  /// A whole number from 0 up.
+  std::int64_t number(const char* key, std::int64_t fallback) const {
+    const std::optional<std::string> value = text(key);
+    constexpr std::size_t most_digits = 18;
+    if (value && (value->empty() || value->size() > most_digits ||
+                  value->find_first_not_of("0123456789") != std::string::npos)) {
+      invalid(key, " must be a whole number from 0 up, got ", *value);
+    }
+    return value ? std::strtoll(value->c_str(), nullptr, 10) : fallback;
   }
 
  private:

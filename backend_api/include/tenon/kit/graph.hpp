@@ -1,4 +1,4 @@
-// What a backend's pass sees of a graph, and how it proposes a fusion. See abi/passes.h.
+// What a backend's pass sees of a graph, and how it proposes a fusion or a rewrite. See abi/passes.h.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tenon/abi/passes.h"
+#include "tenon/kit/builder.hpp"
 #include "tenon/kit/kernel.hpp"
 
 namespace tenon::kit {
@@ -52,9 +53,9 @@ class Graph {
 
   /// Returns the host's reason if it refuses, in which case the graph is unchanged.
   Refusal fuse(Fusion fusion) const {
-    const auto members = handles(fusion.members);
-    const auto inputs = handles(fusion.inputs);
-    const auto outputs = handles(fusion.outputs);
+    const auto members = detail::handles(fusion.members);
+    const auto inputs = detail::handles(fusion.inputs);
+    const auto outputs = detail::handles(fusion.outputs);
     const tenon_kernel kernel = detail::kernel_table(*new KernelSteps(std::move(fusion.steps)));
     const tenon_fusion proposal{
         .size = sizeof(tenon_fusion),
@@ -71,19 +72,21 @@ class Graph {
     return refusal(graph_->api->fuse(graph_, &proposal, error_));
   }
 
+  /// Calls `build(builder)`, which must replace every value of the region that is read outside it.
+  /// Returns the reason if the host or `build` finds the rewrite invalid, and the graph is then unchanged.
+  template <typename Build>
+  Refusal rewrite(const std::vector<Node>& region, Build build) const {
+    const auto members = detail::handles(region);
+    const auto call = [](void* user, tenon_builder* builder, tenon_error* error) {
+      return guard(error, [&] { (*static_cast<Build*>(user))(Builder(builder, error)); });
+    };
+    const tenon_rewrite proposal{sizeof(tenon_rewrite), members.size(), members.data(), call, &build};
+    return refusal(graph_->api->rewrite(graph_, &proposal, error_));
+  }
+
   tenon_graph* raw() const { return graph_; }
 
  private:
-  template <typename View>
-  static std::vector<decltype(View().raw())> handles(const std::vector<View>& views) {
-    std::vector<decltype(View().raw())> raw_views;
-    raw_views.reserve(views.size());
-    for (const View& view : views) {
-      raw_views.push_back(view.raw());
-    }
-    return raw_views;
-  }
-
   Refusal refusal(tenon_status status) const {
     if (status == TENON_INVALID) {
       return error_->message(error_);
