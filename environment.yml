@@ -1,5 +1,5 @@
 # The pinned toolchain and libraries that ./dev installs under build/env.
-channels: [conda-forge]
+channels: [conda-forge, nodefaults]
 dependencies:
   # Building
   - gxx_linux-64=14
@@ -30,6 +30,7 @@ dependencies:
   - rapidcheck=2023.4.13
   - pytest=9.1
   - clang-tools=22.1
+  - clang-22=22.1  # The built-in headers that clang-tidy reads
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11

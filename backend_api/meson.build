@@ -12,3 +12,4 @@ plugin_settings = {
 }
 
 install_subdir('include/tenon', install_dir: get_option('includedir'))
+install_data(plugin_map, install_dir: get_option('datadir') / 'tenon')

@@ -21,7 +21,11 @@ test_folders = [
 ]
 
 # Tests take longer to compile than to run.
-test_settings = {'override_options': ['optimization=0'], 'implicit_include_directories': false}
+test_settings = {
+  'build_by_default': false,
+  'override_options': ['optimization=0'],
+  'implicit_include_directories': false,
+}
 subdir('support')
 
 foreach folder : test_folders
