@@ -1,0 +1,61 @@
+// Decodes and encodes UTF-8.
+#include "core/files/utf8.hpp"
+
+#include <bit>
+#include <cstddef>
+
+namespace tenon {
+namespace {
+
+/// The bytes that a character takes; 0 for a surrogate, or a number past the last character.
+std::size_t encoded_size(char32_t character) {
+  if (character > 0x10FFFF || (character >= 0xD800 && character <= 0xDFFF)) {
+    return 0;
+  }
+  if (character < 0x800) {
+    return character < 0x80 ? 1 : 2;
+  }
+  return character < 0x10000 ? 3 : 4;
+}
+
+}  // namespace
+
+std::optional<char32_t> take_character(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  text.remove_prefix(1);
+  const auto size = static_cast<std::size_t>(std::countl_one(lead));
+  if (size == 0) {
+    return lead;
+  }
+  if (size == 1 || size - 1 > text.size()) {
+    return std::nullopt;
+  }
+  char32_t character = lead & (0x7FU >> size);
+  for (const char next : text.substr(0, size - 1)) {
+    const auto byte = static_cast<unsigned char>(next);
+    if (std::countl_one(byte) != 1) {
+      return std::nullopt;
+    }
+    character = (character << 6U) | (byte & 0x3FU);
+  }
+  if (encoded_size(character) != size) {
+    return std::nullopt;
+  }
+  text.remove_prefix(size - 1);
+  return character;
+}
+
+bool append_character(std::string& text, char32_t character) {
+  const std::size_t size = encoded_size(character);
+  if (size == 0) {
+    return false;
+  }
+  const unsigned marker = size == 1 ? 0 : 0xFF00U >> size;
+  text += static_cast<char>(marker | (character >> (6 * (size - 1))));
+  for (std::size_t rest = size - 1; rest > 0; --rest) {
+    text += static_cast<char>(0x80U | ((character >> (6 * (rest - 1))) & 0x3FU));
+  }
+  return true;
+}
+
+}  // namespace tenon
