@@ -1,0 +1,40 @@
+tool_sources = files(
+  'command.cpp',
+  'command_line.cpp',
+  'comparison.cpp',
+  'default_sizes.cpp',
+  'elements.cpp',
+  'feeds.cpp',
+  'json.cpp',
+  'main.cpp',
+  'model.cpp',
+  'process.cpp',
+  'profile.cpp',
+  'random_feed.cpp',
+  'settings.cpp',
+  'staged_files.cpp',
+  'steps.cpp',
+  'terminal.cpp',
+  'value_folders.cpp',
+)
+
+# Each of these registers its own command.
+tool_sources += files(
+  'commands/bench.cpp',
+  'commands/plan.cpp',
+  'commands/plugin_list.cpp',
+  'commands/run.cpp',
+  'commands/shapes.cpp',
+  'commands/verify.cpp',
+)
+
+tenon_program = executable(
+  'tenon',
+  tool_sources,
+  implicit_include_directories: false,
+  dependencies: [core, dependency('CLI11', include_type: 'system'), dependency('nlohmann_json', include_type: 'system')],
+  gnu_symbol_visibility: 'inlineshidden',
+  build_by_default: false,
+  install: false,
+  install_rpath: '$ORIGIN/../lib',
+)

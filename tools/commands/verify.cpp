@@ -1,0 +1,160 @@
+// `tenon verify`: compares the chosen backends with `reference`, or with saved outputs.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/execute/inspect.hpp"
+#include "shape_inference/fail.hpp"
+#include "tools/command.hpp"
+#include "tools/comparison.hpp"
+#include "tools/elements.hpp"
+#include "tools/feeds.hpp"
+#include "tools/model.hpp"
+#include "tools/settings.hpp"
+#include "tools/terminal.hpp"
+#include "tools/value_folders.hpp"
+
+namespace tenon::tools {
+namespace {
+
+using Tolerance = std::optional<double>;
+
+/// Runs the program, and reports each output of a step that has a name in the file.
+std::vector<Value> run_observed(const Program& program, const Feed& feed, std::string label,
+                                const std::function<void(const StepEvent&, std::size_t output)>& visit) {
+  const auto step_count = static_cast<double>(describe_plan(program, feed).steps.size());
+  ProgressBar bar(std::move(label));
+  double steps_done = 0;
+  Context context = program.make_context();
+  observe(context, [&](const StepEvent& event) {
+    for (std::size_t output = 0; output < event.step.outputs.size(); ++output) {
+      if (const std::string& name = event.step.outputs[output].name; !name.empty() && !name.starts_with('%')) {
+        visit(event, output);
+      }
+    }
+    bar.update(++steps_done / step_count);
+  });
+  std::vector<Value> outputs(program.outputs().size());
+  context.run(feed, outputs);
+  return outputs;
+}
+
+/// The same plugins and seed, on `reference` alone, with every pass off.
+Config reference_config(Config config) {
+  config.backends = {"reference"};
+  config.disabled_passes = {"all"};
+  config.op_placement.clear();
+  config.node_placement.clear();
+  config.backend_settings.clear();
+  config.compile_cache.clear();
+  // The first load has said all that there is to say about the model.
+  config.log_level = std::max(config.log_level, LogLevel::error);
+  return config;
+}
+
+std::string describe_step(const StepReport& step) {
+  std::vector<std::string> names;
+  for (const std::string& name : step.nodes) {
+    if (!name.empty()) {
+      names.push_back('"' + name + '"');
+    }
+  }
+  if (names.empty()) {
+    return fmt::format("the {} node on {}", step.op, step.backend);
+  }
+  return fmt::format("node{} {} ({} on {})", names.size() > 1 ? "s" : "", fmt::join(names, ", "), step.op,
+                     step.backend);
+}
+
+/// Throws an Error that lists the outputs that differ, after `cause`. Otherwise prints those that agree.
+void judge(const Program& program, const std::vector<Value>& got, const std::vector<Value>& expected,
+           Tolerance tolerance, std::string_view oracle, std::string_view cause = {}) {
+  Table table("lll");
+  std::string faults;
+  for (std::size_t position = 0; position < got.size(); ++position) {
+    const std::string& name = program.outputs()[position].name;
+    table.add({name, type_of(got[position]), fmt::format("agrees with {}", oracle)});
+    if (const auto found = difference(got[position], expected[position], tolerance)) {
+      faults += fmt::format("\n  output \"{}\": {}", name, *found);
+    }
+  }
+  if (!faults.empty()) {
+    failed("the results differ from {}{}{}{}", oracle, cause.empty() ? "" : "\n  ", cause, faults);
+  }
+  print(table.to_string());
+}
+
+std::vector<Value> run_plainly(const Program& program, const Feed& feed) {
+  std::vector<Value> outputs(program.outputs().size());
+  program.make_context().run(feed, outputs);
+  return outputs;
+}
+
+void verify_against_reference(const Program& program, const Program& reference, const Feed& feed, Tolerance tolerance) {
+  // Observing waits after each step, which could hide a race, so the outputs come from a plain call.
+  const std::vector<Value> got = run_plainly(program, feed);
+
+  std::map<std::string, Value> inner;
+  const std::vector<Value> expected =
+      run_observed(reference, feed, "Running reference", [&](const StepEvent& event, std::size_t output) {
+        inner[event.step.outputs[output].name] = event.read_output(output);
+      });
+
+  std::string first;
+  run_observed(program, feed, "Comparing", [&](const StepEvent& event, std::size_t output) {
+    const auto wanted = inner.find(event.step.outputs[output].name);
+    if (!first.empty() || wanted == inner.end()) {
+      return;
+    }
+    if (const auto found = difference(event.read_output(output), wanted->second, tolerance)) {
+      first = fmt::format("the first to differ is {}, in \"{}\": {}", describe_step(event.step), wanted->first, *found);
+    }
+  });
+
+  judge(program, got, expected, tolerance, "reference", first);
+  if (!first.empty()) {
+    report("warning", "the outputs agree, but not every value on the way; " + first);
+  }
+}
+
+void run(const Arguments& arguments) {
+  const Tolerance tolerance = arguments.real("--tolerance", 0, 1);
+  const Config config = config_from(arguments);
+  const Program program = load_program(arguments.text("MODEL"), config);
+  const Feed feed = given_or_random_feeds(arguments, config, program).front();
+  if (arguments.has("--expect")) {
+    const std::vector<Value> expected = read_outputs(arguments.text("--expect"), program);
+    judge(program, run_plainly(program, feed), expected, tolerance, "the saved outputs");
+  } else {
+    verify_against_reference(program, load_program(arguments.text("MODEL"), reference_config(config)), feed, tolerance);
+  }
+}
+
+Command describe() {
+  return {.name = "verify",
+          .summary = "Compare the chosen backends with reference, or with saved outputs",
+          .details = R"(The reference backend runs with every optimisation off. If an output differs,
+the first node that differs is named, and the exit status is 1. With no input
+given, the data is seeded and random.
+
+Examples:
+  tenon verify model.onnx --backends cpu-onednn,reference
+  tenon verify model.onnx --inputs data --expect data)",
+          .options = with_model_options({
+              input_option(),
+              inputs_option(false),
+              {"--expect", "DIR", "Compare with this folder's NAME.npy or output_N.pb files"},
+              {"--tolerance", "X", "The relative error allowed in floats (default: by type; 1e-3 for float32)"},
+          }),
+          .run = run};
+}
+
+const Registration registration(describe);
+
+}  // namespace
+}  // namespace tenon::tools
