@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdint>
 #include <cstdio>
 #include <system_error>
 
@@ -20,32 +19,10 @@ constexpr std::chrono::milliseconds delay_before_bar{500};
 constexpr std::chrono::milliseconds time_between_draws{100};
 constexpr std::string_view erase_line = "\r\x1b[K";
 
-/// Control characters, and the marks that turn the direction of text around.
-bool is_obeyed(char32_t character) {
-  return character < 0x20 || (character >= 0x7F && character < 0xA0) || (character >= 0x2028 && character <= 0x202E) ||
-         (character >= 0x2066 && character <= 0x2069);
-}
-
 /// If a message cannot be written, there is nowhere left to say so.
 void write_message(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
 }  // namespace
-
-std::string printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const std::string_view before = text;
-    const auto character = take_character(text);
-    for (const char byte : before.substr(0, before.size() - text.size())) {
-      if (character && !is_obeyed(*character)) {
-        result += byte;
-      } else {
-        result += fmt::format("\\x{:02x}", static_cast<std::uint8_t>(byte));
-      }
-    }
-  }
-  return result;
-}
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -54,13 +31,7 @@ void print(std::string_view text) {
 }
 
 void report(std::string_view level, std::string_view text) {
-  std::string message = fmt::format("tenon: {}: ", level);
-  for (std::size_t first = 0; first <= text.size();) {
-    const std::size_t end = std::min(text.find('\n', first), text.size());
-    message += printable(text.substr(first, end - first)) + '\n';
-    first = end + 1;
-  }
-  write_message(message);
+  write_message(fmt::format("tenon: {}: {}\n", level, printable_lines(text)));
 }
 
 std::string format_bytes(std::size_t bytes) {

@@ -7,12 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "core/files/utf8.hpp"
 #include "tools/process.hpp"
 
 namespace tenon::tools {
-
-/// The text with an escape such as \x1b for whatever a terminal would obey, and for bytes that are not UTF-8.
-std::string printable(std::string_view text);
 
 /// Writes to standard output as it is, and throws if that fails.
 void print(std::string_view text);

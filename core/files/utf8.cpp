@@ -1,8 +1,11 @@
-// Decodes and encodes UTF-8.
+// Decodes, encodes and escapes UTF-8.
 #include "core/files/utf8.hpp"
+
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 
 namespace tenon {
 namespace {
@@ -16,6 +19,12 @@ std::size_t encoded_size(char32_t character) {
     return character < 0x80 ? 1 : 2;
   }
   return character < 0x10000 ? 3 : 4;
+}
+
+/// Control characters, and the marks that turn the direction of text around.
+bool is_obeyed(char32_t character) {
+  return character < 0x20 || (character >= 0x7F && character < 0xA0) || (character >= 0x2028 && character <= 0x202E) ||
+         (character >= 0x2066 && character <= 0x2069);
 }
 
 }  // namespace
@@ -56,6 +65,31 @@ bool append_character(std::string& text, char32_t character) {
     text += static_cast<char>(0x80U | ((character >> (6 * (rest - 1))) & 0x3FU));
   }
   return true;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view before = text;
+    const auto character = take_character(text);
+    for (const char byte : before.substr(0, before.size() - text.size())) {
+      if (character && !is_obeyed(*character)) {
+        result += byte;
+      } else {
+        result += fmt::format("\\x{:02x}", static_cast<std::uint8_t>(byte));
+      }
+    }
+  }
+  return result;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::string result;
+  for (std::size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
+    result += printable(text.substr(0, end)) + '\n';
+    text.remove_prefix(end + 1);
+  }
+  return result + printable(text);
 }
 
 }  // namespace tenon

@@ -1,4 +1,4 @@
-// Between UTF-8 and code points.
+// Between UTF-8 and code points, and text that is safe to show.
 #pragma once
 
 #include <optional>
@@ -13,5 +13,10 @@ std::optional<char32_t> take_character(std::string_view& text);
 
 /// False, with nothing appended, if the number is no character.
 bool append_character(std::string& text, char32_t character);
+
+/// The text with an escape such as \x1b for whatever a terminal would obey, and for bytes that are not UTF-8.
+std::string printable(std::string_view text);
+/// The same, but line breaks stay.
+std::string printable_lines(std::string_view text);
 
 }  // namespace tenon
