@@ -23,6 +23,7 @@ cpu_sources = files(
   'onednn.cpp',
   'plugin.cpp',
   'weight_memory.cpp',
+  'widened.cpp',
 )
 subdir('attention')
 subdir('convolution')

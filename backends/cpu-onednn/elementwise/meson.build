@@ -1,1 +1,8 @@
-cpu_sources += files()
+cpu_sources += files(
+  'activation.cpp',
+  'chain.cpp',
+  'chain_pass.cpp',
+  'float_loops.cpp',
+  'operation.cpp',
+  'typed_loops.cpp',
+)

@@ -1,1 +1,10 @@
-cpu_sources += files()
+cpu_sources += files(
+  'blocks.cpp',
+  'fed_product.cpp',
+  'linear.cpp',
+  'linear_pass.cpp',
+  'packing.cpp',
+  'product.cpp',
+  'projection.cpp',
+  'weights.cpp',
+)

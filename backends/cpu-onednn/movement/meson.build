@@ -1,1 +1,1 @@
-cpu_sources += files()
+cpu_sources += files('gather.cpp', 'rearrangement.cpp', 'rearranging.cpp', 'strided_copy.cpp', 'transpose.cpp')

@@ -1,0 +1,80 @@
+// The standard Attention operator, in the forms that do not ask for the scores.
+#include <cmath>
+#include <limits>
+
+#include "attention/attention.hpp"
+#include "widened.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+enum Input : std::uint8_t { query, key, value, mask, past_key, past_value, key_lengths };
+enum Output : std::uint8_t { result, present_key, present_value, scores };
+
+kit::Refusal refuse(kit::Node node) {
+  if (node.output(scores) || node.input(key_lengths)) {
+    return "takes neither qk_matmul_output nor nonpad_kv_seqlen";
+  }
+  if (static_cast<bool>(node.input(past_key)) != static_cast<bool>(node.output(present_key)) ||
+      static_cast<bool>(node.input(past_value)) != static_cast<bool>(node.output(present_value))) {
+    return "takes past and present keys and values only together";
+  }
+  if (node.has("softmax_precision") && node.integer("softmax_precision") != TENON_FLOAT32) {
+    return "computes the softmax in float32 only";
+  }
+  const kit::Tensor bias = node.input(mask);
+  if (!is_real(node.input(value).dtype()) || (bias && !is_real(bias.dtype()) && bias.dtype() != DType::boolean)) {
+    return "takes values of float32 or float16, and a mask of those or of booleans";
+  }
+  return refuse_unless_real(node);
+}
+
+/// A tensor of rank 3 holds its heads side by side on its last axis.
+Heads heads_of(kit::Node node, kit::Tensor tensor, std::size_t input, const char* head_count) {
+  const std::int64_t heads = tensor.rank() == 4 ? tensor.size(1) : node.integer(head_count);
+  const std::int64_t positions = tensor.size(-2);
+  const std::int64_t features = tensor.rank() == 4 ? tensor.size(3) : tensor.size(2) / heads;
+  const std::int64_t batch_stride = heads * positions * features;
+  return {input,
+          {tensor.size(0), heads, positions, features},
+          tensor.rank() == 4 ? HeadAxes{batch_stride, positions * features, features, 1}
+                             : HeadAxes{batch_stride, features, heads * features, 1}};
+}
+
+Memory memory_of(kit::Node node, Input fresh, Input past, Output present) {
+  Memory memory{heads_of(node, node.input(fresh), fresh, "kv_num_heads")};
+  if (node.input(past)) {
+    memory.cache = {past, present};
+  }
+  return memory;
+}
+
+std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
+  const Heads output = heads_of(node, node.output(), result, "q_num_heads");
+  Attention attention{
+      .query = heads_of(node, node.input(query), query, "q_num_heads"),
+      .key = memory_of(node, key, past_key, present_key),
+      .value = memory_of(node, value, past_value, present_value),
+      .result_shape = output.shape,
+      .result_strides = output.strides,
+      .is_causal = node.flag("is_causal"),
+  };
+  attention.scale =
+      node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<float>(attention.query.shape[3]));
+  if (node.real("softcap") > 0) {
+    attention.steps.push_back({ScoreStep::Kind::cap, node.real("softcap")});
+  }
+  if (const kit::Tensor bias = node.input(mask)) {
+    attention.steps.push_back({bias.dtype() == DType::boolean ? ScoreStep::Kind::fill_unless : ScoreStep::Kind::add,
+                               -std::numeric_limits<float>::infinity(), Heads::of(node, mask)});
+  }
+  return prepare_attention(node, std::move(attention));
+}
+
+}  // namespace
+
+void add_attention_kernel(kit::Registry& registry) {
+  registry.kernel("Attention", {.supports = refuse, .prepare = prepare});
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,218 @@
+// Runs a chain block by block, so that the values between its operations never leave the first-level cache.
+#include "elementwise/chain.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "elementwise/operation.hpp"
+#include "movement/strided_copy.hpp"
+#include "movement/strides.hpp"
+#include "patterns.hpp"
+#include "scratch.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr std::int64_t longest_block = 512;
+constexpr std::int64_t operations_per_thread = 16384;
+
+std::int64_t element_bytes(kit::Tensor tensor) { return bits_of(computed_type(tensor.dtype())) / 8; }
+
+/// Values are numbered: the node's inputs, then the result of each step.
+struct Step {
+  Operation operation;
+  std::array<std::size_t, 3> operands;
+  std::int64_t result_bytes;
+};
+
+class PreparedChain final : public kit::Prepared {
+ public:
+  PreparedChain(const kit::Preparation& node, const std::vector<Step>& steps, const std::vector<std::size_t>& used)
+      : steps_(steps), first_result_(node.input_count()), count_(node.output().count()), row_(count_) {
+    compute_in_float32(node);
+    const bool channels_go_last = keeps_channels_last(node, used);
+    if (channels_go_last) {
+      make_channels_last(node);
+    }
+    const Strides output_strides = stored_strides(node.output().shape(), channels_go_last);
+    const int workers = node.host().thread_count();
+    const std::int64_t block = std::min(count_, longest_block);
+    ScratchPlan scratch;
+    sources_.reserve(used.size());
+    for (const std::size_t input : used) {
+      const StridedCopy reader = read(node, input, output_strides);
+      const std::int64_t bytes = reader.is_plain() ? 0 : block * reader.element_bytes();
+      sources_.push_back({input, reader, scratch.add<std::byte>(bytes, workers)});
+      if (reader.is_plain() && reader.element_bytes() == steps.back().result_bytes) {
+        node.allow_in_place(0, input);
+      } else if (reader.run_length() >= longest_block / 4) {
+        row_ = std::min(row_, reader.run_length());
+      }
+    }
+    for (std::size_t index = 0; index + 1 < steps.size(); ++index) {
+      buffers_.push_back(scratch.add<std::byte>(block * steps[index].result_bytes, workers));
+    }
+    values_ = scratch.add<const std::byte*>(static_cast<std::int64_t>(first_result_ + steps.size()), workers);
+    scratch.request(node);
+  }
+
+  void run(const kit::Call& call) const override {
+    const std::int64_t grain = operations_per_thread / static_cast<std::int64_t>(steps_.size());
+    call.host().parallel_ranges(count_, grain, [&](std::int64_t begin, std::int64_t end, int worker) {
+      const std::byte** const values = values_.in(call, worker);
+      for (const Source& source : sources_) {
+        if (source.reader.is_fill()) {
+          values[source.input] = source.read(call, worker, 0, std::min(count_, longest_block));
+        }
+      }
+      while (begin < end) {
+        const std::int64_t count = std::min({longest_block, end - begin, row_ - begin % row_});
+        run_block(call, worker, begin, count);
+        begin += count;
+      }
+    });
+  }
+
+ private:
+  struct Source {
+    std::size_t input;
+    StridedCopy reader;
+    ScratchArray<std::byte> buffer;
+
+    const std::byte* read(const kit::Call& call, int worker, std::int64_t begin, std::int64_t count) const {
+      const std::byte* const data = call.input(input).data();
+      return reader.is_plain() ? data + begin * reader.element_bytes()
+                               : reader.read(data, begin, count, buffer.in(call, worker));
+    }
+  };
+
+  static bool keeps_channels_last(const kit::Preparation& node, const std::vector<std::size_t>& used) {
+    return node.output().dtype() != DType::float16 && std::any_of(used.begin(), used.end(), [&](std::size_t input) {
+             return arrives_channels_last(node, input) && node.input(input).dtype() != DType::float16 &&
+                    node.input(input).rank() == node.output().rank();
+           });
+  }
+
+  /// A small input is read through strides in the layout that it has. One as large as the output is better converted.
+  static StridedCopy read(const kit::Preparation& node, std::size_t input, const Strides& output_strides) {
+    const kit::Tensor tensor = node.input(input);
+    const kit::Sizes shape = node.output().shape();
+    bool is_channels_last = arrives_channels_last(node, input);
+    if (tensor.count() == node.output().count()) {
+      is_channels_last = tensor.rank() == node.output().rank() && output_strides != dense_strides(shape);
+    }
+    is_channels_last = is_channels_last && tensor.dtype() != DType::float16;
+    if (is_channels_last) {
+      want_channels_last(node, input);
+    }
+    const Strides strides = stored_strides(tensor.shape(), is_channels_last);
+    return {shape, broadcast_strides(tensor.shape(), strides, shape.size()), output_strides, element_bytes(tensor)};
+  }
+
+  void run_block(const kit::Call& call, int worker, std::int64_t begin, std::int64_t count) const {
+    const std::byte** const values = values_.in(call, worker);
+    for (const Source& source : sources_) {
+      if (!source.reader.is_fill()) {
+        values[source.input] = source.read(call, worker, begin, count);
+      }
+    }
+    for (std::size_t index = 0; index < steps_.size(); ++index) {
+      const auto& [operation, operands, result_bytes] = steps_[index];
+      std::byte* const result =
+          index < buffers_.size() ? buffers_[index].in(call, worker) : call.output().data() + begin * result_bytes;
+      operation.loop({{values[operands[0]], values[operands[1]], values[operands[2]]},
+                      result,
+                      count,
+                      operation.alpha,
+                      operation.beta});
+      values[first_result_ + index] = result;
+    }
+  }
+
+  const std::vector<Step>& steps_;
+  std::size_t first_result_;
+  std::int64_t count_;
+  std::int64_t row_;  ///< Blocks end where rows of this length do, so that a repeated row is read where it lies.
+  std::vector<Source> sources_;
+  std::vector<ScratchArray<std::byte>> buffers_;
+  ScratchArray<const std::byte*> values_;
+};
+
+class Chain final : public kit::Kernel {
+ public:
+  explicit Chain(kit::Node node) : input_count_(node.input_count()) {
+    std::vector<kit::Tensor> values;
+    values.reserve(input_count_);
+    for (std::size_t index = 0; index < input_count_; ++index) {
+      values.push_back(node.input(index));
+    }
+    for (std::size_t index = 0; index < members_of(node); ++index) {
+      add_member(member_of(node, index), values);
+    }
+  }
+
+  std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) override {
+    for (std::size_t input = 0; input < input_count_; ++input) {
+      if (node.input(input) && std::find(used_inputs_.begin(), used_inputs_.end(), input) == used_inputs_.end()) {
+        node.skip_input(input);
+      }
+    }
+    return std::make_unique<PreparedChain>(node, steps_, used_inputs_);
+  }
+
+ private:
+  void add_member(kit::Node member, std::vector<kit::Tensor>& values) {
+    const auto operand = [&](std::size_t input) {
+      const std::size_t value = enlist(values, member.input(input));
+      if (value < input_count_) {
+        enlist(used_inputs_, value);
+      }
+      return value;
+    };
+    const auto add_step = [&](const Operation& operation, const std::array<std::size_t, 3>& operands) {
+      steps_.push_back({operation, operands, element_bytes(member.output())});
+      values.emplace_back();
+      return values.size() - 1;
+    };
+
+    const Operation operation = find_operation(member).value_or(Operation{});
+    std::size_t result = operand(0);
+    if (operation.folds) {
+      for (std::size_t input = 1; input < operation.arity; ++input) {
+        result = add_step(operation, {result, operand(input), result});
+      }
+    } else {
+      const std::size_t last = operation.arity - 1;
+      result = add_step(operation, {result, operand(std::min<std::size_t>(1, last)), operand(last)});
+    }
+    if (member.is("Cast") && member.output().dtype() == DType::float16) {
+      result = add_step({float_loop("RoundToHalf")}, {result, result, result});
+    }
+    values[result] = member.output();
+  }
+
+  std::size_t input_count_;
+  std::vector<Step> steps_;
+  std::vector<std::size_t> used_inputs_;
+};
+
+}  // namespace
+
+kit::KernelSteps chain_steps() {
+  return {.create = [](kit::Node node, void* /*backend*/) { return std::make_unique<Chain>(node); }};
+}
+
+void add_elementwise_kernels(kit::Registry& registry) {
+  kit::KernelSteps steps = chain_steps();
+  steps.supports = [](kit::Node node) {
+    return find_operation(node)
+               ? kit::Refusal()
+               : kit::message("has no loop for this form from ", node.input(0).dtype(), " to ", node.output().dtype());
+  };
+  for (const char* op : elementwise_operators()) {
+    registry.kernel(op, steps);
+  }
+}
+
+}  // namespace tenon::cpu

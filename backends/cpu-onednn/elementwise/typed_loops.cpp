@@ -1,0 +1,133 @@
+// The loops on integers and booleans, which mostly build masks and positions. The compiler vectorises them.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <type_traits>
+
+#include "elementwise/loops.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// A boolean as it is stored.
+using Flag = std::uint8_t;
+
+template <typename Operand, typename Result, typename Function>
+void unary(const Arrays& arrays) {
+  const auto* x = static_cast<const Operand*>(arrays.operands[0]);
+  std::transform(x, x + arrays.count, static_cast<Result*>(arrays.result),
+                 [](Operand value) { return static_cast<Result>(Function()(value)); });
+}
+
+template <typename Operand, typename Result, typename Function>
+void binary(const Arrays& arrays) {
+  const auto* x = static_cast<const Operand*>(arrays.operands[0]);
+  const auto* y = static_cast<const Operand*>(arrays.operands[1]);
+  std::transform(x, x + arrays.count, y, static_cast<Result*>(arrays.result), Function());
+}
+
+template <typename Element>
+void where(const Arrays& arrays) {
+  const auto* condition = static_cast<const Flag*>(arrays.operands[0]);
+  const auto* when_true = static_cast<const Element*>(arrays.operands[1]);
+  const auto* when_false = static_cast<const Element*>(arrays.operands[2]);
+  auto* result = static_cast<Element*>(arrays.result);
+  const std::int64_t count = arrays.count;
+  for (std::int64_t index = 0; index < count; ++index) {
+    const Element first = when_true[index];
+    const Element second = when_false[index];
+    result[index] = condition[index] != 0 ? first : second;
+  }
+}
+
+struct Row {
+  std::string_view name;
+  Loop loop;
+};
+
+Loop find(std::initializer_list<Row> rows, std::string_view name) {
+  const Row* const row = std::find_if(rows.begin(), rows.end(), [&](const Row& entry) { return entry.name == name; });
+  return row != rows.end() ? row->loop : nullptr;
+}
+
+template <typename Number>
+Loop ordered_loop(std::string_view name) {
+  return find({{"Equal", binary<Number, Flag, std::equal_to<>>},
+               {"Greater", binary<Number, Flag, std::greater<>>},
+               {"GreaterOrEqual", binary<Number, Flag, std::greater_equal<>>},
+               {"Less", binary<Number, Flag, std::less<>>},
+               {"LessOrEqual", binary<Number, Flag, std::less_equal<>>},
+               {"Where", where<Number>}},
+              name);
+}
+
+template <typename Integer>
+Loop integer_loop(std::string_view name) {
+  using Wrapping = std::make_unsigned_t<Integer>;
+  using Larger = decltype([](Integer x, Integer y) { return std::max(x, y); });
+  using Smaller = decltype([](Integer x, Integer y) { return std::min(x, y); });
+  const Loop loop = find({{"Add", binary<Wrapping, Wrapping, std::plus<>>},
+                          {"Max", binary<Integer, Integer, Larger>},
+                          {"Min", binary<Integer, Integer, Smaller>},
+                          {"Mul", binary<Wrapping, Wrapping, std::multiplies<>>},
+                          {"Neg", unary<Wrapping, Wrapping, std::negate<>>},
+                          {"Sub", binary<Wrapping, Wrapping, std::minus<>>}},
+                         name);
+  return loop != nullptr ? loop : ordered_loop<Integer>(name);
+}
+
+Loop logical_loop(std::string_view name) {
+  return find({{"And", binary<Flag, Flag, std::bit_and<>>},
+               {"Equal", binary<Flag, Flag, std::equal_to<>>},
+               {"Not", unary<Flag, Flag, std::logical_not<>>},
+               {"Or", binary<Flag, Flag, std::bit_or<>>},
+               {"Where", where<Flag>},
+               {"Xor", binary<Flag, Flag, std::bit_xor<>>}},
+              name);
+}
+
+template <typename From>
+Loop cast_from(DType to) {
+  using NonZero = decltype([](From x) { return x != 0; });
+  if (to == DType::boolean) {
+    return unary<From, Flag, NonZero>;
+  }
+  if (to == DType::float32) {
+    return unary<From, float, std::identity>;
+  }
+  if constexpr (std::is_integral_v<From>) {
+    if (to == DType::int32) {
+      return unary<From, std::int32_t, std::identity>;
+    }
+    if (to == DType::int64) {
+      return unary<From, std::int64_t, std::identity>;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Loop typed_loop(std::string_view name, DType dtype) {
+  using IsNaN = decltype([](float x) { return std::isnan(x); });
+  switch (dtype) {
+    case DType::boolean: return logical_loop(name);
+    case DType::int32: return integer_loop<std::int32_t>(name);
+    case DType::int64: return integer_loop<std::int64_t>(name);
+    case DType::float32: return name == "IsNaN" ? unary<float, Flag, IsNaN> : ordered_loop<float>(name);
+    default: return nullptr;
+  }
+}
+
+Loop cast_loop(DType from, DType to) {
+  switch (from) {
+    case DType::boolean:
+    case DType::uint8: return cast_from<std::uint8_t>(to);
+    case DType::int32: return cast_from<std::int32_t>(to);
+    case DType::int64: return cast_from<std::int64_t>(to);
+    case DType::float32: return cast_from<float>(to);
+    default: return nullptr;
+  }
+}
+
+}  // namespace tenon::cpu

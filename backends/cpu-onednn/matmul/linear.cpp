@@ -1,0 +1,128 @@
+// Runs the blocks of all of a node's projections in one parallel loop.
+#include "matmul/linear.hpp"
+
+#include "backend.hpp"
+#include "matmul/blocks.hpp"
+#include "widened.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+using Combination = Projection::Combination;
+
+struct PackedProjection : Projection {
+  std::unique_ptr<Weights> weights;
+  Loop combine = nullptr;  ///< Null if there is nothing to combine, or if the tiles add it themselves.
+};
+
+class PreparedLinear final : public kit::Prepared {
+ public:
+  PreparedLinear(const kit::Preparation& node, const std::vector<PackedProjection>& projections)
+      : projections_(projections), rows_(node.input(0).count() / projections.front().depth) {
+    std::int64_t columns = 0;
+    for (const PackedProjection& projection : projections) {
+      columns += projection.columns;
+    }
+    threads_ = useful_threads(1, rows_, columns, projections.front().depth, node.host().thread_count());
+    blocks_.reserve(projections.size());
+    for (const PackedProjection& projection : projections) {
+      tasks_ += blocks_.emplace_back(rows_, projection.columns, threads_).count();
+    }
+  }
+
+  void run(const kit::Call& call) const override {
+    const auto run_task = [&](std::int64_t task, int /*worker*/) {
+      std::size_t index = 0;
+      for (; task >= blocks_[index].count(); ++index) {
+        task -= blocks_[index].count();
+      }
+      project(call, index, blocks_[index][task]);
+    };
+    if (threads_ > 1) {
+      call.host().parallel_for(tasks_, run_task);
+      return;
+    }
+    for (std::int64_t task = 0; task < tasks_; ++task) {
+      run_task(task, 0);
+    }
+  }
+
+ private:
+  void project(const kit::Call& call, std::size_t index, const Block& block) const {
+    const PackedProjection& projection = projections_[index];
+    const bool combines = projection.combination != Combination::none;
+    Product product = block.of({
+        .depth = projection.depth,
+        .left = call.input(0).data<float>(),
+        .left_stride = projection.depth,
+        .result = call.output(index).data<float>(),
+        .result_stride = projection.columns,
+        .scale = projection.scale,
+        .bias = projection.bias.empty() ? nullptr : projection.bias.data(),
+        .addend = combines ? call.input(projection.combined_input).data<float>() : nullptr,
+        .addend_stride = projection.columns,
+    });
+    const float* const operand = projection.combine != nullptr ? std::exchange(product.addend, nullptr) : nullptr;
+    projection.weights->multiply(product, block.first_column);
+
+    const bool is_contiguous = block.columns == projection.columns;
+    const std::int64_t count = is_contiguous ? block.rows * block.columns : block.columns;
+    for (std::int64_t row = 0; row < (is_contiguous ? 1 : block.rows); ++row) {
+      float* const results = product.result + row * projection.columns;
+      if (projection.activation) {
+        projection.activation.apply(results, count);
+      }
+      if (projection.combine != nullptr) {
+        projection.combine({{results, operand + row * projection.columns}, results, count});
+      }
+    }
+  }
+
+  const std::vector<PackedProjection>& projections_;
+  std::int64_t rows_;
+  int threads_;
+  std::vector<Blocks> blocks_;
+  std::int64_t tasks_ = 0;
+};
+
+class Linear final : public kit::Kernel {
+ public:
+  Linear(kit::Node node, std::vector<Projection> projections, WeightMemory& memory) {
+    for (Projection& projection : projections) {
+      std::unique_ptr<Weights> weights = projection.pack(node, memory);
+      Loop combine = nullptr;
+      if (projection.combination == Combination::multiply) {
+        combine = float_loop("Mul");
+      } else if (projection.combination == Combination::add && projection.activation) {
+        combine = float_loop("Add");
+      }
+      projections_.push_back({std::move(projection), std::move(weights), combine});
+    }
+  }
+
+  std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) override {
+    compute_in_float32(node);
+    // The other inputs of a node that is not fused are its weights and its bias.
+    for (std::size_t input = 1; node.member_count() == 0 && input < node.input_count(); ++input) {
+      if (node.input(input)) {
+        node.skip_input(input);
+      }
+    }
+    const PackedProjection& first = projections_.front();
+    if (first.combination == Combination::add && first.combine == nullptr && first.combined_input != 0) {
+      node.allow_in_place(0, first.combined_input);
+    }
+    return std::make_unique<PreparedLinear>(node, projections_);
+  }
+
+ private:
+  std::vector<PackedProjection> projections_;
+};
+
+}  // namespace
+
+std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections, void* backend) {
+  return std::make_unique<Linear>(node, std::move(projections), Backend::from(backend).weight_memory());
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,158 @@
+// Fuses a product by constant weights with its bias, activation and residual, and with its siblings.
+#include <utility>
+
+#include "matmul/kernels.hpp"
+#include "matmul/linear.hpp"
+#include "patterns.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// Enough for the queries, keys and values. More would keep the results of distant layers alive.
+constexpr std::size_t most_siblings = 3;
+
+struct Match {
+  Projection projection;
+  std::vector<kit::Node> members;
+  kit::Tensor combined;
+
+  kit::Tensor output() const { return members.back().output(); }
+};
+
+/// The reshapes that alone read the match's output, one after another, and the value that they end in.
+struct Reshapes {
+  std::vector<kit::Node> nodes;
+  kit::Tensor value;
+
+  Reshapes(const kit::Graph& graph, const Match& match) : value(match.output()) {
+    for (kit::Node next = graph.sole_consumer(value); only_reshapes(next); next = graph.sole_consumer(value)) {
+      nodes.push_back(next);
+      value = next.output();
+    }
+  }
+
+  void extend(Match& match, const std::vector<kit::Node>& readers) const {
+    match.members.insert(match.members.end(), nodes.begin(), nodes.end());
+    match.members.insert(match.members.end(), readers.begin(), readers.end());
+  }
+};
+
+/// Takes in a constant that is added to each row, or a number that scales the results.
+bool absorb_affine(const kit::Graph& graph, Match& match) {
+  const Reshapes reshapes(graph, match);
+  const kit::Tensor value = reshapes.value;
+  const kit::Node reader = graph.sole_consumer(value);
+  Projection& projection = match.projection;
+  if (const std::optional<float> factor = scaling_of(reader, value)) {
+    projection.scale *= *factor;
+    for (float& bias : projection.bias) {
+      bias *= *factor;
+    }
+  } else if (!reader.is("Add") || value.rank() < 1 || value.size(-1) != projection.columns ||
+             !add_to_bias(projection, reader, other_input(reader, value))) {
+    return false;
+  }
+  reshapes.extend(match, {reader});
+  return true;
+}
+
+void absorb_activation(const kit::Graph& graph, Match& match) {
+  const Reshapes reshapes(graph, match);
+  if (const std::optional<ActivationMatch> found = match_activation(graph, reshapes.value)) {
+    match.projection.activation = found->activation;
+    reshapes.extend(match, found->members);
+  }
+}
+
+void absorb_combination(const kit::Graph& graph, Match& match) {
+  const Reshapes reshapes(graph, match);
+  const kit::Node reader = graph.sole_consumer(reshapes.value);
+  if (!reader.is("Add") && !reader.is("Mul")) {
+    return;
+  }
+  const kit::Tensor other = other_input(reader, reshapes.value);
+  if (other != reshapes.value && reader.same_shape(other, reshapes.value)) {
+    match.projection.combination = reader.is("Add") ? Projection::Combination::add : Projection::Combination::multiply;
+    match.combined = other;
+    reshapes.extend(match, {reader});
+  }
+}
+
+std::optional<Match> match_projection(const kit::Graph& graph, kit::Node node, std::size_t member) {
+  std::optional<Projection> projection = find_projection(node, member);
+  if (!projection) {
+    return std::nullopt;
+  }
+  Match match{std::move(*projection), {node}};
+  while (absorb_affine(graph, match)) {
+  }
+  absorb_activation(graph, match);
+  absorb_combination(graph, match);
+  return match;
+}
+
+class Proposal {
+ public:
+  explicit Proposal(kit::Tensor input) : fusion_{"Linear", {}, {input}} {}
+
+  std::size_t member_count() const { return fusion_.members.size(); }
+  std::size_t projection_count() const { return projections_.size(); }
+
+  void add(Match match) {
+    if (match.combined) {
+      match.projection.combined_input = enlist(fusion_.inputs, match.combined);
+    }
+    fusion_.members.insert(fusion_.members.end(), match.members.begin(), match.members.end());
+    fusion_.outputs.push_back(match.output());
+    projections_.push_back(std::move(match.projection));
+  }
+
+  void submit(const kit::Graph& graph) {
+    fusion_.steps.create = [projections = std::move(projections_)](kit::Node node, void* backend) {
+      return create_linear(node, projections, backend);
+    };
+    graph.fuse(std::move(fusion_));
+  }
+
+ private:
+  kit::Fusion fusion_;
+  std::vector<Projection> projections_;
+};
+
+/// A projection that combines stays alone, since what it combines with may come from a sibling.
+void add_siblings(const kit::Graph& graph, kit::Node first, Proposal& proposal) {
+  const kit::Tensor input = first.input(0);
+  for (std::size_t index = 0; index < graph.consumer_count(input) && proposal.projection_count() < most_siblings;
+       ++index) {
+    const kit::Node node = graph.consumer(input, index);
+    if (!node || node == first || node.input(0) != input) {
+      continue;
+    }
+    if (std::optional<Match> match = match_projection(graph, node, proposal.member_count());
+        match && !match->combined) {
+      proposal.add(std::move(*match));
+    }
+  }
+}
+
+}  // namespace
+
+void fuse_linear_layers(const kit::Graph& graph) {
+  graph.for_each_node([&](kit::Node node) {
+    std::optional<Match> match = match_projection(graph, node, 0);
+    if (!match) {
+      return;
+    }
+    const bool stays_alone = static_cast<bool>(match->combined);
+    Proposal proposal(node.input(0));
+    proposal.add(std::move(*match));
+    if (!stays_alone) {
+      add_siblings(graph, node, proposal);
+    }
+    if (proposal.member_count() > 1) {
+      proposal.submit(graph);
+    }
+  });
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,47 @@
+// The constant right operand of a product, packed once for every number of rows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "matmul/product.hpp"
+#include "tenon/kit/node.hpp"
+#include "weight_memory.hpp"
+
+namespace tenon::cpu {
+
+class Weights {
+ public:
+  virtual ~Weights() = default;
+  /// Multiplies by the columns from `first_column` on, which is the start of a panel.
+  virtual void multiply(const Product& product, std::int64_t first_column) const = 0;
+};
+
+/// A matrix in a constant of the model.
+struct ConstantMatrix {
+  kit::Node node;
+  kit::Tensor tensor;
+  std::int64_t depth;
+  std::int64_t columns;
+  bool is_transposed = false;  ///< Stored as [columns, depth].
+  std::int64_t first_element = 0;
+};
+
+/// A part of a ConstantMatrix that is contiguous in its file.
+struct Slab {
+  const std::byte* data;
+  std::int64_t first_row;
+  std::int64_t rows;
+  std::int64_t first_column;  ///< The start of a panel.
+  std::int64_t columns;
+};
+
+/// Visits the matrix in slabs on the thread pool, and lets the host page out each one as soon as it has been visited.
+void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(const Slab&)>& visit);
+
+/// From float32 or float16.
+std::unique_ptr<Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory);
+
+}  // namespace tenon::cpu

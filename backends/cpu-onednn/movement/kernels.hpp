@@ -1,0 +1,12 @@
+// The kernels that move data.
+#pragma once
+
+#include "tenon/kit/registry.hpp"
+
+namespace tenon::cpu {
+
+/// Transpose, Concat, Split, Slice, Expand, Tile, Pad, DepthToSpace and SpaceToDepth.
+void add_rearranging_kernels(kit::Registry& registry);
+void add_gather_kernel(kit::Registry& registry);
+
+}  // namespace tenon::cpu
