@@ -1,1 +1,9 @@
-reference_sources += files('family.cpp')
+reference_sources += files(
+  'family.cpp',
+  'generating.cpp',
+  'indexing.cpp',
+  'rearranging.cpp',
+  'selecting.cpp',
+  'target.cpp',
+  'windows.cpp',
+)
