@@ -34,7 +34,6 @@ tenon_program = executable(
   implicit_include_directories: false,
   dependencies: [core, dependency('CLI11', include_type: 'system'), dependency('nlohmann_json', include_type: 'system')],
   gnu_symbol_visibility: 'inlineshidden',
-  build_by_default: false,
-  install: false,
+  install: true,
   install_rpath: '$ORIGIN/../lib',
 )

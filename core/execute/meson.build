@@ -1,1 +1,16 @@
-core_sources += files()
+core_sources += files(
+  'bound_plan.cpp',
+  'executor.cpp',
+  'feeds.cpp',
+  'inspect.cpp',
+  'kernel_call.cpp',
+  'model.cpp',
+  'platform.cpp',
+  'program.cpp',
+  'results.cpp',
+  'storage.cpp',
+  'stream.cpp',
+  'tensor.cpp',
+  'workspace.cpp',
+)
+subdir('flow')

@@ -75,6 +75,17 @@ Site site_of(const Graph& graph, const Node& node, std::span<const ValueType* co
   return site;
 }
 
+Site site_of(const Graph& graph, const Node& node) { return site_of(graph, node, input_types(graph, node)); }
+
+std::vector<const ValueType*> input_types(const Graph& graph, const Node& node) {
+  std::vector<const ValueType*> types;
+  types.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) {
+    types.push_back(input == no_value ? nullptr : &graph.type(input));
+  }
+  return types;
+}
+
 Error fault_at(const Site& site, const Error& reason) {
   std::string text = fmt::format("{}: {}", site.heading, reason.what());
   std::string_view separator = "\n  ";

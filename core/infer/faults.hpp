@@ -11,7 +11,11 @@
 namespace tenon {
 
 /// Omitted inputs are null.
+std::vector<const ValueType*> input_types(const Graph& graph, const Node& node);
+
 Site site_of(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs);
+/// With the types that the graph has for the inputs.
+Site site_of(const Graph& graph, const Node& node);
 
 /// The heading, the reason, and below them the operands.
 Error fault_at(const Site& site, const Error& reason);

@@ -77,7 +77,7 @@ void NodeInferer::place(Node node) {
   } catch (const PlacedFault&) {
     throw;
   } catch (const Error& reason) {
-    throw PlacedFault(fault_at(site_of(graph_, node, input_types(node)), reason));
+    throw PlacedFault(fault_at(site_of(graph_, node), reason));
   }
 }
 
@@ -106,7 +106,7 @@ void NodeInferer::upgrade(Node& node) {
 void NodeInferer::type_outputs(Node& node) {
   const Definition& definition = *node.definition;
   validate_attributes(definition, node.attributes);
-  const std::vector<const ValueType*> inputs = input_types(node);
+  const std::vector<const ValueType*> inputs = input_types(graph_, node);
   RuleResult result;
   result.outputs =
       validate_operands(definition, std::span(inputs).first(inputs.size() - node.captured_count), node.outputs.size());
@@ -196,15 +196,6 @@ void NodeInferer::store_outputs(Node& node, std::vector<ValueType> outputs, std:
       value.defining_axes.push_back(axis);
     }
   }
-}
-
-std::vector<const ValueType*> NodeInferer::input_types(const Node& node) const {
-  std::vector<const ValueType*> types;
-  types.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) {
-    types.push_back(input == no_value ? nullptr : &graph_.type(input));
-  }
-  return types;
 }
 
 bool NodeInferer::may_assume(const Condition& condition) {

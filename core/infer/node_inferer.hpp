@@ -45,7 +45,6 @@ class NodeInferer final : public Builder, private RuleContext {
   void type_outputs(Node& node);
   void apply_rule(Node& node, std::span<const ValueType* const> inputs, RuleResult result);
   void store_outputs(Node& node, std::vector<ValueType> outputs, std::uint32_t first_new_symbol);
-  std::vector<const ValueType*> input_types(const Node& node) const;
 
   Dim fresh_symbol(Interval range) override { return inference_.symbols.fresh(range); }
   bool may_assume(const Condition& condition) override;

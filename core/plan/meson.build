@@ -1,1 +1,8 @@
-core_sources += files()
+core_sources += files(
+  'arena_layout.cpp',
+  'operation.cpp',
+  'plan_writer.cpp',
+  'planner.cpp',
+  'prepared_kernel.cpp',
+  'schedule.cpp',
+)

@@ -1,0 +1,41 @@
+// How the core runs the operators that work on whole values: control flow, sequences and optionals.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/graph/graph.hpp"
+#include "tenon/tensor.hpp"
+
+namespace tenon {
+
+/// Tensors are in host memory. They share it freely, so nothing may write to a tensor that it did not allocate.
+class CoreCall {
+ public:
+  virtual ~CoreCall() = default;
+
+  /// Its subgraphs are typed.
+  virtual const Node& node() const = 0;
+  /// The table of the node's own values.
+  virtual const Graph& graph() const = 0;
+
+  /// One per input of the node, the captured ones last. An omitted input is nothing, and so is a captured
+  /// constant, which the subgraph has already.
+  virtual std::span<const Value> inputs() const = 0;
+  /// One per output of the node, omitted ones too.
+  virtual std::span<Value> outputs() = 0;
+
+  /// Runs a subgraph on one value per input, and overwrites one value per output. The spans may overlap.
+  /// Throws the subgraph's fault, if inference found one.
+  virtual void run_subgraph(std::size_t subgraph, std::span<const Value> inputs, std::span<Value> outputs) = 0;
+  /// Uninitialised memory from the Context's pool.
+  virtual Tensor allocate(DType dtype, std::span<const std::int64_t> shape) = 0;
+  /// The number of each symbol that is bound by now; that of any other is stale or negative.
+  virtual Bindings bindings() const = 0;
+};
+
+/// For a node whose definition says Execution::core. The caller adds the node's name to a fault.
+void run_core_operator(CoreCall& call);
+
+}  // namespace tenon

@@ -1,0 +1,297 @@
+#include "core/execute/executor.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/execute/core_call.hpp"
+#include "core/execute/results.hpp"
+
+namespace tenon {
+namespace {
+
+const Storage& storage_of(const Value& value) { return *TensorAccess::storage(value.tensor()); }
+
+void move_to_host(Value& value) {
+  if (value.is_tensor() && storage_of(value).place != nullptr) {
+    value = value.tensor().to_host();
+  }
+}
+
+void bind_symbols(const GraphValue& value, const Value& real, std::span<std::int64_t> bindings) {
+  if (real.is_tensor()) {
+    bind_symbols(value, real.tensor().shape(), bindings);
+  }
+}
+
+}  // namespace
+
+/// One run of an operator that the core computes.
+class Executor::CoreSegment final : public CoreCall {
+ public:
+  CoreSegment(Executor& executor, const Schedule& schedule, const Segment& segment, SegmentState& state)
+      : executor_(executor), schedule_(schedule), segment_(segment), state_(state) {}
+
+  void run(Frame& frame, std::size_t position, const Watchers& watchers) {
+    const auto start =
+        watchers.core_operator ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+    enforce(schedule_.checks_before(segment_.begin), bindings());
+    gather_inputs(frame);
+    state_.core_outputs.resize(node().outputs.size());
+    try {
+      if (node().definition->execution == Execution::view) {
+        outputs()[0] = inputs()[0];
+      } else {
+        run_core_operator(*this);
+      }
+    } catch (const Error& fault) {
+      throw located(heading(graph(), node()), fault);
+    }
+    if (watchers.core_operator) {
+      watchers.core_operator(position, node(), inputs(), outputs(), start);
+    }
+    for (std::size_t output = 0; output < node().outputs.size(); ++output) {
+      if (const ValueId value = node().outputs[output]; value != no_value && !graph().type(value).constant) {
+        bind_symbols(graph().values[value], outputs()[output], executor_.bindings_);
+        std::swap(frame.slots.values[value], outputs()[output]);
+      }
+    }
+    std::ranges::for_each(state_.core_inputs, TensorAccess::clear);
+    std::ranges::for_each(state_.core_outputs, TensorAccess::clear);
+  }
+
+  const Node& node() const override { return schedule_.operation(segment_.begin).node(); }
+  const Graph& graph() const override { return schedule_.graph(); }
+  std::span<const Value> inputs() const override { return state_.core_inputs; }
+  std::span<Value> outputs() override { return state_.core_outputs; }
+  Bindings bindings() const override { return executor_.bindings_; }
+
+  void run_subgraph(std::size_t subgraph, std::span<const Value> arguments, std::span<Value> results) override {
+    if (const std::optional<Error>& fault = node().subgraphs[subgraph].fault) {
+      throw Error(*fault);
+    }
+    executor_.run_subgraph(*segment_.subgraphs[subgraph], arguments, results);
+  }
+
+  Tensor allocate(DType dtype, std::span<const std::int64_t> shape) override {
+    Value value;
+    TensorAccess::assign(value, dtype, shape,
+                         executor_.workspace_.take(nullptr, byte_size(dtype, checked_count(shape))));
+    return value.tensor();
+  }
+
+ private:
+  void gather_inputs(Frame& frame) {
+    const std::vector<ValueId>& values = node().inputs;
+    state_.core_inputs.resize(values.size());
+    for (std::size_t input = 0; input < values.size(); ++input) {
+      const bool is_captured = input >= values.size() - node().captured_count;
+      if (values[input] == no_value || (is_captured && graph().type(values[input]).constant)) {
+        continue;
+      }
+      // A captured tensor is only passed on, so it can stay on its device.
+      if (!is_captured) {
+        move_to_host(frame.slots.values[values[input]]);
+      }
+      state_.core_inputs[input] = executor_.value_of(schedule_, frame, values[input]);
+    }
+  }
+
+  Executor& executor_;
+  const Schedule& schedule_;
+  const Segment& segment_;
+  SegmentState& state_;
+};
+
+Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace)
+    : compiled_(std::move(compiled)),
+      workspace_(workspace),
+      bindings_(compiled_->symbols.count, -1),
+      frames_(compiled_->schedule_count) {}
+
+Executor::Frame& Executor::frame_of(const Schedule& schedule) {
+  Frame& frame = frames_[schedule.index()];
+  if (frame.segments.empty()) {
+    frame.slots.values.resize(schedule.graph().values.size());
+    frame.slots.destinations.resize(schedule.graph().values.size());
+    frame.to_host = schedule.surroundings().is_result;
+    frame.segments.resize(schedule.segments().size());
+  }
+  return frame;
+}
+
+const Value& Executor::value_of(const Schedule& schedule, Frame& frame, ValueId value) const {
+  Value& slot = frame.slots.values[value];
+  if (const ConstantPtr& constant = schedule.graph().type(value).constant; constant && slot.is_nothing()) {
+    slot = TensorAccess::of(constant);
+  }
+  return slot;
+}
+
+void Executor::enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs) {
+  const Graph& graph = schedule.graph();
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    if (const ValueId input = graph.inputs[position]; !graph.type(input).constant) {
+      Value& slot = frame.slots.values[input];
+      slot = inputs[position];
+      if (slot.is_tensor() && !workspace_.can_reach(storage_of(slot))) {
+        move_to_host(slot);
+      }
+    }
+  }
+}
+
+void Executor::leave(const Schedule& schedule, Frame& frame) const {
+  const Graph& graph = schedule.graph();
+  for (const std::vector<ValueId>* values : {&graph.inputs, &graph.outputs}) {
+    for (const ValueId value : *values) {
+      frame.slots.destinations[value] = nullptr;
+      if (!graph.type(value).constant) {
+        TensorAccess::clear(frame.slots.values[value]);
+      }
+    }
+  }
+}
+
+void Executor::abandon() noexcept {
+  workspace_.drain();
+  for (Frame& frame : frames_) {
+    std::ranges::for_each(frame.slots.values, TensorAccess::clear);
+    std::ranges::fill(frame.slots.destinations, nullptr);
+    for (SegmentState& state : frame.segments) {
+      state.core_inputs.clear();
+      state.core_outputs.clear();
+    }
+  }
+}
+
+void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device,
+                   const Watchers& watchers) {
+  const Schedule& schedule = *compiled_->main;
+  const Graph& graph = schedule.graph();
+  Frame& frame = frame_of(schedule);
+  try {
+    workspace_.begin_call();
+    enter(schedule, frame, inputs);
+    for (std::size_t position = outputs.size(); position-- > 0;) {
+      const ValueId output = graph.outputs[position];
+      frame.to_host[output] = !stays_on_device[position];
+      const bool is_writable = outputs[position].is_tensor() && outputs[position].tensor().dtype() != DType::string;
+      frame.slots.destinations[output] = is_writable ? &outputs[position].tensor() : frame.slots.destinations[output];
+    }
+    if (!run_segments(schedule, frame, watchers)) {
+      abandon();
+      return;
+    }
+    for (std::size_t position = 0; position < outputs.size(); ++position) {
+      const ValueId output = graph.outputs[position];
+      deliver(value_of(schedule, frame, output), graph.values[output].name, inputs, outputs, position,
+              stays_on_device[position]);
+    }
+    leave(schedule, frame);
+  } catch (...) {
+    abandon();
+    throw;
+  }
+}
+
+void Executor::run_subgraph(const Schedule& schedule, std::span<const Value> inputs, std::span<Value> outputs) {
+  const Graph& graph = schedule.graph();
+  Frame& frame = frame_of(schedule);
+  enter(schedule, frame, inputs);
+  for (const ValueId input : graph.inputs) {
+    bind_symbols(graph.values[input], frame.slots.values[input], bindings_);
+  }
+  run_segments(schedule, frame, {});
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    outputs[position] = value_of(schedule, frame, graph.outputs[position]);
+    move_to_host(outputs[position]);
+  }
+  leave(schedule, frame);
+}
+
+bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watchers& watchers) {
+  const Graph& graph = schedule.graph();
+  for (std::size_t position = 0; position < frame.segments.size(); ++position) {
+    const Segment& segment = schedule.segments()[position];
+    SegmentState& state = frame.segments[position];
+    if (segment.is_core) {
+      CoreSegment(*this, schedule, segment, state).run(frame, position, watchers);
+    } else {
+      find_plan(schedule, segment, frame, state);
+      const Plan& plan = *state.bound.plan();
+      if (watchers.plan && !watchers.plan(position, plan)) {
+        return false;
+      }
+      std::function<void(const FinishedStep&)> observer;
+      if (watchers.step) {
+        observer = [&](const FinishedStep& step) { watchers.step(position, step); };
+      }
+      state.bound.run(schedule, workspace_, compiled_->device_constants, frame.slots, observer);
+      for (const auto& [symbol, number] : plan.settled) {
+        bindings_[symbol] = number;
+      }
+      for (const ValueId value : segment.outgoing) {
+        bind_symbols(graph.values[value], frame.slots.values[value], bindings_);
+      }
+    }
+    for (const ValueId value : segment.released) {
+      TensorAccess::clear(frame.slots.values[value]);
+    }
+  }
+  return true;
+}
+
+void Executor::write_key(const Schedule& schedule, const Segment& segment, Frame& frame) {
+  key_.clear();
+  for (const ValueId value : segment.read_by_rules) {
+    move_to_host(frame.slots.values[value]);
+    const Tensor& tensor = frame.slots.values[value].tensor();
+    const std::size_t start = key_.size() + 1;
+    key_.push_back(tensor.count());
+    key_.resize(start + (tensor.byte_size() + sizeof key_[0] - 1) / sizeof key_[0]);
+    std::memcpy(key_.data() + start, tensor.data(), tensor.byte_size());
+  }
+  for (const ValueId value : segment.incoming) {
+    Value& slot = frame.slots.values[value];
+    // Control flow can pass a constant off as any value.
+    if (schedule.is_mutated(value) && storage_of(slot).is_constant) {
+      slot = slot.tensor().clone();
+    }
+    const Integers& shape = slot.tensor().shape();
+    key_.push_back(reinterpret_cast<std::intptr_t>(storage_of(slot).place));
+    key_.push_back(static_cast<std::int64_t>(shape.size()));
+    key_.insert(key_.end(), shape.begin(), shape.end());
+  }
+  for (const std::uint32_t symbol : segment.symbols) {
+    key_.push_back(bindings_[symbol]);
+  }
+  for (const ValueId value : segment.outgoing) {
+    key_.push_back(frame.to_host[value] ? 1 : 0);
+  }
+}
+
+void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame& frame, SegmentState& state) {
+  write_key(schedule, segment, frame);
+  if (state.bound.plan() != nullptr && state.key == key_) {
+    return;
+  }
+  const auto build = [&] {
+    PlanRequest request;
+    for (const ValueId value : segment.incoming) {
+      const Tensor& tensor = frame.slots.values[value].tensor();
+      const bool is_read = std::ranges::binary_search(segment.read_by_rules, value);
+      request.arrivals.push_back(
+          {tensor.shape(), TensorAccess::storage(tensor)->place,
+           is_read ? Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data()) : nullptr});
+    }
+    for (const ValueId value : segment.outgoing) {
+      request.to_host.push_back(frame.to_host[value]);
+    }
+    return plan_segment(schedule, segment, request, bindings_);
+  };
+  std::shared_ptr<const Plan> plan = segment.plans.obtain(key_, build);
+  state.key = key_;
+  state.bound.bind(std::move(plan));
+}
+
+}  // namespace tenon

@@ -1,0 +1,120 @@
+#include "core/execute/kernel_call.hpp"
+
+#include <fmt/ranges.h>
+
+#include "tenon/kit/guard.hpp"
+
+namespace tenon {
+namespace {
+
+const KernelCall& call_of(const tenon_call* call) { return *static_cast<const KernelCall*>(call); }
+
+/// The same for a node whichever passes ran, and in every variant of the model.
+std::uint64_t identity_of(const KernelCall& call) {
+  std::uint64_t hash = 0xCBF29CE484222325ULL;  // FNV-1a, so that seeded results are the same in every build.
+  const auto absorb = [&](std::string_view text) {
+    for (const char letter : text) {
+      hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001B3ULL;
+    }
+  };
+  const Graph& graph = call.schedule.graph();
+  if (const Node* node = call.step->node) {
+    absorb(graph.name);
+    absorb(node->origins.empty() ? node->name : node->origins.front());
+    hash ^= node->output();
+  }
+  return hash;
+}
+
+bool fits(const ValueType& partial, std::span<const std::int64_t> shape) {
+  const auto is_within = [](const Dim& size, std::int64_t real) {
+    return size.bounds().low <= real && real <= size.bounds().high;
+  };
+  return !partial.shape || std::ranges::equal(*partial.shape, shape, is_within);
+}
+
+std::string with_bounds(const ValueType& partial) {
+  std::vector<std::string> sizes;
+  for (const Dim& size : partial.shape.value_or(Shape())) {
+    const Interval bounds = size.bounds();
+    sizes.push_back(size.is_constant() ? size.to_string()
+                                       : (bounds.high < largest_size ? fmt::format("at most {}", bounds.high) : "any"));
+  }
+  return fmt::format("[{}]", fmt::join(sizes, ", "));
+}
+
+void size_output(const KernelCall& call, std::size_t output, std::span<const std::int64_t> shape) {
+  const std::size_t index = output < call.step->output_count ? call.plan.outputs(*call.step)[output] : no_index;
+  if (index == no_index) {
+    failed("the kernel sizes output {}, which the node does not have", output);
+  }
+  const PlannedTensor& planned = call.plan.tensors[index];
+  if (!planned.partial_type) {
+    // A data-dependent size can be settled after all: by a bound of 0, say.
+    if (!std::ranges::equal(planned.shape, shape)) {
+      failed("the kernel sizes output {} as {}, but the rule says {}", output, shape, planned.shape);
+    }
+    return;
+  }
+  if (!fits(*planned.partial_type, shape)) {
+    failed("the kernel sizes output {} as {}, but the rule says {}", output, shape, with_bounds(*planned.partial_type));
+  }
+  Value& slot = call.slots[planned.value];
+  if (slot.is_tensor()) {
+    failed("the kernel sizes output {} twice", output);
+  }
+  TensorAccess::assign(slot, planned.dtype, shape,
+                       call.workspace.take(planned.place, byte_size(planned.dtype, checked_count(shape))));
+  const Storage& storage = *TensorAccess::storage(slot.tensor());
+  tenon_tensor& tensor = call.tensors[index];
+  tensor.rank = static_cast<std::int64_t>(shape.size());
+  tensor.shape = slot.tensor().shape().data();
+  tensor.data = storage.data;
+  tensor.buffer = storage.buffer;
+}
+
+constexpr tenon_call_api services{
+    .size = sizeof(tenon_call_api),
+    .size_output =
+        [](const tenon_call* call, std::uint64_t output, std::int64_t rank, const std::int64_t* shape,
+           tenon_error* error) {
+          return kit::guard(error, [&] {
+            if (rank < 0 || (rank > 0 && shape == nullptr)) {
+              failed("the kernel sizes output {} with rank {} and no shape", output, rank);
+            }
+            size_output(call_of(call), output, {shape, static_cast<std::size_t>(rank)});
+          });
+        },
+    .context_state =
+        [](const tenon_call* call, std::uint64_t bytes, void** memory, tenon_error* error) {
+          return kit::guard(error, [&] {
+            std::vector<std::byte>& state = call_of(call).workspace.state_of(identity_of(call_of(call))).memory;
+            state.resize(std::max<std::size_t>({state.size(), bytes, 1}));
+            *memory = state.data();
+          });
+        },
+    .random_key = [](const tenon_call* call) { return call_of(call).workspace.draw_key(identity_of(call_of(call))); },
+};
+
+constexpr tenon_strings_api strings{
+    .size = sizeof(tenon_strings_api),
+    .store =
+        [](const tenon_call* call, tenon_string text, tenon_string* stored, tenon_error* error) {
+          return kit::guard(error, [&] { *stored = call_of(call).workspace.store({text.data, text.length}); });
+        },
+};
+
+}  // namespace
+
+const tenon_strings_api& strings_extension() { return strings; }
+
+KernelCall::KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
+                       std::span<Value> values)
+    : tenon_call{sizeof(tenon_call), &services},
+      workspace(owner),
+      schedule(running),
+      plan(current),
+      tensors(bound),
+      slots(values) {}
+
+}  // namespace tenon

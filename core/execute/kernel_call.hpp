@@ -1,0 +1,30 @@
+// The host's side of tenon_call: the services that a running kernel can ask for.
+#pragma once
+
+#include <span>
+
+#include "core/execute/workspace.hpp"
+#include "core/plan/schedule.hpp"
+#include "tenon/abi/strings.h"
+
+namespace tenon {
+
+/// The host's table for abi/strings.h.
+const tenon_strings_api& strings_extension();
+
+/// One serves all the steps of a run: the slots of tenon_call and `step` are set before each.
+struct KernelCall : tenon_call {
+  KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
+             std::span<Value> values);
+
+  Workspace& workspace;
+  const Schedule& schedule;
+  const Plan& plan;
+  /// By the plan's tensor index.
+  std::span<tenon_tensor> tensors;
+  /// By value, for the outputs that a kernel sizes.
+  std::span<Value> slots;
+  const Step* step = nullptr;
+};
+
+}  // namespace tenon

@@ -1,0 +1,105 @@
+#include "core/execute/model.hpp"
+
+#include <algorithm>
+
+namespace tenon {
+namespace {
+
+ValueInfo describe(const std::string& name, const ValueType& type, const SymbolTable& symbols) {
+  ValueInfo info{name, type.dtype, std::nullopt, type.is_sequence, type.is_optional};
+  if (type.shape) {
+    info.shape.emplace();
+    for (const Dim& size : *type.shape) {
+      SizeInfo& described = info.shape->emplace_back();
+      if (size.is_constant() ? size.constant() >= 0 : symbols.is_expressible(size)) {
+        described = {size.is_constant() ? std::optional(size.constant()) : std::nullopt, size.to_string()};
+      }
+    }
+  }
+  return info;
+}
+
+/// Constant folding runs through the host's backends, by the same path as any call.
+std::vector<ConstantPtr> evaluate(const std::shared_ptr<const Platform>& platform, Graph graph) {
+  const auto compiled = std::make_shared<Compiled>();
+  const Inference inference{platform->plugins.operators(), compiled->symbols};
+  const PassSwitches no_passes = PassSwitches::all_off();
+  std::vector<Value> outputs(graph.outputs.size());
+  compiled->main = std::make_unique<Schedule>(
+      std::move(graph), CompileSettings{platform->config, inference, platform->host_policy, no_passes},
+      compiled->schedule_count);
+  Workspace workspace(platform);
+  Executor(compiled, workspace).run({}, outputs, std::vector<bool>(outputs.size()), {});
+
+  struct Result final : ConstantSource {
+    explicit Result(Tensor computed) : tensor(std::move(computed)) {}
+    Tensor tensor;
+  };
+  std::vector<ConstantPtr> constants;
+  for (const Value& output : outputs) {
+    const Tensor& tensor = output.tensor();
+    constants.push_back(std::make_shared<Constant>(tensor.dtype(), tensor.shape(),
+                                                   static_cast<const std::byte*>(tensor.data()),
+                                                   std::make_shared<Result>(tensor)));
+  }
+  return constants;
+}
+
+std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& platform, TypedGraph typed,
+                                        const Variant& variant) {
+  auto compiled = std::make_shared<Compiled>();
+  compiled->variant = variant;
+  compiled->feed_types = std::move(typed.feed_types);
+  compiled->assumptions = std::move(typed.assumptions);
+  compiled->symbols = std::move(typed.symbols);
+  const Inference inference{platform->plugins.operators(), compiled->symbols,
+                            variant.makes_assumptions ? &compiled->assumptions : nullptr};
+  CompileSettings settings{platform->config,   inference, platform->policy,
+                           platform->switches, nullptr,   platform->progress};
+  if (!platform->host_policy.backends().empty()) {
+    settings.evaluate = [&](Graph graph) { return evaluate(platform, std::move(graph)); };
+  }
+  compiled->main = std::make_unique<Schedule>(std::move(typed.graph), settings, compiled->schedule_count);
+  return compiled;
+}
+
+}  // namespace
+
+Model::Model(std::shared_ptr<const Platform> platform, Graph source)
+    : platform_(std::move(platform)), source_(std::move(source)) {
+  TypedGraph typed = infer(source_, platform_->plugins.operators(), platform_->config.dims);
+  for (const std::string& pattern : platform_->policy.unmatched_patterns(typed.graph)) {
+    typed.warnings.push_back(fmt::format("the placement pattern \"{}\" matches no node", pattern));
+  }
+  for (const std::string& warning : typed.warnings) {
+    platform_->host.write_log(LogLevel::warning, warning);
+  }
+  for (std::size_t position = 0; position < source_.inputs.size(); ++position) {
+    const GraphValue& input = typed.graph.values[source_.inputs[position]];
+    const bool has_default = input.type.constant != nullptr;
+    inputs_.push_back(describe(input.name, has_default ? typed.feed_types[position] : input.type, typed.symbols));
+    inputs_.back().has_default = has_default;
+  }
+  for (const ValueId output : source_.outputs) {
+    outputs_.push_back(describe(source_.values[output].name, typed.graph.type(output), typed.symbols));
+  }
+  usual_ = compile(platform_, std::move(typed), {});
+}
+
+std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
+  if (variant == usual_->variant) {
+    return usual_;
+  }
+  const std::scoped_lock lock(variants_mutex_);
+  const auto known = std::ranges::find(variants_, variant, &Compiled::variant);
+  if (known != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, known);
+  } else {
+    variants_.push_front(
+        compile(platform_, infer(source_, platform_->plugins.operators(), platform_->config.dims, variant), variant));
+    variants_.resize(std::min(variants_.size(), most_variants));
+  }
+  return variants_.front();
+}
+
+}  // namespace tenon

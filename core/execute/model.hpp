@@ -1,0 +1,39 @@
+// A loaded model: its imported graph, and the variants that have been compiled from it.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/execute/executor.hpp"
+#include "tenon/program.hpp"
+
+namespace tenon {
+
+/// How many variants, besides the usual one, a model or a Context keeps. Each has its own packed weights.
+inline constexpr std::size_t most_variants = 4;
+
+/// Thread-safe.
+class Model {
+ public:
+  /// Compiles the usual variant.
+  Model(std::shared_ptr<const Platform> platform, Graph source);
+
+  const std::shared_ptr<const Platform>& platform() const { return platform_; }
+  const std::vector<ValueInfo>& inputs() const { return inputs_; }
+  const std::vector<ValueInfo>& outputs() const { return outputs_; }
+
+  std::shared_ptr<const Compiled> compiled(const Variant& variant) const;
+
+ private:
+  std::shared_ptr<const Platform> platform_;
+  Graph source_;
+  std::vector<ValueInfo> inputs_;
+  std::vector<ValueInfo> outputs_;
+  std::shared_ptr<const Compiled> usual_;
+  mutable std::mutex variants_mutex_;
+  mutable std::list<std::shared_ptr<const Compiled>> variants_;  ///< The last used first.
+};
+
+}  // namespace tenon

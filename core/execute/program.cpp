@@ -1,0 +1,171 @@
+#include "tenon/program.hpp"
+
+#include <algorithm>
+
+#include "core/execute/feeds.hpp"
+#include "core/execute/results.hpp"
+#include "core/execute/runtime_state.hpp"
+#include "core/graph/suggestion.hpp"
+#include "core/onnx/import.hpp"
+
+namespace tenon {
+namespace {
+
+/// Keeps the promise that every fault is an Error.
+template <typename Body>
+auto with_errors_only(const Body& body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    failed("out of memory");
+  } catch (const std::length_error&) {
+    failed("out of memory");
+  }
+}
+
+std::size_t position_of(std::string_view name, const std::vector<ValueInfo>& values, std::string_view side) {
+  const auto found = std::ranges::find(values, name, &ValueInfo::name);
+  if (found == values.end()) {
+    std::vector<std::string> names;
+    names.reserve(values.size());
+    for (const ValueInfo& value : values) {
+      names.push_back(value.name);
+    }
+    invalid("the model has no {} named \"{}\"{}", side, name, suggestion(name, names));
+  }
+  return found - values.begin();
+}
+
+bool overrides(const Model& model, std::span<const Value> inputs, std::size_t position) {
+  return model.inputs()[position].has_default && !inputs[position].is_nothing();
+}
+
+}  // namespace
+
+Executor& Context::State::executor_for(std::span<const Value> inputs) {
+  for (const bool makes_assumptions : {true, false}) {
+    const auto serves = [&](const Executor& executor) {
+      const Variant& variant = executor.compiled().variant;
+      bool is_same = variant.makes_assumptions == makes_assumptions;
+      for (std::size_t position = 0; is_same && position < inputs.size(); ++position) {
+        is_same = overrides(*model, inputs, position) == variant.overridden.contains(position);
+      }
+      return is_same;
+    };
+    if (const auto known = std::ranges::find_if(executors, serves); known != executors.end()) {
+      executors.splice(executors.begin(), executors, known);
+    } else {
+      Variant variant{{}, makes_assumptions};
+      for (std::size_t position = 0; position < inputs.size(); ++position) {
+        if (overrides(*model, inputs, position)) {
+          variant.overridden.insert(position);
+        }
+      }
+      executors.emplace_front(model->compiled(variant), workspace);
+      if (executors.size() > most_variants + 1) {
+        executors.pop_back();
+      }
+    }
+    if (match_feeds(executors.front().compiled(), inputs, executors.front().bindings())) {
+      break;
+    }
+  }
+  return executors.front();
+}
+
+void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  if (inputs.size() != model->inputs().size() || outputs.size() != model->outputs().size()) {
+    invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
+            model->outputs().size(), inputs.size(), outputs.size());
+  }
+  Executor& executor = executor_for(inputs);
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const Value& output = outputs[position];
+    if (output.is_tensor() &&
+        (overlaps(output.tensor(), inputs) || overlaps(output.tensor(), outputs.first(position)))) {
+      invalid("the tensor given for output \"{}\" shares memory with an input or another output",
+              model->outputs()[position].name);
+    }
+  }
+  executor.run(inputs, outputs, stays_on_device, watchers);
+}
+
+Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+void Context::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  with_errors_only([&] { state_->run(inputs, outputs); });
+}
+
+Values Context::run(const Values& inputs) {
+  return with_errors_only([&] {
+    const Model& model = *state_->model;
+    std::vector<Value> by_position(model.inputs().size());
+    for (const auto& [name, value] : inputs) {
+      by_position[position_of(name, model.inputs(), "input")] = value;
+    }
+    std::vector<Value> results(model.outputs().size());
+    state_->run(by_position, results);
+    Values outputs;
+    for (std::size_t position = 0; position < results.size(); ++position) {
+      outputs.emplace(model.outputs()[position].name, std::move(results[position]));
+    }
+    return outputs;
+  });
+}
+
+void Context::keep_on_device(std::string_view output) {
+  state_->stays_on_device[position_of(output, state_->model->outputs(), "output")] = true;
+}
+
+void Context::reset() { state_->workspace.reset(0); }
+
+const std::vector<ValueInfo>& Program::inputs() const { return state_->model->inputs(); }
+const std::vector<ValueInfo>& Program::outputs() const { return state_->model->outputs(); }
+
+Context Program::make_context() const { return Context(std::make_unique<Context::State>(state_->model)); }
+
+Values Program::run(const Values& inputs) const {
+  Context context = [&] {
+    const std::scoped_lock lock(state_->idle_mutex);
+    if (state_->idle.empty()) {
+      return make_context();
+    }
+    Context idle = std::move(state_->idle.back());
+    state_->idle.pop_back();
+    return idle;
+  }();
+  context.state_->workspace.reset(state_->calls++);
+  Values outputs = context.run(inputs);
+  const std::scoped_lock lock(state_->idle_mutex);
+  state_->idle.push_back(std::move(context));
+  return outputs;
+}
+
+Runtime::Runtime(Config config)
+    : state_(with_errors_only([&] { return std::make_shared<State>(std::make_shared<Platform>(std::move(config))); })) {
+}
+
+Program Runtime::load(const std::filesystem::path& model) const {
+  try {
+    return with_errors_only([&] {
+      const std::shared_ptr<Platform>& platform = state_->platform;
+      return Program(std::make_shared<Program::State>(
+          std::make_shared<Model>(platform, import_onnx(model, platform->plugins.operators()))));
+    });
+  } catch (const Error& fault) {
+    throw located(model.string(), fault);
+  }
+}
+
+Program Runtime::load_bytes(std::string_view model) const {
+  return with_errors_only([&] {
+    const std::shared_ptr<Platform>& platform = state_->platform;
+    return Program(std::make_shared<Program::State>(
+        std::make_shared<Model>(platform, import_onnx_bytes(model, platform->plugins.operators()))));
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,46 @@
+// What the public Runtime, Program and Context hold.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/execute/model.hpp"
+
+namespace tenon {
+
+struct Runtime::State {
+  std::shared_ptr<Platform> platform;
+};
+
+struct Context::State {
+  explicit State(std::shared_ptr<const Model> loaded)
+      : model(std::move(loaded)), workspace(model->platform()), stays_on_device(model->outputs().size()) {}
+
+  /// The executor of the variant that serves these inputs, with their symbols bound.
+  Executor& executor_for(std::span<const Value> inputs);
+  void run(std::span<const Value> inputs, std::span<Value> outputs);
+
+  std::shared_ptr<const Model> model;
+  Workspace workspace;
+  std::list<Executor> executors;  ///< One per variant, the last used first.
+  std::vector<bool> stays_on_device;
+  Watchers watchers;
+};
+
+struct Program::State {
+  std::shared_ptr<const Model> model;
+  std::mutex idle_mutex;
+  /// The Contexts of Program::run: as many as there have been callers at once.
+  std::vector<Context> idle;
+  std::atomic<std::uint64_t> calls = 0;
+};
+
+struct RuntimeAccess {
+  static Platform& platform(const Runtime& runtime) { return *runtime.state_->platform; }
+  static auto& state(Context& context) { return *context.state_; }
+};
+
+}  // namespace tenon

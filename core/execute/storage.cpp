@@ -1,0 +1,88 @@
+#include "core/execute/storage.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/loader/abi_tables.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t huge_page = std::size_t{2} << 20U;
+
+std::size_t rounded_up(std::size_t bytes, std::size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+}  // namespace
+
+Storage::~Storage() {
+  if (buffer != nullptr) {
+    place->memory.free(place->instance, place->device, buffer);
+  }
+}
+
+std::shared_ptr<Storage> Storage::on_host(std::size_t bytes) {
+  auto storage = std::make_shared<Storage>();
+  const std::size_t alignment = bytes >= huge_page ? huge_page : cache_line;
+  if (posix_memalign(&storage->data, alignment, rounded_up(std::max<std::size_t>(bytes, 1), cache_line)) != 0) {
+    failed("out of memory: {} bytes could not be allocated", bytes);
+  }
+  storage->owner = std::shared_ptr<void>(storage->data, std::free);
+  storage->capacity = bytes;
+  if (bytes >= huge_page) {
+    // Only whole pages, so that the resident size does not grow. It is advice, and may be refused.
+    madvise(storage->data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+  return storage;
+}
+
+std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t bytes,
+                                            std::shared_ptr<const void> platform) {
+  auto storage = std::make_shared<Storage>();
+  storage->place = &backend;
+  storage->owner = std::move(platform);
+  storage->capacity = bytes;
+  tenon_buffer* buffer = nullptr;
+  try {
+    call_plugin([&](tenon_error* error) {
+      return backend.memory.allocate(backend.instance, backend.device, std::max<std::size_t>(bytes, 1), &buffer, error);
+    });
+  } catch (const Error& fault) {
+    throw located(fmt::format("{} could not allocate {} bytes", backend.name, bytes), fault);
+  }
+  storage->buffer = buffer;
+  return storage;
+}
+
+void TensorAccess::assign(Value& value, DType dtype, std::span<const std::int64_t> shape,
+                          std::shared_ptr<Storage> storage) {
+  value.tensor_.shape_.assign(shape.begin(), shape.end());
+  value.tensor_.dtype_ = dtype;
+  value.tensor_.storage_ = std::move(storage);
+  value.sequence_.clear();
+  value.is_sequence_ = false;
+}
+
+void TensorAccess::clear(Value& value) { assign(value, DType::none, {}, nullptr); }
+
+Tensor TensorAccess::reshaped(const Tensor& tensor, std::vector<std::int64_t> shape) {
+  Tensor result = tensor;
+  result.shape_ = std::move(shape);
+  return result;
+}
+
+Tensor TensorAccess::of(const ConstantPtr& constant) {
+  Tensor tensor;
+  tensor.dtype_ = constant->dtype();
+  tensor.shape_ = constant->shape();
+  tensor.storage_ = std::make_shared<Storage>();
+  tensor.storage_->data = const_cast<void*>(constant->data());
+  tensor.storage_->capacity = constant->byte_size();
+  tensor.storage_->owner = constant;
+  tensor.storage_->is_constant = true;
+  return tensor;
+}
+
+}  // namespace tenon

@@ -1,0 +1,51 @@
+// The memory behind a Tensor, and the core's access to it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/plan/plan.hpp"
+#include "tenon/tensor.hpp"
+
+namespace tenon {
+
+struct Storage {
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  /// Uninitialised, and never null.
+  static std::shared_ptr<Storage> on_host(std::size_t bytes);
+  /// `platform` keeps the backend running for as long as the memory lives.
+  static std::shared_ptr<Storage> on_device(const Backend& backend, std::size_t bytes,
+                                            std::shared_ptr<const void> platform);
+
+  void* data = nullptr;
+  tenon_buffer* buffer = nullptr;
+  Place place = nullptr;
+  std::size_t capacity = 0;
+  /// What keeps the memory alive: its allocation, a caller's object, a constant, or the platform.
+  std::shared_ptr<const void> owner;
+  /// A model's own data, which is never written and never handed to a caller.
+  bool is_constant = false;
+  /// What the elements of a string tensor point to, unless a Context holds it.
+  std::vector<std::string> text;
+};
+
+struct TensorAccess {
+  static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+
+  /// These two keep the capacity of the value's shape, so that a repeated call allocates nothing.
+  static void assign(Value& value, DType dtype, std::span<const std::int64_t> shape, std::shared_ptr<Storage> storage);
+  static void clear(Value& value);
+
+  /// The same memory under another shape of the same count.
+  static Tensor reshaped(const Tensor& tensor, std::vector<std::int64_t> shape);
+  static Tensor of(const ConstantPtr& constant);
+};
+
+}  // namespace tenon

@@ -1,0 +1,80 @@
+#include "core/execute/stream.hpp"
+
+#include "core/loader/abi_tables.hpp"
+
+namespace tenon {
+
+template <typename Slot>
+void Stream::call(const char* action, const Slot& slot) const {
+  try {
+    call_plugin(slot);
+  } catch (const Error& fault) {
+    throw located(fmt::format("{} failed to {}", backend_.name, action), fault);
+  }
+}
+
+Stream::Stream(const Backend& backend) : backend_(backend) {
+  if (backend.streams.create_stream != nullptr) {
+    call("create a stream", [&](tenon_error* error) {
+      return backend.streams.create_stream(backend.instance, backend.device, &stream_, error);
+    });
+    native_ = backend.streams.native_stream(backend.instance, stream_);
+  }
+}
+
+Stream::~Stream() {
+  if (stream_ != nullptr) {
+    backend_.streams.destroy_stream(backend_.instance, stream_);
+  }
+}
+
+void Stream::copy(const tenon_tensor& source, const tenon_tensor& target, std::size_t bytes) {
+  if (bytes == 0) {
+    return;
+  }
+  const tenon_memory_api& memory = backend_.memory;
+  call("copy a tensor", [&](tenon_error* error) {
+    if (source.buffer == nullptr) {
+      return memory.upload(backend_.instance, stream_, target.buffer, target.offset, source.data, bytes, error);
+    }
+    if (target.buffer == nullptr) {
+      return memory.download(backend_.instance, stream_, target.data, source.buffer, source.offset, bytes, error);
+    }
+    return memory.copy(backend_.instance, stream_, target.buffer, target.offset, source.buffer, source.offset, bytes,
+                       error);
+  });
+}
+
+void Stream::wait() {
+  if (stream_ != nullptr) {
+    call("finish its work",
+         [&](tenon_error* error) { return backend_.streams.wait_for_stream(backend_.instance, stream_, error); });
+  }
+}
+
+void Stream::drain() noexcept {
+  if (stream_ != nullptr) {
+    ErrorSink ignored;
+    backend_.streams.wait_for_stream(backend_.instance, stream_, &ignored);
+  }
+}
+
+void Stream::begin_capture() {
+  call("begin a capture",
+       [&](tenon_error* error) { return backend_.capture.begin(backend_.instance, stream_, error); });
+}
+
+Stream::Recording Stream::end_capture() {
+  tenon_recording* recording = nullptr;
+  call("end a capture",
+       [&](tenon_error* error) { return backend_.capture.end(backend_.instance, stream_, &recording, error); });
+  return {recording,
+          [&backend = backend_](tenon_recording* ended) { backend.capture.destroy(backend.instance, ended); }};
+}
+
+void Stream::replay(const Recording& recording) {
+  call("replay a capture",
+       [&](tenon_error* error) { return backend_.capture.replay(backend_.instance, stream_, recording.get(), error); });
+}
+
+}  // namespace tenon

@@ -1,0 +1,238 @@
+#include "core/passes/placement.hpp"
+
+#include <algorithm>
+
+#include "core/passes/backend_pass.hpp"
+#include "core/passes/simplify.hpp"
+
+namespace tenon {
+namespace {
+
+/// Far above real use; it stops a plugin's decomposition that leads back to itself.
+constexpr int deepest_split = 16;
+
+bool is_waiting(const PlacedNode& placed) { return placed.choice.backend == nullptr && needs_kernel(placed.node); }
+
+class Placer {
+ public:
+  Placer(Graph& graph, const Inference& inference, const PlacementPolicy& policy, const PassSwitches& switches)
+      : graph_(graph),
+        inference_(inference),
+        policy_(policy),
+        switches_(switches),
+        is_result_(result_flags(graph)),
+        is_movable_(graph) {}
+
+  std::vector<PlacedNode> run() {
+    for (Check& check : std::exchange(graph_.checks, {})) {
+      checks_.add(std::move(check));
+    }
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      const Backend* pinned = policy_.pinned(node);
+      nodes_.push_back({std::move(node), {}, pinned, {}});
+    }
+    for (int depth = 0; depth == 0 || split_leftovers(depth); ++depth) {
+      for (const Backend* backend : policy_.backends()) {
+        offer_to(*backend);
+      }
+    }
+    graph_.checks = checks_.take();
+    return std::move(nodes_);
+  }
+
+ private:
+  struct Parts {
+    std::vector<Node> nodes;
+    std::vector<Check> checks;
+  };
+
+  bool may_go_to(const PlacedNode& placed, const Backend& backend) const {
+    return is_waiting(placed) && (placed.pinned == nullptr || placed.pinned == &backend);
+  }
+
+  void offer_to(const Backend& backend) {
+    for (PlacedNode& placed : std::exchange(nodes_, {})) {
+      append_whole_or_parts(std::move(placed), backend, 0);
+    }
+    for (const Pass& pass : backend.passes) {
+      if (switches_.is_on(pass.name)) {
+        run_backend_pass(pass, backend, {graph_, inference_, checks_, is_result_, is_movable_, policy_.host()}, nodes_);
+      }
+    }
+    for (PlacedNode& placed : nodes_) {
+      if (!may_go_to(placed, backend)) {
+        continue;
+      }
+      std::string refusal;
+      placed.choice = first_taker(placed.node, backend, refusal);
+      if (placed.choice.backend == nullptr) {
+        placed.reason += fmt::format("{}{}: {}", placed.reason.empty() ? "" : "; ", backend.name, refusal);
+      } else {
+        keep_body_for_declines(placed);
+        placed.reason = placed.pinned != nullptr ? "placed by the config" : placed.reason;
+      }
+    }
+  }
+
+  Candidate first_taker(const Node& node, const Backend& backend, std::string& refusal) const {
+    refusal = "it has no kernel for " + node.op;
+    for (const Candidate& candidate : policy_.candidates(node, &backend)) {
+      try {
+        std::optional<std::string> reason = policy_.refusal(*candidate.kernel, node, {graph_, is_result_});
+        if (!reason) {
+          return candidate;
+        }
+        refusal = std::move(*reason);
+      } catch (const Error& fault) {
+        throw located(fmt::format("{}: {}", heading(graph_, node), backend.name), fault);
+      }
+    }
+    return {};
+  }
+
+  bool takes_whole(const Node& node, const Backend& backend) const {
+    std::string refusal;
+    return first_taker(node, backend, refusal).backend != nullptr;
+  }
+
+  static bool is_composite(const Node& node) {
+    return !node.fused && (!node.body.empty() || node.definition->decomposition);
+  }
+
+  /// Nothing if the decomposition cannot be written for this node.
+  std::optional<Parts> parts_of(const Node& node) {
+    if (!node.body.empty()) {
+      return Parts{node.body, {}};
+    }
+    try {
+      CheckList checks;
+      std::vector<Node> nodes = decompose(inference_, graph_, checks, node, true);
+      return Parts{std::move(nodes), checks.take()};
+    } catch (const CannotTell&) {
+      return std::nullopt;
+    } catch (const Error& fault) {
+      if (fault.status() != Status::unsupported) {
+        throw located(fmt::format("in the decomposition of {}", heading(graph_, node)), fault);
+      }
+      return std::nullopt;
+    }
+  }
+
+  struct Appetite {
+    bool takes_all = true;
+    bool takes_heavy = false;
+  };
+
+  Appetite appetite_for(const std::vector<Node>& parts, const Backend& backend, int depth) {
+    Appetite appetite;
+    for (const Node& part : parts) {
+      if (!needs_kernel(part) || is_size_arithmetic(part)) {
+        continue;
+      }
+      if (takes_whole(part, backend)) {
+        appetite.takes_heavy = appetite.takes_heavy || part.definition->is_heavy;
+        continue;
+      }
+      const std::optional<Parts> inner = is_composite(part) && depth < deepest_split ? parts_of(part) : std::nullopt;
+      const Appetite deeper = inner ? appetite_for(inner->nodes, backend, depth + 1) : Appetite{false, false};
+      appetite = {appetite.takes_all && deeper.takes_all, appetite.takes_heavy || deeper.takes_heavy};
+    }
+    return appetite;
+  }
+
+  /// A part whose elements inference knows, which the planner evaluates.
+  bool is_size_arithmetic(const Node& part) const {
+    return !part.is_open && std::ranges::all_of(present(part.outputs), [&](ValueId output) {
+      return graph_.type(output).contents.has_value();
+    });
+  }
+
+  /// A composite is split for a backend that takes all its parts, or the parts that cost the most. Splitting it
+  /// for less would only scatter it over backends.
+  void append_whole_or_parts(PlacedNode placed, const Backend& backend, int depth) {
+    if (may_go_to(placed, backend) && is_composite(placed.node) && depth < deepest_split &&
+        !takes_whole(placed.node, backend)) {
+      if (std::optional<Parts> parts = parts_of(placed.node)) {
+        const Appetite appetite = appetite_for(parts->nodes, backend, depth);
+        if (appetite.takes_all || appetite.takes_heavy) {
+          for (PlacedNode& part : adopt(placed, std::move(*parts))) {
+            append_whole_or_parts(std::move(part), backend, depth + 1);
+          }
+          return;
+        }
+      }
+    }
+    nodes_.push_back(std::move(placed));
+  }
+
+  std::vector<PlacedNode> adopt(const PlacedNode& whole, Parts parts) {
+    for (Check& check : parts.checks) {
+      checks_.add(std::move(check));
+    }
+    std::vector<PlacedNode> placed;
+    for (Node& part : fold_sizes(graph_, std::move(parts.nodes), is_movable_)) {
+      const Backend* pinned = whole.pinned != nullptr ? whole.pinned : policy_.pinned(part);
+      placed.push_back({std::move(part), {}, pinned, whole.reason});
+    }
+    return placed;
+  }
+
+  /// Splits the composites that nobody took, so that the backends can share them. False if all is placed.
+  bool split_leftovers(int depth) {
+    bool split_any = false;
+    for (PlacedNode& placed : std::exchange(nodes_, {})) {
+      if (!is_waiting(placed)) {
+        nodes_.push_back(std::move(placed));
+        continue;
+      }
+      std::optional<Parts> parts =
+          is_composite(placed.node) && depth < deepest_split ? parts_of(placed.node) : std::nullopt;
+      if (!parts) {
+        refuse(placed);
+      }
+      placed.reason.clear();
+      std::ranges::move(adopt(placed, std::move(*parts)), std::back_inserter(nodes_));
+      split_any = true;
+    }
+    return split_any;
+  }
+
+  [[noreturn]] void refuse(const PlacedNode& placed) const {
+    const std::string domain = placed.node.domain.empty() ? "" : fmt::format(" of the domain {}", placed.node.domain);
+    const std::string who =
+        placed.pinned != nullptr ? "the backend that the config names does not support" : "no backend supports";
+    const std::string why = placed.reason.empty() ? "none is running" : placed.reason;
+    throw fault_at(site_of(graph_, placed.node),
+                   {Status::unsupported, fmt::format("{} this {}{} ({})", who, placed.node.op, domain, why)});
+  }
+
+  /// A kernel may still decline a set of sizes. If no other could step in, the parts have to.
+  void keep_body_for_declines(PlacedNode& placed) {
+    Node& node = placed.node;
+    const bool may_need_body = node.body.empty() && !node.is_open && is_composite(node) &&
+                               placed.choice.kernel->table.prepare != nullptr &&
+                               policy_.candidates(node, placed.pinned).back().kernel == placed.choice.kernel;
+    std::optional<Parts> parts = may_need_body ? parts_of(node) : std::nullopt;
+    if (parts && std::ranges::none_of(parts->nodes, &Node::is_open)) {
+      node.body = std::move(parts->nodes);
+    }
+  }
+
+  Graph& graph_;
+  const Inference& inference_;
+  const PlacementPolicy& policy_;
+  const PassSwitches& switches_;
+  std::vector<bool> is_result_;
+  Movable is_movable_;
+  CheckList checks_;
+  std::vector<PlacedNode> nodes_;
+};
+
+}  // namespace
+
+std::vector<PlacedNode> place(Graph& graph, const Inference& inference, const PlacementPolicy& policy,
+                              const PassSwitches& switches) {
+  return Placer(graph, inference, policy, switches).run();
+}
+
+}  // namespace tenon

@@ -1,0 +1,28 @@
+// Gives each node to the first backend that takes it: whole, as part of a region, or in parts.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/infer/node_inferer.hpp"
+#include "core/passes/placement_policy.hpp"
+#include "core/passes/switches.hpp"
+
+namespace tenon {
+
+struct PlacedNode {
+  Node node;
+  /// Both are null for a node that the core computes.
+  Candidate choice;
+  /// The one backend that the config allows it, or null for any.
+  const Backend* pinned = nullptr;
+  /// What the backends before its own said.
+  std::string reason;
+};
+
+/// Takes the graph's nodes and returns them placed, in running order. Decompositions and rewrites add to the
+/// graph's values and checks. Throws if no backend takes a node, with each one's reason.
+std::vector<PlacedNode> place(Graph& graph, const Inference& inference, const PlacementPolicy& policy,
+                              const PassSwitches& switches);
+
+}  // namespace tenon

@@ -1,0 +1,169 @@
+#include "core/plan/operation.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace tenon {
+namespace {
+
+constexpr std::size_t most_origins_shown = 12;
+
+void gather_symbols(const Graph& graph, const Node& node, std::vector<std::uint32_t>& symbols) {
+  const auto gather = [&](std::span<const Dim> sizes) {
+    for (const Dim& size : sizes) {
+      if (!size.is_constant()) {
+        size.for_each_symbol([&](const Symbol& symbol) { symbols.push_back(symbol.id); });
+      }
+    }
+  };
+  for (const std::vector<ValueId>* operands : {&node.inputs, &node.outputs}) {
+    for (const ValueId value : *operands) {
+      const ValueType* type = value != no_value ? &graph.type(value) : nullptr;
+      gather(type != nullptr && type->shape ? std::span<const Dim>(*type->shape) : std::span<const Dim>());
+      gather(type != nullptr && type->contents ? std::span<const Dim>(*type->contents) : std::span<const Dim>());
+    }
+  }
+  for (const Fact& fact : node.is_open ? std::span<const Fact>() : std::span(node.facts)) {
+    gather(fact.values);
+  }
+  for (const Node& member : node.body) {
+    gather_symbols(graph, member, symbols);
+  }
+}
+
+void append_reason(std::string& reasons, std::string_view who, std::string_view why) {
+  reasons += fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", who, why);
+}
+
+}  // namespace
+
+Operation::Operation(PlacedNode placed, const Surroundings& surroundings)
+    : placed_(std::move(placed)), surroundings_(surroundings) {
+  gather_symbols(surroundings.graph, node(), symbols_);
+  std::ranges::sort(symbols_);
+  symbols_.erase(std::unique(symbols_.begin(), symbols_.end()), symbols_.end());
+  if (placed_.choice.kernel != nullptr) {
+    attempts_.push_back({placed_.choice, nullptr, std::nullopt});
+  }
+}
+
+void Operation::create() {
+  try {
+    if (!attempts_.empty()) {
+      created(attempts_.front());
+    }
+  } catch (const Error& fault) {
+    throw kernel_fault(surroundings_.graph, node(), {surroundings_.graph, surroundings_.is_result}, fault);
+  }
+}
+
+const CreatedKernel* Operation::created(Attempt& attempt) {
+  if (attempt.created || attempt.refusal) {
+    return attempt.created.get();
+  }
+  const TypeSource types(surroundings_.graph, surroundings_.is_result);
+  if (attempt.candidate.kernel != placed_.choice.kernel) {
+    attempt.refusal = surroundings_.policy.refusal(*attempt.candidate.kernel, node(), types);
+  }
+  try {
+    if (!attempt.refusal) {
+      attempt.created = std::make_unique<CreatedKernel>(attempt.candidate, node(), types, surroundings_.policy.host());
+    }
+  } catch (const Error& fault) {
+    if (fault.status() != Status::unsupported) {
+      throw;
+    }
+    attempt.refusal = fault.what();
+  }
+  return attempt.created.get();
+}
+
+void Operation::list_stand_ins() {
+  if (std::exchange(has_stand_ins_, true)) {
+    return;
+  }
+  // Those before the chosen one have refused already.
+  bool is_past_choice = placed_.choice.kernel == nullptr;
+  for (const Candidate& candidate : surroundings_.policy.candidates(node(), placed_.pinned)) {
+    if (is_past_choice) {
+      attempts_.push_back({candidate, nullptr, std::nullopt});
+    }
+    is_past_choice = is_past_choice || candidate.kernel == placed_.choice.kernel;
+  }
+}
+
+bool Operation::last_fits(Bindings bindings, const Arrivals& arrivals) const {
+  return last_.kernel && !node().is_open &&
+         std::ranges::equal(symbols_, last_symbol_values_, {},
+                            [&](std::uint32_t symbol) { return bindings[symbol]; }) &&
+         std::ranges::equal(last_.kernel->inputs(), arrivals(last_.kernel->created()), {},
+                            &PreparedKernel::Input::arriving);
+}
+
+Operation::Readiness Operation::prepare(const TypeSource& real_types, Bindings bindings, const Arrivals& arrivals) {
+  if (last_fits(bindings, arrivals)) {
+    return last_;
+  }
+  const Host& host = surroundings_.policy.host();
+  Readiness readiness{nullptr, placed_.reason};
+  if (attempts_.empty()) {
+    list_stand_ins();
+  }
+  for (Attempt& attempt : attempts_) {
+    const std::string& backend = attempt.candidate.backend->name;
+    try {
+      if (const CreatedKernel* kernel = created(attempt)) {
+        readiness.kernel = std::make_shared<PreparedKernel>(*kernel, node(), real_types, host, arrivals(*kernel));
+        break;
+      }
+      append_reason(readiness.reason, backend, attempt.refusal.value_or(""));
+    } catch (const Error& fault) {
+      if (fault.status() != Status::unsupported) {
+        throw kernel_fault(surroundings_.graph, node(), real_types, fault);
+      }
+      append_reason(readiness.reason, backend + " declines these sizes", fault.what());
+      host.write_log(LogLevel::info, fmt::format("{}: {}", heading(surroundings_.graph, node()), readiness.reason));
+    }
+    list_stand_ins();  // The loop goes on into what this appends.
+  }
+  if (!readiness.kernel && node().body.empty()) {
+    const Error reason(Status::unsupported, fmt::format("no backend supports these sizes ({})", readiness.reason));
+    throw kernel_fault(surroundings_.graph, node(), real_types, reason);
+  }
+  last_symbol_values_.clear();
+  for (const std::uint32_t symbol : symbols_) {
+    last_symbol_values_.push_back(bindings[symbol]);
+  }
+  last_ = readiness;
+  return readiness;
+}
+
+std::list<Operation>& Operation::parts() {
+  if (parts_.empty()) {
+    std::list<Operation> made;
+    for (const Node& member : node().body) {
+      made.emplace_back(PlacedNode{member, {}, surroundings_.policy.pinned(member), {}}, surroundings_);
+    }
+    parts_ = std::move(made);
+  }
+  return parts_;
+}
+
+Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& real_types, const Error& reason) {
+  std::vector<ValueType> types;
+  std::vector<const ValueType*> inputs;
+  types.reserve(node.inputs.size());
+  for (const ValueId input : kernel_inputs(node)) {
+    inputs.push_back(input == no_value ? nullptr : &types.emplace_back(real_types.type(input)));
+  }
+  Site site = site_of(graph, node, inputs);
+  if (node.origins.size() > 1) {
+    const auto shown = std::span(node.origins).first(std::min(node.origins.size(), most_origins_shown));
+    site.heading = fmt::format("nodes \"{}\"{} ({})", fmt::join(shown, "\", \""),
+                               shown.size() < node.origins.size() ? " and more" : "", node.op);
+  }
+  return fault_at(site, reason);
+}
+
+}  // namespace tenon

@@ -1,0 +1,76 @@
+// A placed node with its kernel, and the ones that stand by in case that kernel declines.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/passes/placement.hpp"
+#include "core/plan/prepared_kernel.hpp"
+
+namespace tenon {
+
+/// What the operations of one graph share.
+struct Surroundings {
+  const Graph& graph;
+  const std::vector<bool>& is_result;
+  const PlacementPolicy& policy;
+};
+
+/// One thread at a time may change it, while others run what it has prepared.
+class Operation {
+ public:
+  Operation(PlacedNode placed, const Surroundings& surroundings);
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+
+  const Node& node() const { return placed_.node; }
+  /// Every symbol in its operands, its facts and its body, sorted.
+  const std::vector<std::uint32_t>& symbols() const { return symbols_; }
+
+  /// Creates the first kernel, so that weights are packed at load.
+  void create();
+
+  /// Gives the layouts in which the inputs would reach a kernel.
+  using Arrivals = std::function<std::vector<const tenon_layout*>(const CreatedKernel&)>;
+  struct Readiness {
+    /// Null if every kernel declines, in which case the parts are to run.
+    std::shared_ptr<const PreparedKernel> kernel;
+    std::string reason;
+  };
+  /// Prepares the first kernel that accepts these sizes, or finds that the last one prepared still fits.
+  /// Throws if none does and there are no parts.
+  Readiness prepare(const TypeSource& real_types, Bindings bindings, const Arrivals& arrivals);
+
+  /// The members of its body, each with kernels of its own.
+  std::list<Operation>& parts();
+
+ private:
+  struct Attempt {
+    Candidate candidate;
+    std::unique_ptr<CreatedKernel> created;
+    std::optional<std::string> refusal;
+  };
+
+  /// Null if the kernel does not take the node.
+  const CreatedKernel* created(Attempt& attempt);
+  void list_stand_ins();
+  bool last_fits(Bindings bindings, const Arrivals& arrivals) const;
+
+  PlacedNode placed_;
+  const Surroundings& surroundings_;
+  std::vector<std::uint32_t> symbols_;
+  std::list<Attempt> attempts_;
+  bool has_stand_ins_ = false;
+  std::list<Operation> parts_;
+  Readiness last_;
+  std::vector<std::int64_t> last_symbol_values_;
+};
+
+/// An error from a node's kernel, with the node, the nodes that it covers and its real operands.
+Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& real_types, const Error& reason);
+
+}  // namespace tenon

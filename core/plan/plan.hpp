@@ -1,0 +1,102 @@
+// What one segment does for one set of sizes: a flat list of steps over planned memory. It is immutable.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/plan/prepared_kernel.hpp"
+
+namespace tenon {
+
+/// Where memory is: on the device of a backend, or on the host if null.
+using Place = const Backend*;
+
+inline Place place_of(const Backend& backend) { return backend.is_on_host() ? nullptr : &backend; }
+
+inline constexpr std::size_t no_index = static_cast<std::size_t>(-1);
+
+/// Memory whose address is known only when the plan runs.
+struct Region {
+  enum class Kind : std::uint8_t {
+    arena,     ///< The Context's, in which planned tensors take turns.
+    incoming,  ///< A value from before the segment.
+    outgoing,  ///< A value that outlives the segment.
+    constant,  ///< Uploaded once, if it is on a device.
+  };
+
+  Kind kind = Kind::arena;
+  Place place = nullptr;
+  std::size_t bytes = 0;
+  /// For an incoming or outgoing value, the tensor that describes it.
+  std::size_t tensor = no_index;
+  ConstantPtr constant;
+  bool may_be_unaligned = false;
+};
+
+/// A value in one place and layout.
+struct PlannedTensor {
+  ValueId value = no_value;
+  DType dtype = DType::none;
+  Integers shape;
+  Place place = nullptr;
+  const tenon_layout* layout = nullptr;
+  /// no_index if it has no memory: an input that its kernel skips, or an output that its kernel sizes.
+  std::size_t region = no_index;
+  std::size_t offset = 0;
+  /// Set for an output that its kernel sizes: all that the rule could tell.
+  std::shared_ptr<const ValueType> partial_type;
+};
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    kernel,
+    convert,  ///< To or from a private layout.
+    copy,     ///< Within a place, or between the host and a device.
+    wait,     ///< The host waits for a device.
+    view,     ///< Nothing happens.
+  };
+
+  Kind kind = Kind::kernel;
+  /// Who runs it. For a copy or a wait, the device's backend if there is one.
+  const Backend* backend = nullptr;
+  /// Its inputs and then its outputs are this part of Plan::operands.
+  std::size_t first_operand = 0;
+  std::size_t input_count = 0;
+  std::size_t output_count = 0;
+  std::size_t scratch = no_index;
+  std::shared_ptr<const PreparedKernel> kernel;
+  const Node* node = nullptr;
+  std::string reason;
+};
+
+/// Consecutive steps that a device may record and replay.
+struct Capture {
+  std::size_t first_step = 0;
+  std::size_t end_step = 0;
+};
+
+struct Plan {
+  std::vector<Region> regions;
+  std::vector<PlannedTensor> tensors;
+  /// Indices of tensors, or no_index for omitted operands.
+  std::vector<std::size_t> operands;
+  std::vector<Step> steps;
+  std::vector<Capture> captures;
+  /// The symbols that the segment's own rules settled.
+  std::vector<std::pair<std::uint32_t, std::int64_t>> settled;
+  std::size_t arena_bytes = 0;
+  std::size_t live_peak_bytes = 0;
+
+  std::span<const std::size_t> inputs(const Step& step) const {
+    return std::span(operands).subspan(step.first_operand, step.input_count);
+  }
+  std::span<const std::size_t> outputs(const Step& step) const {
+    return std::span(operands).subspan(step.first_operand + step.input_count, step.output_count);
+  }
+};
+
+}  // namespace tenon

@@ -1,0 +1,314 @@
+#include "core/plan/plan_writer.hpp"
+
+#include <algorithm>
+
+#include "core/plan/arena_layout.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr std::size_t host_alignment = 64;
+constexpr std::size_t device_alignment = 256;
+
+std::size_t bytes_of(const PlannedTensor& tensor) {
+  const std::int64_t count = checked_count(tensor.shape);
+  if (tensor.layout == nullptr) {
+    return byte_size(tensor.dtype, count);
+  }
+  tenon_tensor description{sizeof(tenon_tensor), static_cast<tenon_dtype>(tensor.dtype), 0,
+                           static_cast<std::int64_t>(tensor.shape.size()), tensor.shape.data()};
+  description.layout = tensor.layout;
+  return tensor.layout->byte_size(tensor.layout, &description);
+}
+
+PlannedTensor moved(const PlannedTensor& source, Place place, const tenon_layout* layout = nullptr) {
+  return {source.value, source.dtype, source.shape, place, layout};
+}
+
+}  // namespace
+
+std::size_t PlanWriter::add_buffer(Region region) {
+  buffers_.push_back({std::move(region)});
+  return buffers_.size() - 1;
+}
+
+std::size_t PlanWriter::add_tensor(PlannedTensor tensor, std::size_t buffer, const Backend* owner) {
+  const std::size_t index = plan_.tensors.size();
+  if (buffer != no_index && tensor.value != no_value) {
+    copies_[tensor.value].push_back(index);
+  }
+  plan_.tensors.push_back(std::move(tensor));
+  buffer_of_.push_back(buffer);
+  owner_of_.push_back(owner);
+  return index;
+}
+
+void PlanWriter::add_incoming(PlannedTensor tensor) {
+  const std::size_t buffer = add_buffer({Region::Kind::incoming, tensor.place, bytes_of(tensor), plan_.tensors.size()});
+  add_tensor(std::move(tensor), buffer);
+}
+
+void PlanWriter::add_constant(ValueId value, ConstantPtr elements, bool is_lasting) {
+  PlannedTensor description{value, elements->dtype(), elements->shape()};
+  const std::size_t buffer =
+      add_buffer({Region::Kind::constant, nullptr, elements->byte_size(), no_index, std::move(elements), true});
+  buffers_[buffer].is_lasting = is_lasting;
+  add_tensor(std::move(description), buffer);
+}
+
+std::size_t PlanWriter::add_result(PlannedTensor tensor, const Backend* owner) {
+  const std::size_t buffer = add_buffer({Region::Kind::arena, tensor.place, bytes_of(tensor)});
+  return add_tensor(std::move(tensor), buffer, owner);
+}
+
+std::size_t PlanWriter::add_description(PlannedTensor tensor) { return add_tensor(std::move(tensor), no_index); }
+
+std::size_t PlanWriter::add_scratch(std::size_t bytes, Place place) {
+  const auto count = static_cast<std::int64_t>(std::min<std::size_t>(bytes, largest_size));
+  return add_result({no_value, DType::uint8, {count}, place}, nullptr);
+}
+
+void PlanWriter::add_view(ValueId source, ValueId result, Integers shape, const Node& node, bool needs_copy) {
+  const Buffer& original = buffers_[buffer_of_[copies_.at(source).front()]];
+  if (original.region.kind == Region::Kind::constant && !needs_copy) {
+    add_constant(result, original.region.constant->reshaped(std::move(shape)), false);
+    return;
+  }
+  const std::size_t dense = fetch(source, origin(source).place);
+  PlannedTensor reshaped{result, tensor(dense).dtype, std::move(shape), tensor(dense).place};
+  if (needs_copy) {
+    add_copy(dense, add_result(std::move(reshaped), nullptr));
+    return;
+  }
+  const std::size_t view = add_tensor(std::move(reshaped), buffer_of_[dense]);
+  add_step({.kind = Step::Kind::view, .node = &node}, {&dense, 1}, {&view, 1});
+}
+
+const tenon_layout* PlanWriter::layout_for(ValueId value, const Backend& backend) const {
+  const auto copies = copies_.find(value);
+  const bool is_own = copies != copies_.end() && owner_of_[copies->second.front()] == &backend;
+  return is_own ? tensor(copies->second.front()).layout : nullptr;
+}
+
+std::size_t PlanWriter::fetch(ValueId value, Place place, const tenon_layout* layout, const Backend* backend,
+                              bool may_be_unaligned) {
+  const std::vector<std::size_t>& copies = copies_.at(value);
+  const auto found = std::ranges::find_if(
+      copies, [&](std::size_t copy) { return tensor(copy).place == place && tensor(copy).layout == layout; });
+  std::size_t result = found != copies.end() ? *found : no_index;
+  if (result == no_index) {
+    if (checked_count(origin(value).shape) == 0) {
+      result = add_result(moved(origin(value), place, layout), backend);
+    } else {
+      result = layout == nullptr ? fetch_dense(value, place) : convert(fetch(value, place), layout, backend);
+    }
+  }
+  Region& region = buffers_[buffer_of_[result]].region;
+  region.may_be_unaligned = region.may_be_unaligned && may_be_unaligned;
+  return result;
+}
+
+std::size_t PlanWriter::fetch_dense(ValueId value, Place place) {
+  const std::size_t original = copies_.at(value).front();
+  const Place home = tensor(original).place;
+  if (place == home) {
+    return convert(original, nullptr, owner_of_[original]);
+  }
+  if (const Buffer& buffer = buffers_[buffer_of_[original]]; buffer.is_lasting) {
+    const std::size_t uploaded =
+        add_buffer({Region::Kind::constant, place, buffer.region.bytes, no_index, buffer.region.constant});
+    return add_tensor(moved(tensor(original), place), uploaded);
+  }
+  // Two backends' devices meet only in host memory.
+  return transfer(fetch(value, place == nullptr ? home : nullptr, nullptr, nullptr, true), place);
+}
+
+std::size_t PlanWriter::convert(std::size_t source, const tenon_layout* layout, const Backend* owner) {
+  const std::size_t target = add_result(moved(tensor(source), tensor(source).place, layout), owner);
+  add_step({.kind = Step::Kind::convert, .backend = owner}, {&source, 1}, {&target, 1});
+  return target;
+}
+
+std::size_t PlanWriter::transfer(std::size_t source, Place place) {
+  if (tensor(source).dtype == DType::string) {
+    unsupported("strings cannot leave host memory");
+  }
+  const std::size_t target = add_result(moved(tensor(source), place), nullptr);
+  add_copy(source, target);
+  return target;
+}
+
+void PlanWriter::add_copy(std::size_t source, std::size_t target) {
+  const Place from = tensor(source).place;
+  const Place to = tensor(target).place;
+  add_step({.kind = Step::Kind::copy, .backend = to != nullptr ? to : from}, {&source, 1}, {&target, 1});
+  if (from != to) {
+    transfers_.push_back({to != nullptr ? to : from, buffer_of_[to != nullptr ? source : target], to == nullptr});
+  }
+}
+
+void PlanWriter::mark_written(std::size_t written) {
+  std::vector<std::size_t>& copies = copies_.at(tensor(written).value);
+  if (copies.front() != written && buffers_[buffer_of_[copies.front()]].region.kind == Region::Kind::incoming) {
+    stale_incoming_.emplace(tensor(written).value, copies.front());
+  }
+  copies = {written};
+}
+
+void PlanWriter::wait_for(Place device) {
+  for (const Transfer& pending : transfers_) {
+    if (pending.device == device) {
+      buffers_[pending.buffer].last_step = plan_.steps.size();
+    }
+  }
+  std::erase_if(transfers_, [&](const Transfer& pending) { return pending.device == device; });
+  std::erase(busy_devices_, device);
+  plan_.steps.push_back({.kind = Step::Kind::wait, .backend = device, .first_operand = plan_.operands.size()});
+}
+
+void PlanWriter::wait_before_host_uses(std::size_t buffer, bool writes) {
+  const auto is_in_the_way = [&](const Transfer& pending) {
+    return pending.buffer == buffer && (pending.is_download || writes);
+  };
+  for (auto pending = std::ranges::find_if(transfers_, is_in_the_way); pending != transfers_.end();
+       pending = std::ranges::find_if(transfers_, is_in_the_way)) {
+    wait_for(pending->device);
+  }
+}
+
+void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs) {
+  const bool may_write_inputs = step.kernel && !step.node->fused && step.node->definition->has_effects();
+  for (const std::size_t input : step.kind == Step::Kind::view ? std::span<const std::size_t>() : inputs) {
+    if (input != no_index && !transfers_.empty()) {
+      wait_before_host_uses(buffer_of_[input], may_write_inputs);
+    }
+  }
+  step.first_operand = plan_.operands.size();
+  step.input_count = inputs.size();
+  step.output_count = outputs.size();
+  plan_.operands.insert(plan_.operands.end(), inputs.begin(), inputs.end());
+  plan_.operands.insert(plan_.operands.end(), outputs.begin(), outputs.end());
+  const auto use = [&](std::size_t operand) {
+    if (operand != no_index && buffer_of_[operand] != no_index) {
+      Buffer& buffer = buffers_[buffer_of_[operand]];
+      buffer.first_step = std::min(buffer.first_step, plan_.steps.size());
+      buffer.last_step = plan_.steps.size();
+    }
+  };
+  std::ranges::for_each(std::span(plan_.operands).subspan(step.first_operand), use);
+  use(step.scratch);
+  const Place device = step.backend != nullptr ? place_of(*step.backend) : nullptr;
+  if (device != nullptr && std::ranges::find(busy_devices_, device) == busy_devices_.end()) {
+    busy_devices_.push_back(device);
+  }
+  plan_.steps.push_back(std::move(step));
+}
+
+void PlanWriter::send_out(ValueId value, bool to_host) {
+  std::size_t result = fetch(value, to_host ? nullptr : origin(value).place, nullptr, nullptr, true);
+  if (buffers_[buffer_of_[result]].region.kind != Region::Kind::arena) {
+    const std::size_t source = std::exchange(result, add_result(moved(tensor(result), tensor(result).place), nullptr));
+    add_copy(source, result);
+  }
+  Region& region = buffers_[buffer_of_[result]].region;
+  region.kind = Region::Kind::outgoing;
+  region.tensor = result;
+}
+
+std::size_t PlanWriter::root_of(std::size_t buffer) const {
+  return buffers_[buffer].continues != no_index ? buffers_[buffer].continues : buffer;
+}
+
+void PlanWriter::merge_in_place(std::size_t step_index) {
+  const Step& step = plan_.steps[step_index];
+  const std::span<const std::size_t> inputs = plan_.inputs(step);
+  const auto& pairs = step.kernel->in_place();
+  const auto buffer_at = [&](std::size_t operand) { return operand != no_index ? buffer_of_[operand] : no_index; };
+  std::vector<std::size_t> taken;
+  for (const auto& [output, input] : pairs) {
+    const std::size_t from = buffer_at(inputs[input]);
+    const std::size_t to = buffer_at(plan_.outputs(step)[output]);
+    if (from == no_index || to == no_index || std::ranges::find(taken, from) != taken.end()) {
+      continue;
+    }
+    const Buffer& old_buffer = buffers_[from];
+    Buffer& new_buffer = buffers_[to];
+    bool can_share = old_buffer.last_step == step_index && new_buffer.continues == no_index &&
+                     old_buffer.region.kind == Region::Kind::arena && new_buffer.region.kind == Region::Kind::arena &&
+                     old_buffer.region.place == new_buffer.region.place &&
+                     old_buffer.region.bytes == new_buffer.region.bytes;
+    // The memory may arrive through a second input too, and then the kernel must have allowed that one.
+    for (std::size_t other = 0; can_share && other < inputs.size(); ++other) {
+      can_share = buffer_at(inputs[other]) != from || std::ranges::find(pairs, std::pair(output, other)) != pairs.end();
+    }
+    if (can_share) {
+      new_buffer.continues = root_of(from);
+      taken.push_back(from);
+    }
+  }
+}
+
+void PlanWriter::assign_memory() {
+  std::vector<std::size_t> region_of(buffers_.size(), no_index);
+  std::vector<std::size_t> offset_of(buffers_.size());
+  std::vector<Place> arenas;
+  for (std::size_t index = 0; index < buffers_.size(); ++index) {
+    const Buffer& buffer = buffers_[index];
+    if (buffer.region.kind == Region::Kind::arena) {
+      Buffer& root = buffers_[root_of(index)];
+      root.last_step = std::max(root.last_step, buffer.last_step);
+      if (buffer.first_step != no_index && std::ranges::find(arenas, buffer.region.place) == arenas.end()) {
+        arenas.push_back(buffer.region.place);
+      }
+    } else if (buffer.first_step != no_index || buffer.region.kind == Region::Kind::outgoing) {
+      region_of[index] = plan_.regions.size();
+      plan_.regions.push_back(buffer.region);
+    }
+  }
+  for (const Place place : arenas) {
+    std::vector<std::size_t> members;
+    std::vector<Lifetime> lifetimes;
+    for (std::size_t index = 0; index < buffers_.size(); ++index) {
+      const Buffer& buffer = buffers_[index];
+      if (buffer.region.kind == Region::Kind::arena && buffer.region.place == place && buffer.continues == no_index &&
+          buffer.first_step != no_index) {
+        members.push_back(index);
+        lifetimes.push_back({buffer.region.bytes, buffer.first_step, buffer.last_step});
+      }
+    }
+    const ArenaLayout layout = lay_out_arena(lifetimes, place == nullptr ? host_alignment : device_alignment);
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      region_of[members[member]] = plan_.regions.size();
+      offset_of[members[member]] = layout.offsets[member];
+    }
+    plan_.regions.push_back({Region::Kind::arena, place, layout.bytes});
+    plan_.arena_bytes += layout.bytes;
+    plan_.live_peak_bytes += layout.live_peak_bytes;
+  }
+  for (std::size_t index = 0; index < plan_.tensors.size(); ++index) {
+    if (buffer_of_[index] != no_index) {
+      plan_.tensors[index].region = region_of[root_of(buffer_of_[index])];
+      plan_.tensors[index].offset = offset_of[root_of(buffer_of_[index])];
+    }
+  }
+}
+
+Plan PlanWriter::finish(bool reuses_in_place) {
+  for (const auto& [value, incoming] : stale_incoming_) {
+    const std::size_t current = fetch(value, tensor(incoming).place);
+    wait_before_host_uses(buffer_of_[incoming], true);
+    add_copy(current, incoming);
+  }
+  while (!busy_devices_.empty()) {
+    wait_for(busy_devices_.front());
+  }
+  for (std::size_t step = 0; reuses_in_place && step < plan_.steps.size(); ++step) {
+    if (plan_.steps[step].kernel) {
+      merge_in_place(step);
+    }
+  }
+  assign_memory();
+  return std::move(plan_);
+}
+
+}  // namespace tenon

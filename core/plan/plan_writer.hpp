@@ -1,0 +1,90 @@
+// Writes a plan's steps, moves values to where they are needed, and gives them memory.
+#pragma once
+
+#include <cstddef>
+#include <unordered_map>
+#include <vector>
+
+#include "core/plan/plan.hpp"
+
+namespace tenon {
+
+/// Tensors are named by their index in the plan. It knows nothing of rules or of choosing kernels.
+class PlanWriter {
+ public:
+  const PlannedTensor& tensor(std::size_t index) const { return plan_.tensors[index]; }
+
+  /// Ways for a value to enter the plan.
+  void add_incoming(PlannedTensor tensor);
+  /// A lasting constant is uploaded once; one that only this plan has is uploaded by a step.
+  void add_constant(ValueId value, ConstantPtr elements, bool is_lasting);
+  /// The output of a step that is about to be added, in memory of its own. `owner` made its layout.
+  std::size_t add_result(PlannedTensor tensor, const Backend* owner);
+  /// A tensor with no memory.
+  std::size_t add_description(PlannedTensor tensor);
+  std::size_t add_scratch(std::size_t bytes, Place place);
+  /// The dense elements of `source` under another shape; a copy of them if either value is written to later.
+  void add_view(ValueId source, ValueId result, Integers shape, const Node& node, bool needs_copy);
+
+  bool has(ValueId value) const { return copies_.contains(value); }
+  /// The form in which the value was made.
+  const PlannedTensor& origin(ValueId value) const { return tensor(copies_.at(value).front()); }
+  /// The value's layout, if it is private to this backend.
+  const tenon_layout* layout_for(ValueId value, const Backend& backend) const;
+
+  /// The value in a place and a layout of `backend`. Each form is made once, by steps that this adds.
+  std::size_t fetch(ValueId value, Place place, const tenon_layout* layout = nullptr, const Backend* backend = nullptr,
+                    bool may_be_unaligned = false);
+  /// Forgets every other form of a value, after a step has written to this one.
+  void mark_written(std::size_t written);
+
+  void add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs);
+
+  /// Leaves the value, dense and in memory of its own, where later segments or the caller find it.
+  void send_out(ValueId value, bool to_host);
+
+  Plan finish(bool reuses_in_place);
+
+ private:
+  /// Memory that tensors share. Those of the arena become offsets in one region.
+  struct Buffer {
+    Region region;
+    std::size_t first_step = no_index;
+    std::size_t last_step = 0;
+    /// An earlier buffer whose memory this one takes over.
+    std::size_t continues = no_index;
+    bool is_lasting = false;
+  };
+  /// A transfer that has not been waited for, and the host memory that it uses.
+  struct Transfer {
+    Place device;
+    std::size_t buffer;
+    bool is_download;
+  };
+
+  std::size_t add_tensor(PlannedTensor tensor, std::size_t buffer, const Backend* owner = nullptr);
+  std::size_t add_buffer(Region region);
+  std::size_t fetch_dense(ValueId value, Place place);
+  std::size_t convert(std::size_t source, const tenon_layout* layout, const Backend* owner);
+  std::size_t transfer(std::size_t source, Place place);
+  void add_copy(std::size_t source, std::size_t target);
+  void wait_for(Place device);
+  void wait_before_host_uses(std::size_t buffer, bool writes);
+  void merge_in_place(std::size_t step_index);
+  std::size_t root_of(std::size_t buffer) const;
+  void assign_memory();
+
+  Plan plan_;
+  std::vector<Buffer> buffers_;
+  /// By tensor: its buffer or no_index, and the backend that owns its layout.
+  std::vector<std::size_t> buffer_of_;
+  std::vector<const Backend*> owner_of_;
+  /// By value: the tensors that hold it, the original first.
+  std::unordered_map<ValueId, std::vector<std::size_t>> copies_;
+  /// The incoming tensors that were written to through another form, by value.
+  std::unordered_map<ValueId, std::size_t> stale_incoming_;
+  std::vector<Transfer> transfers_;
+  std::vector<Place> busy_devices_;
+};
+
+}  // namespace tenon

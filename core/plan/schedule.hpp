@@ -1,0 +1,94 @@
+// A graph that is ready to be planned: simplified, placed, and cut where sizes depend on data.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/passes/simplify.hpp"
+#include "core/plan/operation.hpp"
+#include "core/plan/plan_cache.hpp"
+
+namespace tenon {
+
+class Schedule;
+
+/// Consecutive operations whose sizes are all known once the values that enter them are. An operator that
+/// the core runs on whole values is a segment by itself.
+struct Segment {
+  explicit Segment(std::size_t first, std::size_t cache_size) : begin(first), end(first), plans(cache_size) {}
+
+  std::size_t begin;
+  std::size_t end;
+  bool is_core = false;
+  /// The values that it reads and did not make, but for constants.
+  std::vector<ValueId> incoming;
+  /// Those among them whose elements a rule reads.
+  std::vector<ValueId> read_by_rules;
+  std::vector<ValueId> outgoing;
+  /// The values that nothing reads after it.
+  std::vector<ValueId> released;
+  /// The symbols that it uses and that are bound before it.
+  std::vector<std::uint32_t> symbols;
+  /// For a control-flow node, by subgraph. Null for one with a fault.
+  std::vector<std::unique_ptr<Schedule>> subgraphs;
+  mutable PlanCache plans;
+};
+
+struct CompileSettings {
+  const Config& config;
+  const Inference& inference;
+  const PlacementPolicy& policy;
+  const PassSwitches& switches;
+  /// For constant folding; empty for none.
+  Evaluator evaluate;
+  /// Is told the fraction of the main graph's kernels that are created; may be empty.
+  std::function<void(double)> progress;
+};
+
+class Schedule {
+ public:
+  /// `count` numbers a model's schedules, subgraphs included. The policy must outlive this.
+  Schedule(Graph graph, const CompileSettings& settings, std::size_t& count);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+  ~Schedule();
+
+  /// Its nodes have moved to the operations.
+  const Graph& graph() const { return graph_; }
+  std::size_t index() const { return index_; }
+  const Surroundings& surroundings() const { return surroundings_; }
+  const std::deque<Segment>& segments() const { return segments_; }
+
+  /// Only the holder of the segment's planning lock may change an operation.
+  Operation& operation(std::size_t position) const { return operations_[position]; }
+  std::size_t operation_count() const { return operations_.size(); }
+  /// The checks whose symbols are all bound just before this position, which may be the one past the last.
+  std::span<const Check* const> checks_before(std::size_t position) const { return checks_before_[position]; }
+
+  bool is_mutated(ValueId value) const { return value < is_mutated_.size() && is_mutated_[value]; }
+  bool reuses_in_place() const { return reuses_in_place_; }
+  bool captures() const { return captures_; }
+
+ private:
+  void cut_into_segments(std::size_t cache_size);
+  void trace_values();
+  void trace_symbols(const SymbolTable& symbols);
+  void compile_subgraphs(const CompileSettings& settings, std::size_t& count);
+
+  Graph graph_;
+  std::size_t index_;
+  std::vector<bool> is_result_;
+  std::vector<bool> is_mutated_;
+  Surroundings surroundings_;
+  bool reuses_in_place_;
+  bool captures_;
+  mutable std::deque<Operation> operations_;
+  std::vector<std::vector<const Check*>> checks_before_;
+  /// After the operations, so that plans go before the kernels that they were prepared from.
+  std::deque<Segment> segments_;
+};
+
+}  // namespace tenon
