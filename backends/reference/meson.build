@@ -3,4 +3,5 @@ subdir('tensor')
 subdir('math')
 subdir('nn')
 
-shared_module('tenon_reference', reference_sources, dependencies: backend_api, kwargs: plugin_settings)
+pcre2 = dependency('libpcre2-8', include_type: 'system')
+shared_module('tenon_reference', reference_sources, dependencies: [backend_api, pcre2], kwargs: plugin_settings)

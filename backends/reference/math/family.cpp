@@ -1,7 +1,21 @@
+// The math family: arithmetic, products, reductions, quantisation, signals, text and classical models.
 #include "families.hpp"
+#include "math/parts.hpp"
 
 namespace tenon::reference {
 
-void add_math_kernels(kit::Registry& /*registry*/) {}
+void add_math_kernels(kit::Registry& registry) {
+  math::add_unary(registry);
+  math::add_binary(registry);
+  math::add_activations(registry);
+  math::add_casts(registry);
+  math::add_linear_algebra(registry);
+  math::add_reductions(registry);
+  math::add_quantization(registry);
+  math::add_random(registry);
+  math::add_signal(registry);
+  math::add_text(registry);
+  math::add_ngrams(registry);
+}
 
 }  // namespace tenon::reference

@@ -1,1 +1,18 @@
-reference_sources += files('family.cpp')
+reference_sources += files(
+  'activations.cpp',
+  'batched_product.cpp',
+  'binary.cpp',
+  'casts.cpp',
+  'elementwise.cpp',
+  'family.cpp',
+  'linear_algebra.cpp',
+  'ngrams.cpp',
+  'pattern.cpp',
+  'quantization.cpp',
+  'random.cpp',
+  'reductions.cpp',
+  'rounding.cpp',
+  'signal.cpp',
+  'text.cpp',
+  'unary.cpp',
+)

@@ -1,7 +1,20 @@
-#include "core/ops/registry.hpp"
+// The math family: arithmetic, products, reductions, quantisation, signals, text and classical models.
+#include "core/ops/math/families.hpp"
 
 namespace tenon {
 
-void define_math_operators(OpRegistry& /*registry*/) {}
+void define_math_operators(OpRegistry& registry) {
+  math::define_arithmetic(registry);
+  math::define_activations(registry);
+  math::define_casts(registry);
+  math::define_linear_algebra(registry);
+  math::define_einsum(registry);
+  math::define_reductions(registry);
+  math::define_quantization(registry);
+  math::define_random(registry);
+  math::define_signal(registry);
+  math::define_text(registry);
+  math::define_optimizers(registry);
+}
 
 }  // namespace tenon

@@ -1,1 +1,16 @@
-core_sources += files('family.cpp')
+core_sources += files(
+  'activations.cpp',
+  'arithmetic.cpp',
+  'casts.cpp',
+  'einsum.cpp',
+  'family.cpp',
+  'linear_algebra.cpp',
+  'old_forms.cpp',
+  'optimizers.cpp',
+  'quantization.cpp',
+  'random.cpp',
+  'reductions.cpp',
+  'signal.cpp',
+  'term.cpp',
+  'text.cpp',
+)

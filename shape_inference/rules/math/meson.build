@@ -1,1 +1,12 @@
-shape_inference_sources += files()
+shape_inference_sources += files(
+  'contents.cpp',
+  'einsum.cpp',
+  'elementwise.cpp',
+  'linear_algebra.cpp',
+  'operands.cpp',
+  'quantization.cpp',
+  'random.cpp',
+  'reduction.cpp',
+  'signal.cpp',
+  'text.cpp',
+)

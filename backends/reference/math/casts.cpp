@@ -1,0 +1,121 @@
+// Changes of element type, to and from text too.
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "math/elementwise.hpp"
+#include "math/parts.hpp"
+#include "math/rounding.hpp"
+#include "math/strings.hpp"
+
+namespace tenon::reference::math {
+namespace {
+
+/// The shortest text that reads back as the same number.
+template <typename T>
+std::string printed(T value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::string printed_element(kit::Tensor numbers, std::int64_t position) {
+  const auto value = read_one<double>(numbers, position);
+  if (!is_float(numbers.dtype())) {
+    return value < 0 ? printed(read_one<std::int64_t>(numbers, position))
+                     : printed(read_one<std::uint64_t>(numbers, position));
+  }
+  if (std::isnan(value)) {
+    return "NaN";
+  }
+  if (std::isinf(value)) {
+    return value < 0 ? "-INF" : "INF";
+  }
+  return numbers.dtype() == DType::float64 ? printed(value) : printed(static_cast<float>(value));
+}
+
+/// The number, if it is the whole text and T can hold it.
+template <typename T>
+std::optional<T> parsed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  if (text.starts_with('+') && !text.starts_with("+-")) {
+    text.remove_prefix(1);
+  }
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+/// Parses in the narrowest type that holds the number, so that it is rounded once.
+double parsed_real(std::string_view text, DType target) {
+  if (const std::optional<float> single = target == DType::float32 ? parsed<float>(text) : std::nullopt) {
+    return *single;
+  }
+  if (const std::optional<double> real = parsed<double>(text)) {
+    return *real;
+  }
+  if (const std::optional<long double> extreme = parsed<long double>(text)) {
+    return static_cast<double>(*extreme);
+  }
+  kit::invalid("cannot read \"", text.substr(0, 100), "\" as ", target);
+}
+
+void parse_element(const kit::Call& call, std::int64_t position) {
+  const std::string_view text = text_at(call.input(0), position);
+  const kit::Tensor output = call.output();
+  if (const auto integer = parsed<std::int64_t>(text); integer && is_integer(output.dtype())) {
+    write<std::int64_t>(output, position, std::array{*integer});
+  } else if (const auto natural = parsed<std::uint64_t>(text); natural && is_integer(output.dtype())) {
+    write<std::uint64_t>(output, position, std::array{*natural});
+  } else {
+    write_rounded(call, position, std::array{parsed_real(text, output.dtype())});
+  }
+}
+
+void copy_bytes(const kit::Call& call) {
+  std::copy_n(call.input(0).data(), call.output().byte_size(), call.output().data());
+}
+
+void cast(const kit::Call& call) {
+  const kit::Tensor input = call.input(0);
+  const kit::Tensor output = call.output();
+  if (input.dtype() == output.dtype()) {
+    copy_bytes(call);
+  } else if (input.dtype() == DType::string) {
+    for (std::int64_t position = 0; position < input.count(); ++position) {
+      parse_element(call, position);
+    }
+  } else if (output.dtype() == DType::string) {
+    for (std::int64_t position = 0; position < input.count(); ++position) {
+      output.data<tenon_string>()[position] = call.store(printed_element(input, position));
+    }
+  } else if (is_float(input.dtype()) || (is_float(output.dtype()) && bits_of(output.dtype()) == 8)) {
+    for_each_chunk(call, [&](Chunk chunk) {
+      write_rounded(call, chunk.first, read_range<double>(input, chunk.first, chunk.count));
+    });
+  } else {
+    map_any(call, [](auto x) { return x; });
+  }
+}
+
+void bit_cast(const kit::Call& call) {
+  copy_bytes(call);
+  if (call.output().dtype() == DType::boolean) {
+    // Other kernels rely on a bool being 0 or 1.
+    for (std::uint8_t& byte : call.output().elements<std::uint8_t>()) {
+      byte = byte != 0 ? 1 : 0;
+    }
+  }
+}
+
+}  // namespace
+
+void add_casts(kit::Registry& registry) {
+  registry.kernel("Cast", cast);
+  registry.kernel("BitCast", bit_cast);
+}
+
+}  // namespace tenon::reference::math

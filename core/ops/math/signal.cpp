@@ -1,0 +1,51 @@
+// Fourier transforms, windows and filter banks.
+#include "shape_inference/rules/math/signal.hpp"
+
+#include "core/ops/math/families.hpp"
+
+namespace tenon::math {
+namespace {
+
+/// Before opset 20 the axis was an attribute, with another default.
+void make_axis_an_input(Builder& builder, Node& node) {
+  const Integers axis{node.attributes.has("axis") ? node.attributes.integer("axis") : 1};
+  node.attributes.erase("axis");
+  if (node.inputs.size() > 2) {
+    invalid("before opset 20 there are at most 2 inputs, got {}", node.inputs.size());
+  }
+  node.inputs.resize(2, no_value);
+  node.inputs.push_back(builder.constant(Constant::from_integers(DType::int64, {}, axis)));
+}
+
+}  // namespace
+
+void define_signal(OpRegistry& registry) {
+  registry.define("DFT", "input: T, dft_length?!: int32|int64, axis?!: int64 -> output: T where T: float", 17)
+      .attribute("inverse", 0)
+      .attribute("onesided", 0)
+      .upgrade(20, make_axis_an_input)
+      .rule(rules::dft)
+      .form("`axis` is not negative, and `length` is the number of points in the transform.");
+  registry
+      .define("STFT",
+              "signal: T, frame_step!: I, window?: T, frame_length?!: I -> output: T where T: float, I: int32|int64",
+              17)
+      .attribute("onesided", 1)
+      .rule(rules::stft)
+      .form("Frames have `length` samples, and start `step` apart. A signal of rank 2 is real.");
+  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+    registry.define(name, "size!: int32|int64 -> output: number", 17)
+        .attribute("output_datatype", TENON_FLOAT32)
+        .attribute("periodic", 1)
+        .rule(rules::cosine_window);
+  }
+  registry
+      .define("MelWeightMatrix",
+              "num_mel_bins!: I, dft_length!: I, sample_rate: I, lower_edge_hertz: F, upper_edge_hertz: F "
+              "-> output: number where I: int32|int64, F: float",
+              17)
+      .attribute("output_datatype", TENON_FLOAT32)
+      .rule(rules::mel_weights);
+}
+
+}  // namespace tenon::math
