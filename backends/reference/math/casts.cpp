@@ -75,15 +75,11 @@ void parse_element(const kit::Call& call, std::int64_t position) {
   }
 }
 
-void copy_bytes(const kit::Call& call) {
-  std::copy_n(call.input(0).data(), call.output().byte_size(), call.output().data());
-}
-
 void cast(const kit::Call& call) {
   const kit::Tensor input = call.input(0);
   const kit::Tensor output = call.output();
   if (input.dtype() == output.dtype()) {
-    copy_bytes(call);
+    std::copy_n(input.data(), output.byte_size(), output.data());
   } else if (input.dtype() == DType::string) {
     for (std::int64_t position = 0; position < input.count(); ++position) {
       parse_element(call, position);
@@ -101,21 +97,8 @@ void cast(const kit::Call& call) {
   }
 }
 
-void bit_cast(const kit::Call& call) {
-  copy_bytes(call);
-  if (call.output().dtype() == DType::boolean) {
-    // Other kernels rely on a bool being 0 or 1.
-    for (std::uint8_t& byte : call.output().elements<std::uint8_t>()) {
-      byte = byte != 0 ? 1 : 0;
-    }
-  }
-}
-
 }  // namespace
 
-void add_casts(kit::Registry& registry) {
-  registry.kernel("Cast", cast);
-  registry.kernel("BitCast", bit_cast);
-}
+void add_casts(kit::Registry& registry) { registry.kernel("Cast", cast); }
 
 }  // namespace tenon::reference::math

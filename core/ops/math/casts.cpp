@@ -46,7 +46,6 @@ void define_casts(OpRegistry& registry) {
           "The output's element type is `to`. A real is truncated toward zero, and an integer keeps its lowest bits.");
   with_rounding(registry.define("CastLike", "input: any, target_type: T -> output: T where T: any", 15))
       .lowered(cast_like);
-  registry.define("BitCast", "input: any -> output: any", 26).required("to", TENON_ATTRIBUTE_INT).rule(rules::bit_cast);
 }
 
 }  // namespace tenon::math

@@ -60,8 +60,8 @@ std::size_t weight_count(std::size_t inputs, std::size_t outputs, std::size_t st
 }
 
 void infer_step(Rule& rule, std::size_t state_kinds) {
-  rules::require_one_element(rule, "R", 0);
-  rules::require_one_element(rule, "T", 1);
+  rules::require_single(rule, 0, "R");
+  rules::require_single(rule, 1, "T");
   const std::size_t count = weight_count(rule.input_count(), rule.output_count(), state_kinds);
   for (std::size_t output = 0; output < rule.output_count(); ++output) {
     const std::size_t weights = leading_inputs + (output % count);

@@ -142,8 +142,8 @@ void where(Rule& rule) {
 }
 
 void clip(Rule& rule) {
-  require_one_element(rule, "min", 1);
-  require_one_element(rule, "max", 2);
+  require_single(rule, 1, "min");
+  require_single(rule, 2, "max");
   rule.set_shape(0, rule.shape(0));
   carry_elementwise(rule, rule.shape(0), [&rule](Operands x) {
     const Dim raised = rule.has_input(1) ? max(x[0], x[1]) : x[0];
@@ -167,16 +167,6 @@ void cast(Rule& rule) {
   } else if (is_integer(target)) {
     carry_elementwise(rule, shape, [](Operands x) { return x[0]; });
   }
-}
-
-void bit_cast(Rule& rule) {
-  const DType source = rule.dtype(0);
-  const DType target = dtype_attribute(rule, "to");
-  if (source == DType::string || target == DType::string || bits_of(source) != bits_of(target)) {
-    invalid("the bits of {} cannot be read as {}: both must be numbers of one width", source, target);
-  }
-  rule.set_dtype(0, target);
-  rule.set_shape(0, rule.shape(0));
 }
 
 void prelu(Rule& rule) {

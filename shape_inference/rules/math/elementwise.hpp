@@ -32,7 +32,6 @@ void where(Rule& rule);
 void clip(Rule& rule);
 void cast(Rule& rule);
 
-void bit_cast(Rule& rule);
 void prelu(Rule& rule);
 
 }  // namespace tenon::rules

@@ -43,8 +43,7 @@ void gemm(Rule& rule) {
   if (!rule.has_shape(0) || !rule.has_shape(1)) {
     const Dim rows = rule.has_shape(0) ? gemm_operand(rule, "A", 0, "transA")[0] : rule.unknown();
     const Dim columns = rule.has_shape(1) ? gemm_operand(rule, "B", 1, "transB")[1] : rule.unknown();
-    rule.set_shape(0, {rows, columns});
-    throw CannotTell{};
+    leave_open(rule, {rows, columns});
   }
   const Shape left = gemm_operand(rule, "A", 0, "transA");
   const Shape right = gemm_operand(rule, "B", 1, "transB");

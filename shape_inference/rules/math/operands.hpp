@@ -6,17 +6,12 @@
 #include <string_view>
 
 #include "shape_inference/rule.hpp"
+#include "shape_inference/rules/tensor/lists.hpp"
 
 namespace tenon::rules {
 
-/// Requires one element, under any rank, of an input that is not omitted.
-void require_one_element(Rule& rule, std::string_view what, std::size_t input);
-
 /// The one element of an integer input, if it is known yet.
 std::optional<Dim> known_element(Rule& rule, std::string_view what, std::size_t input);
-
-/// The element type that an attribute gives by its ONNX number.
-DType dtype_attribute(const Rule& rule, std::string_view name);
 
 /// Whether it is float16, bfloat16, float32 or float64.
 constexpr bool is_arithmetic_float(DType dtype) { return is_float(dtype) && bits_of(dtype) >= 16; }

@@ -22,8 +22,8 @@ void require_zero_point_like_scale(Rule& rule) {
   const Shape& scale = rule.shape(scale_input);
   const Shape& zero_point = rule.shape(zero_point_input);
   if (scale.size() != zero_point.size()) {
-    require_one_element(rule, "a scale of another rank than the zero point", scale_input);
-    require_one_element(rule, "a zero point of another rank than the scale", zero_point_input);
+    require_single(rule, scale_input, "a scale of another rank than the zero point");
+    require_single(rule, zero_point_input, "a zero point of another rank than the scale");
     return;
   }
   for (std::size_t axis = 0; axis < scale.size(); ++axis) {
@@ -80,7 +80,7 @@ void require_parameter(Rule& rule, std::string_view what, std::size_t input, Sha
     return;
   }
   if (matrices.size() < 2) {
-    require_one_element(rule, what, input);
+    require_single(rule, input, what);
     return;
   }
   Shape shape = rule.shape(input);

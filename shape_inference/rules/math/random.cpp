@@ -52,8 +52,8 @@ void multinomial(Rule& rule) {
 }
 
 void dropout(Rule& rule) {
-  require_one_element(rule, "ratio", 1);
-  require_one_element(rule, "training_mode", 2);
+  require_single(rule, 1, "ratio");
+  require_single(rule, 2, "training_mode");
   rule.set_shape(0, rule.shape(0));
   rule.set_shape(1, rule.shape(0));
 }

@@ -105,7 +105,7 @@ void arg_extreme(Rule& rule) {
 }
 
 void cumulative(Rule& rule) {
-  require_one_element(rule, "axis", 1);
+  require_single(rule, 1, "axis");
   rule.set_shape(0, rule.shape(0));
   rule.resolve("axis", Rule::axis(rule.integers(1).front(), rule.rank(0)));
 }

@@ -75,16 +75,14 @@ void dft(Rule& rule) {
     for (std::size_t index = 0; (is_onesided || rule.has_input(1)) && index + 1 < shape.size(); ++index) {
       shape[index] = rule.unknown();
     }
-    rule.set_shape(0, std::move(shape));
-    throw CannotTell{};
+    leave_open(rule, std::move(shape));
   }
   Dim& size = shape[*axis];
   const Dim natural_length = makes_reals ? 2 * (size - 1) : size;
   const std::optional<Dim> length = rule.has_input(1) ? known_element(rule, "dft_length", 1) : natural_length;
   if (!length) {
     size = rule.unknown();
-    rule.set_shape(0, std::move(shape));
-    throw CannotTell{};
+    leave_open(rule, std::move(shape));
   }
   rule.require_at_least("the length of the transform", *length, 1);
   size = is_onesided && !makes_reals ? unique_bins(*length) : *length;
@@ -102,8 +100,7 @@ void stft(Rule& rule) {
   const std::optional<Dim> step = known_at_least(rule, "frame_step", 1, 1);
   const std::optional<Dim> length = frame_length(rule, signal[1]);
   if (!length) {
-    rule.set_shape(0, {signal[0], rule.unknown(), rule.unknown(), 2});
-    throw CannotTell{};
+    leave_open(rule, {signal[0], rule.unknown(), rule.unknown(), 2});
   }
   rule.require_at_least("the length of a frame", *length, 1);
   rule.require_at_least("the length of the signal", signal[1], *length);
@@ -124,9 +121,9 @@ void cosine_window(Rule& rule) {
 
 void mel_weights(Rule& rule) {
   set_output_datatype(rule);
-  require_one_element(rule, "sample_rate", 2);
-  require_one_element(rule, "lower_edge_hertz", 3);
-  require_one_element(rule, "upper_edge_hertz", 4);
+  require_single(rule, 2, "sample_rate");
+  require_single(rule, 3, "lower_edge_hertz");
+  require_single(rule, 4, "upper_edge_hertz");
   const std::optional<Dim> mel_bins = known_at_least(rule, "num_mel_bins", 0, 0);
   const std::optional<Dim> length = known_at_least(rule, "dft_length", 1, 1);
   rule.set_shape(0, {length ? unique_bins(*length) : rule.unknown(), mel_bins ? *mel_bins : rule.unknown()});
