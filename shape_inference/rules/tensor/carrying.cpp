@@ -74,14 +74,9 @@ void set_moved(Rule& rule, std::size_t output, Shape shape, const std::function<
 }
 
 void set_view(Rule& rule, Shape shape) {
-  const ValueType& input = rule.type(0);
-  if (const std::optional<Integers> sizes = constants_of(shape); sizes && input.constant) {
-    rule.set_type(0, ValueType::of(input.constant->reshaped(*sizes)));
-    return;
-  }
   rule.set_shape(0, std::move(shape));
-  if (input.contents) {
-    rule.set_contents(0, *input.contents);
+  if (const std::optional<std::vector<Dim>>& contents = rule.type(0).contents) {
+    rule.set_contents(0, *contents);
   }
 }
 

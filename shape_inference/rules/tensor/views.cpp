@@ -57,12 +57,7 @@ void size_of(Rule& rule) {
   rule.set_contents(0, {product(rule.shape(0))});
 }
 
-void identity(Rule& rule) {
-  rule.set_type(0, rule.type(0));
-  if (rule.type(0).is_tensor() && !rule.has_shape(0)) {
-    throw CannotTell{};
-  }
-}
+void identity(Rule& rule) { rule.set_type(0, rule.type(0)); }
 
 void flatten(Rule& rule) {
   if (!rule.has_shape(0)) {
