@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include "shape_inference/rules/tensor/lists.hpp"
+
 namespace tenon::rules {
 namespace {
 
