@@ -1,0 +1,13 @@
+# Each folder is a Meson project of its own, which builds against the install. These copies are for the tests.
+foreach name, source : {
+  'swiglu': 'custom_op_cpp/swiglu.cpp',
+  'swiglu_c': 'custom_op_c/swiglu.c',
+  'leaky': 'host_backend/leaky.c',
+}
+  shared_module(
+    'tenon_' + name,
+    source,
+    dependencies: [backend_api, meson.get_compiler('c').find_library('m')],
+    kwargs: plugin_settings + {'install': false},
+  )
+endforeach

@@ -28,6 +28,8 @@ tool_sources += files(
   'commands/verify.cpp',
 )
 
+subdir('plugin_kit')
+
 tenon_program = executable(
   'tenon',
   tool_sources,

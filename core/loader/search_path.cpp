@@ -22,23 +22,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view file_prefix = "libtenon_";
 constexpr std::string_view file_suffix = ".so";
 
-/// The install's lib/tenon, from whichever holds this code: a program in bin/ or a library in lib/.
-fs::path install_folder() {
-  Dl_info symbol{};
-  void* module = nullptr;
-  if (dladdr1(reinterpret_cast<const void*>(&is_plugin_name), &symbol, &module, RTLD_DL_LINKMAP) == 0) {
-    return {};
-  }
-  if (*static_cast<const link_map*>(module)->l_name == '\0') {
-    std::error_code fault;
-    const fs::path program = fs::read_symlink("/proc/self/exe", fault);
-    return fault ? fs::path() : program.parent_path().parent_path() / "lib" / "tenon";
-  }
-  // Unlike the library's name, its origin stays right when the working directory changes.
-  std::array<char, PATH_MAX> origin{};
-  return dlinfo(module, RTLD_DI_ORIGIN, origin.data()) == 0 ? fs::path(origin.data()) / "tenon" : fs::path();
-}
-
 std::vector<fs::path> search_path(const Config& config) {
   std::vector<fs::path> folders = config.plugin_path;
   const char* variable = secure_getenv("TENON_PLUGIN_PATH");
@@ -63,6 +46,22 @@ fs::path absolute_path(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path install_folder() {
+  Dl_info symbol{};
+  void* module = nullptr;
+  if (dladdr1(reinterpret_cast<const void*>(&is_plugin_name), &symbol, &module, RTLD_DL_LINKMAP) == 0) {
+    return {};
+  }
+  if (*static_cast<const link_map*>(module)->l_name == '\0') {
+    std::error_code fault;
+    const fs::path program = fs::read_symlink("/proc/self/exe", fault);
+    return fault ? fs::path() : program.parent_path().parent_path() / "lib" / "tenon";
+  }
+  // Unlike the library's name, its origin stays right when the working directory changes.
+  std::array<char, PATH_MAX> origin{};
+  return dlinfo(module, RTLD_DI_ORIGIN, origin.data()) == 0 ? fs::path(origin.data()) / "tenon" : fs::path();
+}
 
 bool is_plugin_name(std::string_view text) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";

@@ -1,1 +1,21 @@
-test_sources += files()
+relay = shared_module('relay', 'relay_plugin.c', dependencies: backend_api)
+relay_dependency = declare_dependency(link_with: static_library(
+  'relay_host',
+  'relay.cpp',
+  dependencies: test_support,
+  kwargs: test_settings,
+))
+
+# Files that the dynamic loader opens and that are no working plugins.
+no_entry = shared_library('no_entry', 'broken_library.c')
+shared_module('dependent', 'broken_library.c', c_args: '-DCALLS_OUTSIDE', link_with: no_entry)
+shared_module('undefined', 'broken_library.c', c_args: '-DCALLS_OUTSIDE')
+
+test_sources += files(
+  'backend_start_test.cpp',
+  'loading_test.cpp',
+  'processors_test.cpp',
+  'thread_pool_test.cpp',
+  'views_test.cpp',
+)
+test_dependencies += relay_dependency

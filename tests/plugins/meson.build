@@ -1,1 +1,8 @@
-test_sources += files()
+test_sources += files(
+  'bcq_test.cpp',
+  'custom_operators_test.cpp',
+  'passes_test.cpp',
+  'rules_test.cpp',
+  'samples_test.cpp',
+)
+test_dependencies += relay_dependency

@@ -1,0 +1,144 @@
+// The BCQ operators, against products with the matrix that the planes spell out.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tests/support/testing.hpp"
+
+namespace tenon::testing {
+namespace {
+
+Config with_bcq() {
+  Config config = config_for();
+  config.plugins = {"bcq"};
+  return config;
+}
+
+/// Random planes, whose padding bits are random too.
+struct Weights {
+  Weights(const std::vector<std::int32_t>& bits_and_rows, std::int64_t columns)
+      : clusters(Tensor::from({static_cast<std::int64_t>(bits_and_rows.size() / 2), 2}, bits_and_rows)) {
+    std::vector<std::size_t> row_of_plane;
+    for (std::size_t entry = 0; entry < bits_and_rows.size(); entry += 2) {
+      for (int row = 0; row < bits_and_rows[entry + 1]; ++row) {
+        row_of_plane.insert(row_of_plane.end(), bits_and_rows[entry], matrix.size());
+        matrix.emplace_back(columns);
+      }
+    }
+    const auto planes = static_cast<std::int64_t>(row_of_plane.size());
+    const std::int64_t words = (columns + 31) / 32;
+    scales = random_tensor(DType::float32, {planes}, 1, 0.1, 1);
+    binary = random_tensor(DType::int32, {planes, words}, 2, INT32_MIN, INT32_MAX);
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      const float scale = scales.values<float>()[plane];
+      const std::span<const std::int32_t> signs = binary.values<std::int32_t>().subspan(plane * words);
+      for (std::int64_t column = 0; column < columns; ++column) {
+        matrix[row_of_plane[plane]][column] += ((signs[column / 32] >> (column % 32)) & 1) != 0 ? scale : -scale;
+      }
+    }
+  }
+
+  Tensor clusters;
+  Tensor scales;
+  Tensor binary;
+  std::vector<std::vector<double>> matrix;
+};
+
+Tensor relu_of_product(const Weights& weights, const Tensor& x, const Tensor& bias) {
+  const std::int64_t columns = x.shape()[1];
+  const std::span<const float> elements = x.values<float>();
+  std::vector<float> result;
+  for (std::size_t row = 0; row < weights.matrix.size(); ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      double sum = bias.values<float>()[row];
+      for (std::int64_t inner = 0; inner < x.shape()[0]; ++inner) {
+        sum += weights.matrix[row][inner] * elements[(inner * columns) + column];
+      }
+      result.push_back(static_cast<float>(std::max(sum, 0.0)));
+    }
+  }
+  return Tensor::from({bias.count(), columns}, result);
+}
+
+TEST_CASE("BCQFullyConnected equals the dense product, whether the signs are constant or fed") {
+  const Runtime runtime(with_bcq());
+  const std::initializer_list<std::pair<std::vector<std::int32_t>, std::int64_t>> rows = {
+      {{1, 1}, 1}, {{1, 10, 2, 0, 3, 10}, 31}, {{4, 16}, 32}, {{3, 50, 1, 13}, 100}, {{2, 1100}, 257}, {{2, 3}, 0},
+  };
+  for (const auto& [clusters, hidden_size] : rows) {
+    const Weights weights(clusters, hidden_size);
+    const Tensor bias = random_tensor(DType::float32, {static_cast<std::int64_t>(weights.matrix.size())}, 3);
+    const std::string node = fmt::format(
+        R"(y = example.bcq.BCQFullyConnected<hidden_size = {}, activation = "relu">(x, s, b, bias, c))", hidden_size);
+    for (const bool is_fed : {false, true}) {
+      const Program program =
+          runtime.load_bytes(model_around(node, {{"float[K, N]"},
+                                                 {"", weights.scales},
+                                                 {"int32[P, W]", is_fed ? Tensor() : weights.binary},
+                                                 {"", bias},
+                                                 {"", weights.clusters}}));
+      for (const std::int64_t columns : {1, 0, 6}) {
+        INFO(node, " on ", columns, " columns, fed: ", is_fed);
+        const Tensor x = random_tensor(DType::float32, {hidden_size, columns}, 4);
+        const Value y = run(program, is_fed ? std::vector<Value>{x, weights.binary} : std::vector<Value>{x}).at(0);
+        CHECK(difference(y, relu_of_product(weights, x, bias), Tolerance{1e-5, 1e-4}) == "");
+      }
+    }
+  }
+}
+
+// These spell the matrix {{1, -1, 1}, {2.5, 1.5, -2.5}}.
+constexpr const char* scales = "float[3] {1, 2, 0.5}";
+constexpr const char* binary = "int32[3, 1] {5, 3, -15}";
+constexpr const char* clusters = "int32[2, 2] {1, 1, 2, 1}";
+
+std::string product(const char* attributes = "hidden_size = 3", const char* bias = "") {
+  return fmt::format("y = example.bcq.BCQFullyConnected<{}>(x, s, b, {}, c)", attributes, bias);
+}
+std::string gather(int axis) {
+  return fmt::format("y = example.bcq.BCQGather<hidden_size = 3, axis = {}>(s, b, i, c)", axis);
+}
+
+TEST_CASE("a small matrix, worked by hand") {
+  check_runs(
+      {
+          {product(), {"float[3, 1] {1, 10, 100}", scales, binary, clusters}, {"float[2, 1] {91, -232.5}"}},
+          {gather(0), {scales, binary, "int32[2] {-1, 0}", clusters}, {"float[2, 3] {2.5, 1.5, -2.5, 1, -1, 1}"}},
+          {gather(0), {scales, binary, "int64 {0}", clusters}, {"float[3] {1, -1, 1}"}},
+          {gather(1), {scales, binary, "int64[1, 2] {2, -2}", clusters}, {"float[2, 1, 2] {1, -1, -2.5, 1.5}"}},
+          {gather(1), {scales, binary, "int32[0] {}", clusters}, {"float[2, 0] {}"}},
+      },
+      with_bcq());
+}
+
+TEST_CASE("operands that describe no matrix are refused") {
+  const char* x = "float[3, 1] {0}";
+  check_refusals(
+      {
+          {product(), {"float[4, 1] {0}", scales, binary, clusters}, "x and hidden_size must match, got 4 and 3"},
+          {product(), {"float[3] {0}", scales, binary, clusters}, "x must have rank 2, got 1"},
+          {product(), {x, "float[2] {0}", binary, clusters}, "scales and clusters must match, got 2 and 3"},
+          {product(), {x, scales, "int32[4, 1] {0}", clusters}, "binary and clusters must match, got 4 and 3"},
+          {product(), {x, scales, "int32[3, 2] {0}", clusters}, "binary and hidden_size must match, got 2 and 1"},
+          {product(), {x, scales, binary, "int32[1, 3] {1}"}, "the columns of clusters"},
+          {product(), {x, scales, binary, "int32[1, 2] {0, 3}"}, "the bits of a cluster must be at least 1, got 0"},
+          {product(), {x, scales, binary, "int32[2, 2] {1, 4, 1, -1}"}, "rows of a cluster must be at least 0, got -1"},
+          {product("hidden_size = 3", "bias"), {x, scales, binary, "float[3] {0}", clusters}, "bias and clusters"},
+          {product("hidden_size = -1"), {x, scales, binary, clusters}, "hidden_size must be at least 0, got -1"},
+          {product(R"(activation = "none")"), {x, scales, binary, clusters}, "hidden_size"},
+          {product(R"(hidden_size = 3, activation = "tanh")"), {x, scales, binary, clusters}, "got \"tanh\""},
+          {gather(2), {scales, binary, "int32 {0}", clusters}, "axis must be 0 or 1, got 2"},
+          {gather(0), {scales, binary, "int32 {2}", clusters}, "index 2 is out of range for an axis of size 2"},
+          {gather(1), {scales, binary, "int64 {-4}", clusters}, "index -4 is out of range for an axis of size 3"},
+      },
+      with_bcq());
+}
+
+TEST_CASE("without the plugin, the error names the operator and its domain") {
+  for (const char* words : {"BCQGather", "example.bcq"}) {
+    check_refusals({{gather(0), {scales, binary, "int32 {0}", clusters}, words}});
+  }
+}
+
+}  // namespace
+}  // namespace tenon::testing
