@@ -24,6 +24,7 @@ cpu_sources = files(
   'plugin.cpp',
   'weight_memory.cpp',
   'widened.cpp',
+  'windows.cpp',
 )
 subdir('attention')
 subdir('convolution')

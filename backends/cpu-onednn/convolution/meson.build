@@ -1,1 +1,17 @@
-cpu_sources += files()
+cpu_sources += files(
+  'conv.cpp',
+  'depthwise.cpp',
+  'depthwise_row.cpp',
+  'direct.cpp',
+  'epilogue.cpp',
+  'filter.cpp',
+  'layer.cpp',
+  'padded_copy.cpp',
+  'product.cpp',
+  'separable.cpp',
+  'separable_pass.cpp',
+  'stage.cpp',
+  'transposed.cpp',
+  'winograd.cpp',
+  'winograd_transforms.cpp',
+)

@@ -1,0 +1,30 @@
+// Reads a convolution's weights as the model stores them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "tenon/kit/tensor.hpp"
+
+namespace tenon::cpu::convolution {
+
+/// Fills `row` with the weights of one output channel, as [group inputs][taps].
+using Filter = std::function<void(std::int64_t output, std::span<float> row)>;
+
+struct StoredWeights {
+  const std::byte* data = nullptr;  ///< Float32 or float16, at any address.
+  DType dtype = DType::float32;
+  /// A factor for each output channel, from what was folded into the convolution. Empty if there is none.
+  std::span<const float> scale;
+};
+
+/// For Conv's order, [outputs][group inputs][taps].
+Filter plain_filter(const StoredWeights& weights);
+
+/// Reads ConvTranspose's [inputs][group outputs][taps] as the filter of a pointwise convolution whose output channels
+/// are [groups][taps][group outputs].
+Filter transposed_filter(const StoredWeights& weights, kit::Sizes shape, std::int64_t groups);
+
+}  // namespace tenon::cpu::convolution

@@ -1,0 +1,242 @@
+// The micro-kernel of convolution, and the two orders in which it walks a product.
+#include "convolution/product.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "arithmetic.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "convolution/product.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "convolution/epilogue-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::convolution::HWY_NAMESPACE {
+namespace {
+
+/// Six rows of these, the weights and one input fill the registers: 16 up to AVX2, and 32 on AVX-512 and Arm.
+constexpr int panel_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+constexpr std::int64_t panel_width = panel_vectors * lanes;
+
+struct Tile {
+  std::int64_t first_row;
+  std::int64_t first_column;
+  std::int64_t end_column;
+  /// Each term fetches from here, and moves on by the step. These are addresses, which may lie past the weights.
+  std::uintptr_t prefetch;
+  std::uintptr_t prefetch_step;
+};
+
+/// Stores sums whose last vector is not full.
+HWY_NOINLINE void store_ragged(const Product& product, const float* sums, std::int64_t rows, std::int64_t columns,
+                               std::int64_t offset) {
+  const Destination destination(product.output, product.addend, *product.epilogue);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+      const Vector values = hn::LoadU(Floats(), sums + row * panel_width + column);
+      destination.put<false>(values, offset + row * product.output_stride + column, columns - column);
+    }
+  }
+}
+
+/// Sums that stay in registers, since every loop over them is unrolled.
+template <int Rows, int Vectors>
+class Sums {
+ public:
+  HWY_INLINE explicit Sums(const float* bias) {
+    TENON_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Vector start = bias != nullptr ? hn::LoadU(Floats(), bias + vector * lanes) : hn::Zero(Floats());
+      TENON_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        sums_[row][vector] = start;
+      }
+    }
+  }
+
+  HWY_INLINE void add_term(const float* const* inputs, std::int64_t term, const float* weights) {
+    Vector factors[Vectors];
+    TENON_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      factors[vector] = hn::Load(Floats(), weights + vector * lanes);
+    }
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const Vector input = hn::Set(Floats(), inputs[row][term]);
+      TENON_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
+      }
+    }
+  }
+
+  HWY_INLINE void add(const float* addend, std::int64_t stride) {
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      TENON_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums_[row][vector] = hn::Add(sums_[row][vector], hn::LoadU(Floats(), addend + row * stride + vector * lanes));
+      }
+    }
+  }
+
+  HWY_INLINE void clamp_to(float lowest, float highest) {
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      TENON_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums_[row][vector] = clamp(sums_[row][vector], hn::Set(Floats(), lowest), hn::Set(Floats(), highest));
+      }
+    }
+  }
+
+  HWY_INLINE void store(float* output, std::int64_t stride) const {
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      TENON_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        hn::StoreU(sums_[row][vector], Floats(), output + row * stride + vector * lanes);
+      }
+    }
+  }
+
+ private:
+  Vector sums_[Rows][Vectors];
+};
+
+template <int Rows, int Vectors>
+void multiply_tile(const Product& product, const Tile& tile) {
+  const Epilogue& epilogue = *product.epilogue;
+  const std::int64_t terms = product.segment_terms;
+  const float* weights = product.weights + tile.first_column * product.segments * terms;
+  const float* touched = product.addend != nullptr ? product.addend : product.output;
+  std::uintptr_t prefetch = tile.prefetch;
+  for (std::int64_t column = tile.first_column; column < tile.end_column; column += panel_width) {
+    const std::int64_t offset = tile.first_row * product.output_stride + column;
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      hwy::Prefetch(touched + offset + row * product.output_stride);
+    }
+
+    Sums<Rows, Vectors> sums(advanced(product.bias, column));
+    for (std::int64_t segment = 0; segment < product.segments; ++segment) {
+      const float* inputs[Rows];
+      TENON_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        inputs[row] = product.gather != nullptr
+                          ? product.gather[segment * product.rows + tile.first_row + row] + product.gather_offset
+                          : product.input + (tile.first_row + row) * product.input_stride;
+      }
+      HWY_UNROLL(2)
+      for (std::int64_t term = 0; term < terms; ++term) {
+        hwy::Prefetch(reinterpret_cast<const float*>(prefetch));  // NOLINT(performance-no-int-to-ptr)
+        prefetch += tile.prefetch_step;
+        sums.add_term(inputs, term, weights);
+        weights += Vectors * lanes;
+      }
+    }
+
+    if (tile.end_column - column < Vectors * lanes) {
+      float ragged[Rows * panel_width];
+      sums.store(ragged, panel_width);
+      store_ragged(product, ragged, Rows, tile.end_column - column, offset);
+      return;
+    }
+    if (const float* addend = epilogue.early(product.addend)) {
+      sums.add(addend + offset, product.output_stride);
+    }
+    if (epilogue.clamps) {
+      sums.clamp_to(epilogue.lowest, epilogue.highest);
+    }
+    sums.store(product.output + offset, product.output_stride);
+  }
+}
+
+template <std::size_t... Index>
+constexpr auto list_tile_kernels(std::index_sequence<Index...> /*indices*/) {
+  return std::array{&multiply_tile<Index / panel_vectors + 1, Index % panel_vectors + 1>...};
+}
+
+/// The tile's columns are whole panels, or part of one.
+void run_tile(const Product& product, std::int64_t rows, const Tile& tile) {
+  static constexpr auto kernels = list_tile_kernels(std::make_index_sequence<tile_rows * panel_vectors>());
+  const std::int64_t vectors = divide_up(std::min(tile.end_column - tile.first_column, panel_width), lanes);
+  kernels[static_cast<std::size_t>((rows - 1) * panel_vectors + vectors - 1)](product, tile);
+}
+
+/// The rows of the next tile. The last few tiles take five rows each if that avoids one too low to keep the
+/// multipliers busy.
+std::int64_t next_rows(std::int64_t left) {
+  if (left <= tile_rows) {
+    return left;
+  }
+  return left > tile_rows * (tile_rows - 2) ? tile_rows : divide_up(left, divide_up(left, tile_rows));
+}
+
+void multiply_by_rows(const Product& product) {
+  const std::int64_t whole = product.columns / panel_width * panel_width;
+  const auto weights = reinterpret_cast<std::uintptr_t>(product.weights);
+  for (std::int64_t row = 0; row < product.rows;) {
+    const std::int64_t rows = next_rows(product.rows - row);
+    if (whole > 0) {
+      run_tile(product, rows, {row, 0, whole, weights, 0});
+    }
+    if (whole < product.columns) {
+      run_tile(product, rows, {row, whole, product.columns, weights, 0});
+    }
+    const std::int64_t offset = row * product.output_stride;
+    product.epilogue->finish(product.output + offset, advanced(product.addend, offset), rows, product.columns,
+                             product.output_stride);
+    row += rows;
+  }
+}
+
+void multiply_by_panels(const Product& product) {
+  const std::int64_t terms = product.segments * product.segment_terms;
+  const auto step = static_cast<std::uintptr_t>(
+      divide_up(panel_width * std::int64_t{sizeof(float)}, divide_up(product.rows, tile_rows)));
+  for (std::int64_t column = 0; column < product.columns; column += panel_width) {
+    const std::int64_t end = std::min(product.columns, column + panel_width);
+    auto prefetch = reinterpret_cast<std::uintptr_t>(product.weights + round_up(end, lanes) * terms);
+    for (std::int64_t row = 0; row < product.rows;) {
+      const std::int64_t rows = next_rows(product.rows - row);
+      run_tile(product, rows, {row, column, end, prefetch, step});
+      prefetch += step * static_cast<std::uintptr_t>(terms);
+      row += rows;
+    }
+  }
+  product.epilogue->finish(product.output, product.addend, product.rows, product.columns, product.output_stride);
+}
+
+}  // namespace
+
+PanelFormat target_panel_format() { return {lanes, panel_width}; }
+
+void target_multiply(const Product& product) {
+  if (product.streams_weights) {
+    multiply_by_panels(product);
+  } else {
+    multiply_by_rows(product);
+  }
+}
+
+}  // namespace tenon::cpu::convolution::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu::convolution {
+
+HWY_EXPORT(target_panel_format);
+HWY_EXPORT(target_multiply);
+
+PanelFormat panel_format() { return HWY_DYNAMIC_DISPATCH(target_panel_format)(); }
+
+void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(target_multiply)(product); }
+
+}  // namespace tenon::cpu::convolution
+#endif

@@ -1,0 +1,68 @@
+// A depthwise convolution with the convolutions on either side of it, whose wide tensors never leave the cache.
+#pragma once
+
+#include <optional>
+
+#include "convolution/depthwise_row.hpp"
+#include "convolution/direct.hpp"
+
+namespace tenon::cpu::convolution {
+
+/// Each task rolls down a band of rows: it expands the next few input rows into a ring, convolves them, and projects
+/// the result. Where bands would be too short, since each must expand its neighbours' rows as well, tasks take
+/// channels instead, and the projection follows as a second step.
+class Separable {
+ public:
+  /// The expansion is ungrouped, the projection is ungrouped and pointwise, and all have two spatial axes.
+  struct Problems {
+    std::optional<Problem> expansion;
+    Problem depthwise;
+    std::optional<Problem> projection;
+  };
+  struct Weights {
+    const float* weights = nullptr;
+    const float* bias = nullptr;
+  };
+  /// The addend belongs to the last of the convolutions.
+  struct Tensors {
+    const float* input;
+    Weights expansion;
+    Weights depthwise;
+    Weights projection;
+    const float* addend;
+    float* output;
+    std::byte* scratch;
+  };
+
+  explicit Separable(const Problems& problems);
+
+  std::size_t scratch_bytes() const;
+  void run(kit::Host host, const Tensors& tensors) const;
+
+ private:
+  class Task;
+
+  void divide_into_tasks();
+
+  std::optional<Direct> expansion_;
+  Problem depthwise_;
+  std::optional<Direct> projection_;
+  std::int64_t outputs_;
+  std::int64_t panel_width_;
+
+  bool projects_in_bands_ = false;
+  std::int64_t bands_ = 1;
+  std::int64_t slabs_ = 1;
+  std::int64_t slab_channels_ = 0;  ///< Of the widest slab.
+  std::int64_t step_rows_ = 1;      ///< The output rows between one expansion and the next.
+  std::int64_t ring_rows_ = 0;
+
+  // Where the parts of scratch memory start. Each worker has a list of source rows, a ring, and a step's results.
+  std::size_t ring_start_ = 0;
+  std::size_t results_start_ = 0;
+  std::size_t worker_bytes_ = 0;
+  std::size_t shared_start_ = 0;
+  std::size_t method_start_ = 0;
+};
+
+}  // namespace tenon::cpu::convolution
