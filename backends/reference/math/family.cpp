@@ -16,6 +16,7 @@ void add_math_kernels(kit::Registry& registry) {
   math::add_signal(registry);
   math::add_text(registry);
   math::add_ngrams(registry);
+  math::add_classical(registry);
 }
 
 }  // namespace tenon::reference

@@ -3,6 +3,7 @@ reference_sources += files(
   'batched_product.cpp',
   'binary.cpp',
   'casts.cpp',
+  'classical.cpp',
   'elementwise.cpp',
   'family.cpp',
   'linear_algebra.cpp',

@@ -16,5 +16,6 @@ void add_random(kit::Registry& registry);
 void add_signal(kit::Registry& registry);
 void add_text(kit::Registry& registry);
 void add_ngrams(kit::Registry& registry);
+void add_classical(kit::Registry& registry);
 
 }  // namespace tenon::reference::math

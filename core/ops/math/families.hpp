@@ -16,5 +16,9 @@ void define_random(OpRegistry& registry);
 void define_signal(OpRegistry& registry);
 void define_text(OpRegistry& registry);
 void define_optimizers(OpRegistry& registry);
+void define_ml_labels(OpRegistry& registry);
+void define_ml_features(OpRegistry& registry);
+void define_ml_linear_models(OpRegistry& registry);
+void define_ml_trees(OpRegistry& registry);
 
 }  // namespace tenon::math

@@ -15,6 +15,10 @@ void define_math_operators(OpRegistry& registry) {
   math::define_signal(registry);
   math::define_text(registry);
   math::define_optimizers(registry);
+  math::define_ml_labels(registry);
+  math::define_ml_features(registry);
+  math::define_ml_linear_models(registry);
+  math::define_ml_trees(registry);
 }
 
 }  // namespace tenon

@@ -1,4 +1,5 @@
 shape_inference_sources += files(
+  'classical.cpp',
   'contents.cpp',
   'einsum.cpp',
   'elementwise.cpp',
