@@ -33,6 +33,8 @@ struct ValueType {
   std::optional<std::vector<Dim>> contents;
   /// Set if the tensor is the same on every call.
   ConstantPtr constant;
+  /// How many tensors a sequence holds, where that follows from sizes.
+  std::optional<Dim> length;
 
   bool is_tensor() const { return !is_sequence && !is_optional; }
 

@@ -8,3 +8,4 @@ core_sources += files(
   'subgraphs.cpp',
   'validate.cpp',
 )
+subdir('flow')

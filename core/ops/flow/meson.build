@@ -1,1 +1,1 @@
-core_sources += files('family.cpp')
+core_sources += files('family.cpp', 'scan_layout.cpp')

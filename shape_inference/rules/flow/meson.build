@@ -1,1 +1,1 @@
-shape_inference_sources += files()
+shape_inference_sources += files('optionals.cpp', 'sequences.cpp')
