@@ -1,7 +1,75 @@
-#include "core/execute/core_call.hpp"
+// Picks the code for an operator that the core runs, and runs those on optionals.
+#include "core/execute/flow/operators.hpp"
+
+#include <array>
+#include <utility>
+
+#include "core/execute/flow/parts.hpp"
 
 namespace tenon {
+namespace flow {
+namespace {
 
-void run_core_operator(CoreCall& call) { unsupported("this build cannot run {}", call.node().op); }
+void run_optional(CoreCall& call) {
+  const Value* input = find_input(call, 0);
+  call.outputs()[0] = input != nullptr ? *input : Value();
+}
+
+void run_optional_has_element(CoreCall& call) { call.outputs()[0] = filled(call, {}, find_input(call, 0) != nullptr); }
+
+void run_optional_get_element(CoreCall& call) {
+  if (find_input(call, 0) == nullptr) {
+    invalid("the optional input has no value");
+  }
+  run_optional(call);
+}
+
+constexpr std::array<std::pair<std::string_view, void (*)(CoreCall&)>, 15> operators{{
+    {"If", run_if},
+    {"Loop", run_loop},
+    {"Scan", run_scan},
+    {"SequenceMap", run_sequence_map},
+    {"SequenceEmpty", run_sequence_construct},
+    {"SequenceConstruct", run_sequence_construct},
+    {"SequenceAt", run_sequence_at},
+    {"SequenceInsert", run_sequence_insert},
+    {"SequenceErase", run_sequence_erase},
+    {"SequenceLength", run_sequence_length},
+    {"SplitToSequence", run_split_to_sequence},
+    {"ConcatFromSequence", run_concat_from_sequence},
+    {"Optional", run_optional},
+    {"OptionalHasElement", run_optional_has_element},
+    {"OptionalGetElement", run_optional_get_element},
+}};
+
+}  // namespace
+
+const Value* find_input(const CoreCall& call, std::size_t position) {
+  const bool is_own = position < call.inputs().size() - call.node().captured_count;
+  return is_own && !call.inputs()[position].is_nothing() ? &call.inputs()[position] : nullptr;
+}
+
+std::int64_t single_number(const Value& value, std::string_view what) {
+  const Tensor& tensor = value.tensor();
+  if (tensor.count() != 1) {
+    invalid("{} must have one element, got {}", what, tensor.count());
+  }
+  switch (tensor.dtype()) {
+    case DType::boolean: return *static_cast<const std::uint8_t*>(tensor.data());
+    case DType::int32: return tensor.values<std::int32_t>().front();
+    default: return tensor.values<std::int64_t>().front();
+  }
+}
+
+}  // namespace flow
+
+void run_core_operator(CoreCall& call) {
+  for (const auto& [name, run] : flow::operators) {
+    if (call.node().is(name)) {
+      return run(call);
+    }
+  }
+  unsupported("the core cannot run {}", call.node().op);
+}
 
 }  // namespace tenon

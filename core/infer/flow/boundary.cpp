@@ -1,8 +1,7 @@
-// Keeps outer sizes usable inside a subgraph, and inner ones from leaking out.
+// Types a subgraph in outer terms, and keeps its inner symbols from leaking out.
 #include "core/infer/flow/boundary.hpp"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "shape_inference/rules/flow/sequences.hpp"
@@ -11,84 +10,6 @@ namespace tenon {
 namespace {
 
 std::span<Dim> sizes_of(std::optional<Shape>& shape) { return shape ? std::span(*shape) : std::span<Dim>(); }
-
-/// A graph learns a symbol only from an axis of a tensor input on which it stands alone. So a size that
-/// needs any other symbol gets a stand-in for as long as it is inside.
-class StandIns {
- public:
-  StandIns(std::span<ValueType> inputs, RuleContext& context) {
-    for_each_tensor_size(inputs, [this](const Dim& size) {
-      if (const Symbol* symbol = size.symbol()) {
-        bound_.insert(symbol->id);
-      }
-    });
-    for_each_tensor_size(inputs, [&](const Dim& size) {
-      if (!inside(size)) {
-        pairs_.push_back({size, context.fresh_symbol(size.bounds())});
-      }
-    });
-  }
-
-  void enter(ValueType& type) const {
-    for (Dim& size : sizes_of(type.shape)) {
-      size = inside(size).value_or(rules::varying_size);
-    }
-    if (type.shape && !type.is_sequence && std::ranges::any_of(*type.shape, rules::is_varying)) {
-      type.shape.reset();
-    }
-    type.length = type.length ? inside(*type.length) : std::nullopt;
-    if (type.contents && !std::ranges::all_of(*type.contents, [this](const Dim& item) { return !!inside(item); })) {
-      type.contents.reset();
-    }
-    for (Dim& element : sizes_of(type.contents)) {
-      element = *inside(element);
-    }
-  }
-
-  void leave(ValueType& type) const {
-    for (std::optional<Shape>* sizes : {&type.shape, &type.contents}) {
-      for (Dim& size : sizes_of(*sizes)) {
-        size = outside(size);
-      }
-    }
-    type.length = type.length ? std::optional(outside(*type.length)) : std::nullopt;
-  }
-
- private:
-  struct Pair {
-    Dim outer;
-    Dim stand_in;
-  };
-
-  template <typename Visit>
-  static void for_each_tensor_size(std::span<ValueType> types, const Visit& visit) {
-    for (ValueType& type : types) {
-      if (type.is_tensor()) {
-        std::ranges::for_each(sizes_of(type.shape), visit);
-      }
-    }
-  }
-
-  std::optional<Dim> inside(const Dim& size) const {
-    bool is_bound = true;
-    size.for_each_symbol([&](const Symbol& symbol) { is_bound = is_bound && bound_.contains(symbol.id); });
-    if (is_bound) {
-      return size;
-    }
-    const auto pair = std::ranges::find(pairs_, size, &Pair::outer);
-    return pair == pairs_.end() ? std::nullopt : std::optional(pair->stand_in);
-  }
-
-  Dim outside(const Dim& size) const {
-    return size.substitute([this](const Symbol& symbol) {
-      const auto pair = std::ranges::find(pairs_, symbol.id, [](const Pair& each) { return each.stand_in.symbol()->id; });
-      return pair == pairs_.end() ? std::nullopt : std::optional(pair->outer);
-    });
-  }
-
-  std::set<std::uint32_t> bound_;
-  std::vector<Pair> pairs_;
-};
 
 }  // namespace
 
@@ -119,15 +40,10 @@ TypedBody Boundary::infer(const Subgraph& subgraph, std::vector<ValueType> input
   for (const ValueType* value : captured_) {
     inputs.push_back(*value);
   }
-  const StandIns stand_ins(inputs, *this);
-  for (ValueType& input : inputs) {
-    stand_ins.enter(input);
-  }
   try {
     TypedBody body{std::make_shared<Graph>(infer_graph(inference_, *subgraph.graph, inputs))};
     for (const ValueId output : body.graph->outputs) {
-      ValueType& type = body.outputs.emplace_back(body.graph->type(output));
-      stand_ins.leave(type);
+      body.outputs.push_back(body.graph->type(output));
     }
     return body;
   } catch (const Error& fault) {

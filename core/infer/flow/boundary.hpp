@@ -33,7 +33,7 @@ class Boundary final : public RuleContext {
   /// Throws unless the subgraph has this many inputs of its own, and at least this many outputs.
   void require_arity(const Subgraph& subgraph, std::size_t input_count, std::size_t least_outputs) const;
 
-  /// Types a subgraph, given its own inputs. The typed graph binds all its symbols from its inputs.
+  /// Types a subgraph, given its own inputs. Outer symbols keep their numbers while it runs.
   TypedBody infer(const Subgraph& subgraph, std::vector<ValueType> inputs);
 
   bool is_outer(const Dim& size) const;

@@ -147,7 +147,6 @@ void sequence_length(Rule& rule) {
 void split_to_sequence(Rule& rule) {
   Shape shape = rule.shape(0);
   const std::int64_t axis = Rule::axis(rule.attributes().integer("axis"), rule.rank(0));
-  rule.resolve("axis", axis);
   const auto whole = shape.begin() + axis;
   Parts parts{1, *whole};
   if (rule.has_input(1)) {
@@ -168,7 +167,6 @@ void concat_from_sequence(Rule& rule) {
   }
   const bool adds_axis = rule.attributes().flag("new_axis");
   const std::int64_t axis = Rule::axis(rule.attributes().integer("axis"), rule.rank(0) + (adds_axis ? 1 : 0));
-  rule.resolve("axis", axis);
   Shape shape = *member_type(rule, rule.type(0)).shape;
   if (adds_axis) {
     shape.insert(shape.begin() + axis, length ? *length : rule.unknown());
