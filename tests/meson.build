@@ -11,6 +11,7 @@ test_folders = [
   'ops/flow',
   'infer',
   'onnx',
+  'files',
   'loader',
   'passes',
   'plan',
@@ -42,3 +43,5 @@ foreach folder : test_folders
     test(folder, test_program, timeout: 600)
   endif
 endforeach
+
+subdir('tools')

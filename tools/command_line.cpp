@@ -27,7 +27,7 @@ void add_option(CLI::App& parser, const Option& option) {
   CLI::Option* added = is_flag ? parser.add_flag(option.name)->disable_flag_override() : parser.add_option(option.name);
   added->description(option.help)->required(option.is_required)->take_all();
   if (!is_flag) {
-    added->option_text(option.value.empty() ? " " : option.value + (option.is_repeatable ? " ..." : ""));
+    added->option_text(option.value.empty() ? " " : option.value + (option.is_repeatable ? "..." : ""));
   }
   if (!option.excludes.empty()) {
     added->excludes(option.excludes);
@@ -44,7 +44,7 @@ CLI::App& add_command(CLI::App& program, const Command& command) {
     const std::string group = command.name.substr(0, space);
     parent = program.get_subcommand_no_throw(group);
     if (parent == nullptr) {
-      parent = program.add_subcommand(group, fmt::format("Work with {}s", group))->footer("");
+      parent = program.add_subcommand(group, fmt::format("Work with {0}s; see `tenon {0} --help`", group))->footer("");
     }
   }
   CLI::App* parser = parent->add_subcommand(command.name.substr(space + 1), command.summary);
@@ -130,7 +130,8 @@ void dispatch(int count, const char* const* words) {
   program.footer(std::string(overview))->allow_extras()->require_subcommand(0, 1);
   program.get_formatter()->enable_footer_formatting(false);
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
-  program.get_formatter()->label("SUBCOMMANDS", "COMMANDS");
+  program.group("COMMANDS");
+  program.get_formatter()->column_width(34);
 
   const std::vector<Command> commands = Registration::commands();
   std::map<const CLI::App*, const Command*> by_parser;

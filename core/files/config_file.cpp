@@ -61,7 +61,7 @@ class Entry {
   }
 
   std::int64_t integer(std::int64_t low, std::int64_t high) const {
-    if (!node_->is_integer()) {
+    if (!node_->is_integer() && !node_->is_string()) {
       refuse_type("a whole number");
     }
     return parsed([&](std::string_view digits) { return parse_integer(digits, low, high); });

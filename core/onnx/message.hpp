@@ -1,4 +1,4 @@
-// ONNX's protobuf messages, as upb parses them. Only this folder sees them.
+// ONNX's protobuf messages, as upb parses them.
 #pragma once
 
 #include <onnx/onnx-data.upb.h>

@@ -31,6 +31,7 @@ struct Listing {
 Listing try_plugin(const std::string& name, const std::string& file, const Host& host, Config config) {
   Listing listing{.name = name, .file = file};
   config.backends = {name};
+  config.plugins.clear();
   for (auto& [backend, settings] : config.backend_settings) {
     settings.erase("optional");
   }
