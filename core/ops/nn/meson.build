@@ -1,1 +1,12 @@
-core_sources += files('family.cpp')
+core_sources += files(
+  'attention.cpp',
+  'convolutions.cpp',
+  'family.cpp',
+  'losses.cpp',
+  'normalizations.cpp',
+  'phrases.cpp',
+  'pools.cpp',
+  'recurrent.cpp',
+  'sampling.cpp',
+  'softmaxes.cpp',
+)

@@ -1,0 +1,231 @@
+// The operators of object detection: pooling over boxes, and dropping boxes that overlap better ones.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "elements.hpp"
+#include "indices.hpp"
+#include "nn/interpolation.hpp"
+#include "nn/kernels.hpp"
+
+namespace tenon::reference::nn {
+namespace {
+
+/// Far outside any image, yet safe to convert to an integer.
+constexpr double farthest_corner = 0x1p40;
+/// A box that needs more samples per bin is a fault in the data, and would take hours.
+constexpr double most_samples = 0x1p24;
+
+/// A box along one axis.
+struct Side {
+  double start;
+  double length;
+
+  double end() const { return start + length; }
+};
+
+double checked_corner(double corner) {
+  if (std::isnan(corner) || std::abs(corner) > farthest_corner) {
+    kit::invalid("the corners of a region must be finite and within 2^40 of the image, got ", corner);
+  }
+  return corner;
+}
+
+/// The position of an image's first element.
+std::int64_t image_start(kit::Tensor input, double sample, std::int64_t channel) {
+  if (std::isnan(sample) || sample < 0 || sample >= static_cast<double>(input.size(0))) {
+    kit::invalid("batch index ", read_one<std::int64_t>(Reals{sample}), " is out of range for a batch of ",
+                 input.size(0));
+  }
+  return ((static_cast<std::int64_t>(sample) * input.size(1)) + channel) * input.size(2) * input.size(3);
+}
+
+/// The samples that RoiAlign takes from one bin along one axis. One that is over an element outside reads as 0.
+std::vector<Neighbours> bin_samples(const Side& bin, std::int64_t count, std::int64_t size) {
+  std::vector<Neighbours> samples(count);
+  const auto extent = static_cast<double>(size);
+  for (std::int64_t index = 0; index < count && size > 0; ++index) {
+    const double point = bin.start + ((static_cast<double>(index) + 0.5) * bin.length / static_cast<double>(count));
+    if (point >= -1 && point <= extent) {
+      samples[index] = linear_neighbours(std::clamp(point, 0.0, extent - 1));
+      samples[index][1].offset = std::min(samples[index][1].offset, size - 1);
+    }
+  }
+  return samples;
+}
+
+/// For each sample of a bin of a region, given as left, top, right and bottom.
+std::vector<Neighbours> region_samples(const kit::Call& call, std::span<const double> region, const Index& bin) {
+  const kit::Node node = call.node();
+  const bool is_half_pixel = node.text("coordinate_transformation_mode") == "half_pixel";
+  const double scale = node.real("spatial_scale");
+  const auto requested = static_cast<double>(node.integer("sampling_ratio"));
+  std::array<Side, 2> sides{};
+  std::array<double, 2> counts{};
+  for (const int axis : {0, 1}) {
+    const double start = checked_corner(region[1 - axis] * scale);
+    const double length = checked_corner(region[3 - axis] * scale) - start;
+    const double step =
+        (is_half_pixel ? length : std::max(length, 1.0)) / static_cast<double>(call.output().size(2 + axis));
+    sides[axis] = {start - (is_half_pixel ? 0.5 : 0) + (static_cast<double>(bin[axis]) * step), step};
+    // Rounded as float32 first, so that a bin of 2.0000001 elements gets two samples here as everywhere else.
+    counts[axis] = requested > 0 ? requested : std::max<double>(std::ceil(static_cast<float>(step)), 0);
+  }
+  if (std::max({counts[0], counts[1], counts[0] * counts[1]}) > most_samples) {
+    kit::invalid("a bin may have at most 2^24 samples, got ", counts[0], " by ", counts[1]);
+  }
+  const std::int64_t width = call.input(0).size(3);
+  const std::vector<Neighbours> columns = bin_samples(sides[1], static_cast<std::int64_t>(counts[1]), width);
+  std::vector<Neighbours> samples;
+  for (const Neighbours& row : bin_samples(sides[0], static_cast<std::int64_t>(counts[0]), call.input(0).size(2))) {
+    for (const Neighbours& column : columns) {
+      samples.push_back(extend(row, column, width));
+    }
+  }
+  return samples;
+}
+
+double mean_sample(const Reals& input, std::int64_t first, const std::vector<Neighbours>& samples) {
+  double sum = 0;
+  for (const Neighbours& sample : samples) {
+    sum += interpolate(input, first, sample);
+  }
+  return sum / static_cast<double>(samples.size());
+}
+
+/// ONNX takes the largest weighted neighbour, and not the largest interpolated value.
+double largest_term(const Reals& input, std::int64_t first, const std::vector<Neighbours>& samples) {
+  double largest = -std::numeric_limits<double>::infinity();
+  for (const Neighbours& sample : samples) {
+    largest = sample.empty() ? std::max(largest, 0.0) : largest;
+    for (const Neighbour& neighbour : sample) {
+      largest = std::max(largest, neighbour.weight * input[first + neighbour.offset]);
+    }
+  }
+  return largest;
+}
+
+void roi_align(const kit::Call& call) {
+  const kit::Sizes shape = call.output().shape();
+  const Integers strides = strides_of(shape);
+  const Reals input = read_reals(call.input(0));
+  const Reals regions = read_reals(call.input(1));
+  const Reals batch_indices = read_reals(call.input(2));
+  const auto reduce = call.node().text("mode") == "avg" ? mean_sample : largest_term;
+  Reals output(call.output().count());
+  for (std::int64_t region = 0; region < shape[0]; ++region) {
+    for (const Index& bin : Indices(shape.subspan(2))) {
+      const std::vector<Neighbours> samples = region_samples(call, std::span(regions).subspan(4 * region, 4), bin);
+      for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
+        const std::int64_t first = image_start(call.input(0), batch_indices[region], channel);
+        output[offset_of(Index{region, channel, bin[0], bin[1]}, strides)] =
+            samples.empty() ? 0 : reduce(input, first, samples);
+      }
+    }
+  }
+  write_all(call.output(), output);
+}
+
+void max_roi_pool(const kit::Call& call) {
+  const kit::Tensor image = call.input(0);
+  const Reals input = read_reals(image);
+  const Reals regions = read_reals(call.input(1));
+  const double scale = call.node().real("spatial_scale");
+  Reals output;
+  for (const Index& index : Indices(call.output().shape())) {
+    // The batch index, then left, top, right and bottom, all inclusive.
+    const std::span<const double> region = std::span(regions).subspan(5 * index[0], 5);
+    const auto edge = [&](std::int64_t axis, bool is_end) {
+      const double start = std::round(checked_corner(region[4 - axis] * scale));
+      const double length = std::max(std::round(checked_corner(region[6 - axis] * scale)) - start + 1, 1.0);
+      const double along =
+          static_cast<double>(index[axis] + (is_end ? 1 : 0)) * length / static_cast<double>(call.output().size(axis));
+      const double point = start + (is_end ? std::ceil(along) : std::floor(along));
+      return std::clamp<std::int64_t>(static_cast<std::int64_t>(point), 0, image.size(axis));
+    };
+    const std::int64_t first = image_start(image, region[0], index[1]);
+    const Integers corner{edge(2, false), edge(3, false)};
+    const Integers sizes{edge(2, true) - corner[0], edge(3, true) - corner[1]};
+    double largest = kit::product(sizes) == 0 ? 0 : -std::numeric_limits<double>::infinity();
+    for (const Index& step : Indices(sizes)) {
+      largest = std::max(largest, input[first + ((corner[0] + step[0]) * image.size(3)) + corner[1] + step[1]]);
+    }
+    output.push_back(largest);
+  }
+  write_all(call.output(), output);
+}
+
+using Box = std::array<Side, 2>;
+
+std::vector<Box> read_boxes(kit::Tensor tensor, bool is_centered) {
+  const Reals values = read_reals(tensor);
+  std::vector<Box> boxes(values.size() / 4);
+  for (std::size_t index = 0; index < boxes.size(); ++index) {
+    for (const std::size_t axis : {0, 1}) {
+      const double first = values[(4 * index) + axis];
+      const double second = values[(4 * index) + axis + 2];
+      boxes[index][axis] =
+          is_centered ? Side{first - (second / 2), second} : Side{std::min(first, second), std::abs(second - first)};
+    }
+  }
+  return boxes;
+}
+
+/// Rounded as float32, which is what the threshold is.
+float intersection_over_union(const Box& left, const Box& right) {
+  double shared = 1;
+  for (const std::size_t axis : {0, 1}) {
+    shared *=
+        std::max(std::min(left[axis].end(), right[axis].end()) - std::max(left[axis].start, right[axis].start), 0.0);
+  }
+  const double areas = (left[0].length * left[1].length) + (right[0].length * right[1].length);
+  return shared > 0 ? static_cast<float>(shared / (areas - shared)) : 0;
+}
+
+/// The boxes whose scores pass the threshold, best first.
+Integers ranked_boxes(std::span<const double> scores, kit::Tensor threshold) {
+  Integers ranked;
+  for (std::int64_t box = 0; box < std::ssize(scores); ++box) {
+    if (threshold ? scores[box] > read_one<double>(threshold) : !std::isnan(scores[box])) {
+      ranked.push_back(box);
+    }
+  }
+  std::ranges::stable_sort(ranked, [&](std::int64_t left, std::int64_t right) { return scores[left] > scores[right]; });
+  return ranked;
+}
+
+void non_max_suppression(const kit::Call& call) {
+  const std::vector<Box> boxes = read_boxes(call.input(0), call.node().flag("center_point_box"));
+  const kit::Sizes shape = call.input(1).shape();
+  const Reals scores = read_reals(call.input(1));
+  const std::int64_t most = call.input(2) ? read_one<std::int64_t>(call.input(2)) : 0;
+  const double threshold = call.input(3) ? read_one<double>(call.input(3)) : 0;
+  if (std::isnan(threshold) || threshold < 0 || threshold > 1) {
+    kit::invalid("iou_threshold must be from 0 to 1, got ", threshold);
+  }
+  Integers selected;
+  for (std::int64_t lane = 0; lane * shape[2] < std::ssize(scores); ++lane) {
+    const std::int64_t sample = lane / shape[1];
+    std::vector<Box> kept;
+    for (const std::int64_t index : ranked_boxes(std::span(scores).subspan(lane * shape[2], shape[2]), call.input(4))) {
+      const Box& box = boxes[(sample * shape[2]) + index];
+      const auto overlaps = [&](const Box& better) { return intersection_over_union(box, better) > threshold; };
+      if (std::ssize(kept) < most && std::ranges::none_of(kept, overlaps)) {
+        kept.push_back(box);
+        selected.insert(selected.end(), {sample, lane % shape[1], index});
+      }
+    }
+  }
+  write_all(call.size_output(0, Integers{std::ssize(selected) / 3, 3}), selected);
+}
+
+}  // namespace
+
+void add_box_kernels(kit::Registry& registry) {
+  registry.kernel("RoiAlign", roi_align);
+  registry.kernel("MaxRoiPool", max_roi_pool);
+  registry.kernel("NonMaxSuppression", non_max_suppression);
+}
+
+}  // namespace tenon::reference::nn
