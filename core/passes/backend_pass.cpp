@@ -4,7 +4,6 @@
 
 #include "core/loader/abi_tables.hpp"
 #include "core/loader/builder_view.hpp"
-#include "core/passes/region_editor.hpp"
 
 namespace tenon {
 namespace {
@@ -38,17 +37,7 @@ class PassView : public tenon_graph {
         node_views_(nodes.size()) {}
 
   /// The graph's nodes after the accepted proposals.
-  std::vector<PlacedNode> finish() {
-    std::vector<PlacedNode> result;
-    for (const std::size_t number : editor_.order()) {
-      if (number < nodes_.size()) {
-        result.push_back(std::move(nodes_[number]));
-      } else {
-        std::ranges::move(replacements_[number - nodes_.size()], std::back_inserter(result));
-      }
-    }
-    return result;
-  }
+  std::vector<PlacedNode> finish() { return in_running_order(editor_, std::move(nodes_), std::move(replacements_)); }
 
  private:
   static const tenon_graph_api slots;
@@ -284,6 +273,22 @@ const tenon_graph_api PassView::slots{
 };
 
 }  // namespace
+
+std::vector<PlacedNode> in_running_order(const RegionEditor& editor, std::vector<PlacedNode> nodes,
+                                         std::vector<std::vector<PlacedNode>> replacements) {
+  if (replacements.empty()) {
+    return nodes;
+  }
+  std::vector<PlacedNode> ordered;
+  for (const std::size_t number : editor.order()) {
+    if (number < nodes.size()) {
+      ordered.push_back(std::move(nodes[number]));
+    } else {
+      std::ranges::move(replacements[number - nodes.size()], std::back_inserter(ordered));
+    }
+  }
+  return ordered;
+}
 
 void run_backend_pass(const Pass& pass, const Backend& backend, const PassSetting& setting,
                       std::vector<PlacedNode>& nodes) {

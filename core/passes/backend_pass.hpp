@@ -5,6 +5,7 @@
 
 #include "core/passes/dataflow.hpp"
 #include "core/passes/placement.hpp"
+#include "core/passes/region_editor.hpp"
 
 namespace tenon {
 
@@ -16,6 +17,10 @@ struct PassSetting {
   const Movable& is_movable;
   const Host& host;
 };
+
+/// What is left of the nodes that an editor was made for, and its replacements.
+std::vector<PlacedNode> in_running_order(const RegionEditor& editor, std::vector<PlacedNode> nodes,
+                                         std::vector<std::vector<PlacedNode>> replacements);
 
 /// Fused nodes come back placed on the backend. The nodes of a rewrite come back waiting for it.
 void run_backend_pass(const Pass& pass, const Backend& backend, const PassSetting& setting,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/passes/backend_pass.hpp"
+#include "core/passes/raise_composites.hpp"
 #include "core/passes/simplify.hpp"
 
 namespace tenon {
@@ -31,6 +31,7 @@ class Placer {
       const Backend* pinned = policy_.pinned(node);
       nodes_.push_back({std::move(node), {}, pinned, {}});
     }
+    raise({recognise_gelu, recognise_normalization}, [](const Node& /*composite*/) { return true; });
     for (int depth = 0; depth == 0 || split_leftovers(depth); ++depth) {
       for (const Backend* backend : policy_.backends()) {
         offer_to(*backend);
@@ -46,6 +47,14 @@ class Placer {
     std::vector<Check> checks;
   };
 
+  PassSetting setting() { return {graph_, inference_, checks_, is_result_, is_movable_, policy_.host()}; }
+
+  void raise(std::initializer_list<Pattern> patterns, const std::function<bool(const Node&)>& is_wanted) {
+    if (switches_.is_on(pass_names::raise_composites)) {
+      raise_composites(patterns, setting(), nodes_, is_wanted);
+    }
+  }
+
   bool may_go_to(const PlacedNode& placed, const Backend& backend) const {
     return is_waiting(placed) && (placed.pinned == nullptr || placed.pinned == &backend);
   }
@@ -56,9 +65,11 @@ class Placer {
     }
     for (const Pass& pass : backend.passes) {
       if (switches_.is_on(pass.name)) {
-        run_backend_pass(pass, backend, {graph_, inference_, checks_, is_result_, is_movable_, policy_.host()}, nodes_);
+        run_backend_pass(pass, backend, setting(), nodes_);
       }
     }
+    // Exporters spell attention in many ways, so the backend's own passes have the first pick of it.
+    raise({recognise_attention}, [&](const Node& composite) { return takes_whole(composite, backend); });
     for (PlacedNode& placed : nodes_) {
       if (!may_go_to(placed, backend)) {
         continue;

@@ -52,7 +52,7 @@ RegionEditor::Region RegionEditor::examine(std::vector<std::size_t> members) con
     for (const ValueId output : present(nodes_[member]->outputs)) {
       region.made.push_back(output);
       const auto is_outside = [&](std::size_t consumer) { return !inside.contains(consumer); };
-      if ((output < is_result_.size() && is_result_[output]) || std::ranges::any_of(consumers(output), is_outside)) {
+      if (is_result(output) || std::ranges::any_of(consumers(output), is_outside)) {
         region.outputs.push_back(output);
       }
     }

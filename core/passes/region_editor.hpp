@@ -29,6 +29,7 @@ class RegionEditor {
   /// As in the list before any replacement.
   std::size_t producer(ValueId value) const { return value < producers_.size() ? producers_[value] : no_node; }
   std::span<const std::size_t> consumers(ValueId value) const;
+  bool is_result(ValueId value) const { return value < is_result_.size() && is_result_[value]; }
   bool is_replaced(std::size_t node) const { return owners_[node] != node; }
 
   /// Throws if the members repeat, or if a path leaves the region and comes back to it.
