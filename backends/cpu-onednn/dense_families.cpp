@@ -4,17 +4,22 @@
 #include "families.hpp"
 #include "matmul/kernels.hpp"
 #include "movement/kernels.hpp"
+#include "quantized/kernels.hpp"
+#include "recurrent/recurrent.hpp"
 #include "rowwise/kernels.hpp"
 
 namespace tenon::cpu {
 
 void add_dense_kernels(kit::Registry& registry) {
   add_attention_kernel(registry);
+  add_dynamic_quantize_kernel(registry);
   add_elementwise_kernels(registry);
   add_gather_kernel(registry);
+  add_low_bit_kernel(registry);
   add_normalization_kernels(registry);
   add_product_kernels(registry);
   add_rearranging_kernels(registry);
+  add_recurrent_kernels(registry);
   add_reduction_kernels(registry);
   add_softmax_kernels(registry);
 }

@@ -4,6 +4,7 @@
 
 #include "elementwise/chain.hpp"
 #include "elementwise/operation.hpp"
+#include "fusion_name.hpp"
 #include "patterns.hpp"
 
 namespace tenon::cpu {
@@ -68,7 +69,7 @@ void fuse_chains(const kit::Graph& graph) {
     const bool is_claimed = !graph.producer(last->output());
     const std::vector<kit::Node> members = is_claimed ? std::vector<kit::Node>() : chain_ending_in(graph, *last);
     if (members.size() > 1) {
-      graph.fuse({"ElementwiseChain", members, outside_inputs(graph, members), {last->output()}, chain_steps()});
+      graph.fuse({joined_operators(members), members, outside_inputs(graph, members), {last->output()}, chain_steps()});
     }
   }
 }

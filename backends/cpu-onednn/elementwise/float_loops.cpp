@@ -11,18 +11,15 @@
 #include <hwy/highway.h>
 
 #include "elementwise/vector_math-inl.hpp"
+#include "elementwise/vector_parts-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
+using namespace parts;
 using math::at_least;
 using math::at_most;
-
-constexpr hn::ScalableTag<float> tag;
-constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
-using Vector = hn::Vec<hn::ScalableTag<float>>;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(tag, value); }
 
@@ -42,16 +39,10 @@ template <auto Function>
 HWY_FLATTEN void unary(const Arrays& arrays) {
   const auto* x = static_cast<const float*>(arrays.operands[0]);
   auto* result = static_cast<float*>(arrays.result);
-  const std::int64_t count = arrays.count;
   const Vector alpha = splat(arrays.alpha);
   const Vector beta = splat(arrays.beta);
-  std::int64_t index = 0;
-  for (; index + lanes <= count; index += lanes) {
-    hn::StoreU(call<Function>(hn::LoadU(tag, x + index), alpha, beta), tag, result + index);
-  }
-  if (const auto rest = static_cast<std::size_t>(count - index); rest > 0) {
-    hn::StoreN(call<Function>(hn::LoadN(tag, x + index, rest), alpha, beta), tag, result + index, rest);
-  }
+  for_each_part(0, arrays.count,
+                [&](auto part) HWY_ATTR { part.store(call<Function>(part.load(x), alpha, beta), result); });
 }
 
 template <auto Function>
@@ -59,14 +50,7 @@ HWY_FLATTEN void binary(const Arrays& arrays) {
   const auto* x = static_cast<const float*>(arrays.operands[0]);
   const auto* y = static_cast<const float*>(arrays.operands[1]);
   auto* result = static_cast<float*>(arrays.result);
-  const std::int64_t count = arrays.count;
-  std::int64_t index = 0;
-  for (; index + lanes <= count; index += lanes) {
-    hn::StoreU(Function(hn::LoadU(tag, x + index), hn::LoadU(tag, y + index)), tag, result + index);
-  }
-  if (const auto rest = static_cast<std::size_t>(count - index); rest > 0) {
-    hn::StoreN(Function(hn::LoadN(tag, x + index, rest), hn::LoadN(tag, y + index, rest)), tag, result + index, rest);
-  }
+  for_each_part(0, arrays.count, [&](auto part) HWY_ATTR { part.store(Function(part.load(x), part.load(y)), result); });
 }
 
 Vector add(Vector x, Vector y) { return hn::Add(x, y); }

@@ -3,6 +3,8 @@
 
 #include "backend.hpp"
 #include "matmul/blocks.hpp"
+#include "quantized/integer_weights.hpp"
+#include "scratch.hpp"
 #include "widened.hpp"
 
 namespace tenon::cpu {
@@ -28,15 +30,21 @@ class PreparedLinear final : public kit::Prepared {
     for (const PackedProjection& projection : projections) {
       tasks_ += blocks_.emplace_back(rows_, projection.columns, threads_).count();
     }
+    if (projections.front().input.form != LinearInput::Form::real) {
+      ScratchPlan scratch;
+      centred_ = scratch.add(rows_ * CentredRows::stride(projections.front().depth));
+      scratch.request(node);
+    }
   }
 
   void run(const kit::Call& call) const override {
+    const Product start = read_input(call);
     const auto run_task = [&](std::int64_t task, int /*worker*/) {
       std::size_t index = 0;
       for (; task >= blocks_[index].count(); ++index) {
         task -= blocks_[index].count();
       }
-      project(call, index, blocks_[index][task]);
+      project(call, start, index, blocks_[index][task]);
     };
     if (threads_ > 1) {
       call.host().parallel_for(tasks_, run_task);
@@ -48,16 +56,41 @@ class PreparedLinear final : public kit::Prepared {
   }
 
  private:
-  void project(const kit::Call& call, std::size_t index, const Block& block) const {
+  /// The left operand and its scale. Integer weights read it from scratch memory, where this puts it.
+  Product read_input(const kit::Call& call) const {
+    const LinearInput input = projections_.front().input;
+    const std::int64_t depth = projections_.front().depth;
+    const kit::Tensor source = call.input(0);
+    if (input.form == LinearInput::Form::real) {
+      return {.left = source.data<float>(), .left_stride = depth};
+    }
+    constexpr std::int64_t elements_per_thread = 16384;
+    const bool has_codes = input.form == LinearInput::Form::codes;
+    const std::int64_t stride = CentredRows::stride(depth);
+    call.host().parallel_ranges(rows_, elements_per_thread / depth, [&](std::int64_t begin, std::int64_t end, int) {
+      const CentredRows target{centred_.in(call) + begin * stride, depth};
+      if (has_codes) {
+        const std::uint8_t zero_point = call.input(2) ? *call.input(2).data<std::uint8_t>() : 0;
+        centre_codes(source.data<std::uint8_t>() + begin * depth, is_signed(source.dtype()), zero_point, end - begin,
+                     target);
+      } else {
+        centre_multiples(source.data<float>() + begin * depth, input.step, end - begin, target);
+      }
+    });
+    const float scale = has_codes && call.input(1) ? *call.input(1).data<float>() : 1;
+    return {.left = centred_.in(call), .left_stride = stride, .scale = scale};
+  }
+
+  void project(const kit::Call& call, const Product& start, std::size_t index, const Block& block) const {
     const PackedProjection& projection = projections_[index];
     const bool combines = projection.combination != Combination::none;
     Product product = block.of({
         .depth = projection.depth,
-        .left = call.input(0).data<float>(),
-        .left_stride = projection.depth,
+        .left = start.left,
+        .left_stride = start.left_stride,
         .result = call.output(index).data<float>(),
         .result_stride = projection.columns,
-        .scale = projection.scale,
+        .scale = start.scale * projection.scale,
         .bias = projection.bias.empty() ? nullptr : projection.bias.data(),
         .addend = combines ? call.input(projection.combined_input).data<float>() : nullptr,
         .addend_stride = projection.columns,
@@ -83,6 +116,7 @@ class PreparedLinear final : public kit::Prepared {
   int threads_;
   std::vector<Blocks> blocks_;
   std::int64_t tasks_ = 0;
+  ScratchArray<float> centred_;
 };
 
 class Linear final : public kit::Kernel {

@@ -1,9 +1,11 @@
 // Fuses a product by constant weights with its bias, activation and residual, and with its siblings.
 #include <utility>
 
+#include "fusion_name.hpp"
 #include "matmul/kernels.hpp"
 #include "matmul/linear.hpp"
 #include "patterns.hpp"
+#include "quantized/kernels.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -11,13 +13,7 @@ namespace {
 /// Enough for the queries, keys and values. More would keep the results of distant layers alive.
 constexpr std::size_t most_siblings = 3;
 
-struct Match {
-  Projection projection;
-  std::vector<kit::Node> members;
-  kit::Tensor combined;
-
-  kit::Tensor output() const { return members.back().output(); }
-};
+using Match = ProjectionMatch;
 
 /// The reshapes that alone read the match's output, one after another, and the value that they end in.
 struct Reshapes {
@@ -78,30 +74,44 @@ void absorb_combination(const kit::Graph& graph, Match& match) {
   }
 }
 
-std::optional<Match> match_projection(const kit::Graph& graph, kit::Node node, std::size_t member) {
-  std::optional<Projection> projection = find_projection(node, member);
-  if (!projection) {
-    return std::nullopt;
+std::optional<Match> match_product(const kit::Graph& graph, kit::Node node, std::size_t first_member) {
+  if (std::optional<Projection> projection = find_projection(node, first_member)) {
+    return Match{std::move(*projection), {node}, {node.input(0)}};
   }
-  Match match{std::move(*projection), {node}};
-  while (absorb_affine(graph, match)) {
+  return node.is("MatMulInteger") ? match_integer_product(graph, node, first_member)
+                                  : match_dequantized_product(graph, node, first_member);
+}
+
+std::optional<Match> match_projection(const kit::Graph& graph, kit::Node node, std::size_t first_member) {
+  std::optional<Match> match = match_product(graph, node, first_member);
+  if (match) {
+    while (absorb_affine(graph, *match)) {
+    }
+    absorb_activation(graph, *match);
+    absorb_combination(graph, *match);
   }
-  absorb_activation(graph, match);
-  absorb_combination(graph, match);
   return match;
 }
 
 class Proposal {
  public:
-  explicit Proposal(kit::Tensor input) : fusion_{"Linear", {}, {input}} {}
+  explicit Proposal(Match first) : fusion_{.inputs = first.inputs} { add(std::move(first)); }
 
   std::size_t member_count() const { return fusion_.members.size(); }
   std::size_t projection_count() const { return projections_.size(); }
+
+  /// A projection that combines stays alone, since what it combines with may come from a sibling.
+  bool admits(const Match& sibling) const {
+    const Projection& first = projections_.front();
+    return first.combination == Projection::Combination::none && !sibling.combined &&
+           sibling.inputs == fusion_.inputs && sibling.projection.input == first.input;
+  }
 
   void add(Match match) {
     if (match.combined) {
       match.projection.combined_input = enlist(fusion_.inputs, match.combined);
     }
+    fusion_.name += (fusion_.name.empty() ? "" : "|") + joined_operators(match.members);
     fusion_.members.insert(fusion_.members.end(), match.members.begin(), match.members.end());
     fusion_.outputs.push_back(match.output());
     projections_.push_back(std::move(match.projection));
@@ -119,7 +129,6 @@ class Proposal {
   std::vector<Projection> projections_;
 };
 
-/// A projection that combines stays alone, since what it combines with may come from a sibling.
 void add_siblings(const kit::Graph& graph, kit::Node first, Proposal& proposal) {
   const kit::Tensor input = first.input(0);
   for (std::size_t index = 0; index < graph.consumer_count(input) && proposal.projection_count() < most_siblings;
@@ -129,7 +138,7 @@ void add_siblings(const kit::Graph& graph, kit::Node first, Proposal& proposal) 
       continue;
     }
     if (std::optional<Match> match = match_projection(graph, node, proposal.member_count());
-        match && !match->combined) {
+        match && proposal.admits(*match)) {
       proposal.add(std::move(*match));
     }
   }
@@ -143,12 +152,8 @@ void fuse_linear_layers(const kit::Graph& graph) {
     if (!match) {
       return;
     }
-    const bool stays_alone = static_cast<bool>(match->combined);
-    Proposal proposal(node.input(0));
-    proposal.add(std::move(*match));
-    if (!stays_alone) {
-      add_siblings(graph, node, proposal);
-    }
+    Proposal proposal(std::move(*match));
+    add_siblings(graph, node, proposal);
     if (proposal.member_count() > 1) {
       proposal.submit(graph);
     }

@@ -2,6 +2,7 @@
 #include "matmul/kernels.hpp"
 #include "matmul/linear.hpp"
 #include "patterns.hpp"
+#include "quantized/kernels.hpp"
 
 namespace tenon::cpu {
 
@@ -21,11 +22,15 @@ bool add_to_bias(Projection& projection, kit::Node node, kit::Tensor constant, f
   return true;
 }
 
+bool multiplies_rows(kit::Node node) {
+  return (node.is("MatMul") || (node.is("Gemm") && !node.flag("transA"))) && is_real(node.input(0).dtype());
+}
+
 std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
-  const bool is_gemm = node.is("Gemm");
-  if ((!is_gemm && !node.is("MatMul")) || !is_real(node.input(0).dtype()) || (is_gemm && node.flag("transA"))) {
-    return std::nullopt;
+  if (!multiplies_rows(node)) {
+    return find_low_bit_projection(node, member);
   }
+  const bool is_gemm = node.is("Gemm");
   const kit::Tensor weights = node.input(1);
   if (!weights.is_constant() || weights.rank() != 2 || weights.count() == 0) {
     return std::nullopt;

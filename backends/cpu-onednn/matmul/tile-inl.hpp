@@ -47,7 +47,7 @@ inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<
 
 template <int Level>
 HWY_INLINE void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - Level);  // NOLINT(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - Level);
 }
 
 /// Writes `count` results of one row, one by one.

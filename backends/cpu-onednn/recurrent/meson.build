@@ -1,1 +1,1 @@
-cpu_sources += files()
+cpu_sources += files('cells.cpp', 'recurrent.cpp')

@@ -114,7 +114,7 @@ void fuse_residual_normalizations(const kit::Graph& graph) {
         node.input(scale_input) == sum || node.input(bias_input) == sum) {
       return;
     }
-    kit::Fusion fusion{kit::message("Add", node.op()),
+    kit::Fusion fusion{kit::message("Add+", node.op()),
                        {add, node},
                        {add.input(0), node.input(scale_input), node.input(bias_input), add.input(1)},
                        {node.output()},

@@ -11,46 +11,15 @@
 #include <hwy/highway.h>
 
 #include "elementwise/vector_math-inl.hpp"
+#include "elementwise/vector_parts-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
+using namespace parts;
 
-constexpr hn::ScalableTag<float> tag;
-constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
 constexpr float infinity = std::numeric_limits<float>::infinity();
-using Vector = hn::Vec<hn::ScalableTag<float>>;
-
-/// One vector's worth of a row.
-struct Whole {
-  std::int64_t index;
-
-  HWY_INLINE Vector load(const float* row, float /*filler*/ = 0) const { return hn::LoadU(tag, row + index); }
-  HWY_INLINE void store(Vector values, float* row) const { hn::StoreU(values, tag, row + index); }
-};
-
-/// The end of a row, made up to a vector with a filler.
-struct Rest {
-  std::int64_t index;
-  std::size_t count;
-
-  HWY_INLINE Vector load(const float* row, float filler = 0) const {
-    return hn::LoadNOr(hn::Set(tag, filler), tag, row + index, count);
-  }
-  HWY_INLINE void store(Vector values, float* row) const { hn::StoreN(values, tag, row + index, count); }
-};
-
-template <typename Visit>
-HWY_INLINE void for_each_part(std::int64_t begin, std::int64_t end, const Visit& visit) {
-  for (; begin + lanes <= end; begin += lanes) {
-    visit(Whole{begin});
-  }
-  if (begin < end) {
-    visit(Rest{begin, static_cast<std::size_t>(end - begin)});
-  }
-}
 
 /// The sum of `term(part)` over a row. Two partial sums hide the latency of addition, and starting them afresh for
 /// each block keeps the rounding error of a long row small.

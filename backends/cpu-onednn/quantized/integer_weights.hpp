@@ -1,0 +1,32 @@
+// Weights of 8 bits multiplied by 8-bit inputs. The sums are exact: no pair of products saturates.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "arithmetic.hpp"
+#include "matmul/weights.hpp"
+
+namespace tenon::cpu {
+
+/// Rows of input in the form that integer weights take as their left operand: each is its values less their zero point
+/// as int16, padded to a whole 32-bit word, and then their sum as int32.
+struct CentredRows {
+  float* words;
+  std::int64_t depth;
+
+  static std::int64_t stride(std::int64_t depth) { return divide_up<std::int64_t>(depth, 2) + 1; }
+};
+
+/// Fills rows from int8 or uint8 codes.
+void centre_codes(const std::uint8_t* codes, bool is_signed, std::uint8_t zero_point, std::int64_t rows,
+                  CentredRows target);
+/// Fills rows from floats that were dequantised with the scale `step`.
+void centre_multiples(const float* values, float step, std::int64_t rows, CentredRows target);
+
+/// The matrix is int8 or uint8, and each column has a scale and a zero point.
+std::unique_ptr<Weights> pack_integer_weights(const ConstantMatrix& matrix, std::vector<float> scales,
+                                              std::vector<std::int32_t> zero_points, WeightMemory& memory);
+
+}  // namespace tenon::cpu

@@ -1,0 +1,228 @@
+// Recognises the products of dynamically quantised and of QDQ models.
+#include <cmath>
+#include <cstring>
+
+#include "patterns.hpp"
+#include "quantized/block_weights.hpp"
+#include "quantized/integer_weights.hpp"
+#include "quantized/kernels.hpp"
+#include "tenon/kit/packed.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
+bool is_nibble(DType dtype) { return dtype == DType::int4 || dtype == DType::uint4; }
+
+/// The elements of a constant of at most 8 bits, or of int32. An omitted one holds zeros.
+class Codes {
+ public:
+  Codes(kit::Node node, kit::Tensor constant)
+      : data_(constant ? node.constant_unaligned(constant) : nullptr),
+        bits_(constant ? bits_of(constant.dtype()) : 0),
+        is_signed_(constant && is_signed(constant.dtype())),
+        is_single_(constant && constant.count() == 1) {}
+
+  /// One element stands for all.
+  std::int32_t operator[](std::int64_t index) const {
+    index = is_single_ ? 0 : index;
+    std::int32_t code = 0;
+    if (bits_ == 32) {
+      std::memcpy(&code, data_ + index * sizeof code, sizeof code);
+    } else if (bits_ > 0) {
+      code = is_signed_ ? kit::load_packed_signed(data_, index, bits_) : kit::load_packed(data_, index, bits_);
+    }
+    return code;
+  }
+
+ private:
+  const std::byte* data_;
+  int bits_;
+  bool is_signed_;
+  bool is_single_;
+};
+
+/// Whether a value is a constant number, or a constant list of one for each column.
+bool is_per_column(kit::Tensor value, std::int64_t columns) {
+  return value.is_constant() && (value.count() == 1 || (value.count() == columns && value.size(-1) == columns));
+}
+
+/// `scales` holds one number, or one for each column.
+std::unique_ptr<Weights> pack_per_column(const ConstantMatrix& matrix, std::vector<float> scales,
+                                         kit::Tensor zero_point, WeightMemory& memory) {
+  scales.resize(matrix.columns, float{scales.front()});
+  const Codes given(matrix.node, zero_point);
+  std::vector<std::int32_t> zero_points(matrix.columns);
+  for (std::int64_t column = 0; column < matrix.columns; ++column) {
+    zero_points[column] = given[column];
+  }
+  return pack_integer_weights(matrix, std::move(scales), std::move(zero_points), memory);
+}
+
+/// The DequantizeLinear of constants that makes a value for one reader.
+kit::Node constant_dequantizer(const kit::Graph& graph, kit::Tensor value) {
+  const kit::Node node = graph.sole_consumer(value) ? graph.producer(value) : kit::Node();
+  const bool is_constant = node.is("DequantizeLinear") && node.input(0).is_constant() && node.input(0).count() > 0 &&
+                           node.input(1).is_constant() && is_real(node.input(1).dtype()) &&
+                           (!node.input(2) || node.input(2).is_constant());
+  return is_constant ? node : kit::Node();
+}
+
+/// The scale, if every element of the value is an 8-bit difference times one constant scale.
+std::optional<float> step_of(const kit::Graph& graph, kit::Tensor value) {
+  const kit::Node node = graph.producer(value);
+  if (!node.is("DequantizeLinear") || !is_byte(node.input(0).dtype()) || value.dtype() != DType::float32 ||
+      node.input(1).dtype() != DType::float32) {
+    return std::nullopt;
+  }
+  const std::optional<float> scale = scalar_constant(node, node.input(1));
+  return scale && std::isnormal(*scale) && std::isfinite(*scale * 256) ? scale : std::nullopt;
+}
+
+/// Rewrites weights whose parameters serve a whole matrix, a column, or `given_block` rows of a column.
+std::unique_ptr<Weights> pack_as_blocks(kit::Node node, const ConstantMatrix& source, std::int64_t given_block,
+                                        WeightMemory& memory) {
+  constexpr std::int64_t preferred_block = 128;
+  const std::int64_t depth = source.depth;
+  const std::int64_t columns = source.columns;
+  const std::int64_t divisor = std::clamp<std::int64_t>(depth & -depth, 16, preferred_block);
+  BlockMatrix matrix{depth, columns, bits_of(source.tensor.dtype()), given_block > 0 ? given_block : divisor};
+  const std::int64_t blocks = divide_up(depth, matrix.block);
+  const int middle = 1 << (matrix.bits - 1);
+  const int shift = is_signed(source.tensor.dtype()) ? middle : 0;
+  const Codes codes(node, source.tensor);
+  const Codes zero_points(node, node.input(2));
+  const std::vector<float> scales = real_constant(node, node.input(1));
+
+  std::vector<std::byte> packed(columns * blocks * matrix.block * matrix.bits / 8);
+  matrix.scales.resize(columns * blocks);
+  matrix.zero_points.resize(columns * blocks);
+  node.host().parallel_ranges(columns, 64, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      for (std::int64_t column = begin; column < end; ++column) {
+        const std::int64_t blockwise = source.is_transposed ? column * blocks + block : block * columns + column;
+        const std::int64_t parameter = given_block > 0 ? blockwise : column;
+        matrix.scales[column * blocks + block] = scales[scales.size() == 1 ? 0 : parameter];
+        matrix.zero_points[column * blocks + block] = static_cast<float>(zero_points[parameter] + shift);
+        for (std::int64_t row = block * matrix.block; row < std::min(depth, (block + 1) * matrix.block); ++row) {
+          const int code = codes[source.is_transposed ? column * depth + row : row * columns + column] + shift;
+          kit::store_packed(packed.data(), column * blocks * matrix.block + row, matrix.bits, code);
+        }
+      }
+    }
+  });
+  node.evict(source.tensor);
+  if (std::count(matrix.zero_points.begin(), matrix.zero_points.end(), middle) == columns * blocks) {
+    matrix.zero_points.clear();
+  }
+  matrix.codes = packed.data();
+  return pack_block_weights(matrix, node.host(), memory);
+}
+
+/// Gemm's third input, as a constant or as a DequantizeLinear of a constant list.
+bool take_bias(const kit::Graph& graph, kit::Node gemm, ProjectionMatch& match) {
+  Projection& projection = match.projection;
+  const kit::Node node = constant_dequantizer(graph, gemm.input(2));
+  if (!node) {
+    return add_to_bias(projection, gemm, gemm.input(2), gemm.real("beta"));
+  }
+  const kit::Tensor given = node.input(0);
+  if (given.rank() != 1 || node.integer("block_size") != 0 ||
+      (given.dtype() != DType::int32 && !is_byte(given.dtype()))) {
+    return false;
+  }
+  const Codes codes(node, given);
+  const Codes zero_points(node, node.input(2));
+  const std::vector<float> scales = real_constant(node, node.input(1));
+  for (std::int64_t column = 0; column < projection.columns; ++column) {
+    const auto difference = static_cast<float>(std::int64_t{codes[column]} - zero_points[column]);
+    projection.bias.push_back(gemm.real("beta") * difference * scales[scales.size() == 1 ? 0 : column]);
+  }
+  match.members.push_back(node);
+  return is_per_column(given, projection.columns);
+}
+
+}  // namespace
+
+std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph, kit::Node node,
+                                                         std::size_t first_member) {
+  const kit::Node dequantizer = multiplies_rows(node) ? constant_dequantizer(graph, node.input(1)) : kit::Node();
+  const kit::Tensor codes = dequantizer ? dequantizer.input(0) : kit::Tensor();
+  if (!codes || codes.rank() != 2 || (!is_byte(codes.dtype()) && !is_nibble(codes.dtype()))) {
+    return std::nullopt;
+  }
+  const bool is_transposed = node.is("Gemm") && node.flag("transB");
+  const std::int64_t column_axis = is_transposed ? 0 : 1;
+  const std::int64_t depth = codes.size(1 - column_axis);
+  const std::int64_t columns = codes.size(column_axis);
+  const bool is_per_tensor = dequantizer.input(1).count() == 1;
+  const std::int64_t block = is_per_tensor ? 0 : dequantizer.integer("block_size");
+  if (!is_per_tensor && (dequantizer.integer("axis") == column_axis ? block != 0 : !is_block_size(block))) {
+    return std::nullopt;
+  }
+
+  const std::optional<float> step = is_byte(codes.dtype()) && block == 0 ? step_of(graph, node.input(0)) : std::nullopt;
+  const auto pack = [=](kit::Node owner, WeightMemory& memory) {
+    const kit::Node source = owner.member(first_member);
+    const ConstantMatrix matrix{source, source.input(0), depth, columns, is_transposed};
+    return step ? pack_per_column(matrix, real_constant(source, source.input(1)), source.input(2), memory)
+                : pack_as_blocks(source, matrix, block, memory);
+  };
+  ProjectionMatch match{
+      {depth, columns, pack, node.is("Gemm") ? node.real("alpha") : 1}, {dequantizer}, {node.input(0)}};
+  if (step) {
+    match.projection.input = {LinearInput::Form::multiples, *step};
+    match.projection.scale *= *step;
+  }
+  if (node.input(2) && !take_bias(graph, node, match)) {
+    return std::nullopt;
+  }
+  match.members.push_back(node);
+  return match;
+}
+
+std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, kit::Node node,
+                                                     std::size_t first_member) {
+  const auto is_number = [](kit::Tensor value) { return value.is_sized() && value.count() == 1; };
+  if (!node.is("MatMulInteger") || !node.input(1).is_constant() || node.input(1).rank() != 2 ||
+      node.input(1).count() == 0 || (node.input(2) && !is_number(node.input(2)))) {
+    return std::nullopt;
+  }
+  const std::int64_t depth = node.input(1).size(0);
+  const std::int64_t columns = node.input(1).size(1);
+  const kit::Node cast = graph.sole_consumer(node.output());
+  const kit::Node scaling = cast.is("Cast") ? graph.sole_consumer(cast.output()) : kit::Node();
+  if (!scaling.is("Mul") || cast.output().dtype() != DType::float32 ||
+      (node.input(3) && !is_per_column(node.input(3), columns))) {
+    return std::nullopt;
+  }
+
+  // The scale is the input's, which may be fed, times the weights'.
+  std::vector<kit::Node> members{node, cast};
+  kit::Tensor input_scale = other_input(scaling, cast.output());
+  std::vector<float> weight_scales{1.0F};
+  const kit::Node joint = graph.sole_consumer(input_scale) ? graph.producer(input_scale) : kit::Node();
+  if (is_per_column(input_scale, columns)) {
+    weight_scales = real_constant(node, std::exchange(input_scale, {}));
+  } else if (joint.is("Mul")) {
+    const kit::Tensor of_weights = joint.input(joint.input(0).is_constant() ? 0 : 1);
+    if (is_per_column(of_weights, columns)) {
+      weight_scales = real_constant(node, of_weights);
+      input_scale = other_input(joint, of_weights);
+      members.push_back(joint);
+    }
+  }
+  if (input_scale && (!is_number(input_scale) || input_scale == cast.output())) {
+    return std::nullopt;
+  }
+  members.push_back(scaling);
+  const auto pack = [=](kit::Node owner, WeightMemory& memory) {
+    const kit::Node product = owner.member(first_member);
+    return pack_per_column({product, product.input(1), depth, columns}, weight_scales, product.input(3), memory);
+  };
+  ProjectionMatch match{{depth, columns, pack}, std::move(members), {node.input(0), input_scale, node.input(2)}};
+  match.projection.input.form = LinearInput::Form::codes;
+  return match;
+}
+
+}  // namespace tenon::cpu
