@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('control_flow_test.cpp', 'sequences_test.cpp')
