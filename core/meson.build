@@ -24,3 +24,22 @@ core_library = static_library(
 
 # The whole core, for the `tenon` program and the tests.
 core = declare_dependency(include_directories: public_headers, link_with: core_library, dependencies: core_dependencies)
+
+# The public API alone, for apps.
+libtenon = declare_dependency(
+  include_directories: public_headers,
+  dependencies: backend_api,
+  # A linker with a sysroot does not follow the library's run path to what it needs.
+  link_args: '-Wl,-rpath-link,' + fmt.get_variable(pkgconfig: 'libdir', default_value: '.'),
+  link_with: shared_library(
+    'tenon',
+    link_whole: core_library,
+    dependencies: core_dependencies,
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'tenon.map',
+    link_depends: files('tenon.map'),
+    soversion: meson.project_version().split('.')[0],
+    install: true,
+    install_rpath: '$ORIGIN',
+  ),
+)
+install_subdir('include/tenon', install_dir: get_option('includedir'))

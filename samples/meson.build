@@ -11,3 +11,6 @@ foreach name, source : {
     kwargs: plugin_settings + {'install': false},
   )
 endforeach
+
+# What `./dev run` runs.
+executable('read_digit', 'app/read_digit.cpp', dependencies: libtenon)
