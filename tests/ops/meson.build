@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('definition_test.cpp', 'vocabulary_test.cpp')

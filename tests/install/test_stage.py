@@ -1,0 +1,101 @@
+"""What the staged binaries export and need, and that a copy of the stage works wherever it is put."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+STAGE = ROOT / "build/stage"
+DIGITS = ROOT / "samples/digits"
+PLUGINS = sorted((STAGE / "lib/tenon").glob("*.so"))
+C_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread)\.so|ld-linux|linux-vdso)")
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def symbols(binary, which):
+    listing = output_of(os.environ.get("NM", "nm"), "--dynamic", "--demangle", "--just-symbols", which, binary)
+    return listing.splitlines()
+
+
+def binaries(stage):
+    return [stage / "bin/tenon", *(stage / "lib").rglob("*.so*")]
+
+
+@pytest.fixture(scope="module")
+def moved(tmp_path_factory):
+    return shutil.copytree(STAGE, tmp_path_factory.mktemp("elsewhere") / "install", symlinks=True)
+
+
+def test_both_cpu_backends_are_staged():
+    assert {"libtenon_reference.so", "libtenon_cpu-onednn.so"} <= {plugin.name for plugin in PLUGINS}
+
+
+@pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
+def test_a_plugin_exports_one_symbol_and_takes_nothing_from_the_core(plugin):
+    assert symbols(plugin, "--defined-only") == ["tenon_plugin_entry"]
+    assert [name for name in symbols(plugin, "--undefined-only") if "tenon" in name] == []
+    assert "tenon" not in output_of("patchelf", "--print-needed", plugin)
+
+
+def test_the_library_exports_only_what_its_headers_mark():
+    headers = "".join(header.read_text() for header in (STAGE / "include/tenon").glob("*.hpp"))
+    public = set(re.findall(r"(?:class|struct) TENON_API (\w+)", headers))
+    public |= set(re.findall(r"^TENON_API .*?(\w+)\(", headers, re.MULTILINE))
+    exported = {
+        re.match(r"(?:tenon::)?(\w+)", name)[1] for name in symbols(STAGE / "lib/libtenon.so", "--defined-only")
+    }
+    assert exported == public
+
+
+def test_no_run_path_is_absolute():
+    for binary in binaries(STAGE):
+        assert all(path.startswith("$ORIGIN") for path in output_of("patchelf", "--print-rpath", binary).split(":"))
+
+
+def test_a_moved_stage_needs_only_the_c_library_from_outside(moved):
+    for binary in binaries(moved):
+        for line in output_of(shutil.which("ldd"), binary, env={}).splitlines():
+            assert f"=> {moved}/" in line or C_LIBRARY.search(line), f"{binary}: {line}"
+
+
+def test_a_moved_stage_runs_a_model(moved):
+    output_of(moved / "bin/tenon", "verify", DIGITS / "digits.onnx", env={}, cwd=moved.parent)
+
+
+def test_shapes_needs_no_backend(tmp_path):
+    bare = shutil.copytree(STAGE, tmp_path / "bare", symlinks=True, ignore=shutil.ignore_patterns("libtenon_*"))
+    assert "float32[batch, 256]" in output_of(bare / "bin/tenon", "shapes", DIGITS / "digits.onnx", env={})
+
+
+@pytest.mark.parametrize("system", ["meson", "cmake"])
+def test_the_sample_app_builds_against_a_moved_stage(system, moved, tmp_path):
+    app = ROOT / "samples/app"
+    environment = os.environ | {"PKG_CONFIG_PATH": str(moved / "lib/pkgconfig"), "CMAKE_PREFIX_PATH": str(moved)}
+    setup = {"meson": ["meson", "setup", tmp_path, app], "cmake": ["cmake", "-G", "Ninja", "-S", app, "-B", tmp_path]}
+    output_of(*setup[system], env=environment)
+    output_of("ninja", "-C", tmp_path)
+    report = output_of(tmp_path / "read_digit", DIGITS / "digits.onnx", DIGITS / "seven.txt", env={})
+    assert "input drawing: float32[batch, 1, 16, 16]" in report
+    assert "The digit is 7" in report
+
+
+def test_a_plugin_builds_with_cmake_against_a_moved_stage(moved, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(leaky C)
+        find_package(tenon-sdk REQUIRED)
+        add_library(tenon_leaky MODULE {ROOT}/samples/host_backend/leaky.c)
+        target_link_libraries(tenon_leaky PRIVATE tenon::sdk m)
+    """)
+    output_of("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={moved}")
+    output_of("ninja", "-C", tmp_path / "build")
+    assert symbols(tmp_path / "build/libtenon_leaky.so", "--defined-only") == ["tenon_plugin_entry"]
