@@ -3,32 +3,17 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <deque>
 #include <stdexcept>
 #include <utility>
 
 #include "tests/support/build_tree.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace tenon::testing {
 namespace {
 
 using Entry = std::function<tenon_status(tenon_handshake*, tenon_error*)>;
-
-struct TemporaryFolder {
-  /// In the build tree, since the system's folder for temporary files may forbid loading code.
-  TemporaryFolder() : path(build_tree() / "tests" / "temporary-XXXXXX") {
-    if (mkdtemp(path.data()) == nullptr) {
-      throw std::runtime_error("cannot make " + path);
-    }
-  }
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
-  std::string path;
-};
 
 tenon_status call_entry(void* entry, tenon_handshake* handshake, tenon_error* error) {
   return (*static_cast<const Entry*>(entry))(handshake, error);
@@ -37,8 +22,8 @@ tenon_status call_entry(void* entry, tenon_handshake* handshake, tenon_error* er
 }  // namespace
 
 std::filesystem::path new_folder() {
-  static std::deque<TemporaryFolder> folders;
-  return folders.emplace_back().path;
+  static std::deque<ScratchFolder> folders;
+  return folders.emplace_back().path();
 }
 
 std::string relay(const std::string& name, Entry entry) {
