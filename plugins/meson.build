@@ -1,1 +1,2 @@
 subdir('bcq')
+subdir('ort-contrib')

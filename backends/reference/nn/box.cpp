@@ -136,9 +136,11 @@ void max_roi_pool(const kit::Call& call) {
   for (const Index& index : Indices(call.output().shape())) {
     // The batch index, then left, top, right and bottom, all inclusive.
     const std::span<const double> region = std::span(regions).subspan(5 * index[0], 5);
+    // Scaled as float32, in which 5 * 0.7 is the tie that it was meant to be.
+    const auto element = [&](double place) { return std::round(static_cast<float>(checked_corner(place * scale))); };
     const auto edge = [&](std::int64_t axis, bool is_end) {
-      const double start = std::round(checked_corner(region[4 - axis] * scale));
-      const double length = std::max(std::round(checked_corner(region[6 - axis] * scale)) - start + 1, 1.0);
+      const double start = element(region[4 - axis]);
+      const double length = std::max(element(region[6 - axis]) - start + 1, 1.0);
       const double along =
           static_cast<double>(index[axis] + (is_end ? 1 : 0)) * length / static_cast<double>(call.output().size(axis));
       const double point = start + (is_end ? std::ceil(along) : std::floor(along));

@@ -16,7 +16,7 @@ struct Span {
       : start(aligns_corners ? 0 : -0.5), length(static_cast<double>(aligns_corners ? size - 1 : size)) {}
 
   double to_point(double normalized) const { return start + ((normalized + 1) * length / 2); }
-  double to_normalized(double point) const { return length == 0 ? -1 : (2 * (point - start) / length) - 1; }
+  double to_normalized(double point) const { return length == 0 ? 0 : (2 * (point - start) / length) - 1; }
   double reflect(double point) const {
     return length == 0 ? start : start + std::abs(std::remainder(point - start, 2 * length));
   }

@@ -182,6 +182,15 @@ std::vector<ValueId> decompose_rotary_embedding(Builder& builder, const Node& no
   return {is_packed ? reshape_to(builder, result, {builder.op("Shape", {node.input(0)})}) : result};
 }
 
+std::vector<ValueId> lower_flex_attention(Builder& builder, const Node& node) {
+  for (const char* modifier : {"score_mod", "prob_mod"}) {
+    if (node.attributes.has(modifier)) {
+      unsupported("FlexAttention is not supported with a {} graph", modifier);
+    }
+  }
+  return {builder.op("Attention", node.inputs, node.attributes)};
+}
+
 }  // namespace
 
 void define_attention(OpRegistry& registry) {
@@ -203,6 +212,12 @@ void define_attention(OpRegistry& registry) {
           "the keys past its end. A query that sees no key gives NaN.")
       .rule(rules::attention)
       .decomposition(decompose_attention);
+  registry.define_in("ai.onnx.preview", "FlexAttention", "query: T, key: T, value: T -> output: T where T: float")
+      .optional("scale", TENON_ATTRIBUTE_FLOAT)
+      .optional("softmax_precision", TENON_ATTRIBUTE_INT)
+      .optional("score_mod", TENON_ATTRIBUTE_GRAPH)
+      .optional("prob_mod", TENON_ATTRIBUTE_GRAPH)
+      .lowered(lower_flex_attention);
   registry
       .define("LinearAttention",
               "query: T, key: T, value: T, past_state?: S, decay?: T, beta?: T -> output: T, present_state?: S "
