@@ -14,18 +14,20 @@
 namespace tenon::reference::math {
 namespace {
 
-/// The shortest text that reads back as the same number.
-template <typename T>
-std::string printed(T value) {
+/// The fewest digits that read back as the same number, with an exponent only where Python would write one.
+template <typename Real>
+std::string printed(Real value) {
+  const bool is_plain = value == 0 || (std::abs(value) >= static_cast<Real>(1e-4) && std::abs(value) < 1e16);
+  const std::chars_format format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
 }
 
 std::string printed_element(kit::Tensor numbers, std::int64_t position) {
   const auto value = read_one<double>(numbers, position);
   if (!is_float(numbers.dtype())) {
-    return value < 0 ? printed(read_one<std::int64_t>(numbers, position))
-                     : printed(read_one<std::uint64_t>(numbers, position));
+    return value < 0 ? std::to_string(read_one<std::int64_t>(numbers, position))
+                     : std::to_string(read_one<std::uint64_t>(numbers, position));
   }
   if (std::isnan(value)) {
     return "NaN";

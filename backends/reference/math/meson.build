@@ -11,6 +11,7 @@ reference_sources += files(
   'pattern.cpp',
   'quantization.cpp',
   'random.cpp',
+  're2_syntax.cpp',
   'reductions.cpp',
   'rounding.cpp',
   'signal.cpp',

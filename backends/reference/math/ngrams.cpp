@@ -86,7 +86,7 @@ void vectorize(const kit::Call& call, const Pool& pool) {
   Reals results(call.output().count());
   for (std::int64_t row = 0; row * width < std::ssize(results); ++row) {
     for (const auto& [gram, count] : pool.count(std::span(tokens).subspan(row * row_length, row_length))) {
-      const double weight = mode != "TF" && node.has("weights") ? node.reals("weights")[gram] : 1;
+      const double weight = mode != "TF" && node.has("weights") ? node.reals("weights")[columns[gram]] : 1;
       double& result = results[(row * width) + columns[gram]];
       result = mode == "IDF" ? weight : result + (count * weight);
     }

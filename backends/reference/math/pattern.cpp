@@ -8,6 +8,7 @@
 #include <new>
 #include <vector>
 
+#include "math/re2_syntax.hpp"
 #include "tenon/kit/guard.hpp"
 
 namespace tenon::reference::math {
@@ -37,8 +38,8 @@ std::shared_ptr<pcre2_code> compile(std::string_view expression, std::uint32_t o
 }  // namespace
 
 Pattern::Pattern(std::string_view expression)
-    : code_(compile(expression, PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOLLAR_ENDONLY | PCRE2_NO_AUTO_POSSESS |
-                                    PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C)) {
+    : code_(compile(from_re2(expression), PCRE2_ANCHORED | PCRE2_DOLLAR_ENDONLY | PCRE2_NO_AUTO_POSSESS |
+                                              PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C)) {
   std::uint32_t back_references = 0;
   pcre2_pattern_info(static_cast<pcre2_code*>(code_.get()), PCRE2_INFO_BACKREFMAX, &back_references);
   if (back_references > 0) {
@@ -60,7 +61,9 @@ bool Pattern::matches_whole(std::string_view text) const {
   if (status < 0 && status != PCRE2_ERROR_NOMATCH) {
     kit::invalid("a string of ", text.size(), " bytes cannot be matched: ", describe(status));
   }
-  return status >= 0;
+  // The longest match comes first. PCRE2_ENDANCHORED would also pass a shorter one, if a failed attempt read to the
+  // end.
+  return status >= 0 && pcre2_get_ovector_pointer(match.get())[1] == text.size();
 }
 
 std::string in_case(LetterCase letter_case, std::string_view text) {

@@ -13,7 +13,7 @@ enum class LetterCase : std::uint8_t { lower, upper };
 /// A compiled expression, which many threads may use at once. Faults in it or in the text are thrown as Errors.
 class Pattern {
  public:
-  /// Takes RE2's syntax, of which PCRE2's is nearly a superset.
+  /// Takes RE2's syntax.
   explicit Pattern(std::string_view expression);
 
   /// Follows all alternatives at once, so no text makes it recurse or take exponential time.

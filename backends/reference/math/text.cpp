@@ -31,9 +31,10 @@ std::unique_ptr<kit::Prepared> prepare_match(const kit::Preparation& node) {
   });
 }
 
-/// As Python's str.split does with no separator, for ASCII white space.
+/// Runs of ASCII white space separate words, and count for nothing at either end.
 Words split_at_spaces(std::string_view text, std::int64_t most_splits) {
   constexpr std::string_view spaces = " \t\n\v\f\r";
+  text = text.substr(0, text.find_last_not_of(spaces) + 1);
   Words words;
   for (std::size_t first = text.find_first_not_of(spaces); first != std::string_view::npos;) {
     const std::size_t end = std::ssize(words) == most_splits ? text.size() : text.find_first_of(spaces, first);

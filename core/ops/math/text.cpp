@@ -33,7 +33,9 @@ void define_text(OpRegistry& registry) {
       .optional("pool_strings", TENON_ATTRIBUTE_STRINGS)
       .optional("weights", TENON_ATTRIBUTE_FLOATS)
       .rule(rules::tf_idf)
-      .form("The pool that suits the input holds whole n-grams, one for each of `ngram_indexes`.");
+      .form(
+          "The pool that suits the input holds whole n-grams, one for each of `ngram_indexes`. "
+          "`weights` follow the output's columns, as exporters write them.");
 }
 
 }  // namespace tenon::math

@@ -65,12 +65,11 @@ void tf_idf(Rule& rule) {
   const Integers& columns = attributes.integers("ngram_indexes");
   rule.require_at_least("the length of ngram_indexes", std::ssize(columns), 1);
   rule.require_equal("the numbers of pooled n-grams and of ngram_indexes", pooled_count(rule), std::ssize(columns));
-  if (attributes.has("weights")) {
-    rule.require_equal("the lengths of weights and ngram_indexes", std::ssize(attributes.reals("weights")),
-                       std::ssize(columns));
-  }
   const auto [lowest, highest] = std::minmax_element(columns.begin(), columns.end());
   rule.require_at_least("each of ngram_indexes", *lowest, 0);
+  if (attributes.has("weights")) {
+    rule.require_at_least("the number of weights", std::ssize(attributes.reals("weights")), Dim(*highest) + 1);
+  }
   Shape shape = require_list_or_rows(rule);
   shape.back() = Dim(*highest) + 1;
   rule.set_shape(0, std::move(shape));
