@@ -24,7 +24,7 @@ void check_property(int trials, const std::function<std::string()>& property) {
   };
   rc::detail::TestListenerAdapter silent;
   const rc::detail::TestResult result =
-      rc::detail::checkTestable(testable, rc::detail::TestMetadata{}, settings, silent);
+      rc::detail::checkProperty(rc::detail::toProperty(testable), {}, settings, silent, {});
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
   CHECK_MESSAGE(result.is<rc::detail::SuccessResult>(), report.str());

@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('kernels_test.cpp', 'rules_test.cpp')
