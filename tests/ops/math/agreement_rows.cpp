@@ -123,18 +123,20 @@ std::vector<AgreementRow> math_rows() {
   Rows rows{
       {"y = RandomNormal<shape = [2, 0]>() z = RandomUniform<shape = [3]>()", {}},
       {"y = Multinomial<sample_size = 2>(x)", {"float[N, C]"}},
-      {R"(y, mask = Dropout(x, "", training))", {"float[N]", "bool"}},
+      {R"(y, mask = tenon.TrainingDropout(x, "", training))", {"float[N]", "bool"}},
       {"c = StringConcat(a, b) y = RegexFullMatch(c)", {"string[N]", "string[M]"}, 0, 2},
       {"y, n = StringSplit(x)", {"string[N]"}, 0, 8, true},
       {"y = StringNormalizer(x)", {"string[R, N]"}, 0, 2},
       {"y = TfIdfVectorizer<min_gram_length = 1, max_gram_length = 1, max_skip_count = 0, ngram_counts = [0], "
        "ngram_indexes = [4], pool_int64s = [1]>(x)",
        {"int64[N, C]"}},
-      {"y = ai.onnx.ml.OneHotEncoder<cats_int64s = [4, 2]>(x)", {"int64[N]"}},
-      {"y = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1, nodes_treeids = [0, 0], nodes_nodeids = [0, 1], "
-       R"(nodes_featureids = [2, 0], nodes_modes = ["BRANCH_LT", "LEAF"], nodes_values = [0.0, 0.0], )"
-       "nodes_truenodeids = [1, 0], nodes_falsenodeids = [1, 0], target_treeids = [0], target_nodeids = [1], "
-       "target_ids = [0], target_weights = [1.0]>(x)",
+      {R"(<ir_version: 10, opset_import: ["ai.onnx.ml": 4]> g (int64[N] x) => (float[N] y) {
+          y = ai.onnx.ml.LabelEncoder<keys_int64s = [4], values_floats = [2.0]>(x)
+        })",
+       {}},
+      {R"(y = tenon.Forest<roots = [0], features = [2], modes = [0], missing_is_true = [0], true_children = [-1],
+          false_children = [-1], splits = double[1] {0}, members = double[1] {0}, member_ends = [0], vote_ends = [1],
+          targets = [0], weights = double[1] {1}, target_count = 3>(x))",
        {"float[N, F]"}},
   };
   for (const std::string step : {"w, v = ai.onnx.preview.training.Adagrad(r, t, x, g, x)",
