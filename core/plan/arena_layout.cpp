@@ -157,7 +157,9 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> blocks, std::size_t alignmen
     if (best.bytes > peak && padded.size() <= most_blocks_packed_by_size) {
       ArenaLayout layout =
           pack_in_order(padded, ordered_by(padded, [&](const Lifetime& block) { return -weight(block); }));
-      best = layout.bytes < best.bytes ? std::move(layout) : std::move(best);
+      if (layout.bytes < best.bytes) {
+        best = std::move(layout);
+      }
     }
   };
   attempt([](const Lifetime& block) { return static_cast<double>(block.bytes); });
