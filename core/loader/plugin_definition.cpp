@@ -117,11 +117,18 @@ class PluginOperator {
       throw;
     }
     std::vector<ValueId> results;
-    for (const ValueId output : node.outputs) {
-      if (output != no_value && built.replacement(output) == no_value) {
-        failed("the decomposition of plugin \"{}\" did not replace output {}", schema_.plugin, results.size());
+    for (std::size_t output = 0; output < node.outputs.size(); ++output) {
+      results.push_back(built.replacement(node.outputs[output]));
+      if (view.outputs[output] == nullptr) {
+        continue;
       }
-      results.push_back(built.replacement(output));
+      if (results.back() == no_value) {
+        failed("the decomposition of plugin \"{}\" did not replace output {}", schema_.plugin, output);
+      }
+      if (const DType dtype = builder.dtype(results.back()); !allows_output(schema_.signature, view, output, dtype)) {
+        failed("the decomposition of plugin \"{}\" gave output {} the element type {}, which the signature rules out",
+               schema_.plugin, output, dtype);
+      }
     }
     return results;
   }

@@ -201,9 +201,7 @@ class RuleView : public tenon_rule {
     if (!has_output(output)) {
       return;
     }
-    const tenon_dtype settled = node->outputs[output]->dtype;
-    if (settled != TENON_DTYPE_NONE ? settled != number
-                                    : !definition_.signature.output(output)->types.contains(*dtype)) {
+    if (!allows_output(definition_.signature, *node, output, *dtype)) {
       nonsense(fmt::format("gave output {} the element type {}, which the signature rules out", output, *dtype));
     }
     rule_.set_dtype(output, *dtype);
@@ -234,6 +232,11 @@ const tenon_rule_api RuleView::slots{
 };
 
 }  // namespace
+
+bool allows_output(const Signature& signature, const tenon_node& node, std::size_t output, DType dtype) {
+  const auto settled = static_cast<DType>(node.outputs[output]->dtype);
+  return settled != DType::none ? settled == dtype : signature.output(output)->types.contains(dtype);
+}
 
 void run_plugin_rule(const tenon_definition& table, const Definition& definition, const tenon_node& node, Rule& rule) {
   RuleView view(definition, node, rule);

@@ -138,7 +138,7 @@ TEST_CASE("an unsound decomposition is refused") {
       {[](const kit::Builder& builder, kit::Node node) { builder.node("test", "Subject", {node.input(0)}); },
        "decomposition"},
       {[](const kit::Builder& builder, kit::Node node) { builder.replace(node.output(), builder.integers({1})); },
-       "int64"},
+       "gave output 0 the element type int64, which the signature rules out"},
   };
   for (const auto& [decomposition, words] : rows) {
     INFO(std::string(words));

@@ -1,4 +1,5 @@
 // The sample plugins compute what they say. The expected values are PyTorch's.
+#include "core/execute/inspect.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon::testing {
@@ -27,12 +28,15 @@ TEST_CASE("the operator in C and the one in C++ are the same") {
 }
 
 TEST_CASE("the backend in C runs its operator alone, and says why it leaves others") {
-  const Config alone = config_for({"leaky"});
   check_runs({{"y = LeakyRelu<alpha = 0.5>(x)", {"float[3] {-2, 0, 3}"}, {"float[3] {-1, 0, 3}"}},
               {"h = LeakyRelu(x) y = LeakyRelu(h)", {"float[40000] {-10000}"}, {"float[40000] {-1}"}}},
-             alone);
-  CHECK_ERROR("only float32 is supported",
-              run(load("g (double[1] x) => (double[1] y) { y = LeakyRelu(x) }", alone), {value("double[1] {1}")}));
+             config_for({"leaky"}));
+
+  const Program program =
+      load("g (double[1] x) => (double[1] y) { y = LeakyRelu(x) }", config_for({"leaky", "reference"}));
+  const StepReport step = describe_plan(program, std::vector<Value>{value("double[1] {1}")}).steps.at(0);
+  CHECK(step.backend == "reference");
+  CHECK(step.reason == "leaky: only float32 is supported");
 }
 
 }  // namespace
