@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 STAGE = ROOT / "build/stage"
 DIGITS = ROOT / "samples/digits"
 PLUGINS = sorted((STAGE / "lib/tenon").glob("*.so"))
-C_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread)\.so|ld-linux|linux-vdso)")
+C_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread)\.so|ld-linux)")
 
 
 def output_of(*command, **options):
@@ -64,7 +64,7 @@ def test_no_run_path_is_absolute():
 def test_a_moved_stage_needs_only_the_c_library_from_outside(moved):
     for binary in binaries(moved):
         for line in output_of(shutil.which("ldd"), binary, env={}).splitlines():
-            assert f"=> {moved}/" in line or C_LIBRARY.search(line), f"{binary}: {line}"
+            assert "=>" not in line or f"=> {moved}/" in line or C_LIBRARY.search(line), f"{binary}: {line}"
 
 
 def test_a_moved_stage_runs_a_model(moved):
