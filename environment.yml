@@ -15,6 +15,7 @@ dependencies:
   - libhwy=1.4
   - pcre2=10.47
   - libprotobuf=7.35
+  - xxhash=0.8
   - spdlog=1.17
   - fmt=12.1
   - cli11=2.7

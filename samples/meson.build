@@ -14,3 +14,10 @@ endforeach
 
 # What `./dev run` runs.
 executable('read_digit', 'app/read_digit.cpp', dependencies: libtenon)
+
+# FOO is installed with the other backends.
+foo_sources = []
+foreach name : ['assembler', 'device', 'fusions', 'instructions', 'kernels', 'plugin', 'regions', 'simulator', 'super_operators']
+  foo_sources += 'vendor_backend' / name + '.cpp'
+endforeach
+shared_module('tenon_foo', foo_sources, dependencies: [backend_api, threads], kwargs: plugin_settings)

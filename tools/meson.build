@@ -21,6 +21,7 @@ tool_sources = files(
 # Each of these registers its own command.
 tool_sources += files(
   'commands/bench.cpp',
+  'commands/compile.cpp',
   'commands/plan.cpp',
   'commands/plugin_list.cpp',
   'commands/run.cpp',

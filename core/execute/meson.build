@@ -1,4 +1,5 @@
 core_sources += files(
+  'ahead_of_time.cpp',
   'bound_plan.cpp',
   'executor.cpp',
   'feeds.cpp',

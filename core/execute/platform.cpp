@@ -11,16 +11,18 @@ const Plugins& started(Plugins& plugins) {
   return plugins;
 }
 
-}  // namespace
-
-std::vector<HostExtension> host_extensions() {
+std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
   return {{TENON_LAYOUTS_EXTENSION, TENON_LAYOUTS_VERSION, &layouts_extension()},
-          {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()}};
+          {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()},
+          {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler}};
 }
 
-Platform::Platform(Config settings)
+}  // namespace
+
+Platform::Platform(Config settings, Purpose purpose)
     : config(std::move(settings)),
-      host(config.threads, config.log_level, host_extensions()),
+      compile_cache(config.compile_cache, purpose == Purpose::compile),
+      host(config.threads, config.log_level, host_extensions(compile_cache)),
       plugins(host, config),
       policy(config, started(plugins), host),
       host_policy(policy.on_host()),

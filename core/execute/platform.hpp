@@ -6,17 +6,18 @@
 
 #include "core/passes/placement_policy.hpp"
 #include "core/passes/switches.hpp"
+#include "core/plan/compile_cache.hpp"
 
 namespace tenon {
 
-/// The host's extension tables.
-std::vector<HostExtension> host_extensions();
+enum class Purpose : std::uint8_t { run, compile };
 
 struct Platform {
   /// Loads the plugins and starts the backends.
-  explicit Platform(Config settings);
+  explicit Platform(Config settings, Purpose purpose = Purpose::run);
 
   const Config config;
+  const CompileCache compile_cache;
   const Host host;
   Plugins plugins;
   const PlacementPolicy policy;

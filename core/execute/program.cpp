@@ -78,6 +78,9 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
     invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
             model->outputs().size(), inputs.size(), outputs.size());
   }
+  if (model->platform()->compile_cache.is_ahead_of_time != 0) {
+    invalid("a program that was loaded for compiling cannot run");
+  }
   Executor& executor = executor_for(inputs);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const Value& output = outputs[position];

@@ -40,6 +40,9 @@ struct Program::State {
 
 struct RuntimeAccess {
   static Platform& platform(const Runtime& runtime) { return *runtime.state_->platform; }
+  static void replace_platform(Runtime& runtime, std::shared_ptr<Platform> other) {
+    runtime.state_->platform = std::move(other);
+  }
   static auto& state(Context& context) { return *context.state_; }
 };
 

@@ -201,6 +201,7 @@ class Placer {
       if (!parts) {
         refuse(placed);
       }
+      split_wholes_.try_emplace(placed.node.origins.front(), placed);
       placed.reason.clear();
       std::ranges::move(adopt(placed, std::move(*parts)), std::back_inserter(nodes_));
       split_any = true;
@@ -208,13 +209,20 @@ class Placer {
     return split_any;
   }
 
-  [[noreturn]] void refuse(const PlacedNode& placed) const {
+  static std::string why_unplaced(const PlacedNode& placed) {
     const std::string domain = placed.node.domain.empty() ? "" : fmt::format(" of the domain {}", placed.node.domain);
-    const std::string who =
-        placed.pinned != nullptr ? "the backend that the config names does not support" : "no backend supports";
-    const std::string why = placed.reason.empty() ? "none is running" : placed.reason;
-    throw fault_at(site_of(graph_, placed.node),
-                   {Status::unsupported, fmt::format("{} this {}{} ({})", who, placed.node.op, domain, why)});
+    return fmt::format("{}{} ({})", placed.node.op, domain, placed.reason.empty() ? "none is running" : placed.reason);
+  }
+
+  /// The user knows the file's node, so the fault of a part is told of the whole.
+  [[noreturn]] void refuse(const PlacedNode& placed) const {
+    const auto split = split_wholes_.find(placed.node.origins.front());
+    const PlacedNode& whole = split != split_wholes_.end() ? split->second : placed;
+    const char* who =
+        whole.pinned != nullptr ? "the backend that the config names does not support" : "no backend supports";
+    const std::string part = &whole != &placed ? ", nor its part " + why_unplaced(placed) : "";
+    throw fault_at(site_of(graph_, whole.node),
+                   {Status::unsupported, fmt::format("{} this {}{}", who, why_unplaced(whole), part)});
   }
 
   /// A kernel may still decline a set of sizes. If no other could step in, the parts have to.
@@ -237,6 +245,8 @@ class Placer {
   Movable is_movable_;
   CheckList checks_;
   std::vector<PlacedNode> nodes_;
+  /// The composites that no backend took whole, by the name that their parts inherit.
+  std::map<std::string, PlacedNode> split_wholes_;
 };
 
 }  // namespace

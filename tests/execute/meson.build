@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('allocation_test.cpp', 'program_test.cpp')

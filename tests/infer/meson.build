@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('static_inferer_test.cpp')

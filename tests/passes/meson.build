@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('differential_test.cpp', 'placement_test.cpp', 'simplify_test.cpp')

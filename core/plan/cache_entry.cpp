@@ -1,0 +1,194 @@
+#include "core/plan/cache_entry.hpp"
+
+#define XXH_INLINE_ALL
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <bit>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <system_error>
+#include <unordered_map>
+
+#include "core/loader/views.hpp"
+
+namespace tenon {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "entries are little-endian");
+
+constexpr std::array<char, 8> magic{'T', 'E', 'N', 'O', 'N', 'B', 'L', 'B'};
+constexpr std::uint64_t format_version = 1;
+
+struct Header {
+  std::array<char, 8> magic;
+  std::uint64_t version;
+  Digest key;
+  std::uint64_t blob_bytes;
+  Digest blob_digest;
+};
+static_assert(sizeof(Header) == 56);
+
+using File = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclose(file); })>;
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+Digest canonical(XXH128_hash_t hash) {
+  XXH128_canonical_t bytes;
+  XXH128_canonicalFromHash(&bytes, hash);
+  return std::bit_cast<Digest>(bytes);
+}
+
+Digest checksum(std::string_view blob) { return canonical(XXH3_128bits(blob.data(), blob.size())); }
+
+class NodeHasher {
+ public:
+  NodeHasher() { XXH3_128bits_reset(&state_); }
+
+  Digest finish() const { return canonical(XXH3_128bits_digest(&state_)); }
+
+  void add_number(std::uint64_t number) { XXH3_128bits_update(&state_, &number, sizeof number); }
+  void add_bytes(const void* data, std::size_t bytes) {
+    add_number(bytes);
+    XXH3_128bits_update(&state_, data, bytes);
+  }
+  void add_text(std::string_view text) { add_bytes(text.data(), text.size()); }
+
+  void add_node(const tenon_node& node) {
+    add_text(node.domain);
+    add_text(node.op);
+    add_number(node.revision);
+    add_number(NodeView::of(&node).attributes().size());
+    for (const tenon_attribute& attribute : NodeView::of(&node).attributes()) {
+      add_attribute(attribute);
+    }
+    for (const auto operands : {std::span(node.inputs, node.input_count), std::span(node.outputs, node.output_count)}) {
+      add_number(operands.size());
+      for (const tenon_tensor* operand : operands) {
+        add_operand(operand);
+      }
+    }
+    add_number(node.member_count);
+    for (const tenon_node* member : std::span(node.members, node.member_count)) {
+      add_node(*member);
+    }
+  }
+
+ private:
+  void add_tensor(const tenon_tensor& tensor, const void* elements) {
+    const auto dtype = static_cast<DType>(tensor.dtype);
+    const std::span<const std::int64_t> shape(tensor.shape, tensor.rank < 0 ? 0 : tensor.rank);
+    add_number(tensor.dtype);
+    add_number(tensor.rank);
+    add_bytes(shape.data(), shape.size_bytes());
+    add_number(elements != nullptr ? 1 : 0);
+    if (elements != nullptr && dtype == DType::string) {
+      add_strings({static_cast<const tenon_string*>(elements), static_cast<std::size_t>(checked_count(shape))});
+    } else if (elements != nullptr) {
+      add_bytes(elements, byte_size(dtype, checked_count(shape)));
+    }
+  }
+
+  void add_strings(std::span<const tenon_string> strings) {
+    for (const tenon_string& text : strings) {
+      add_bytes(text.data, text.length);
+    }
+  }
+
+  /// A value is numbered when it is first met, which captures how the members are wired.
+  void add_operand(const tenon_tensor* operand) {
+    const auto [entry, is_new] = numbers_.try_emplace(operand, numbers_.size());
+    add_number(entry->second);
+    if (is_new) {
+      add_number(operand != nullptr ? operand->flags + 1 : 0);
+    }
+    if (is_new && operand != nullptr) {
+      const ConstantPtr& constant = TensorView::of(operand).type().constant;
+      add_tensor(*operand, constant ? constant->unaligned_data() : nullptr);
+    }
+  }
+
+  void add_attribute(const tenon_attribute& attribute) {
+    add_text(attribute.name);
+    add_number(attribute.kind);
+    add_number(attribute.count);
+    add_bytes(attribute.ints, attribute.ints != nullptr ? attribute.count * sizeof *attribute.ints : 0);
+    add_bytes(attribute.floats, attribute.floats != nullptr ? attribute.count * sizeof *attribute.floats : 0);
+    add_strings({attribute.strings, attribute.strings != nullptr ? attribute.count : 0});
+    for (const tenon_tensor* tensor :
+         std::span(attribute.tensors, attribute.tensors != nullptr ? attribute.count : 0)) {
+      add_tensor(*tensor, tensor->data);
+    }
+  }
+
+  XXH3_state_t state_{};
+  std::unordered_map<const tenon_tensor*, std::uint64_t> numbers_;
+};
+
+}  // namespace
+
+Digest digest_of(const tenon_node& node, std::string_view plugin, std::string_view variant) {
+  NodeHasher hasher;
+  hasher.add_text(plugin);
+  hasher.add_text(variant);
+  hasher.add_node(node);
+  return hasher.finish();
+}
+
+CacheEntry::CacheEntry(const std::filesystem::path& folder, std::string_view plugin, const Digest& key)
+    : file_(folder / fmt::format("{}-{:02x}.blob", plugin, fmt::join(key, ""))), key_(key) {}
+
+std::optional<std::string> CacheEntry::read() const {
+  const File file(std::fopen(file_.c_str(), "rbe"));
+  if (!file && (errno == ENOENT || errno == ENOTDIR)) {
+    return std::nullopt;
+  }
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0) {
+    failed("it cannot be read: {}", last_error());
+  }
+  Header header{};
+  if (std::fread(&header, sizeof header, 1, file.get()) != 1 || header.magic != magic) {
+    failed("it is damaged: it does not start as an entry does");
+  }
+  if (header.version != format_version) {
+    failed("its format version is {}, and this build reads {}", header.version, format_version);
+  }
+  if (header.blob_bytes != status.st_size - sizeof header) {
+    failed("it is damaged: it should hold {} bytes, but holds {}", header.blob_bytes, status.st_size - sizeof header);
+  }
+  std::string blob(header.blob_bytes, '\0');
+  if (std::fread(blob.data(), 1, blob.size(), file.get()) != blob.size() || header.key != key_ ||
+      header.blob_digest != checksum(blob)) {
+    failed("it is damaged: its checksum does not match");
+  }
+  return blob;
+}
+
+void CacheEntry::write(std::string_view blob) const {
+  std::error_code ignored;  // Making the file says why the folder is not there.
+  std::filesystem::create_directories(file_.parent_path(), ignored);
+  std::string draft = file_.string() + ".XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  const File file(descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr);
+  const Header header{magic, format_version, key_, blob.size(), checksum(blob)};
+  constexpr mode_t readable_by_all = 0644;
+  const bool is_written = file && fchmod(descriptor, readable_by_all) == 0 &&
+                          std::fwrite(&header, sizeof header, 1, file.get()) == 1 &&
+                          std::fwrite(blob.data(), 1, blob.size(), file.get()) == blob.size() &&
+                          std::fflush(file.get()) == 0 && std::rename(draft.c_str(), file_.c_str()) == 0;
+  if (!is_written) {
+    const std::string reason = last_error();
+    if (descriptor >= 0) {
+      std::filesystem::remove(draft, ignored);
+    }
+    failed("{} cannot be written: {}", file_.string(), reason);
+  }
+}
+
+}  // namespace tenon

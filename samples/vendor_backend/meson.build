@@ -1,0 +1,16 @@
+project('foo', 'cpp', default_options: ['buildtype=release', 'cpp_std=c++20'])
+
+shared_module(
+  'tenon_foo',
+  'assembler.cpp',
+  'device.cpp',
+  'fusions.cpp',
+  'instructions.cpp',
+  'kernels.cpp',
+  'plugin.cpp',
+  'regions.cpp',
+  'simulator.cpp',
+  'super_operators.cpp',
+  dependencies: [dependency('tenon-sdk'), dependency('threads')],
+  gnu_symbol_visibility: 'inlineshidden',
+)

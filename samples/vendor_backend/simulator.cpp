@@ -1,0 +1,157 @@
+#include "simulator.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "tenon/kit/guard.hpp"
+
+namespace foo {
+namespace {
+
+using tenon::kit::failed;
+
+/// The host is given the start of a range that it may not touch. The real bytes lie right behind it.
+class AddressSpace {
+ public:
+  static AddressSpace& instance() {
+    // Never freed: a tensor with static lifetime may release its buffer at exit.
+    static auto* const space = new AddressSpace();
+    return *space;
+  }
+
+  void* allocate(std::size_t bytes) {
+    constexpr std::size_t granule = std::size_t{64} << 10U;
+    constexpr std::size_t capacity = std::size_t{4} << 30U;
+    if (bytes > capacity) {
+      failed("out of device memory");
+    }
+    const std::size_t half = (bytes + granule - 1) / granule * granule;
+    void* handle = mmap(nullptr, 2 * half, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (handle == MAP_FAILED) {
+      failed("out of device memory");
+    }
+    if (mprotect(static_cast<std::byte*>(handle) + half, half, PROT_READ | PROT_WRITE) != 0) {
+      munmap(handle, 2 * half);
+      failed("out of device memory");
+    }
+    const std::scoped_lock lock(mutex_);
+    halves_[handle] = half;
+    return handle;
+  }
+
+  void release(void* handle) {
+    const std::scoped_lock lock(mutex_);
+    munmap(handle, 2 * halves_.extract(handle).mapped());
+  }
+
+  std::byte* resolve(const void* handle) {
+    const std::scoped_lock lock(mutex_);
+    const auto known = halves_.find(handle);
+    if (known == halves_.end()) {
+      failed("a program uses a buffer that is not allocated");
+    }
+    return static_cast<std::byte*>(known->first) + known->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<void*, std::size_t, std::less<>> halves_;
+};
+
+}  // namespace
+
+tenon_buffer* allocate(std::size_t bytes) {
+  return static_cast<tenon_buffer*>(AddressSpace::instance().allocate(bytes));
+}
+
+void release(tenon_buffer* buffer) { AddressSpace::instance().release(buffer); }
+
+void* device_memory(const tenon_buffer* buffer, std::uint64_t offset) {
+  return AddressSpace::instance().resolve(buffer) + offset;
+}
+
+Stream::Stream(std::uint32_t device, std::chrono::microseconds latency)
+    : foo_stream{}, core_{device_memory, device}, latency_(latency), thread_([this] { work(); }) {
+  launch = [](foo_stream* handle, foo_program program, const void* arguments, std::uint64_t bytes) {
+    try {
+      auto& stream = *static_cast<Stream*>(handle);
+      std::vector<std::max_align_t> copy(bytes / sizeof(std::max_align_t) + 1);
+      std::memcpy(copy.data(), arguments, bytes);
+      stream.enqueue([core = stream.core_, program, copy = std::move(copy)] { program(&core, copy.data()); });
+      return 0;
+    } catch (const std::exception&) {
+      return 1;
+    }
+  };
+}
+
+Stream::~Stream() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+  }
+  has_work_.notify_one();
+  thread_.join();
+}
+
+void Stream::enqueue(Command command) {
+  if (recording_) {
+    recording_->push_back(std::move(command));
+    return;
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    commands_.push_back(std::move(command));
+  }
+  has_work_.notify_one();
+}
+
+std::shared_future<void> Stream::mark() {
+  if (recording_) {
+    failed("a stream cannot be waited for while it is captured");
+  }
+  const auto reached = std::make_shared<std::promise<void>>();
+  std::shared_future<void> future = reached->get_future().share();
+  enqueue([reached] { reached->set_value(); });
+  return future;
+}
+
+void Stream::wait() {
+  mark().wait();
+  const std::scoped_lock lock(mutex_);
+  if (fault_) {
+    std::rethrow_exception(std::exchange(fault_, nullptr));
+  }
+}
+
+void Stream::begin_capture() { recording_.emplace(); }
+
+Recording Stream::end_capture() { return std::exchange(recording_, std::nullopt).value_or(Recording()); }
+
+void Stream::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    has_work_.wait(lock, [&] { return is_closing_ || !commands_.empty(); });
+    if (commands_.empty()) {
+      return;
+    }
+    const Command command = std::move(commands_.front());
+    commands_.pop_front();
+    lock.unlock();
+    std::this_thread::sleep_for(latency_);
+    std::exception_ptr fault;
+    try {
+      command();
+    } catch (...) {
+      fault = std::current_exception();
+    }
+    lock.lock();
+    fault_ = fault_ ? fault_ : fault;
+  }
+}
+
+}  // namespace foo

@@ -1,0 +1,2 @@
+test_sources += files('device_test.cpp', 'passes_test.cpp')
+test_dependencies += relay_dependency
