@@ -14,7 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE::tiles {
 namespace {
 
-constexpr std::int64_t unrolled = 4;
 /// A panel of this depth and the rows that it meets stay in the second-level cache together.
 constexpr std::int64_t deepest_slab = width <= 16 ? 768 : 384;
 constexpr std::int64_t panel_row_bytes = width * sizeof(float);
@@ -24,6 +23,15 @@ struct Lookahead {
   std::uintptr_t address;
   std::uintptr_t step;
 };
+
+HWY_INLINE void prefetch_results(const Product& product, std::int64_t row, std::int64_t rows, std::int64_t column) {
+  for (std::int64_t index = row; index < row + rows; ++index) {
+    prefetch<1>(address_of(product.result + index * product.result_stride + column));
+  }
+  for (std::int64_t index = row; product.addend != nullptr && index < row + rows; ++index) {
+    prefetch<1>(address_of(product.addend + index * product.addend_stride + column));
+  }
+}
 
 template <int Rows>
 HWY_INLINE void add_outer_product(const float* left, std::int64_t left_stride, const float* right,
@@ -43,41 +51,38 @@ HWY_INLINE void add_outer_product(const float* left, std::int64_t left_stride, c
   }
 }
 
+/// Multiplies some rows by one panel, and gives where the lookahead got to.
 template <int Rows>
-HWY_NOINLINE void multiply_tile(const Product& product, std::int64_t row, std::int64_t column, const float* right,
-                                std::int64_t depth_stride, Lookahead ahead) {
+HWY_NOINLINE HWY_FLATTEN std::uintptr_t multiply_tiles(const Product& product, std::int64_t first_row,
+                                                       std::int64_t last_row, std::int64_t column, const Panels& panel,
+                                                       Lookahead ahead) {
   const std::int64_t left_stride = product.left_stride;
-  const float* left = product.left + row * left_stride;
-  for (int index = 0; index < Rows; ++index) {
-    prefetch<1>(address_of(product.result + (row + index) * product.result_stride + column));
-    if (product.addend != nullptr) {
-      prefetch<1>(address_of(product.addend + (row + index) * product.addend_stride + column));
+  const std::int64_t depth_stride = panel.depth_stride;
+  for (std::int64_t row = first_row; row < last_row; row += Rows) {
+    prefetch_results(product, row, Rows, column);
+    Sums<Rows, panel_vectors> sums;
+    clear(sums);
+    const float* left = product.left + row * left_stride;
+    const float* right = panel.data;
+    // Unrolling this loop makes compilers spill sums, and is no faster when they do not.
+    for (const float* const end = left + product.depth; left != end; ++left, right += depth_stride) {
+      prefetch<2>(ahead.address);
+      ahead.address += ahead.step;
+      add_outer_product<Rows>(left, left_stride, right, sums);
     }
+    store(product, row, column, sums);
   }
-  auto sums = zeros<Rows, panel_vectors>();
-  const float* const end = left + product.depth;
-  for (const float* const last = end - product.depth % unrolled; left != last; left += unrolled) {
-    prefetch<2>(ahead.address);
-    ahead.address += ahead.step;
-#pragma GCC unroll 16
-    for (int step = 0; step < unrolled; ++step) {
-      add_outer_product<Rows>(left + step, left_stride, right, sums);
-      right += depth_stride;
-    }
-  }
-  for (; left != end; ++left, right += depth_stride) {
-    add_outer_product<Rows>(left, left_stride, right, sums);
-  }
-  store(product, row, column, sums);
+  return ahead.address;
 }
 
 /// A few rows use each weight too little to hide its fetch, so they read several panels at once: memory serves several
 /// streams faster than one.
 template <int Rows, int Streams>
-HWY_NOINLINE void stream_tile(const Product& product, std::int64_t column, const Panels& right) {
+HWY_NOINLINE HWY_FLATTEN void stream_tile(const Product& product, std::int64_t column, const Panels& right) {
   constexpr std::int64_t distance = 8;
   const float* weights = right.data + column / width * right.panel_stride;
-  auto sums = zeros<Rows, Streams * panel_vectors>();
+  Sums<Rows, Streams * panel_vectors> sums;
+  clear(sums);
   for (std::int64_t step = 0; step < product.depth; ++step, weights += right.depth_stride) {
 #pragma GCC unroll 16
     for (int vector = 0; vector < Streams * panel_vectors; ++vector) {
@@ -110,16 +115,15 @@ void stream(const Product& product, const Panels& right, std::int64_t column = 0
 void multiply_slab(const Product& slab, const Panels& right) {
   const bool is_packed = right.depth_stride == width;
   const std::int64_t tile_count = divide_up(slab.rows, tile_rows);
-  const std::int64_t step = is_packed ? std::min(cache_line, divide_up(unrolled * panel_row_bytes, tile_count)) : 0;
+  const std::int64_t step = is_packed ? divide_up(panel_row_bytes, tile_count) : 0;
   const float* panel = right.data;
   for (std::int64_t column = 0; column < slab.columns; column += width, panel += right.panel_stride) {
     const bool is_last = column + width >= slab.columns;
     const std::uintptr_t next =
         is_last ? address_of(right.data) + slab.depth * panel_row_bytes : address_of(panel + right.panel_stride);
     Lookahead ahead{next, static_cast<std::uintptr_t>(step)};
-    for_each_tile(slab.rows, [&](auto rows, std::int64_t row) {
-      multiply_tile<rows()>(slab, row, column, panel, right.depth_stride, ahead);
-      ahead.address += slab.depth / unrolled * step;
+    for_each_height(slab.rows, [&](auto rows, std::int64_t first, std::int64_t last) {
+      ahead.address = multiply_tiles<rows()>(slab, first, last, column, {panel, 0, right.depth_stride}, ahead);
     });
   }
 }
@@ -146,7 +150,9 @@ template <int Columns>
 HWY_INLINE void dot_products(const Product& product, std::int64_t row, std::int64_t column, const float* right,
                              std::int64_t column_stride) {
   const float* const left = product.left + row * product.left_stride;
-  auto sums = zeros<1, Columns>()[0];
+  Sums<1, Columns> tile;
+  clear(tile);
+  auto& sums = tile[0];
   const auto add_part = [&](const auto& load) HWY_ATTR {
     const Vector factors = load(left);
 #pragma GCC unroll 16

@@ -75,7 +75,8 @@ class BlockWeights final : public Weights {
   /// The sum over a block of input times code. A code is masked where it lies in its half of a word, which spares a
   /// shift: each place has its own sum, and those are scaled at the end.
   HWY_INLINE Vector block_product(const float* left, const std::int32_t* source) const {
-    auto sums = zeros<2, per_half>();
+    Sums<2, per_half> sums;
+    clear(sums);
     for (const float* const end = left + block_; left != end; left += per_word, source += width) {
       prefetch<1>(address_of(source) + 16 * cache_line);
       const Words both = hn::Load(words, source);
@@ -97,7 +98,7 @@ class BlockWeights final : public Weights {
     return total;
   }
 
-  void multiply_row(const Product& product, std::int64_t first_column) const {
+  HWY_FLATTEN void multiply_row(const Product& product, std::int64_t first_column) const {
     std::array<float, most_blocks> input_sums;
     for (std::int64_t block = 0; block < blocks_; ++block) {
       Vector sum = hn::Zero(tag);
@@ -108,7 +109,8 @@ class BlockWeights final : public Weights {
     }
     for (std::int64_t offset = 0; offset < product.columns; offset += width) {
       const std::int64_t column = first_column + offset;
-      auto totals = zeros<1, panel_vectors>();
+      Sums<1, panel_vectors> totals;
+      clear(totals);
       for (std::int64_t block = 0; block < blocks_; ++block) {
 #pragma GCC unroll 16
         for (int vector = 0; vector < panel_vectors; ++vector) {

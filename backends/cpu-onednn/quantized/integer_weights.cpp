@@ -25,6 +25,15 @@ constexpr hn::Rebind<std::int8_t, decltype(pairs)> bytes;
 
 HWY_INLINE Words broadcast_word(const float* word) { return hn::BitCast(words, hn::Set(tag, *word)); }
 
+/// Adds in place, here and now. Left to itself, GCC does all of a tile's multiplications first and spills them.
+HWY_INLINE void accumulate(Words& sum, Words term) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(term.raw));
+#else
+  sum = hn::Add(sum, term);
+#endif
+}
+
 /// A panel holds, for each two steps of the depth, the two int8 of one column after another.
 class IntegerWeights final : public Weights {
  public:
@@ -57,8 +66,10 @@ class IntegerWeights final : public Weights {
       multiply_tile<1, streams>(product, 0, column, first_column + column, 16 * cache_line);
     }
     for (; column < product.columns; column += width) {
-      for_each_tile(product.rows, [&](auto rows, std::int64_t row) {
-        multiply_tile<rows(), 1>(product, row, column, first_column + column, 2 * pairs_ * width);
+      for_each_height(product.rows, [&](auto rows, std::int64_t first, std::int64_t last) {
+        for (std::int64_t row = first; row < last; row += rows()) {
+          multiply_tile<rows(), 1>(product, row, column, first_column + column, 2 * pairs_ * width);
+        }
       });
     }
   }
@@ -87,14 +98,15 @@ class IntegerWeights final : public Weights {
 
   /// `column` counts within the product, and `weight_column` within the matrix. It prefetches `distance` bytes ahead.
   template <int Rows, int Streams>
-  HWY_NOINLINE void multiply_tile(const Product& product, std::int64_t row, std::int64_t column,
-                                  std::int64_t weight_column, std::int64_t distance) const {
+  HWY_NOINLINE HWY_FLATTEN void multiply_tile(const Product& product, std::int64_t row, std::int64_t column,
+                                              std::int64_t weight_column, std::int64_t distance) const {
     constexpr int vectors = Streams * panel_vectors;
     const std::int64_t left_stride = product.left_stride;
     const std::int64_t panel_stride = 2 * pairs_ * width;
     const float* left = product.left + row * left_stride;
     const auto* right = reinterpret_cast<const std::int8_t*>(panel(weight_column));
-    auto sums = zeros<Rows, vectors>(words);
+    Sums<Rows, vectors, Words> sums;
+    clear(sums);
     for (const float* const end = left + pairs_; left != end; ++left, right += 2 * width) {
       std::array<hn::Vec<decltype(pairs)>, vectors> weights;
 #pragma GCC unroll 16
@@ -110,7 +122,7 @@ class IntegerWeights final : public Weights {
         const auto factors = hn::BitCast(pairs, broadcast_word(left + index * left_stride));
 #pragma GCC unroll 16
         for (int vector = 0; vector < vectors; ++vector) {
-          sums[index][vector] = hn::Add(sums[index][vector], hn::WidenMulPairwiseAdd(words, factors, weights[vector]));
+          accumulate(sums[index][vector], hn::WidenMulPairwiseAdd(words, factors, weights[vector]));
         }
       }
     }

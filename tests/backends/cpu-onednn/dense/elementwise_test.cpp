@@ -1,0 +1,117 @@
+// Element-wise operators, alone and in chains.
+#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+
+using namespace tenon::testing;
+
+namespace {
+
+const std::string extremes = "float[13] {nan, inf, -inf, 0, -0.0, 0.5, -0.5, 2.5, -7, 20, -20, 85, -85}";
+
+}  // namespace
+
+TEST_CASE("functions of one float are right, also for NaN and infinities") {
+  const tenon::Config config = config_for({"cpu-onednn"});
+  for (const std::string op : {"Abs",
+                               "Ceil",
+                               "Cos",
+                               "Elu<alpha = 2.0>",
+                               "Erf",
+                               "Exp",
+                               "Floor",
+                               "Gelu",
+                               "Gelu<approximate = \"tanh\">",
+                               "HardSigmoid",
+                               "HardSwish",
+                               "IsNaN",
+                               "LeakyRelu",
+                               "Log",
+                               "Mish",
+                               "Neg",
+                               "Reciprocal",
+                               "Relu",
+                               "Round",
+                               "Selu",
+                               "Sigmoid",
+                               "Sin",
+                               "Softplus",
+                               "Softsign",
+                               "Sqrt",
+                               "Swish<alpha = 1.5>",
+                               "Tanh"}) {
+    INFO(op);
+    const std::string nodes = "y = " + op + "(x)";
+    check_against_reference({{nodes, {"float[3, 211]"}}});
+    // Each value is held to its own magnitude here.
+    const std::string model = model_around(nodes, {{"float[13]"}});
+    const auto result = [&](const tenon::Config& chosen) {
+      return run(tenon::Runtime(chosen).load_bytes(model), {tensor(extremes)}).front();
+    };
+    CHECK(difference(result(config), result(config_for()), Tolerance{1e-6, 1e-9}) == "");
+  }
+}
+
+TEST_CASE("operands broadcast") {
+  const std::vector<std::vector<std::string>> shapes{
+      {"float", "float"},
+      {"float[70001]", "float[70001]"},
+      {"float[40, 700]", "const float[700]"},
+      {"float[900, 3]", "float[3]"},
+      {"float[5, 1, 130]", "float[7, 1]"},
+      {"const float[1]", "float[2, 600]"},
+      {"float[2, 1, 3, 1, 2]", "float[4, 1, 5, 1]"},
+      {"float[0, 3]", "float[3]"},
+  };
+  for (const std::vector<std::string>& operands : shapes) {
+    check_against_reference({{"y = Sub(a, b)", operands}, {"y = Less(a, b)", operands}});
+  }
+}
+
+TEST_CASE("operators of several operands, integers and booleans") {
+  const std::string mixed = "float[5] {nan, 1, -2, nan, inf}";
+  const std::string flags = "bool[2, 1] {1, 0}";
+  check_against_reference({
+      {"y = Max(a, b)", {mixed, "float[5] {1, nan, 3, nan, 0}"}},
+      {"y = Min(a, b, c)", {mixed, "float[2, 1]", "float"}},
+      {"y = Sum(a, b, a, c)", {"float[9]", "float[2, 1]", "float"}},
+      {"y = Sum(a)", {"float[9]"}},
+      {"y = Div(a, b)", {"float[3] {1, 0, -4}", "float[3] {0, 0, 3}"}},
+      {"y = Pow(a, b)", {"positive float[19]", "float[19]"}},
+      {"y = Pow(a, b)", {"float[19]", "const float {3}"}},
+      {"y = Pow(a, b)", {"float[19]", "const float[1, 1] {2}"}},
+      {"y = PRelu(x, slope)", {"float[2, 3, 4]", "const float[3, 1]"}},
+      {"y = Clip(x, low, high)", {mixed, "const float {-1}", "const float {0.5}"}},
+      {"y = Clip(x, low)", {mixed, "float {0}"}, Steps{"reference:Clip"}},
+      {"y = Mul(a, b)", {"int64[2] {9223372036854775807, -3}", "int64[2] {2, 5}"}, {}, 0},
+      {"d = Sub(a, b) y = Max(d, a)", {"int32[3, 40]", "int32[40]"}},
+      {"y = Where(c, a, b)", {flags, "int64[3]", "int64"}},
+      {"e = Equal(a, b) n = Not(e) y = Xor(n, c)", {"int64[3] {1, 2, 3}", "int64 {2}", flags}},
+      {"y = Cast<to = 9>(x)", {mixed}},
+      {"i = Cast<to = 6>(x) y = Cast<to = 1>(i)", {"int64[2] {4294967297, -5}"}},
+      {"h = Cast<to = 10>(x) y = Cast<to = 1>(h)", {"float[9] {0.1, 70000, -inf, nan, 1e-7, 1, 2, 3, 4}"}, {}, 0},
+      {"y = Add(a, b)", {"double[3]", "double[3]"}, Steps{"reference:Add"}},
+      {"s = Add(a, b) y = Tanh(s)", {"float16[5, 33]", "const float16[33]"}, {}, half_tolerance},
+  });
+}
+
+TEST_CASE("chains are fused as far as their values stay inside and keep one shape") {
+  const std::string matrix = "float[37, 601]";
+  check_against_reference({
+      {"a = Mul(x, x) b = Exp(a) c = Add(b, a) y = Sub(c, v)", {matrix, "float[601]"}, Steps{"Mul+Exp+Add+Sub"}},
+      {"m = Greater(x, t) y = Where(m, x, t)", {matrix, "const float {0.25}"}, Steps{"Greater+Where"}},
+      {"a = Exp(v) y = Add(x, a)", {"float[601]", matrix}, Steps{"Exp", "Add"}},
+      {"a = Exp(x) s = Softmax(a) n = Neg(s) y = Add(a, n)", {matrix}, Steps{"Exp", "Softmax", "Neg+Add"}},
+      // In place: the last operation overwrites a value that the chain reads twice.
+      {"s = Softmax(x) a = Neg(s) b = Mul(a, s) y = Softmax(b)", {matrix}},
+  });
+}
+
+TEST_CASE("element-wise operators keep the channels last") {
+  check_against_reference({
+      on_image("y = Mul(image, gate)", {"float[2, 12, 1, 1]"}),
+      on_image("y = Add(image, dense)", {"float[2, 12, 5, 7]"}),
+      on_image("a = Mul(image, image) y = Sub(a, row)", {"float[7]"}),
+      on_image("y = Add(image, stack)", {"float[3, 1, 1, 1, 7]"}),
+      on_image("y = Add(image, stack)", {"float[1, 2, 12, 5, 7]"}),
+      on_image("m = Less(image, limit) y = Where(m, image, plane)", {"float[12, 1, 1]", "float[5, 7]"}),
+  });
+}

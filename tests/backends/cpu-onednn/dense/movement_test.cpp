@@ -1,0 +1,68 @@
+// Operators that only move elements.
+#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+
+using namespace tenon::testing;
+
+TEST_CASE("elements of every width are rearranged") {
+  for (const std::string type : {"uint8", "float16", "float", "int64"}) {
+    const std::string cube = type + "[3, 6, 5]";
+    check_against_reference({
+        {"y = Transpose<perm = [2, 0, 1]>(x)", {cube}},
+        {"y = Concat<axis = 1>(a, b, c)", {cube, type + "[3, 0, 5]", "const " + type + "[3, 1, 5]"}},
+        {"a, b = Split<axis = 2, num_outputs = 2>(x)", {cube}},
+        {"y = Slice(x, starts, ends, axes, steps)",
+         {cube, list({-1, 1}), list({-100, 6}), list({2, 1}), list({-2, 3})}},
+        {"y = Expand(x, shape)", {type + "[3, 1]", list({2, 3, 4})}},
+        {"y = Tile(x, repeats)", {cube, list({2, 1, 3})}},
+        {"y = Pad(x, pads, value)", {cube, list({1, 0, 2, 0, 3, 1}), type}},
+        {"y = Gather<axis = 1>(x, i)", {"const " + cube, "int32[2, 2] {0, -1, 5, -6}"}},
+    });
+  }
+}
+
+TEST_CASE("large copies are shared between threads") {
+  check_against_reference({
+      {"y = Transpose(x)", {"float[131, 259]"}},
+      {"y = Transpose<perm = [0, 2, 3, 1]>(x)", {"float[2, 3, 67, 101]"}},
+      {"y = Transpose<perm = [0, 2, 1, 3]>(x)", {"float[2, 61, 9, 33]"}},
+      {"y = Concat<axis = -1>(a, b)", {"float[301, 111]", "float[301, 2]"}},
+      {"y = Gather(x, i)", {"float[1001, 70]", "int64[3, 211]"}},
+      {"y = Gather<axis = 1>(x, i)", {"float[7, 1001]", "int64[900]"}},
+  });
+}
+
+TEST_CASE("Pad fills its margins in every mode") {
+  for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
+    check_against_reference({
+        {"y = Pad<mode = \"" + mode + "\">(x, pads)", {"float[3, 4, 5]", list({2, 0, 1, 1, 3, 4})}},
+        on_image("y = Pad<mode = \"" + mode + "\">(image, pads)", {list({0, 1, 2, 1, 0, 0, 1, 2})}),
+    });
+  }
+  check_against_reference({
+      {"y = Pad(x, pads)", {"float[0, 2]", list({1, 1, 1, 0})}},
+      {"y = Pad(x, pads)", {"float[4]", list({-1, 2})}, Steps{"reference:Pad"}},
+      {"y = Pad<mode = \"wrap\">(x, pads)", {"float[2]", list({5, 0})}, Steps{"reference:Pad"}},
+  });
+}
+
+TEST_CASE("rearrangements read and write private layouts") {
+  check_against_reference({
+      on_image("c = Concat<axis = 1>(image, dense, image) y = Neg(c)", {"float[2, 1, 5, 7]"}),
+      on_image("a, b = Split<axis = 1>(image, sizes) y = Neg(a)", {list({11, 1})}),
+      on_image("s = Slice(image, starts, ends, axes) y = Neg(s)", {list({2, 1}), list({9, 4}), list({1, 3})}),
+      on_image("t = Transpose<perm = [0, 2, 3, 1]>(image) y = Softmax(t)"),
+      on_image("d = DepthToSpace<blocksize = 2, mode = \"CRD\">(image) y = SpaceToDepth<blocksize = 2>(d)"),
+      on_image("y = DepthToSpace<blocksize = 2>(image)"),
+      {"n = Neg(x) t = Transpose<perm = [0, 3, 1, 2]>(n) y = Abs(t)", {"float[2, 3, 4, 5]"}},
+      {"n = Neg(x) c = Concat<axis = 0>(n, z) t = Transpose(c) y = Abs(t)", {"float16[3, 9]", "float16[2, 9]"}},
+  });
+}
+
+TEST_CASE("Gather refuses an index outside its axis") {
+  check_refusals(
+      {
+          {"y = Gather(x, i)", {"float[2] {1, 2}", "int64[1] {2}"}, "index 2 is out of range"},
+          {"y = Gather(x, i)", {"float[2] {1, 2}", "int32[1] {-3}"}, "index -3 is out of range"},
+      },
+      config_for({"cpu-onednn"}));
+}
