@@ -1,5 +1,11 @@
 // Reads a config file. This is the only file that sees toml++.
+
+// toml++ asserts on some typing slips, such as `a = [}]`, or with NDEBUG assumes that they cannot happen.
+// With neither, it goes on to report them as it does any other.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #define TOML_ENABLE_FORMATTERS 0
+
 #include <fmt/ranges.h>
 #include <toml++/toml.h>
 
@@ -238,6 +244,11 @@ class ConfigReader {
 toml::table parse_toml(std::string_view text) {
   if (text.substr(0, 4).find('\0') != std::string_view::npos) {
     invalid("the file is UTF-16, or not text at all; save it as UTF-8");
+  }
+  // toml++ recurses for each dot of a key, and sets no limit of its own.
+  constexpr std::ptrdiff_t most_dots = 16384;
+  if (std::ranges::count(text, '.') > most_dots) {
+    unsupported("the file is too large for a config: it has more than {} dots", most_dots);
   }
   try {
     return toml::parse(text);

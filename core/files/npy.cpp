@@ -65,7 +65,7 @@ ItemFormat parse_descr(std::string_view descr) {
 }
 
 /// Copies the items from column-major to row-major order.
-void copy_transposed(const char* source, const std::vector<std::int64_t>& shape, std::size_t item_size,
+void copy_transposed(std::string_view source, const std::vector<std::int64_t>& shape, std::size_t item_size,
                      std::span<char> target) {
   struct Axis {
     std::size_t size;
@@ -82,7 +82,7 @@ void copy_transposed(const char* source, const std::vector<std::int64_t>& shape,
   }
   std::size_t from = 0;
   for (std::size_t to = 0; to < target.size(); to += item_size) {
-    std::memcpy(&target[to], source + from, item_size);
+    std::memcpy(&target[to], &source[from], item_size);
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
       from += axis->stride;
       if (++axis->position < axis->size) {
@@ -97,7 +97,7 @@ void copy_transposed(const char* source, const std::vector<std::int64_t>& shape,
 /// Copies the items into row-major order and this machine's byte order.
 void copy_items(std::string_view items, const NpyHeader& header, const ItemFormat& format, std::span<char> target) {
   if (header.is_fortran_order) {
-    copy_transposed(items.data(), header.shape, format.size, target);
+    copy_transposed(items, header.shape, format.size, target);
   } else {
     std::ranges::copy(items, target.begin());
   }

@@ -29,15 +29,15 @@ std::string Frame::unused_name(const std::string& name) {
 }
 
 ValueId Scope::declare(std::string_view name) {
-  if (name.empty()) {
-    invalid("a value has no name");
-  }
   bind(name, graph().values.size());
   return graph().add_value(body_.prefix.empty() ? std::string(name)
                                                 : frame_.unused_name(body_.prefix + std::string(name)));
 }
 
 void Scope::bind(std::string_view name, ValueId value) {
+  if (name.empty()) {
+    invalid("a value has no name");
+  }
   if (!values_.emplace(name, value).second) {
     invalid("the value \"{}\" is made twice", name);
   }

@@ -86,11 +86,19 @@ TEST_CASE("a fault names the file, the line and the key") {
       {"backend = 'cuda'", "backend: expected a table"},
       {"[backend.cuda]\ndevice = [0]", "line 2: backend.cuda.device: expected a string, a number"},
       {"threads = \n", "not valid TOML"},
+      {"backends = [}]", "line 1, column 13: this is not valid TOML"},
+      {"[=]", "line 1, column 2: this is not valid TOML"},
       {"\xff\xfet\0h\0"s, "UTF-16"},
   };
   for (const auto& row : cases) {
     CHECK_ERROR(row.second, parsed(row.first));
   }
+  std::string deep_key = "a";
+  for (int level = 0; level < 16384; ++level) {
+    deep_key += ".a";
+  }
+  CHECK_ERROR("unknown key", parsed(deep_key + " = 1"));
+  CHECK_ERROR("too large", parsed(deep_key + ".a = 1"));
   CHECK_ERROR("missing.toml: cannot open", Config::from_file("missing.toml"));
 }
 
