@@ -20,7 +20,8 @@ bool share_memory(const Tensor& left, const Tensor& right) {
 }
 
 void copy_into(const Tensor& destination, const Tensor& result) {
-  const Tensor source = result.to_host();
+  const Tensor downloaded = TensorAccess::storage(result)->place != nullptr ? result.to_host() : Tensor();
+  const Tensor& source = downloaded.dtype() != DType::none ? downloaded : result;
   const Storage& target = *TensorAccess::storage(destination);
   if (target.place == nullptr) {
     std::memcpy(target.data, source.data(), source.byte_size());

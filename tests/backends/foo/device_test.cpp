@@ -57,8 +57,8 @@ TEST_CASE("a steady plan is captured once and replayed, and captured again when 
                           {image({4}), tensor("float[4] {1, 2, 3, 4}"), tensor("float[4] {-1, 0, 7, 2}")});
   CHECK(counters_of(runtime).captures == 1);
   CHECK(counters_of(runtime).replays == 3);
-  check_against_reference(program, chain, {image({5000}), image({5000}), image({4}), image({4})});
-  CHECK(counters_of(runtime).captures == 3);
+  check_against_reference(program, chain, {image({4}), image({4}), image({5000}), image({5000}), image({4})});
+  CHECK(counters_of(runtime).captures == 1 + 3);
 }
 
 TEST_CASE("a decoder's cache stays on the device between calls") {

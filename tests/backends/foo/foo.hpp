@@ -42,10 +42,12 @@ inline void check_against_reference(const Program& program, const std::string& m
   Config plain = config_for();
   plain.disabled_passes = {"all"};
   const Program oracle = load(model, plain);
+  Context context = program.make_context();
   inputs.push_back(inputs.front());
   for (const Tensor& input : inputs) {
     const std::vector<Value> expected = run(oracle, {input});
-    const std::vector<Value> actual = run(program, {input});
+    std::vector<Value> actual(expected.size());
+    context.run(std::vector<Value>{input}, actual);
     for (std::size_t output = 0; output < expected.size(); ++output) {
       CHECK_MESSAGE(difference(actual[output], expected[output], tolerance) == "", input.type_name(), ", output ",
                     output);
