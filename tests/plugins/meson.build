@@ -1,6 +1,7 @@
 test_sources += files(
   'bcq_test.cpp',
   'custom_operators_test.cpp',
+  'ort_contrib_test.cpp',
   'passes_test.cpp',
   'rules_test.cpp',
   'samples_test.cpp',

@@ -47,9 +47,7 @@ struct Projections {
     rule.require_equal("the head sizes of query and key", query.size, key.size);
     rule.require_equal("the heads of key and value", key.count, value.count);
     rule.require_equal("the lengths of key and value", key.length, value.length);
-    if (query.count != key.count) {
-      divide_exactly(rule, "the query's heads", query.count, "the key's heads", key.count);
-    }
+    divide_exactly(rule, "the query's heads", query.count, "the key's heads", key.count);
     rule.set_shape(0, rule.rank(0) == 4 ? Shape{query.batch, query.count, query.length, value.size}
                                         : Shape{query.batch, query.length, query.count * value.size});
   }

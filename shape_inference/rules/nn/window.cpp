@@ -68,6 +68,7 @@ Shape declared_kernel(const Rule& rule, std::size_t spatial_rank) {
     invalid("kernel_shape must have one value for each of the {} spatial axes, got {}", spatial_rank, count);
   }
   const Integers sizes = list_attribute(rule, "kernel_shape", spatial_rank, 1);
+  checked_count(sizes);
   return {sizes.begin(), sizes.end()};
 }
 

@@ -1,0 +1,164 @@
+// The ort-contrib plugin, on inputs small enough to work out on paper.
+#include <cmath>
+
+#include "tests/support/testing.hpp"
+
+namespace tenon::testing {
+namespace {
+
+Config with_contrib() {
+  Config config = config_for();
+  config.plugins = {"ort-contrib"};
+  return config;
+}
+
+TEST_CASE("ort-contrib: activations and normalisations") {
+  const char* one = "float[1] {1}";
+  const char* row = "float[1, 1, 2] {0, 2}";
+  const char* scale = "float[2] {2, 3}";
+  check_runs(
+      {
+          {"y = com.microsoft.Gelu(x)", {one}, {"float[1] {0.8413447}"}},
+          {"y = com.microsoft.BiasGelu(x, b)", {one, "float[1] {-2}"}, {"float[1] {-0.1586553}"}},
+          {"y = com.microsoft.FastGelu(x)", {one}, {"float[1] {0.841192}"}},
+          {"y = com.microsoft.QuickGelu<alpha = 1.0986123>(x)", {one}, {"float[1] {0.75}"}},
+          {"y, d = SimplifiedLayerNormalization<epsilon = 0.0>(x, s)",
+           {"float[2] {1, 7}", scale},
+           {"float[2] {0.4, 4.2}", "float[1] {0.2}"},
+           14},
+          {"y, m, d, sum = com.microsoft.SkipLayerNormalization(x, x, s, beta, bias)",
+           {row, scale, "float[2] {10, 20}", "float[2] {1}"},
+           {"float[1, 1, 2] {8, 23}", "float[1, 1, 1] {3}", "float[1, 1, 1] {0.5}", "float[1, 1, 2] {1, 5}"}},
+          {R"(y, "", "", sum = com.microsoft.SkipSimplifiedLayerNormalization(x, x, s, bias))",
+           {row, scale, "float[2] {1, 3}"},
+           {"float[1, 1, 2] {0.4, 4.2}", "float[1, 1, 2] {1, 7}"}},
+          {R"(y, count, sum = com.microsoft.EmbedLayerNormalization(ids, "", words, places, "", s, s, mask))",
+           {"int32[1, 2] {1, 0}", "float[2, 2] {0, 1, 5, 0}", "float[3, 2] {10, 10, 20, 20, 0, 0}", scale,
+            "int32[1, 2] {1, 0}"},
+           {"float[1, 2, 2] {4, 0, 0, 6}", "int32[1] {1}", "float[1, 2, 2] {15, 10, 20, 21}"}},
+      },
+      with_contrib());
+}
+
+TEST_CASE("ort-contrib: fused products") {
+  const char* square = "float[2, 2] {1, 2, 3, 4}";
+  const char* weights = "int8[2, 2] {1, 2, 3, 4}";
+  check_runs(
+      {
+          {"y = com.microsoft.FusedMatMul<transB = 1, alpha = 2.0>(a, a)", {square}, {"float[2, 2] {10, 22, 22, 50}"}},
+          {"y = com.microsoft.FusedMatMul<transBatchA = 1>(a, b)",
+           {"float[2, 2, 1] {1, 2, 3, 4}", "float[2, 1, 1] {1, 10}"},
+           {"float[2, 2, 1] {1, 3, 20, 40}"}},
+          {R"(y = com.microsoft.FusedGemm<activation = "LeakyRelu", activation_alpha = 0.5>(a, a, c))",
+           {square, "float {-15}"},
+           {"float[2, 2] {-4, -2.5, 0, 7}"}},
+          {R"(y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0]>(x, w, "", x))",
+           {"float[1, 1, 3] {-1, 1, 3}", "float[1, 1, 1] {2}"},
+           {"float[1, 1, 3] {0, 3, 6}"}},
+          {"y = com.microsoft.MatMulIntegerToFloat(a, b, s, t, z)",
+           {"uint8[1, 2] {11, 12}", weights, "float {0.5}", "float[2] {1, 10}", "uint8 {10}"},
+           {"float[1, 2] {3.5, 50}"}},
+          {R"(y = com.microsoft.DynamicQuantizeMatMul(a, b, t, "", bias))",
+           {"float[1, 2] {10.2, 255}", weights, "float {2}", "float[2] {1, 2}"},
+           {"float[1, 2] {1551, 2082}"}},
+      },
+      with_contrib());
+}
+
+TEST_CASE("ort-contrib: attention") {
+  const char* zeros = "float[1, 2, 1] {0}";
+  const char* tokens = "float[1, 2, 1] {2, 4}";
+  const char* projection = "float[1, 3] {0, 1, 10}";
+  const char* past = "float[1, 1, 1, 1] {12}";
+  const char* present = "float[1, 1, 3, 1] {12, 2, 4}";
+  const std::string grouped = "y, pk, pv = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1";
+  check_runs(
+      {
+          {R"(y = com.microsoft.Attention<num_heads = 1>(x, w, "", mask))",
+           {tokens, projection, "int32[1] {1}"},
+           {"float[1, 2, 1] {20}"}},
+          {R"(y = com.microsoft.Attention<num_heads = 1>(x, w, "", mask))",
+           {tokens, projection, "int32[1, 2] {0, 1}"},
+           {"float[1, 2, 1] {40}"}},
+          {"y, present = com.microsoft.Attention<num_heads = 1, unidirectional = 1>(x, w)",
+           {tokens, projection},
+           {"float[1, 2, 1] {20, 30}", "float[2, 1, 1, 2, 1] {2, 4, 20, 40}"}},
+          {R"(y, pk, pv = com.microsoft.MultiHeadAttention<num_heads = 1>(q, v, v, "", "", "", past, past))",
+           {zeros, tokens, past},
+           {"float[1, 2, 1] {6}", present, present}},
+          {grouped + ">(q, v, v, past, past, last, total)",
+           {zeros, tokens, past, "int32[1] {2}", "int32 {3}"},
+           {"float[1, 2, 1] {7, 6}", present, present}},
+          {grouped + ", local_window_size = 2>(q, v, v, past, past, last, total)",
+           {zeros, tokens, "float[1, 1, 3, 1] {12, 99, 99}", "int32[1] {2}", "int32 {3}"},
+           {"float[1, 2, 1] {7, 3}", present, present}},
+          {"y = com.microsoft.RotaryEmbedding(x, first, c, s)",
+           {"float[1, 1, 2, 2] {1, 2, 3, 4}", "int64[1] {1}", "float[3, 1] {1, 0, -1}", "float[3, 1] {0, 1, 0}"},
+           {"float[1, 1, 2, 2] {-2, 1, -3, -4}"}},
+      },
+      with_contrib());
+}
+
+/// Packs each row of `columns` codes from the lowest bits up, into whole bytes.
+Tensor pack(const Tensor& codes, std::int64_t columns, std::int64_t bits) {
+  const std::int64_t rows = codes.shape()[0];
+  const std::int64_t pitch = ((columns * bits) + 7) / 8;
+  std::vector<std::uint8_t> bytes(rows * pitch);
+  for (std::int64_t position = 0; position < rows * columns; ++position) {
+    const std::int64_t bit = (position / columns * pitch * 8) + (position % columns * bits);
+    bytes[bit / 8] += codes.values<std::uint8_t>()[position] << (bit % 8);
+  }
+  return Tensor::from({rows, pitch}, bytes);
+}
+
+TEST_CASE("ort-contrib: MatMulNBits equals the product with the weights that its codes stand for") {
+  // Three blocks of 16, of which the last is cut short.
+  constexpr std::int64_t inner = 40;
+  constexpr std::int64_t columns = 5;
+  const Tensor input = random_tensor(DType::float32, {2, inner}, 1);
+  const Tensor scales = random_tensor(DType::float32, {columns, 3}, 2, 0, 0.01);
+  for (const std::int64_t bits : {2, 4, 8}) {
+    CAPTURE(bits);
+    const Tensor codes = random_tensor(DType::uint8, {columns, 48}, 3, 0, std::exp2(bits) - 1);
+    const Tensor zeros = random_tensor(DType::uint8, {columns, 3}, 4, 0, std::exp2(bits) - 1);
+    std::vector<float> expected(2 * columns);
+    for (std::int64_t position = 0; position < 2 * columns * inner; ++position) {
+      const std::int64_t step = position % inner;
+      const std::int64_t column = position / inner % columns;
+      const std::int64_t block = (column * 3) + (step / 16);
+      const int level = codes.values<std::uint8_t>()[(column * 48) + step] - zeros.values<std::uint8_t>()[block];
+      expected[position / inner] += input.values<float>()[(position / inner / columns * inner) + step] *
+                                    static_cast<float>(level) * scales.values<float>()[block];
+    }
+    const std::string model =
+        model_around("y = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = " + std::to_string(bits) +
+                         ">(x, w, s, z)",
+                     {{"float[M, 40]"}, {"", pack(codes, 48, bits)}, {"", scales}, {"", pack(zeros, 3, bits)}});
+    const Value actual = run(Runtime(with_contrib()).load_bytes(model), {input})[0];
+    CHECK(difference(actual, Tensor::from({2, columns}, expected)) == "");
+  }
+}
+
+TEST_CASE("ort-contrib: the defaults and faults of MatMulNBits") {
+  const std::string product = "y = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = ";
+  const std::vector<const char*> inputs{"float16[2] {1, 10}", "uint8[1, 1, 8] {169}", "float16[1] {0.5}"};
+  // The codes are 9 and 10, and the zero point is 8 unless it is given.
+  check_runs(
+      {
+          {product + "16>(x, w, s)", inputs, {"float16[1] {10.5}"}},
+          {product + R"(16>(x, w, s, z, "", s))",
+           {inputs[0], inputs[1], inputs[2], "float16[1] {9}"},
+           {"float16[1] {5.5}"}},
+      },
+      with_contrib());
+  check_refusals(
+      {
+          {product + "24>(x, w, s)", inputs, "block_size must be a power of 2 from 16 up, got 24"},
+          {product + "32>(x, w, s)", inputs, "the elements of weight and the attributes must match, got 8 and 16"},
+          {product + "16, bits = 3>(x, w, s)", inputs, "bits must be 2, 4 or 8, got 3"},
+      },
+      with_contrib());
+}
+
+}  // namespace
+}  // namespace tenon::testing
