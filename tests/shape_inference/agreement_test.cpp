@@ -134,8 +134,13 @@ class Substituted {
 
   /// Real sizes may make a tensor small enough to carry contents that the symbolic one cannot.
   bool agrees(const ValueType& symbolic, const ValueType& real) const {
-    const bool shapes_agree =
-        symbolic.shape ? real.shape && agrees(*symbolic.shape, *real.shape) : !real.shape || may_be_open_;
+    // In a sequence, a negative size claims nothing.
+    const auto sizes_agree = [&](const Dim& size, const Dim& real_size) {
+      return (symbolic.is_sequence && size == -1) || agrees(size, real_size);
+    };
+    const bool shapes_agree = symbolic.shape
+                                  ? real.shape && std::ranges::equal(*symbolic.shape, *real.shape, sizes_agree)
+                                  : !real.shape || may_be_open_;
     return symbolic.dtype == real.dtype && shapes_agree &&
            (!symbolic.contents || (real.contents && agrees(*symbolic.contents, *real.contents)));
   }

@@ -36,15 +36,6 @@ void split(const kit::Call& call) {
   }
 }
 
-kit::Refusal has_every_output(kit::Node node) {
-  for (std::size_t output = 0; output < node.output_count(); ++output) {
-    if (!node.output(output)) {
-      return kit::message("output ", output, " is omitted");
-    }
-  }
-  return {};
-}
-
 void slice(const kit::Call& call) {
   std::vector<std::int64_t> strides = strides_of(call.input(0).shape());
   const std::int64_t first = offset_of(call.node().integers("starts"), strides);
@@ -124,7 +115,7 @@ void center_crop_pad(const kit::Call& call) { pad_with(call, "constant", {}); }
 
 void add_window_kernels(kit::Registry& registry) {
   registry.kernel("Concat", concat);
-  registry.kernel("Split", {.supports = has_every_output, .run = split});
+  registry.kernel("Split", split);
   registry.kernel("Slice", slice);
   registry.kernel("Pad", pad);
   registry.kernel("CenterCropPad", center_crop_pad);
