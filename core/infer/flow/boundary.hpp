@@ -14,7 +14,7 @@ namespace tenon {
 
 /// The outcome of typing a subgraph.
 struct TypedBody {
-  std::shared_ptr<Graph> graph;  ///< Null if there is a fault.
+  std::shared_ptr<Graph> graph;    ///< Null if there is a fault.
   std::vector<ValueType> outputs;  ///< They may still mention inner symbols.
   std::optional<Error> fault;
 

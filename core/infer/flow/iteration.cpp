@@ -145,7 +145,8 @@ ValueType without_axis(Rule& rule, std::string_view what, ValueType type, std::i
 }  // namespace
 
 ValueType declared_result(const Subgraph& subgraph, std::size_t output) {
-  const std::shared_ptr<const DeclaredType>& declared = subgraph.graph->values[subgraph.graph->outputs[output]].declared;
+  const std::shared_ptr<const DeclaredType>& declared =
+      subgraph.graph->values[subgraph.graph->outputs[output]].declared;
   if (!declared || declared->dtype == DType::none) {
     throw Error(*subgraph.fault);
   }
@@ -197,7 +198,8 @@ std::vector<ValueType> infer_scan(Boundary& boundary, Rule& rule, Node& node) {
   std::optional<Dim> batch;
   std::optional<Dim> length;
   for (std::size_t input = layout.first_state(); input < rule.input_count(); ++input) {
-    ValueType type = layout.is_batched ? without_axis(rule, "batch sizes", rule.type(input), 0, batch) : rule.type(input);
+    ValueType type =
+        layout.is_batched ? without_axis(rule, "batch sizes", rule.type(input), 0, batch) : rule.type(input);
     if (iteration.initial.size() < layout.state_count) {
       iteration.initial.push_back(std::move(type));
     } else {

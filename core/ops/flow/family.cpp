@@ -12,7 +12,9 @@ ShapeRule missing(const char* subgraph) {
 }
 
 void define_control_flow(OpRegistry& registry) {
-  registry.define("If", "cond!: bool -> outputs...: value<any>").rule(missing("then_branch")).execution(Execution::core);
+  registry.define("If", "cond!: bool -> outputs...: value<any>")
+      .rule(missing("then_branch"))
+      .execution(Execution::core);
   registry.define("Loop", "trip_count?!: int64, cond?!: bool, initial...?: value<any> -> outputs...: value<any>")
       .rule(missing("body"))
       .execution(Execution::core);
@@ -59,7 +61,8 @@ void define_flow_operators(OpRegistry& registry) {
       .required("axis", TENON_ATTRIBUTE_INT)
       .attribute("new_axis", 0);
 
-  define("Optional", "input?: value<any> -> output: value<any>", rules::optional).optional("type", TENON_ATTRIBUTE_TYPE);
+  define("Optional", "input?: value<any> -> output: value<any>", rules::optional)
+      .optional("type", TENON_ATTRIBUTE_TYPE);
   define("OptionalHasElement", "input?: value<any> -> output: bool", rules::optional_has_element);
   define("OptionalGetElement", "input: value<T> -> output: value<T> where T: any", rules::optional_get_element);
 }

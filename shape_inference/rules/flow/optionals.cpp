@@ -42,7 +42,8 @@ std::string_view field_of(std::string_view message, std::uint64_t number) {
 /// An absent value has no shape, so only its kind and its element type are read.
 ValueType absent_type(std::string_view encoded) {
   const std::string_view sequence = field_of(encoded, sequence_field);
-  const std::string_view tensor = field_of(sequence.empty() ? encoded : field_of(sequence, element_field), tensor_field);
+  const std::string_view tensor =
+      field_of(sequence.empty() ? encoded : field_of(sequence, element_field), tensor_field);
   std::string_view number = field_of(tensor, element_field);
   const std::optional<DType> dtype =
       number.empty() ? std::nullopt : dtype_from_number(static_cast<std::int64_t>(take_varint(number)));

@@ -12,7 +12,8 @@ std::vector<AgreementRow> flow_rows() {
       {"s = SplitToSequence<keepdims = 0>(x) y = ConcatFromSequence<axis = -1, new_axis = 1>(s)", {"float[N, M]"}},
       {"s = SplitToSequence<axis = 1>(x, split) n = SequenceLength(s)", {"float[N, M]", "int64 {3}"}, 0, 8, true},
       {"o = Optional(x) y = OptionalGetElement(o) has = OptionalHasElement(x)", {"float[N]"}},
-      {"y = If(c) <then_branch = t() => (a) { a = Concat<axis = 0>(x, x) }, else_branch = e() => (b) { b = Tile(x, two) }>",
+      {"y = If(c) <then_branch = t() => (a) { a = Concat<axis = 0>(x, x) }, else_branch = e() => (b) { b = Tile(x, "
+       "two) }>",
        {"bool", "float[N]", "int64[1] {2}"}},
       {"n = Size(x) last, all = Loop(n, , x) <body = b(i, c, v) => (c, w, w) { w = Neg(v) }>", {"float[N, M]"}},
       {"sum, all = Scan(start, x) <num_scan_inputs = 1, body = b(s, e) => (t, e) { t = Neg(s) }>",

@@ -141,8 +141,14 @@ TEST_CASE("Scan walks any axis in either direction") {
 TEST_CASE("the Scan of opset 8 has a batch axis, and pads each item past its length") {
   const std::string with_lengths = scan("directions = [1],", "lengths, start, x");
   check_runs({
-      {scan("", R"("", start, x)"), {"float[2] {0}", table}, {"float[2] {6, 15}", "float[2, 3] {1, 3, 6, 4, 9, 15}"}, 8},
-      {with_lengths, {"int64[2] {0, 2}", "float[2] {1}", table}, {"float[2] {1, 10}", "float[2, 3] {0, 0, 0, 6, 10, 0}"}, 8},
+      {scan("", R"("", start, x)"),
+       {"float[2] {0}", table},
+       {"float[2] {6, 15}", "float[2, 3] {1, 3, 6, 4, 9, 15}"},
+       8},
+      {with_lengths,
+       {"int64[2] {0, 2}", "float[2] {1}", table},
+       {"float[2] {1, 10}", "float[2, 3] {0, 0, 0, 6, 10, 0}"},
+       8},
       {with_lengths, {"int64[2] {0}", "float[2] {1}", table}, {"float[2] {1}", "float[2, 3] {0}"}, 8},
   });
   check_refusals({{with_lengths, {"int64[2] {1, 4}", "float[2] {1}", table}, "must be from 0 to 3, got 4", 8}});
