@@ -8,14 +8,19 @@
 
 namespace tenon::cpu {
 
-/// Such as "Conv+Add+Relu".
+/// Such as "Conv+Add+Relu". The many quantisation nodes of a quantised model show as one word in front.
 inline std::string joined_operators(std::span<const kit::Node> members) {
   std::string name;
+  bool is_quantized = false;
   for (const kit::Node member : members) {
+    if (member.is("QuantizeLinear") || member.is("DequantizeLinear")) {
+      is_quantized = true;
+      continue;
+    }
     name += name.empty() ? "" : "+";
     name += member.op();
   }
-  return name;
+  return is_quantized ? "Quantized" + name : name;
 }
 
 }  // namespace tenon::cpu

@@ -7,6 +7,7 @@ namespace tenon::cpu {
 
 void add_image_kernels(kit::Registry& registry) {
   convolution::add_kernels(registry);
+  convolution::add_integer_kernels(registry);
   spatial::add_pool_kernels(registry);
   spatial::add_global_pool_kernels(registry);
   spatial::add_normalization_kernels(registry);
@@ -15,8 +16,7 @@ void add_image_kernels(kit::Registry& registry) {
 }
 
 void add_image_passes(Backend& backend) {
-  backend.add_pass("separable", convolution::fuse_separable_blocks);
-  backend.add_pass("convolution", convolution::fuse_stages);
+  backend.add_pass("convolution", convolution::fuse_convolutions);
   backend.add_pass("channel-norm", spatial::fuse_normalizations);
 }
 

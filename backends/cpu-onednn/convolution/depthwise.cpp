@@ -55,7 +55,7 @@ class Depthwise final : public Method {
     std::size_t count = 0;
     problem_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
       list[count++] = {operands.input + input_row * width.input * channels,
-                       operands.weights + tap_row * width.kernel * channels};
+                       operands.weights.packed + tap_row * width.kernel * channels};
     });
     const std::int64_t offset = (row * width.output + columns.begin) * channels;
     width.output = columns.size();
@@ -66,7 +66,7 @@ class Depthwise final : public Method {
         .sources = {list, count},
         .input_stride = channels,
         .weight_stride = channels,
-        .bias = operands.bias,
+        .bias = operands.weights.bias,
         .epilogue = &problem_.epilogue,
         .addend = advanced(operands.addend, offset),
         .output = operands.output + offset,

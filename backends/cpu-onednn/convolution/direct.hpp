@@ -11,6 +11,7 @@
 namespace tenon::cpu::convolution {
 
 /// Serves any Conv. Weights are packed as [groups][panels][taps][group inputs][panel width].
+/// Quantised inputs and weights are multiplied as integers, with two channels in the place of each float.
 class Direct final : public Method {
  public:
   /// Part of the output, and where it goes.
@@ -31,7 +32,7 @@ class Direct final : public Method {
   /// Whether the method first copies the input, and so reads either layout at the same cost.
   static bool copies_input(const Problem& problem);
 
-  Packing packing() const override { return Packing::panels; }
+  Packing packing() const override { return uses_codes_ ? Packing::code_panels : Packing::panels; }
   std::int64_t packed_floats() const override { return problem_.groups * group_floats_; }
   void pack(kit::Host host, const Filter& filter, float* packed) const override;
 
@@ -45,16 +46,19 @@ class Direct final : public Method {
  private:
   void divide_into_tasks();
   std::size_t zeros_bytes() const;
-  std::size_t table_bytes() const;
+  std::size_t worker_bytes() const;
+  std::size_t copy_bytes() const;
   std::int64_t first_channel(std::int64_t panel) const;
   void pack_panel(const Filter& filter, std::int64_t panel, std::span<float> rows, float* packed) const;
   void locate_windows(const Operands& operands, Range pixels, const float** table) const;
-  void multiply_panels(const Operands& operands, const Block& block, const float* const* table) const;
+  void multiply_panels(const Operands& operands, const Block& block, Product product) const;
 
   Problem problem_;
   PanelFormat format_;
   std::optional<PaddedCopy> copy_;
   Windows windows_;  ///< On the copy, if there is one. Its taps are the product's segments.
+  bool uses_codes_;
+  std::int64_t pixel_words_;  ///< The floats, or pairs of codes, in a pixel of the input.
   std::int64_t pixels_;
   std::int64_t terms_;
   std::int64_t group_panels_;

@@ -3,33 +3,30 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "elementwise/activation.hpp"
 
 namespace tenon::cpu::convolution {
 
-/// Computes activation(sums + addend), or activation(sums) + addend.
+/// The members are in running order. Kernels add an addend and clamp in registers, and `finish` does the rest.
 struct Epilogue {
-  /// Relu and Clip are these two bounds, which kernels apply in registers.
   bool clamps = false;
   float lowest = -std::numeric_limits<float>::infinity();
   float highest = std::numeric_limits<float>::infinity();
-  /// Any other activation, which `finish` applies.
-  Activation activation;
-  bool adds_last = false;
+  std::vector<Activation> activations;
+  /// Whether the addend is added at this point instead.
+  bool adds_late = false;
+  std::vector<Activation> late_activations;
 
-  void set_activation(const ActivationMatch& match);
+  /// Adds an activation at the end. A Relu or a Clip that comes first becomes the clamp.
+  void append(const ActivationMatch& match);
 
+  bool needs_finish() const { return adds_late || !activations.empty(); }
   /// The addend, if kernels are to add it in registers.
-  const float* early(const float* addend) const { return adds_last ? nullptr : addend; }
-  /// Does what kernels leave undone to a block that they have just stored. The addend has the same stride.
-  void finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns, std::int64_t stride) const {
-    if (activation || adds_last) {
-      finish_block(block, addend, rows, columns, stride);
-    }
-  }
-  void finish_block(float* block, const float* addend, std::int64_t rows, std::int64_t columns,
-                    std::int64_t stride) const;
+  const float* early(const float* addend) const { return adds_late ? nullptr : addend; }
+  /// Completes a block that a kernel has just stored. The addend has the same stride.
+  void finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
 };
 
 /// `pointer + offset`, where a null pointer stands for an operand that is absent.

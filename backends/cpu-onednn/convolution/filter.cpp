@@ -1,6 +1,7 @@
 // Reads stored weights as scaled floats.
 #include "convolution/filter.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "tenon/kit/half.hpp"
@@ -9,28 +10,43 @@ namespace tenon::cpu::convolution {
 namespace {
 
 template <typename Element>
-void read_elements(const std::byte* source, std::size_t step, float factor, std::span<float> row) {
-  for (std::size_t index = 0; index < row.size(); ++index) {
+void read_elements(const std::byte* source, std::size_t step, float zero_point, float factor, std::span<float> row) {
+  const auto weight_at = [&](std::size_t index) {
     Element stored;
-    std::memcpy(&stored, source + index * step * sizeof stored, sizeof stored);
-    row[index] = static_cast<float>(stored) * factor;
+    std::memcpy(&stored, source + index * sizeof stored, sizeof stored);
+    return (static_cast<float>(stored) - zero_point) * factor;
+  };
+  // The compiler vectorises the first loop.
+  for (std::size_t index = 0; step == 1 && index < row.size(); ++index) {
+    row[index] = weight_at(index);
+  }
+  for (std::size_t index = 0; step != 1 && index < row.size(); ++index) {
+    row[index] = weight_at(index * step);
   }
 }
 
 void read(const StoredWeights& weights, std::int64_t first, std::int64_t step, std::int64_t channel,
           std::span<float> row) {
   const std::byte* source = weights.data + byte_size(weights.dtype, first);
+  const float zero_point = weights.zero_points.empty() ? 0.0F : weights.zero_points[channel];
   const float factor = weights.scale.empty() ? 1.0F : weights.scale[channel];
-  if (weights.dtype == DType::float16) {
-    read_elements<kit::Float16>(source, step, factor, row);
-  } else if (step == 1) {
-    read_elements<float>(source, 1, factor, row);  // The compiler vectorises this one.
-  } else {
-    read_elements<float>(source, step, factor, row);
+  switch (weights.dtype) {
+    case DType::float16: return read_elements<kit::Float16>(source, step, zero_point, factor, row);
+    case DType::int8: return read_elements<std::int8_t>(source, step, zero_point, factor, row);
+    case DType::uint8: return read_elements<std::uint8_t>(source, step, zero_point, factor, row);
+    default: return read_elements<float>(source, step, zero_point, factor, row);
   }
 }
 
 }  // namespace
+
+void read_rows(const Filter& filter, std::int64_t first, std::int64_t count, std::int64_t length,
+               std::span<float> rows) {
+  for (std::int64_t row = 0; row < count; ++row) {
+    filter(first + row, rows.subspan(row * length, length));
+  }
+  std::ranges::fill(rows.subspan(count * length), 0.0F);
+}
 
 Filter plain_filter(const StoredWeights& weights) {
   return

@@ -5,46 +5,64 @@
 #include <utility>
 
 #include "convolution/direct.hpp"
+#include "patterns.hpp"
 
 namespace tenon::cpu::convolution {
 
-Layer::Layer(kit::Node conv, Tail tail, const Backend& backend)
-    : conv_(conv),
-      tail_(std::move(tail)),
-      transposed_(conv.is("ConvTranspose")),
-      groups_(conv.integer("group")),
-      backend_(&backend) {
+Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend)
+    : node_(node), member_(member), recipe_(std::move(recipe)), backend_(&backend) {
+  const kit::Node conv = member_of(node, member);
+  transposed_ = conv.is("ConvTranspose");
+  groups_ = conv.integer("group");
+  if (const std::optional<QuantizedWeights>& quantized = recipe_.quantized) {
+    weights_ = member_of(node, member + quantized->member).input(quantized->input);
+    for (const float scale : recipe_.scale) {
+      code_scale_.push_back(scale * quantized->input_step);
+    }
+    code_scale_.resize(code_scale_.size() + bias_slack);
+  } else {
+    weights_ = conv.input(1);
+    stored_bias_ = conv.input(2);
+  }
   if (is_constant()) {
     const auto channels = static_cast<std::size_t>(conv.output().size(1));
     bias_.resize(channels + bias_slack);
-    fold_bias(conv.input(2) ? conv.constant_unaligned(conv.input(2)) : nullptr, {bias_.data(), channels});
+    fold_bias(stored_bias_ ? node.constant_unaligned(stored_bias_) : nullptr, {bias_.data(), channels});
   }
 }
 
-Filter Layer::filter(const std::byte* stored, kit::Sizes shape) const {
-  const StoredWeights weights{stored, conv_.input(1).dtype(), tail_.scale};
+Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {
+  StoredWeights weights{stored, weights_.dtype()};
+  if (is_scaled) {
+    weights.scale = recipe_.scale;
+  }
+  if (recipe_.quantized) {
+    weights.zero_points = recipe_.quantized->zero_points;
+  }
   return transposed_ ? transposed_filter(weights, shape, groups_) : plain_filter(weights);
 }
 
 void Layer::fold_bias(const std::byte* stored, std::span<float> folded) const {
   if (stored != nullptr) {
-    plain_filter({stored, conv_.input(2).dtype()})(0, folded);
+    plain_filter({stored, stored_bias_.dtype()})(0, folded);
   } else {
     std::ranges::fill(folded, 0.0F);
   }
-  for (std::size_t channel = 0; channel < tail_.scale.size(); ++channel) {
-    folded[channel] = folded[channel] * tail_.scale[channel] + tail_.shift[channel];
+  for (std::size_t channel = 0; channel < recipe_.scale.size(); ++channel) {
+    folded[channel] = folded[channel] * recipe_.scale[channel] + recipe_.shift[channel];
   }
 }
 
 Problem Layer::problem(kit::Node sized) const {
+  const kit::Node conv = member_of(sized, member_);
   return {
-      .windows = windows_of(sized),
+      .windows = windows_of(conv),
       .groups = groups_,
-      .inputs = sized.input(0).size(1),
-      .outputs = sized.output().size(1),
+      .inputs = conv.input(0).size(1),
+      .outputs = conv.output().size(1),
       .transposed = transposed_,
-      .epilogue = tail_.epilogue,
+      .input_step = recipe_.quantized ? recipe_.quantized->input_step : 0,
+      .epilogue = recipe_.epilogue,
       .threads = sized.host().thread_count(),
   };
 }
@@ -56,8 +74,8 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   if (problem.is_depthwise()) {
     return depthwise_method(problem);
   }
-  // Weights that are fed would have to be transformed on every call.
-  if (backend_->allows_winograd() && is_constant()) {
+  // Fed weights would have to be transformed on every call, and quantised ones would grow sixteenfold.
+  if (backend_->allows_winograd() && is_constant() && !recipe_.quantized) {
     if (std::unique_ptr<Method> method = winograd_method(problem)) {
       return method;
     }
@@ -65,18 +83,17 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   return std::make_unique<Direct>(problem);
 }
 
-const float* Layer::weights(const Method& method) {
+Weights Layer::weights(const Method& method) {
   WeightBuffer& packed = packed_.at(static_cast<std::size_t>(method.packing()));
   if (!packed) {
-    const kit::Tensor stored = conv_.input(1);
-    WeightBuffer buffer =
-        backend_->weight_memory().allocate(static_cast<std::size_t>(method.packed_floats()) * sizeof(float));
-    method.pack(conv_.host(), filter(conv_.constant_unaligned(stored), stored.shape()),
+    WeightBuffer buffer = backend_->weight_memory().allocate(method.packed_floats() * sizeof(float));
+    const bool is_scaled = method.packing() != Packing::code_panels;
+    method.pack(node_.host(), filter(node_.constant_unaligned(weights_), weights_.shape(), is_scaled),
                 reinterpret_cast<float*>(buffer.get()));
-    conv_.evict(stored);
+    node_.evict(weights_);
     packed = std::move(buffer);
   }
-  return reinterpret_cast<const float*>(packed.get());
+  return {reinterpret_cast<const float*>(packed.get()), bias_.data(), code_scale_.data()};
 }
 
 }  // namespace tenon::cpu::convolution

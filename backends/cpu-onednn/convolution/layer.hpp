@@ -1,9 +1,10 @@
-// One Conv or ConvTranspose node with what was fused into it, and the packed weights that all its sizes share.
+// One convolution with what was fused into it, and the packed weights that all its sizes share.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backend.hpp"
@@ -11,8 +12,19 @@
 
 namespace tenon::cpu::convolution {
 
-/// What follows a convolution: `sums * scale + shift` for each channel, and then the epilogue.
-struct Tail {
+/// Weights that are stored as int8 or uint8. Their scales and the bias are folded into the recipe's scale and shift.
+struct QuantizedWeights {
+  /// Where they are: an input of the convolution, or of the member that comes so many places after it.
+  std::size_t member = 0;
+  std::size_t input = 0;
+  std::vector<float> zero_points;  ///< For each output channel.
+  /// Zero, or a number of which every input is a multiple by at most 255.
+  float input_step = 0;
+};
+
+/// What a layer computes: `sums * scale + shift` for each channel, and then the epilogue.
+struct Recipe {
+  std::optional<QuantizedWeights> quantized;
   std::vector<float> scale;  ///< Both are empty if nothing was folded.
   std::vector<float> shift;
   Epilogue epilogue;
@@ -20,35 +32,34 @@ struct Tail {
 
 class Layer {
  public:
-  /// `conv` is the node that the kernel was created with.
-  Layer(kit::Node conv, Tail tail, const Backend& backend);
+  /// `node` is the one that the kernel was created with, and the convolution is this member of it.
+  Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend);
 
   /// `sized` is the same node in a preparation.
   Problem problem(kit::Node sized) const;
   std::unique_ptr<Method> choose_method(const Problem& problem) const;
 
-  /// Whether the weights and the bias are constants, without which `weights` and `bias` must not be called.
-  bool is_constant() const { return has_constant_weights(conv_); }
+  /// Whether the weights and the bias are constants, without which `weights` must not be called.
+  bool is_constant() const { return weights_.is_constant() && (!stored_bias_ || stored_bias_.is_constant()); }
   /// Packs them on the first call for each kind of packing.
-  const float* weights(const Method& method);
-  const float* bias() const { return bias_.data(); }
+  Weights weights(const Method& method);
 
-  /// The weights and the bias that are stored at these addresses, with the tail folded in. A bias may be null.
-  Filter filter(const std::byte* stored, kit::Sizes shape) const;
+  /// For weights and a bias that are fed: what is stored at these addresses, with the recipe folded in.
+  Filter filter(const std::byte* stored, kit::Sizes shape, bool is_scaled = true) const;
   void fold_bias(const std::byte* stored, std::span<float> folded) const;
 
-  static bool has_constant_weights(kit::Node conv) {
-    return conv.input(1).is_constant() && (!conv.input(2) || conv.input(2).is_constant());
-  }
-
  private:
-  kit::Node conv_;
-  Tail tail_;
+  kit::Node node_;
+  std::size_t member_;
+  Recipe recipe_;
+  kit::Tensor weights_;
+  kit::Tensor stored_bias_;
   bool transposed_;
   std::int64_t groups_;
   const Backend* backend_;
   std::array<WeightBuffer, packing_count> packed_;
   std::vector<float> bias_;
+  std::vector<float> code_scale_;
 };
 
 }  // namespace tenon::cpu::convolution

@@ -19,6 +19,8 @@ struct Problem {
   std::int64_t inputs = 1;  ///< Channels, of all groups.
   std::int64_t outputs = 1;
   bool transposed = false;
+  /// Zero, or a number of which every input is a multiple by at most 255. The weights are then integers too.
+  float input_step = 0;
   Epilogue epilogue;
   /// Whether the input has its channels first, which only `Direct::copies_input` allows.
   bool channels_first = false;
@@ -29,11 +31,18 @@ struct Problem {
   bool is_depthwise() const { return groups == inputs && groups == outputs && groups > 1; }
 };
 
-/// The addend and the output have their channels last. The bias has `bias_slack` floats of room after its end.
+/// Both arrays of one float per output channel have room for `bias_slack` more.
+struct Weights {
+  const float* packed = nullptr;
+  const float* bias = nullptr;
+  /// For `Packing::code_panels`: what the integer sums are multiplied by. If null, they are stored as int32.
+  const float* code_scale = nullptr;
+};
+
+/// The addend and the output have their channels last.
 struct Operands {
   const float* input = nullptr;
-  const float* weights = nullptr;
-  const float* bias = nullptr;
+  Weights weights;
   const float* addend = nullptr;
   float* output = nullptr;
   std::byte* scratch = nullptr;
@@ -43,8 +52,8 @@ inline constexpr std::int64_t bias_slack = 16;
 inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
 
 /// Methods with the same packing share their weights, whatever their sizes.
-enum class Packing : std::uint8_t { panels, depthwise, winograd2, winograd4 };
-inline constexpr std::size_t packing_count = 4;
+enum class Packing : std::uint8_t { panels, code_panels, depthwise, winograd2, winograd4 };
+inline constexpr std::size_t packing_count = 5;
 
 class Method {
  public:

@@ -24,7 +24,7 @@ inline void take_addend(const kit::Preparation& preparation, const Epilogue& epi
     return;
   }
   want_image(preparation, addend_input);
-  if (addend != preparation.input(0) && !epilogue.adds_last) {
+  if (addend != preparation.input(0) && !epilogue.adds_late) {
     preparation.allow_in_place(0, addend_input);
   }
 }

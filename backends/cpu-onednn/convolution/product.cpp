@@ -44,8 +44,22 @@ HWY_NOINLINE void store_ragged(const Product& product, const float* sums, std::i
   }
 }
 
+using Words = hn::RebindToSigned<Floats>;
+
+/// Codes and their sums travel as the bits of floats.
+template <bool Codes>
+HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
+  if constexpr (Codes) {
+    const hn::Repartition<std::int16_t, Floats> halves;
+    const auto products = hn::WidenMulPairwiseAdd(Words(), hn::BitCast(halves, input), hn::BitCast(halves, weights));
+    return hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), sums), products));
+  } else {
+    return hn::MulAdd(input, weights, sums);
+  }
+}
+
 /// Sums that stay in registers, since every loop over them is unrolled.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Codes>
 class Sums {
  public:
   HWY_INLINE explicit Sums(const float* bias) {
@@ -70,7 +84,20 @@ class Sums {
       const Vector input = hn::Set(Floats(), inputs[row][term]);
       TENON_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
+        sums_[row][vector] = multiply_add<Codes>(input, factors[vector], sums_[row][vector]);
+      }
+    }
+  }
+
+  HWY_INLINE void scale_codes(const float* scale, const float* bias) {
+    TENON_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Vector factor = hn::LoadU(Floats(), scale + vector * lanes);
+      const Vector shift = hn::LoadU(Floats(), bias + vector * lanes);
+      TENON_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const Vector sum = hn::ConvertTo(Floats(), hn::BitCast(Words(), sums_[row][vector]));
+        sums_[row][vector] = hn::MulAdd(sum, factor, shift);
       }
     }
   }
@@ -109,7 +136,7 @@ class Sums {
   Vector sums_[Rows][Vectors];
 };
 
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, bool Codes>
 void multiply_tile(const Product& product, const Tile& tile) {
   const Epilogue& epilogue = *product.epilogue;
   const std::int64_t terms = product.segment_terms;
@@ -123,14 +150,14 @@ void multiply_tile(const Product& product, const Tile& tile) {
       hwy::Prefetch(touched + offset + row * product.output_stride);
     }
 
-    Sums<Rows, Vectors> sums(advanced(product.bias, column));
+    Sums<Rows, Vectors, Codes> sums(Codes ? nullptr : advanced(product.bias, column));
     for (std::int64_t segment = 0; segment < product.segments; ++segment) {
       const float* inputs[Rows];
       TENON_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        inputs[row] = product.gather != nullptr
-                          ? product.gather[segment * product.rows + tile.first_row + row] + product.gather_offset
-                          : product.input + (tile.first_row + row) * product.input_stride;
+        inputs[row] = product.gather != nullptr ? product.gather[segment * product.rows + tile.first_row + row]
+                                                : product.input + (tile.first_row + row) * product.input_stride;
+        inputs[row] += product.input_offset;
       }
       HWY_UNROLL(2)
       for (std::int64_t term = 0; term < terms; ++term) {
@@ -141,6 +168,9 @@ void multiply_tile(const Product& product, const Tile& tile) {
       }
     }
 
+    if (Codes && product.code_scale != nullptr) {
+      sums.scale_codes(product.code_scale + column, product.bias + column);
+    }
     if (tile.end_column - column < Vectors * lanes) {
       float ragged[Rows * panel_width];
       sums.store(ragged, panel_width);
@@ -157,16 +187,17 @@ void multiply_tile(const Product& product, const Tile& tile) {
   }
 }
 
-template <std::size_t... Index>
+template <bool Codes, std::size_t... Index>
 constexpr auto list_tile_kernels(std::index_sequence<Index...> /*indices*/) {
-  return std::array{&multiply_tile<Index / panel_vectors + 1, Index % panel_vectors + 1>...};
+  return std::array{&multiply_tile<Index / panel_vectors + 1, Index % panel_vectors + 1, Codes>...};
 }
 
 /// The tile's columns are whole panels, or part of one.
 void run_tile(const Product& product, std::int64_t rows, const Tile& tile) {
-  static constexpr auto kernels = list_tile_kernels(std::make_index_sequence<tile_rows * panel_vectors>());
+  using Shapes = std::make_index_sequence<tile_rows * panel_vectors>;
+  static constexpr std::array kernels{list_tile_kernels<false>(Shapes()), list_tile_kernels<true>(Shapes())};
   const std::int64_t vectors = divide_up(std::min(tile.end_column - tile.first_column, panel_width), lanes);
-  kernels[static_cast<std::size_t>((rows - 1) * panel_vectors + vectors - 1)](product, tile);
+  kernels[product.multiplies_codes ? 1 : 0][(rows - 1) * panel_vectors + vectors - 1](product, tile);
 }
 
 /// The rows of the next tile. The last few tiles take five rows each if that avoids one too low to keep the

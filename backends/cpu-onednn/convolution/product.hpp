@@ -30,9 +30,9 @@ struct Product {
   /// Either rows of one segment, evenly spaced...
   const float* input = nullptr;
   std::int64_t input_stride = 0;
-  /// ...or a table of [segments][rows] addresses, each of which is read from `gather_offset` on.
+  /// ...or a table of [segments][rows] addresses.
   const float* const* gather = nullptr;
-  std::int64_t gather_offset = 0;
+  std::int64_t input_offset = 0;  ///< Where the terms start in each row or segment.
 
   const float* weights = nullptr;
   const float* bias = nullptr;  ///< Optional. It is read in whole vectors, so it needs room after its end.
@@ -40,6 +40,11 @@ struct Product {
   const float* addend = nullptr;  ///< Optional, and laid out like the output, which it may be.
   float* output = nullptr;
   std::int64_t output_stride = 0;
+
+  /// Set if each term of the input and of the weights is a pair of int16. The exact sums are multiplied by a scale for
+  /// each column, which has room like the bias. Without one, they are stored as int32 and must have no epilogue.
+  bool multiplies_codes = false;
+  const float* code_scale = nullptr;
 
   /// Set for weights that are too large to stay in the cache: each panel is then used up before the next, and the
   /// memory after it is fetched meanwhile. Otherwise each tile of rows meets all panels, and outputs leave in order.

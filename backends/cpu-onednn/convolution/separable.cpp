@@ -80,7 +80,7 @@ class Separable::Task {
                                   ? ring_row(input_row)
                                   : tensors_.input + input_row * width_.input * all_channels() + channels_.begin;
         list[count++] = {pixels,
-                         tensors_.depthwise.weights + tap_row * width_.kernel * all_channels() + channels_.begin};
+                         tensors_.depthwise.packed + tap_row * width_.kernel * all_channels() + channels_.begin};
       });
       const std::int64_t offset = (row - origin) * width_.output * all_channels() + channels_.begin;
       convolve({
@@ -168,15 +168,13 @@ std::size_t Separable::scratch_bytes() const {
 
 void Separable::run(kit::Host host, const Tensors& tensors) const {
   std::byte* method_scratch = tensors.scratch + method_start_;
-  Operands expansion{tensors.input, tensors.expansion.weights, tensors.expansion.bias, nullptr, nullptr,
-                     method_scratch};
+  Operands expansion{tensors.input, tensors.expansion, nullptr, nullptr, method_scratch};
   if (expansion_) {
     expansion = expansion_->begin(host, expansion);
   }
   const Operands projection{
       .input = reinterpret_cast<const float*>(tensors.scratch + shared_start_),
-      .weights = tensors.projection.weights,
-      .bias = tensors.projection.bias,
+      .weights = tensors.projection,
       .addend = tensors.addend,
       .output = tensors.output,
       .scratch = method_scratch,

@@ -19,10 +19,6 @@ class Separable {
     Problem depthwise;
     std::optional<Problem> projection;
   };
-  struct Weights {
-    const float* weights = nullptr;
-    const float* bias = nullptr;
-  };
   /// The addend belongs to the last of the convolutions.
   struct Tensors {
     const float* input;

@@ -1,4 +1,4 @@
-// Follows a convolution's output through scalings and shifts by channel, a sum and an activation.
+// Follows a convolution's output through scalings and shifts by channel, a sum and activations.
 #include "convolution/stage.hpp"
 
 #include <algorithm>
@@ -76,62 +76,73 @@ std::optional<Affine> as_affine(kit::Node node, kit::Tensor value) {
 }
 
 bool take_affine(const kit::Graph& graph, Stage& stage) {
-  const kit::Node node = graph.sole_consumer(stage.output());
-  const std::optional<Affine> affine = stage.output().size(1) > 0 ? as_affine(node, stage.output()) : std::nullopt;
+  const kit::Node node = graph.sole_consumer(stage.output);
+  const std::optional<Affine> affine = stage.output.size(1) > 0 ? as_affine(node, stage.output) : std::nullopt;
   if (!affine) {
     return false;
   }
-  Tail folded = stage.tail;
-  folded.scale.resize(affine->scale.size(), 1);
-  folded.shift.resize(affine->scale.size(), 0);
-  for (std::size_t channel = 0; channel < folded.scale.size(); ++channel) {
-    folded.scale[channel] = static_cast<float>(folded.scale[channel] * affine->scale[channel]);
-    folded.shift[channel] = static_cast<float>(folded.shift[channel] * affine->scale[channel] + affine->shift[channel]);
+  std::vector<float> scale = stage.recipe.scale;
+  std::vector<float> shift = stage.recipe.shift;
+  scale.resize(affine->scale.size(), 1);
+  shift.resize(affine->scale.size(), 0);
+  for (std::size_t channel = 0; channel < scale.size(); ++channel) {
+    scale[channel] = static_cast<float>(scale[channel] * affine->scale[channel]);
+    shift[channel] = static_cast<float>(shift[channel] * affine->scale[channel] + affine->shift[channel]);
     // Weights of both signs times infinity would add up to NaN where the model gives infinity.
-    if (!std::isfinite(folded.scale[channel])) {
+    if (!std::isfinite(scale[channel])) {
       return false;
     }
   }
-  stage.tail = std::move(folded);
+  stage.recipe.scale = std::move(scale);
+  stage.recipe.shift = std::move(shift);
   stage.members.push_back(node);
+  stage.output = node.output();
   return true;
 }
 
 bool take_sum(const kit::Graph& graph, Stage& stage) {
-  const kit::Node node = graph.sole_consumer(stage.output());
+  const kit::Node node = graph.sole_consumer(stage.output);
   if (!node.is("Add") && !(node.is("Sum") && node.input_count() == 2)) {
     return false;
   }
-  const kit::Tensor addend = other_input(node, stage.output());
-  if (addend == stage.output() || !node.same_shape(addend, stage.output())) {
+  const kit::Tensor addend = other_input(node, stage.output);
+  if (addend == stage.output || !node.same_shape(addend, stage.output)) {
     return false;
   }
   stage.addend = addend;
   stage.members.push_back(node);
+  stage.output = node.output();
   return true;
 }
 
-bool take_activation(const kit::Graph& graph, Stage& stage) {
-  const std::optional<ActivationMatch> match = match_activation(graph, stage.output());
-  if (match) {
-    stage.tail.epilogue.set_activation(*match);
+void take_activations(const kit::Graph& graph, Stage& stage) {
+  while (true) {
+    std::optional<ActivationMatch> match = match_rounding(graph, stage.output);
+    match = match ? match : match_activation(graph, stage.output);
+    if (!match) {
+      return;
+    }
+    stage.recipe.epilogue.append(*match);
     stage.members.insert(stage.members.end(), match->members.begin(), match->members.end());
+    stage.output = stage.members.back().output();
   }
-  return match.has_value();
 }
 
 }  // namespace
 
-std::optional<Stage> match_stage(const kit::Graph& graph, kit::Node conv) {
+std::optional<Stage> match_stage(const kit::Graph& graph, const Steps& steps, kit::Node conv) {
   if ((!conv.is("Conv") && !conv.is("ConvTranspose")) || !refuse_unless_images(conv).empty()) {
     return std::nullopt;
   }
-  Stage stage{.members = {conv}};
+  Stage stage{.members = {conv}, .output = conv.output()};
+  stage.recipe = match_dequantized_weights(graph, steps, stage.members).value_or(Recipe());
   while (take_affine(graph, stage)) {
   }
-  const bool adds_first = take_sum(graph, stage);
-  if (take_activation(graph, stage) && !adds_first) {
-    stage.tail.epilogue.adds_last = take_sum(graph, stage);
+  const bool adds_early = take_sum(graph, stage);
+  take_activations(graph, stage);
+  if (!adds_early && take_sum(graph, stage)) {
+    stage.recipe.epilogue.adds_late = true;
+    take_activations(graph, stage);
   }
   return stage;
 }

@@ -90,7 +90,7 @@ class Transposed final : public Method {
     auto* contributions = reinterpret_cast<float*>(operands.scratch);
     auto* lists = reinterpret_cast<const float**>(contributions + contribution_floats_);
     pointwise_.run(host, {.input = operands.input,
-                          .weights = operands.weights,
+                          .weights = {operands.weights.packed},
                           .output = contributions,
                           .scratch = reinterpret_cast<std::byte*>(lists + problem_.threads * list_length_)});
     const std::int64_t pixels = problem_.windows.batch * problem_.windows.output_pixels();
@@ -126,8 +126,8 @@ class Transposed final : public Method {
         });
       });
       const std::int64_t offset = (row * width.output + column) * problem_.outputs;
-      HWY_DYNAMIC_DISPATCH(add_contributions)(problem_, {list, count}, operands.bias, advanced(operands.addend, offset),
-                                              operands.output + offset);
+      HWY_DYNAMIC_DISPATCH(add_contributions)(problem_, {list, count}, operands.weights.bias,
+                                              advanced(operands.addend, offset), operands.output + offset);
     }
     const std::int64_t start = (row * width.output + columns.begin) * problem_.outputs;
     problem_.epilogue.finish(operands.output + start, advanced(operands.addend, start), columns.size(),

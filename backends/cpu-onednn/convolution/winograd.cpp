@@ -6,6 +6,7 @@
 #include "convolution/method.hpp"
 #include "convolution/product.hpp"
 #include "convolution/winograd_transforms.hpp"
+#include "movement/transpose.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -68,18 +69,13 @@ class Winograd final : public Method {
   void pack(kit::Host host, const Filter& filter, float* packed) const override {
     const std::int64_t terms = 9 * problem_.inputs;
     host.parallel_ranges(panels_, 1, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-      std::vector<float> row(static_cast<std::size_t>(terms));
-      std::vector<float> taps;
+      std::vector<float> rows(terms * format_.width);
+      std::vector<float> taps(rows.size());
       for (std::int64_t first = begin * format_.width; first < end * format_.width; first += format_.width) {
         const std::int64_t columns = std::min(format_.width, problem_.outputs - first);
         const std::int64_t width = round_up(columns, format_.lanes);
-        taps.assign(static_cast<std::size_t>(terms * width), 0.0F);
-        for (std::int64_t column = 0; column < columns; ++column) {
-          filter(first + column, row);
-          for (std::int64_t term = 0; term < terms; ++term) {
-            taps[static_cast<std::size_t>(term * width + column)] = row[static_cast<std::size_t>(term)];
-          }
-        }
+        read_rows(filter, first, columns, terms, rows);
+        transpose_words(rows.data(), terms, taps.data(), width, width, terms);
         float* panel = packed + first * points_ * problem_.inputs;
         for (std::int64_t channel = 0; channel < problem_.inputs; ++channel) {
           winograd::transform_kernels(side_, taps.data() + channel * 9 * width, width, panel + channel * width,
@@ -181,7 +177,7 @@ class Winograd final : public Method {
     };
     for (std::int64_t point = 0; point < points_; ++point) {
       product.input = points + point * block_tiles_ * tile_stride_;
-      product.weights = operands.weights + (first * points_ + point * product.columns) * problem_.inputs;
+      product.weights = operands.weights.packed + (first * points_ + point * product.columns) * problem_.inputs;
       product.output = products + point * format_.width;
       multiply(product);
     }
@@ -196,7 +192,7 @@ class Winograd final : public Method {
           .points = products + (index - tiles.begin) * product_stride(),
           .point_stride = format_.width,
           .channels = channels,
-          .bias = operands.bias + first,
+          .bias = operands.weights.bias + first,
           .epilogue = &problem_.epilogue,
           .addend = advanced(operands.addend, offset),
           .output = operands.output + offset,

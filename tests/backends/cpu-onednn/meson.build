@@ -1,1 +1,8 @@
-test_sources += files()
+test_sources += files(
+  'comparison.cpp',
+  'convolution_fusion_test.cpp',
+  'convolution_test.cpp',
+  'quantized_convolution_test.cpp',
+  'spatial_test.cpp',
+)
+test_dependencies += highway

@@ -1,0 +1,75 @@
+// Binds the members of a fused separable block to its schedule.
+#include "convolution/kernels.hpp"
+#include "convolution/operands.hpp"
+#include "convolution/separable.hpp"
+
+namespace tenon::cpu::convolution {
+namespace {
+
+/// One convolution of a block.
+struct Part {
+  std::size_t member;
+  Recipe recipe;
+};
+
+class SeparableKernel final : public kit::Kernel {
+ public:
+  SeparableKernel(kit::Node node, const std::vector<Part>& parts, std::size_t depthwise, const Backend& backend)
+      : depthwise_(depthwise) {
+    for (const Part& part : parts) {
+      layers_.emplace_back(node, part.member, part.recipe, backend);
+    }
+  }
+
+  std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
+    std::vector<Problem> problems;
+    problems.reserve(layers_.size());
+    for (const Layer& layer : layers_) {
+      problems.push_back(layer.problem(preparation));
+    }
+    take_input(preparation, problems.front());
+    take_addend(preparation, problems.back().epilogue);
+    make_image(preparation);
+
+    Separable::Problems block{.depthwise = problems[depthwise_]};
+    Separable::Tensors constants{.depthwise = layers_[depthwise_].weights(*depthwise_method(block.depthwise))};
+    if (depthwise_ > 0) {
+      block.expansion = problems.front();
+      constants.expansion = layers_.front().weights(Direct(problems.front()));
+    }
+    if (depthwise_ + 1 < layers_.size()) {
+      block.projection = problems.back();
+      constants.projection = layers_.back().weights(Direct(problems.back()));
+    }
+    const Separable separable(block);
+    preparation.request_scratch(separable.scratch_bytes());
+    return kit::prepared([separable, constants](const kit::Call& call) {
+      Separable::Tensors tensors = constants;
+      tensors.input = call.input(0).data<float>();
+      tensors.addend = addend_of(call);
+      tensors.output = call.output().data<float>();
+      tensors.scratch = call.scratch();
+      separable.run(call.host(), tensors);
+    });
+  }
+
+ private:
+  std::size_t depthwise_;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace
+
+kit::KernelSteps separable_steps(std::span<const Stage> stages, std::size_t depthwise) {
+  std::vector<Part> parts;
+  std::size_t member = 0;
+  for (const Stage& stage : stages) {
+    parts.push_back({member, stage.recipe});
+    member += stage.members.size();
+  }
+  return {.create = [parts, depthwise](kit::Node node, void* backend) {
+    return std::make_unique<SeparableKernel>(node, parts, depthwise, Backend::from(backend));
+  }};
+}
+
+}  // namespace tenon::cpu::convolution

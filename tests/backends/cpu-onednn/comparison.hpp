@@ -1,0 +1,28 @@
+// Compares cpu-onednn with the reference backend on seeded data.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/support/testing.hpp"
+
+namespace tenon::testing {
+
+struct Comparison {
+  std::string nodes;
+  /// In the order of first reading. "float[2, 3]" is drawn at random, "positive float[3]" likewise, and
+  /// "float[2] {1, 2}" is as written. Each is fed unless it starts with "const ".
+  std::vector<std::string> operands;
+  /// If set, the plan's steps by their `op`, less conversions. "reference:Relu" is one that must run there.
+  std::optional<std::vector<std::string>> steps;
+  /// Relative to the largest expected value.
+  double tolerance = 2e-6;
+};
+
+/// Runs each case on every instruction set of this processor and on several thread counts. No step may fall to
+/// `reference` unless the case says so.
+void check_against_reference(const std::vector<Comparison>& cases,
+                             Config config = config_for({"cpu-onednn", "reference"}));
+
+}  // namespace tenon::testing

@@ -1,0 +1,142 @@
+// Conv and ConvTranspose on sizes that leave tiles, panels and vectors partly filled.
+#include "tests/backends/cpu-onednn/comparison.hpp"
+
+namespace tenon::testing {
+namespace {
+
+/// A convolution with constant weights and no bias.
+Comparison conv(const std::string& attributes, const std::string& input, const std::string& weights,
+                const std::string& op = "Conv") {
+  return {"y = " + op + (attributes.empty() ? "" : " <" + attributes + ">") + " (x, w)",
+          {"float[" + input + "]", "const float[" + weights + "]"}};
+}
+
+Comparison transposed(const std::string& attributes, const std::string& input, const std::string& weights) {
+  return conv(attributes, input, weights, "ConvTranspose");
+}
+
+Comparison winograd(const std::string& attributes, const std::string& input, const std::string& weights) {
+  Comparison row = conv(attributes, input, weights);
+  row.tolerance = 1e-5;
+  return row;
+}
+
+TEST_CASE("pointwise convolutions match the reference for every height and width of tile") {
+  std::vector<Comparison> cases;
+  for (const auto& [pixels, outputs] :
+       {std::pair{1, 1}, {2, 7}, {3, 8}, {4, 13}, {5, 16}, {6, 24}, {7, 37}, {13, 48}, {19, 64}, {25, 70}, {49, 129}}) {
+    cases.push_back(conv("", "1, 9, 1, " + std::to_string(pixels), std::to_string(outputs) + ", 9, 1, 1"));
+  }
+  cases.push_back(conv("", "2, 301, 5, 9", "203, 301, 1, 1"));
+  cases.push_back(conv("", "1, 8, 40, 41", "24, 8, 1, 1"));
+  check_against_reference(cases);
+}
+
+TEST_CASE("direct convolutions match the reference") {
+  check_against_reference({
+      conv("strides = [2, 2]", "2, 20, 9, 8", "17, 20, 1, 1"),
+      conv("pads = [1, 0, 0, 2]", "1, 12, 4, 5", "5, 12, 1, 1"),
+      conv("strides = [2, 1], pads = [1, 0, 2, 1]", "2, 11, 9, 8", "19, 11, 3, 2"),
+      conv("dilations = [3, 2], pads = [5, 4, 5, 4]", "1, 8, 6, 7", "9, 8, 3, 3"),
+      conv("strides = [2, 2], pads = [1, 1, 1, 1]", "1, 80, 11, 11", "88, 80, 3, 3"),
+      conv("auto_pad = \"SAME_LOWER\", strides = [3]", "3, 10, 50", "6, 10, 4"),
+      conv("pads = [1, 0, 1, 0, 1, 1], strides = [2, 1, 2]", "2, 9, 5, 4, 6", "10, 9, 3, 2, 3"),
+      conv("group = 3, pads = [1, 1, 1, 1]", "2, 12, 7, 6", "15, 4, 3, 3"),
+      conv("group = 2", "1, 18, 12, 13", "70, 9, 1, 1"),
+      conv("group = 8, pads = [1, 1, 1, 1], strides = [2, 2]", "1, 32, 15, 15", "32, 4, 3, 3"),
+      conv("group = 5", "1, 5, 6, 6", "10, 1, 3, 3"),
+  });
+}
+
+TEST_CASE("convolutions of few channels read either layout") {
+  check_against_reference({
+      conv("strides = [2, 2], pads = [3, 3, 3, 3]", "2, 3, 37, 41", "20, 3, 7, 7"),
+      conv("strides = [4, 4]", "1, 3, 18, 19", "33, 3, 4, 4"),
+      conv("dilations = [2, 1], pads = [0, 2, 1, 0]", "1, 1, 9, 9", "1, 1, 3, 3"),
+      conv("dilations = [1, 2]", "1, 2, 9, 9", "4, 2, 3, 3"),
+      conv("pads = [0, 3, 0, 0], strides = [1, 9]", "1, 2, 2, 3", "4, 2, 1, 2"),
+      conv("pads = [30, 30]", "1, 2, 3", "4, 2, 2"),
+      conv("pads = [1, 1, 1, 1, 1, 1]", "2, 2, 3, 4, 5", "6, 2, 3, 3, 3"),
+      conv("", "1, 4, 5, 5", "9, 4, 1, 1"),
+      {"a = Conv(x, u) y = Conv <pads = [1, 1, 1, 1]> (a, w)",
+       {"float[2, 9, 6, 7]", "const float[3, 9, 1, 1]", "const float[8, 3, 3, 3]"}},
+  });
+}
+
+TEST_CASE("depthwise convolutions match the reference") {
+  check_against_reference({
+      conv("group = 19, pads = [1, 1, 1, 1]", "2, 19, 9, 23", "19, 1, 3, 3"),
+      conv("group = 32, pads = [0, 0, 1, 1], strides = [2, 2]", "1, 32, 12, 34", "32, 1, 3, 3"),
+      conv("group = 16, pads = [2, 2, 2, 2]", "1, 16, 6, 22", "16, 1, 5, 5"),
+      conv("group = 20, pads = [2, 2, 2, 2], strides = [2, 2]", "1, 20, 7, 39", "20, 1, 5, 5"),
+      conv("group = 17, pads = [3, 3, 3, 3]", "1, 17, 3, 25", "17, 1, 7, 7"),
+      conv("group = 18, pads = [4, 4, 4, 4], dilations = [2, 2]", "1, 18, 3, 10", "18, 1, 3, 3"),
+      conv("group = 3", "1, 3, 5, 5", "3, 1, 2, 4"),
+      conv("group = 40, pads = [15, 15]", "1, 40, 300", "40, 1, 31"),
+      conv("group = 64, pads = [1, 1], strides = [2]", "1, 64, 1201", "64, 1, 3"),
+      conv("group = 16, pads = [1, 1, 1, 1, 1, 1]", "2, 16, 3, 4, 9", "16, 1, 3, 3, 3"),
+  });
+}
+
+TEST_CASE("Winograd convolutions match the reference") {
+  check_against_reference({
+      winograd("pads = [1, 1, 1, 1]", "1, 70, 7, 7", "75, 70, 3, 3"),
+      winograd("pads = [1, 1, 1, 1]", "1, 64, 14, 15", "40, 64, 3, 3"),
+      winograd("pads = [0, 2, 1, 0]", "3, 19, 27, 30", "21, 19, 3, 3"),
+      winograd("", "1, 32, 30, 29", "16, 32, 3, 3"),
+      winograd("dilations = [2, 3], pads = [2, 3, 2, 3]", "1, 33, 21, 26", "34, 33, 3, 3"),
+  });
+}
+
+TEST_CASE("without Winograd a NaN reaches only the windows that hold it") {
+  Config config = config_for({"cpu-onednn", "reference"});
+  config.backend_settings["cpu-onednn"]["winograd"] = "false";
+  check_against_reference(
+      {{"m = Less(x, edge) holed = Where(m, x, hole) y = Conv(holed, w)",
+        {"float[1, 32, 20, 20]", "const float {0.998}", "const float {nan}", "const float[32, 32, 3, 3]"}}},
+      config);
+}
+
+TEST_CASE("transposed convolutions match the reference") {
+  check_against_reference({
+      transposed("strides = [2, 2]", "2, 20, 5, 6", "20, 17, 2, 2"),
+      transposed("strides = [2, 2], pads = [1, 1, 1, 1]", "1, 3, 30, 31", "3, 16, 4, 4"),
+      transposed("strides = [3, 2], pads = [0, 1, 2, 0], output_padding = [2, 1]", "1, 9, 4, 5", "9, 3, 2, 3"),
+      transposed("strides = [2, 1], dilations = [2, 3]", "1, 8, 4, 4", "8, 9, 3, 2"),
+      transposed("group = 3, strides = [4]", "2, 6, 11", "6, 5, 8"),
+      transposed("group = 4, strides = [2, 2], output_shape = [9, 8]", "1, 4, 4, 4", "4, 1, 3, 3"),
+      transposed("strides = [2, 2, 1], auto_pad = \"SAME_UPPER\"", "1, 5, 2, 3, 4", "5, 4, 3, 3, 3"),
+  });
+}
+
+TEST_CASE("weights and biases may be fed") {
+  check_against_reference({
+      {"y = Conv <pads = [1, 1, 1, 1]> (x, w, b)", {"float[1, 20, 16, 16]", "float[21, 20, 3, 3]", "float[21]"}},
+      {"y = Conv <group = 10> (x, w, b)", {"float[1, 10, 6, 6]", "const float[10, 1, 3, 3]", "float[10]"}},
+      {"y = Conv(x, w, b)", {"float[1, 3, 6, 6]", "float[5, 3, 3, 3]", "const float[5]"}},
+      {"y = ConvTranspose <group = 2> (x, w, b)", {"float[1, 4, 3, 3]", "float[4, 3, 2, 2]", "float[6]"}},
+  });
+}
+
+TEST_CASE("float16 convolutions stay on the backend") {
+  check_against_reference({
+      {"c = Conv(x, w, b) r = Relu(c) p = MaxPool <kernel_shape = [2, 2]> (r) y = GlobalAveragePool(p)",
+       {"float16[2, 9, 6, 7]", "const float16[12, 9, 3, 3]", "const float16[12]"},
+       {{"Conv+Relu", "MaxPool", "GlobalAveragePool"}},
+       2e-3},
+      {"c = Conv(x, w, b) y = Add(c, s)",
+       {"float16[1, 3, 6, 7]", "float16[5, 3, 1, 1]", "float16[5]", "float16[1, 5, 6, 7]"},
+       {{"Conv+Add"}},
+       2e-3},
+  });
+}
+
+TEST_CASE("other types and empty inputs are left to the reference") {
+  check_against_reference({
+      {"y = Conv(x, w)", {"double[1, 2, 4, 4]", "const double[3, 2, 2, 2]"}, {{"reference:Conv"}}},
+      {"y = Conv(x, w, b)", {"float[1, 0, 4, 4]", "const float[3, 0, 2, 2]", "const float[3]"}, {{"reference:Conv"}}},
+  });
+}
+
+}  // namespace
+}  // namespace tenon::testing
