@@ -13,7 +13,7 @@ std::string resize(const std::string& mode, const std::string& transformation, c
 TEST_CASE("Resize takes a scale as the fraction that was meant") {
   const std::string by_scales = R"(y = Resize(x, "", scales))";
   check_types({
-      {by_scales, {"float[N, H, W]", "float[3] {1, 2, 0.5}"}, {"float32[N, 2*H, W//2]"}},
+      {by_scales, {"float[N, H, W]", "float[3] {1, 2, 0.5}"}, {"float32[N, 2*H, W // 2]"}},
       {by_scales, {"float[10, 100, 3]", "float[3] {0.7, 0.53, 0.33333334}"}, {"float32[7, 53, 1]"}},
       {R"(y = Resize<axes = [-1]>(x, "", scales))", {"float[N, W]", "float[1]"}, {"float32[N, ?]"}},
       {R"(y = Resize<keep_aspect_ratio_policy = "not_larger">(x, "", "", sizes))",

@@ -16,7 +16,7 @@ TEST_CASE("sizes stay exact through windows") {
       {"y = ConvTranspose<strides = [2], group = 3>(x, w)",
        {"float[N, 3, L]", "float[3, 2, 2]"},
        {"float32[N, 6, 2*L]"}},
-      {"y = MaxPool<kernel_shape = [2], strides = [2]>(x)", {"float[N, C, L]"}, {"float32[N, C, L//2]"}},
+      {"y = MaxPool<kernel_shape = [2], strides = [2]>(x)", {"float[N, C, L]"}, {"float32[N, C, L // 2]"}},
       {"y = Col2Im(x, image, block)", {"float[N, 6, L]", "int64[2]", "int64[2] {1, 2}"}, {"float32[N, 3, ?, ?]"}},
       {"y = MaxUnpool<kernel_shape = [2]>(x, i, s)",
        {"float[N, 3, 4]", "int64[N, 3, 4]", "int64[3]"},
