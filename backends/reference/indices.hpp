@@ -25,7 +25,10 @@ class Indices {
     bool operator==(std::default_sentinel_t /*end*/) const { return remaining_ == 0; }
     Iterator& operator++() {
       --remaining_;
-      for (std::size_t axis = index_.size(); axis-- > 0 && ++index_[axis] == shape_[axis];) {
+      for (std::size_t axis = index_.size(); axis-- > 0;) {
+        if (++index_[axis] < shape_[axis]) {
+          break;
+        }
         index_[axis] = 0;
       }
       return *this;
