@@ -1,6 +1,6 @@
 """Exports a PyTorch model that uses SwiGLU to the working directory, with an input and PyTorch's output."""
 
-# mypy: ignore-missing-imports, allow-subclassing-any
+# mypy: disable-error-code=import-not-found, allow-subclassing-any
 
 from pathlib import Path
 

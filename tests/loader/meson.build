@@ -12,6 +12,7 @@ shared_module('dependent', 'broken_library.c', c_args: '-DCALLS_OUTSIDE', link_w
 shared_module('undefined', 'broken_library.c', c_args: '-DCALLS_OUTSIDE')
 
 test_sources += files(
+  'abi_layout.c',
   'backend_start_test.cpp',
   'loading_test.cpp',
   'processors_test.cpp',

@@ -86,8 +86,9 @@ def test_a_project_that_cannot_be_written_leaves_nothing(tenon):
     assert "op|backend" in tenon.refusal("plugin", "new", "kernel", "fine", status=2)
 
 
-def test_the_guide_quotes_the_code_that_is_built():
-    guide = (ROOT / "docs/custom-operators.md").read_text()
+@pytest.mark.parametrize("page", ["custom-operators.md", "vendor-backends.md", "cpp-api.md"])
+def test_a_guide_quotes_the_code_that_is_built(page):
+    guide = (ROOT / "docs" / page).read_text()
     quotes = re.findall(r"<!-- from (\S+) -->\n```\w+\n(.*?)```", guide, re.DOTALL)
     assert len(quotes) == len(re.findall(r"```(?:c|cpp|python)\n", guide)) > 0
     for file, code in quotes:
