@@ -56,9 +56,12 @@ CLI::App& add_command(CLI::App& program, const Command& command) {
 }
 
 /// The innermost command that the line names.
-const CLI::App& chosen(const CLI::App& parser) {
-  const auto named = parser.get_subcommands();
-  return named.empty() ? parser : chosen(*named.front());
+const CLI::App& chosen(const CLI::App& program) {
+  const CLI::App* parser = &program;
+  while (!parser->get_subcommands().empty()) {
+    parser = parser->get_subcommands().front();
+  }
+  return *parser;
 }
 
 std::string full_name(const CLI::App& parser) {

@@ -20,9 +20,9 @@ namespace {
 constexpr std::int64_t most_listed_elements = 10;
 
 std::string list_first(const Elements& elements, std::int64_t count) {
-  std::vector<std::string> texts;
-  for (std::int64_t index = 0; index < std::min(count, most_listed_elements); ++index) {
-    texts.push_back(elements.text(index));
+  std::vector<std::string> texts(std::min(count, most_listed_elements));
+  for (std::int64_t index = 0; index < std::ssize(texts); ++index) {
+    texts[index] = elements.text(index);
   }
   return fmt::format("{}{}", fmt::join(texts, " "), count > most_listed_elements ? " ..." : "");
 }

@@ -104,7 +104,8 @@ def test_only_a_terminal_gets_a_progress_bar(tenon, negate):
 def test_plugin_list_says_what_loads_and_why_not(tenon):
     tenon.write("plugins/libtenon_broken.so", "not a library")
     tenon.environment["TENON_PLUGIN_PATH"] = str(tenon.folder / "plugins")
-    listed = {entry["name"]: entry for entry in tenon.json("plugin", "list", "--plugin", "absent")["plugins"]}
+    tenon.write("t.toml", 'plugins = ["absent"]\n[backend.elsewhere]\noptional = true')
+    listed = {entry["name"]: entry for entry in tenon.json("plugin", "list", "--config", "t.toml")["plugins"]}
     assert (listed["reference"]["kind"], listed["reference"]["error"]) == ("backend", None)
     assert "example.bcq.BCQGather" in listed["bcq"]["operators"]
     assert "libtenon_broken.so" in listed["broken"]["error"]

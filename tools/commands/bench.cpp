@@ -100,12 +100,14 @@ Timings measure(Caller& caller, std::size_t feed_count, const Budget& budget) {
   ProgressBar bar("Timing");
   Timings timings;
   const Clock::time_point start = Clock::now();
-  for (double done = 0; done < 1; bar.update(done)) {
+  double done = 0;
+  while (done < 1) {
     timings.add(caller.call());
     const auto count = static_cast<double>(timings.count);
     done = budget.runs ? count / static_cast<double>(*budget.runs)
                        : std::min(count / static_cast<double>(feed_count),
                                   milliseconds(Clock::now() - start) / budget.milliseconds);
+    bar.update(done);
   }
   return timings;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/files/config_text.hpp"
 #include "core/loader/host.hpp"
 #include "core/loader/plugins.hpp"
 #include "tools/command.hpp"
@@ -27,14 +28,20 @@ struct Listing {
   std::string fault;
 };
 
+/// Keeps the settings of this backend alone, and makes a failure to start it an error.
+void require_only(const std::string& backend, Config& config) {
+  std::erase_if(config.backend_settings,
+                [&](const auto& table) { return lower_case(table.first) != lower_case(backend); });
+  for (auto& [name, settings] : config.backend_settings) {
+    settings.erase("optional");
+  }
+}
+
 /// Loads the plugin on its own, and starts it if it is a backend.
 Listing try_plugin(const std::string& name, const std::string& file, const Host& host, Config config) {
   Listing listing{.name = name, .file = file};
   config.backends = {name};
   config.plugins.clear();
-  for (auto& [backend, settings] : config.backend_settings) {
-    settings.erase("optional");
-  }
   try {
     Plugins plugins(host, config);
     const PluginInfo& info = plugins.load(name);
@@ -48,6 +55,7 @@ Listing try_plugin(const std::string& name, const std::string& file, const Host&
       listing.operators.push_back(definition->domain + "." + definition->name);
     }
     if (info.is_backend) {
+      require_only(info.name, config);
       plugins.start_backends();
     }
   } catch (const Error& fault) {
