@@ -47,7 +47,7 @@ std::optional<std::int64_t> signal_axis(Rule& rule) {
 
 /// The samples in a frame: as frame_length or the window says, and else the whole signal.
 std::optional<Dim> frame_length(Rule& rule, const Dim& samples) {
-  const std::optional<Dim> given = rule.has_input(3) ? known_element(rule, "frame_length", 3) : samples;
+  std::optional<Dim> given = rule.has_input(3) ? known_element(rule, "frame_length", 3) : samples;
   if (!rule.has_input(2)) {
     return given;
   }
