@@ -196,7 +196,7 @@ TEST_CASE("agreement: math") { check_rows(math_rows()); }
 TEST_CASE("agreement: nn") { check_rows(nn_rows()); }
 TEST_CASE("agreement: flow") { check_rows(flow_rows()); }
 
-TEST_CASE("every rule has an agreement row" * doctest::may_fail()) {
+TEST_CASE("every rule has an agreement row") {
   std::set<const Definition*> covered;
   for (const std::vector<AgreementRow>& rows : {tensor_rows(), math_rows(), nn_rows(), flow_rows()}) {
     for (const AgreementRow& row : rows) {

@@ -48,7 +48,7 @@ void Target::fill(kit::Tensor source, std::int64_t from) const {
 
 void Target::clear() const {
   if (dtype_ == DType::string) {
-    std::fill_n(static_cast<tenon_string*>(static_cast<void*>(data_)), count_, tenon_string{"", 0});
+    std::fill_n(reinterpret_cast<tenon_string*>(data_), count_, tenon_string{"", 0});
   } else {
     std::fill_n(data_, byte_size(dtype_, count_), std::byte{0});
   }

@@ -20,12 +20,13 @@ Integers index_at(std::int64_t position, const Shape& shape) {
 }  // namespace
 
 std::optional<std::int64_t> carried_count(const Shape& shape) {
-  const auto is_short = [](const Dim& size) { return size.is_constant() && size.constant() <= most_carried_elements; };
   std::int64_t count = 1;
   for (const Dim& size : shape) {
-    if (!is_short(size) || (count *= size.constant()) > most_carried_elements) {
+    if (!size.is_constant() || size.constant() > most_carried_elements ||
+        count * size.constant() > most_carried_elements) {
       return std::nullopt;
     }
+    count *= size.constant();
   }
   return count;
 }
