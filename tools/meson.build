@@ -29,6 +29,7 @@ tool_sources += files(
   'commands/verify.cpp',
 )
 
+subdir('plugin_check')
 subdir('plugin_kit')
 
 tenon_program = executable(

@@ -69,7 +69,7 @@ tenon_status convert(const tenon_tensor& source, const tenon_tensor& target, con
   return status;
 }
 
-Value dense_host_copy(tenon_tensor tensor, const Step& step, Place place, KernelCall& call) {
+Value dense_host_copy(tenon_tensor tensor, const Step& step, Place place, KernelCall call) {
   Workspace& workspace = call.workspace;
   std::shared_ptr<Storage> converted;
   if (tensor.layout != nullptr) {
@@ -291,7 +291,7 @@ void BoundPlan::run_observed(KernelCall& call, const std::function<void(const Fi
       const std::size_t index = plan_->outputs(step)[output];
       return index == no_index ? Value() : dense_host_copy(tensors_[index], step, plan_->tensors[index].place, call);
     };
-    observer({*plan_, step, start, end, std::cref(read)});
+    observer({*plan_, step, call, start, end, std::cref(read)});
   }
 }
 

@@ -16,6 +16,8 @@ namespace tenon {
 struct FinishedStep {
   const Plan& plan;
   const Step& step;
+  /// As its kernel was given it.
+  const KernelCall& call;
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::time_point end;
   std::function<Value(std::size_t output)> read;

@@ -153,22 +153,16 @@ Runtime::Runtime(Config config)
 
 Program Runtime::load(const std::filesystem::path& model) const {
   try {
-    return with_errors_only([&] {
-      const std::shared_ptr<Platform>& platform = state_->platform;
-      return Program(std::make_shared<Program::State>(
-          std::make_shared<Model>(platform, import_onnx(model, platform->plugins.operators()))));
-    });
+    return with_errors_only(
+        [&] { return RuntimeAccess::load(*this, import_onnx(model, state_->platform->plugins.operators())); });
   } catch (const Error& fault) {
     throw located(model.string(), fault);
   }
 }
 
 Program Runtime::load_bytes(std::string_view model) const {
-  return with_errors_only([&] {
-    const std::shared_ptr<Platform>& platform = state_->platform;
-    return Program(std::make_shared<Program::State>(
-        std::make_shared<Model>(platform, import_onnx_bytes(model, platform->plugins.operators()))));
-  });
+  return with_errors_only(
+      [&] { return RuntimeAccess::load(*this, import_onnx_bytes(model, state_->platform->plugins.operators())); });
 }
 
 }  // namespace tenon

@@ -43,6 +43,10 @@ struct RuntimeAccess {
   static void replace_platform(Runtime& runtime, std::shared_ptr<Platform> other) {
     runtime.state_->platform = std::move(other);
   }
+  static Program load(const Runtime& runtime, Graph graph) {
+    return Program(
+        std::make_shared<Program::State>(std::make_shared<Model>(runtime.state_->platform, std::move(graph))));
+  }
   static auto& state(Context& context) { return *context.state_; }
 };
 

@@ -59,99 +59,87 @@ class Excerpt {
   std::unordered_map<ValueId, ValueId> ids_;
 };
 
-class ConstantFolder {
- public:
-  ConstantFolder(Graph& graph, std::size_t limit_bytes, const Evaluator& evaluate)
-      : graph_(graph),
-        limit_bytes_(limit_bytes),
-        evaluate_(evaluate),
-        is_movable_(graph),
-        is_fixed_(graph.values.size()) {}
-
-  void run() {
-    std::vector<Node> foldable;
-    std::vector<Node> kept;
-    std::vector<bool> is_wanted = result_flags(graph_);
-    for (Node& node : std::exchange(graph_.nodes, {})) {
-      const bool folds = can_fold(node);
-      for (const ValueId value : present(folds ? node.outputs : node.inputs)) {
-        (folds ? is_fixed_ : is_wanted)[value] = true;
-      }
-      (folds ? foldable : kept).push_back(std::move(node));
-    }
-    // All at once keeps the inner values short-lived. If that fails, node by node finds which one does.
-    if (!fold(foldable, is_wanted)) {
-      const std::vector<bool> everything(graph_.values.size(), true);
-      for (Node& node : foldable) {
-        const auto is_constant = [&](ValueId input) { return input == no_value || graph_.type(input).constant; };
-        if (!std::ranges::all_of(node.inputs, is_constant) || !fold({&node, 1}, everything)) {
-          graph_.nodes.push_back(std::move(node));
-        }
-      }
-    }
-    std::ranges::move(kept, std::back_inserter(graph_.nodes));
+/// `is_fixed` tells which inputs are, or will be, constants.
+template <typename IsFixed>
+bool can_fold(const Graph& graph, const Node& node, std::size_t limit_bytes, const IsFixed& is_fixed) {
+  if (node.definition->execution == Execution::contents) {
+    return false;
   }
-
- private:
-  bool can_fold(const Node& node) const {
-    if (!is_movable_(node) || node.definition->execution == Execution::contents || node.is("DequantizeLinear")) {
+  double growth = 0;
+  for (const ValueId input : present(node.inputs)) {
+    if (!is_fixed(input)) {
       return false;
     }
-    double growth = 0;
-    for (const ValueId input : present(node.inputs)) {
-      if (!graph_.type(input).constant && !is_fixed_[input]) {
-        return false;
-      }
-      growth -= bytes_of(graph_.type(input)).value_or(0);
-    }
-    for (const ValueId output : present(node.outputs)) {
-      const std::optional<double> bytes = bytes_of(graph_.type(output));
-      if (!bytes) {
-        return false;
-      }
-      growth += *bytes;
-    }
-    return growth <= static_cast<double>(limit_bytes_);
+    growth -= bytes_of(graph.type(input)).value_or(0);
   }
-
-  bool fold(std::span<const Node> nodes, const std::vector<bool>& is_wanted) {
-    std::vector<ValueId> wanted;
-    for (const Node& node : nodes) {
-      std::ranges::copy_if(present(node.outputs), std::back_inserter(wanted),
-                           [&](ValueId output) { return is_wanted[output]; });
-    }
-    if (wanted.empty()) {
-      return true;
-    }
-    try {
-      const std::vector<ConstantPtr> results = evaluate_(Excerpt(graph_).take(nodes, wanted));
-      for (std::size_t position = 0; position < wanted.size(); ++position) {
-        graph_.values[wanted[position]].type = ValueType::of(results[position]);
-      }
-    } catch (const Error&) {
+  for (const ValueId output : present(node.outputs)) {
+    const std::optional<double> bytes = bytes_of(graph.type(output));
+    if (!bytes) {
       return false;
     }
-    for (const Node& node : nodes) {
-      for (const ValueId input : present(node.inputs)) {
-        if (const ConstantPtr& source = graph_.type(input).constant) {
-          source->evict(0, source->byte_size());
-        }
-      }
-    }
+    growth += *bytes;
+  }
+  return growth <= static_cast<double>(limit_bytes);
+}
+
+/// Makes constants of the wanted values, or returns false and changes nothing.
+bool fold(Graph& graph, std::span<const Node> nodes, const std::vector<ValueId>& wanted, const Evaluator& evaluate) {
+  if (wanted.empty()) {
     return true;
   }
-
-  Graph& graph_;
-  std::size_t limit_bytes_;
-  const Evaluator& evaluate_;
-  Movable is_movable_;
-  std::vector<bool> is_fixed_;
-};
+  try {
+    const std::vector<ConstantPtr> results = evaluate(Excerpt(graph).take(nodes, wanted));
+    for (std::size_t position = 0; position < wanted.size(); ++position) {
+      graph.values[wanted[position]].type = ValueType::of(results[position]);
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  for (const Node& node : nodes) {
+    for (const ValueId input : present(node.inputs)) {
+      if (const ConstantPtr& source = graph.type(input).constant) {
+        source->evict(0, source->byte_size());
+      }
+    }
+  }
+  return true;
+}
 
 }  // namespace
 
+bool fold_node(Graph& graph, const Node& node, std::size_t limit_bytes, const Evaluator& evaluate) {
+  const auto is_constant = [&](ValueId input) { return graph.type(input).constant != nullptr; };
+  return can_fold(graph, node, limit_bytes, is_constant) && fold(graph, {&node, 1}, present(node.outputs), evaluate);
+}
+
 void fold_constants(Graph& graph, std::size_t limit_bytes, const Evaluator& evaluate) {
-  ConstantFolder(graph, limit_bytes, evaluate).run();
+  const Movable is_movable(graph);
+  std::vector<bool> will_be_constant(graph.values.size());
+  std::vector<bool> is_wanted = result_flags(graph);
+  const auto is_fixed = [&](ValueId input) { return graph.type(input).constant || will_be_constant[input]; };
+  std::vector<Node> foldable;
+  std::vector<Node> kept;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const bool folds = is_movable(node) && !node.is("DequantizeLinear") && can_fold(graph, node, limit_bytes, is_fixed);
+    for (const ValueId value : present(folds ? node.outputs : node.inputs)) {
+      (folds ? will_be_constant : is_wanted)[value] = true;
+    }
+    (folds ? foldable : kept).push_back(std::move(node));
+  }
+  std::vector<ValueId> wanted;
+  for (const Node& node : foldable) {
+    std::ranges::copy_if(present(node.outputs), std::back_inserter(wanted),
+                         [&](ValueId output) { return is_wanted[output]; });
+  }
+  // All at once keeps the inner values short-lived. If that fails, node by node finds which one does.
+  if (!fold(graph, foldable, wanted, evaluate)) {
+    for (Node& node : foldable) {
+      if (!fold_node(graph, node, limit_bytes, evaluate)) {
+        graph.nodes.push_back(std::move(node));
+      }
+    }
+  }
+  std::ranges::move(kept, std::back_inserter(graph.nodes));
 }
 
 }  // namespace tenon

@@ -39,8 +39,15 @@ class Replacements {
   std::vector<ValueId> by_value_;
 };
 
+bool is_one(const ValueType& type) {
+  return type.constant && type.constant->count() == 1 && type.constant->reals()[0] == 1;
+}
+
 bool is_copy(const Graph& graph, const Node& node) {
-  const bool keeps_elements = node.definition->execution == Execution::view || node.is("Cast") || node.is("Expand");
+  const bool joins_nothing = node.is("Concat") && node.inputs.size() == 1;
+  const bool keeps_elements = node.definition->execution == Execution::view || node.is("Cast") || node.is("Expand") ||
+                              joins_nothing ||
+                              ((node.is("Mul") || node.is("Div")) && is_one(graph.type(node.input(1))));
   if (!keeps_elements || node.outputs.size() != 1) {
     return false;
   }

@@ -21,6 +21,10 @@ using Evaluator = std::function<std::vector<ConstantPtr>(Graph)>;
 /// A node that fails is left for the run to report. Quantisation is kept, so that backends see integer weights.
 void fold_constants(Graph& graph, std::size_t limit_bytes, const Evaluator& evaluate);
 
+/// Folds one node whose inputs are all constants, within the same limit, and says whether it did. This is for the
+/// quantised weights that no backend has claimed.
+bool fold_node(Graph& graph, const Node& node, std::size_t limit_bytes, const Evaluator& evaluate);
+
 /// Removes nodes whose output is provably their input: Identity, a Cast to the same type, and the like.
 void drop_copies(Graph& graph);
 

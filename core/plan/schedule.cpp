@@ -23,6 +23,20 @@ void simplify(Graph& graph, const CompileSettings& settings) {
   }
 }
 
+/// Quantised weights were kept for the backends. Those that none claimed would be widened again on every call.
+std::vector<PlacedNode> place_and_fold(Graph& graph, const CompileSettings& settings) {
+  const Movable is_movable(graph);
+  std::vector<PlacedNode> placed = place(graph, settings.inference, settings.policy, settings.switches);
+  if (settings.evaluate && settings.switches.is_on(pass_names::fold_constants)) {
+    std::erase_if(placed, [&](const PlacedNode& left) {
+      const bool is_on_host = left.choice.backend == nullptr || left.choice.backend->is_on_host();
+      return is_on_host && is_movable(left.node) &&
+             fold_node(graph, left.node, settings.config.fold_limit_bytes, settings.evaluate);
+    });
+  }
+  return placed;
+}
+
 bool is_run_by_core(const Graph& graph, const Node& node) {
   const Execution execution = node.fused ? Execution::kernel : node.definition->execution;
   return execution == Execution::core || (execution == Execution::view && !graph.type(node.input(0)).is_tensor());
@@ -59,7 +73,7 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
       captures_(settings.switches.is_on(pass_names::capture)) {
   simplify(graph_, settings);
   is_mutated_ = mutated_flags(graph_);
-  std::vector<PlacedNode> placed = place(graph_, settings.inference, settings.policy, settings.switches);
+  std::vector<PlacedNode> placed = place_and_fold(graph_, settings);
   is_result_ = result_flags(graph_);
   for (PlacedNode& node : placed) {
     operations_.emplace_back(std::move(node), surroundings_).create();

@@ -50,7 +50,10 @@ TEST_CASE("each pass simplifies, and can be switched off") {
            "s = Shape(x) rows = Gather(s, zero) t = Concat<axis = 0>(rows, rest) r = Reshape(x, t) y = Neg(r)",
            "Reshape Neg"},
           {"fold-constants", "float[4] w = {1, 4, 9, 16}", "r = Sqrt(w) s = Neg(r) y = Mul(x, s)", "Mul"},
-          {"drop-copies", "", "a = Identity(x) b = Cast<to = 1>(a) y = Neg(b)", "Neg"},
+          {"fold-constants", "int8[4] w = {1, 2, 3, 4}, float step = {0.5}",
+           "r = DequantizeLinear(w, step) y = Mul(x, r)", "Mul"},
+          {"drop-copies", "float one = {1}",
+           "a = Identity(x) b = Cast<to = 1>(a) c = Concat<axis = 0>(b) d = Mul(c, one) y = Neg(d)", "Neg"},
           {"merge-repeats", "float p = {2}, float q = {2}", "a = Mul(x, p) b = Mul(x, q) y = Add(a, b)", "Mul Add"},
           {"remove-dead", "", "a = Exp(x) b = Log(a) y = Neg(x)", "Neg"},
           {"raise-composites", gelu_constants,
@@ -93,8 +96,6 @@ TEST_CASE("a formula that only looks like a composite stays as it is") {
            "LeakyRelu LeakyRelu Add"},
           {"merge-repeats", "", "a = RandomUniformLike(x) b = RandomUniformLike(x) y = Sub(a, b)",
            "RandomUniformLike RandomUniformLike Sub"},
-          {"fold-constants", "int8[4] w = {1, 2, 3, 4}, float step = {0.5}",
-           "r = DequantizeLinear(w, step) y = Mul(x, r)", "DequantizeLinear Mul"},
       },
       false);
 }

@@ -5,3 +5,14 @@ faulty_backend = shared_module(
   dependencies: backend_api,
   gnu_symbol_visibility: 'hidden',
 )
+
+# For `tenon plugin check`. The second exports one symbol too many.
+foreach name, arguments : {'planted': [], 'planted_export': ['-DPLANTED_EXPORT']}
+  shared_module(
+    name,
+    'planted_backend.c',
+    c_args: arguments,
+    dependencies: backend_api,
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach

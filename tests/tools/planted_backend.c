@@ -1,0 +1,226 @@
+/* A backend for Relu with one planted fault, which the environment variable PLANTED_FAULT names.
+ * With PLANTED_DEVICE it has a device whose streams do their work only when someone waits. */
+#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for usleep */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tenon/abi/devices.h"
+#include "tenon/abi/plugin.h"
+
+static int is_planted(const char* fault) {
+  const char* chosen = getenv("PLANTED_FAULT");
+  return chosen != NULL && strcmp(chosen, fault) == 0;
+}
+
+static tenon_status supports(void* user, void* backend, const tenon_node* node, tenon_error* error) {
+  (void)user;
+  (void)backend;
+  return node->inputs[0]->dtype == TENON_FLOAT32 ? TENON_OK : error->report(error, TENON_UNSUPPORTED, "not float32");
+}
+
+static tenon_status prepare(void* state, tenon_preparation* preparation, void** prepared, tenon_error* error) {
+  (void)state;
+  (void)prepared;
+  (void)error;
+  preparation->api->request_scratch(preparation, 16);
+  preparation->api->allow_in_place(preparation, 0, 0);
+  return TENON_OK;
+}
+
+/* Returns how many elements are left to write. */
+static int64_t misbehave(const tenon_call* call, int64_t count) {
+  static volatile int64_t shared_count;
+  float* from = call->inputs[0]->data;
+  float* to = call->outputs[0]->data;
+  /* These stay within the allocator's padding, so that only the guard bytes can show them. */
+  if (is_planted("overrun") && count % 16 != 0) {
+    to[count] = 0;
+  } else if (is_planted("scratch")) {
+    memset(call->scratch->data, 0, 17);
+  } else if (is_planted("input") && from[0] < 0) {
+    from[0] = 0;
+  } else if (is_planted("in-place")) {
+    memset(to, 0, count * sizeof *to);
+  } else if (is_planted("unwritten") && from[count - 1] < 0) {
+    return count - 1;
+  } else if (is_planted("crash")) {
+    abort();
+  } else if (is_planted("hang")) {
+    pause();
+  } else if (is_planted("threads")) {
+    shared_count = count;
+    usleep(500);
+    return shared_count == count ? count : 0;
+  }
+  return count;
+}
+
+static tenon_status run(const tenon_call* call, tenon_error* error) {
+  (void)error;
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < call->inputs[0]->rank; ++axis) {
+    count *= call->inputs[0]->shape[axis];
+  }
+  const float* from = call->inputs[0]->data;
+  float* to = call->outputs[0]->data;
+  const float floor = is_planted("wrong") && count % 2 == 1 && count > 1 ? 0.25F : 0.0F;
+  for (int64_t index = misbehave(call, count); index-- > 0;) {
+    to[index] = from[index] > floor ? from[index] : floor;
+  }
+  return TENON_OK;
+}
+
+enum { most_queued = 64 };
+
+struct tenon_stream {
+  int count;
+  struct {
+    void* target;
+    const void* source;
+    uint64_t bytes;
+  } copies[most_queued];
+};
+
+struct tenon_event {
+  tenon_stream* stream;
+};
+
+static tenon_status flush(tenon_stream* stream) {
+  for (int index = 0; index < stream->count; ++index) {
+    memcpy(stream->copies[index].target, stream->copies[index].source, stream->copies[index].bytes);
+  }
+  stream->count = 0;
+  return TENON_OK;
+}
+
+static tenon_status enqueue(tenon_stream* stream, void* target, const void* source, uint64_t bytes) {
+  if (stream->count == most_queued) {
+    flush(stream);
+  }
+  stream->copies[stream->count].target = target;
+  stream->copies[stream->count].source = source;
+  stream->copies[stream->count++].bytes = bytes;
+  return TENON_OK;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters): the ABI's slots have more than this device needs */
+static uint32_t device_count(void* backend) { return 1; }
+
+static tenon_status allocate(void* backend, uint32_t device, uint64_t bytes, tenon_buffer** buffer,
+                             tenon_error* error) {
+  *buffer = malloc(bytes);
+  return *buffer != NULL ? TENON_OK : error->report(error, TENON_FAILED, "out of memory");
+}
+
+static void release(void* backend, uint32_t device, tenon_buffer* buffer) { free(buffer); }
+
+static tenon_status upload(void* backend, tenon_stream* stream, tenon_buffer* target, uint64_t offset,
+                           const void* source, uint64_t bytes, tenon_error* error) {
+  return enqueue(stream, (char*)target + (is_planted("offset") ? 0 : offset), source, bytes);
+}
+
+static tenon_status download(void* backend, tenon_stream* stream, void* target, tenon_buffer* source, uint64_t offset,
+                             uint64_t bytes, tenon_error* error) {
+  if (is_planted("order") && bytes > 1000000) {
+    memcpy(target, (char*)source + offset, bytes);
+    return TENON_OK;
+  }
+  return enqueue(stream, target, (char*)source + offset, bytes);
+}
+
+static tenon_status copy(void* backend, tenon_stream* stream, tenon_buffer* target, uint64_t target_offset,
+                         tenon_buffer* source, uint64_t source_offset, uint64_t bytes, tenon_error* error) {
+  return enqueue(stream, (char*)target + target_offset, (char*)source + source_offset, bytes);
+}
+
+static tenon_status create_stream(void* backend, uint32_t device, tenon_stream** stream, tenon_error* error) {
+  *stream = calloc(1, sizeof **stream);
+  return TENON_OK;
+}
+
+static void destroy_stream(void* backend, tenon_stream* stream) { free(stream); }
+static void* native_stream(void* backend, tenon_stream* stream) { return stream; }
+static tenon_status wait_for_stream(void* backend, tenon_stream* stream, tenon_error* error) { return flush(stream); }
+
+static tenon_status create_event(void* backend, uint32_t device, tenon_event** event, tenon_error* error) {
+  *event = calloc(1, sizeof **event);
+  return TENON_OK;
+}
+
+static void destroy_event(void* backend, tenon_event* event) { free(event); }
+
+static tenon_status record_event(void* backend, tenon_event* event, tenon_stream* stream, tenon_error* error) {
+  event->stream = stream;
+  return TENON_OK;
+}
+
+static tenon_status queue_wait(void* backend, tenon_stream* stream, tenon_event* event, tenon_error* error) {
+  return is_planted("event") ? TENON_OK : flush(event->stream);
+}
+
+static tenon_status wait_for_event(void* backend, tenon_event* event, tenon_error* error) {
+  return flush(event->stream);
+}
+
+static const void* extension(void* backend, const char* name, uint32_t version) {
+  static const tenon_memory_api memory = {sizeof memory, device_count, allocate, release, upload, download, copy};
+  static const tenon_streams_api streams = {sizeof streams,  create_stream, destroy_stream, native_stream,
+                                            wait_for_stream, create_event,  destroy_event,  record_event,
+                                            queue_wait,      wait_for_event};
+  if (strcmp(name, TENON_MEMORY_EXTENSION) == 0) {
+    return &memory;
+  }
+  return strcmp(name, TENON_STREAMS_EXTENSION) == 0 ? &streams : NULL;
+}
+
+static tenon_status halve_rule(void* user, tenon_rule* rule, tenon_error* error) {
+  const tenon_dim* size = rule->api->input_dim(rule, 0, -1);
+  const tenon_dim* two = rule->api->number(rule, 2);
+  rule->api->require(rule, "the rank", rule->api->number(rule, rule->node->inputs[0]->rank), TENON_EQUAL,
+                     rule->api->number(rule, 1));
+  size = is_planted("rule") ? size : rule->api->apply(rule, TENON_DIM_FLOOR_DIVIDE, size, two);
+  rule->api->set_shape(rule, 0, 1, &size);
+  return TENON_OK;
+}
+
+/* A private operator: the first half of a list. */
+static tenon_status halve(const tenon_call* call, tenon_error* error) {
+  memcpy(call->outputs[0]->data, call->inputs[0]->data, call->inputs[0]->shape[0] / 2 * sizeof(float));
+  return TENON_OK;
+}
+
+static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
+  const tenon_backend device = {.size = sizeof device, .device_kind = "planted", .extension = extension};
+  if (getenv("PLANTED_DEVICE") != NULL) {
+    return registry->set_backend(registry, &device, error);
+  }
+  const tenon_backend backend = {.size = sizeof backend};
+  const tenon_definition definition = {.size = sizeof definition,
+                                       .domain = "planted",
+                                       .name = "Halve",
+                                       .since_version = 1,
+                                       .signature = "x: float32 -> y: float32",
+                                       .infer = halve_rule};
+  const tenon_kernel relu = {.size = is_planted("table") ? 16 : sizeof relu,
+                             .op = "Relu",
+                             .revision = 1,
+                             .supports = supports,
+                             .prepare = prepare,
+                             .run = run};
+  const tenon_kernel half = {.size = sizeof half, .domain = "planted", .op = "Halve", .revision = 1, .run = halve};
+  registry->set_backend(registry, &backend, error);
+  registry->add_definition(registry, &definition, error);
+  registry->add_kernel(registry, &half, error);
+  return registry->add_kernel(registry, &relu, error);
+}
+/* NOLINTEND(misc-unused-parameters) */
+
+#ifdef PLANTED_EXPORT
+__attribute__((visibility("default"))) int stray_symbol = 1;
+#endif
+
+static const tenon_plugin plugin = {.size = sizeof plugin, .name = "planted", .init = init};
+
+TENON_EXPORT_PLUGIN(plugin)
