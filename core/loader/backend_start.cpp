@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/files/config_text.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/loader/abi_tables.hpp"
 #include "shape_inference/fail.hpp"
@@ -102,8 +103,13 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
   get = [](tenon_settings* settings, const char* key) noexcept {
     return static_cast<BackendSettings*>(settings)->read(text_from_abi(key));
   };
-  if (const auto table = config.backend_settings.find(backend_); table != config.backend_settings.end()) {
-    values_ = table->second;
+  for (const auto& [name, table] : config.backend_settings) {
+    if (lower_case(name) != lower_case(backend_)) {
+      continue;
+    }
+    for (const auto& [key, value] : table) {
+      values_[lower_case(key)] = value;
+    }
   }
   if (const char* value = read("optional")) {
     const std::string_view text = value;
@@ -122,8 +128,7 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
 }
 
 const char* BackendSettings::read(const std::string& key) {
-  asked_.push_back(key);
-  const auto found = values_.find(key);
+  const auto found = values_.find(asked_.emplace_back(lower_case(key)));
   return found != values_.end() ? found->second.c_str() : nullptr;
 }
 

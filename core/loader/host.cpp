@@ -8,12 +8,12 @@
 #include <new>
 #include <utility>
 
+#include "core/files/config_text.hpp"
+#include "core/files/utf8.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
 namespace {
-
-constexpr int most_threads = 4096;
 
 int resolve_threads(int threads) {
   if (threads < 0 || threads > most_threads) {
@@ -73,7 +73,8 @@ bool Host::logs(LogLevel level) const { return level != LogLevel::off && logger_
 
 void Host::write_log(LogLevel level, std::string_view text) const {
   if (logs(level)) {
-    logger_->log(spdlog_level(level), spdlog::string_view_t(text.data(), text.size()));
+    // Messages hold names from models, which a terminal must not obey.
+    logger_->log(spdlog_level(level), spdlog::string_view_t(printable_lines(text)));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/files/config_text.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/loader/backend_start.hpp"
 #include "core/loader/library.hpp"
@@ -56,7 +57,8 @@ struct Plugins::State {
   std::deque<Backend> backends;
 
   const LoadedPlugin* named(std::string_view name) const {
-    const auto found = std::ranges::find_if(loaded, [&](const LoadedPlugin& known) { return known.info.name == name; });
+    const auto found = std::ranges::find_if(
+        loaded, [&](const LoadedPlugin& known) { return lower_case(known.info.name) == lower_case(name); });
     return found != loaded.end() ? &*found : nullptr;
   }
 
@@ -134,7 +136,7 @@ struct Plugins::State {
       for (const auto& [installed, file] : installed_plugins(config)) {
         known.push_back(installed);
       }
-      if (std::ranges::find(known, name) == known.end()) {
+      if (std::ranges::find(known, lower_case(name), lower_case) == known.end()) {
         invalid("the config has a table for the unknown backend \"{}\"{}", name, suggestion(name, known));
       }
     }

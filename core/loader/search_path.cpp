@@ -11,6 +11,7 @@
 #include <system_error>
 #include <vector>
 
+#include "core/files/config_text.hpp"
 #include "core/graph/suggestion.hpp"
 #include "shape_inference/fail.hpp"
 
@@ -97,6 +98,9 @@ fs::path find_plugin(std::string_view name_or_file, const Config& config) {
   }
   std::vector<std::string> names;
   for (const auto& [name, path] : installed_plugins(config)) {
+    if (lower_case(name) == lower_case(name_or_file)) {
+      return path;
+    }
     names.push_back(name);
   }
   invalid("no plugin is named \"{}\": there is no {} in {}{}", name_or_file, file, searched,

@@ -127,6 +127,12 @@ TEST_CASE("faults in the list of backends") {
   CHECK_NOTHROW(Started({"plain"}, {{"accelerator", {{"lanes", "2"}}}}));
 }
 
+TEST_CASE("letter case does not matter in the names of backends and settings") {
+  const Started started({"ACCELERATOR"}, {{"Accelerator", {{"Device", "1"}}}, {"Plain", {}}});
+  CHECK(started.plugins.backends().at(0).name == "accelerator");
+  CHECK(started.plugins.backends().at(0).device == 1);
+}
+
 TEST_CASE("an optional backend is left out if it is missing or cannot start") {
   const Started started(
       {"absent", "accelerator", "plain"},
