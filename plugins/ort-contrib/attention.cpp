@@ -90,9 +90,9 @@ Tensor padding_bias(const Builder& builder, kit::Node node, const Operands& oper
 
 /// Replaces the node's first output, and returns the present key and value if the node has a use for them.
 std::vector<Tensor> attend(const Builder& builder, kit::Node node, const Operands& operands) {
-  std::vector<Tensor> inputs;
-  for (const Tensor projection : operands.projections) {
-    inputs.push_back(split_heads(builder, projection, head_count(node, "num_heads")));
+  std::vector<Tensor> inputs = operands.projections;
+  for (Tensor& projection : inputs) {
+    projection = split_heads(builder, projection, head_count(node, "num_heads"));
   }
   const Tensor bias =
       operands.padding ? plus(builder, padding_bias(builder, node, operands, inputs[1]), operands.bias) : operands.bias;
