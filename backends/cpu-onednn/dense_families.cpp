@@ -27,6 +27,7 @@ void add_dense_kernels(kit::Registry& registry) {
 void add_dense_passes(Backend& backend) {
   // Larger patterns come first, since a chain would claim their scales, biases and sums.
   backend.add_pass("attention", fuse_attention);
+  backend.add_pass("rotary-embedding", fuse_rotary_embeddings);
   backend.add_pass("linear", fuse_linear_layers);
   backend.add_pass("residual-normalization", fuse_residual_normalizations);
   backend.add_pass("elementwise-chains", fuse_chains);

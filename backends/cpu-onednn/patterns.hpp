@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "tenon/kit/node.hpp"
+#include "tenon/kit/graph.hpp"
 #include "widened.hpp"
 
 namespace tenon::cpu {
@@ -37,6 +37,11 @@ inline std::optional<float> scaling_of(kit::Node node, kit::Tensor value) {
 inline bool only_reshapes(kit::Node node) {
   return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze") ||
          node.is("Identity") || (node.is("Cast") && node.input(0).dtype() == node.output().dtype());
+}
+
+/// The producer of a value that has just one reader.
+inline kit::Node private_producer(const kit::Graph& graph, kit::Tensor value) {
+  return graph.sole_consumer(value) ? graph.producer(value) : kit::Node();
 }
 
 /// A node that is not fused counts as its own single member.

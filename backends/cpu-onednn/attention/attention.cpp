@@ -18,10 +18,6 @@ enum Axis : std::uint8_t { batch_axis, head_axis, position_axis, feature_axis };
 
 constexpr std::int64_t most_queries_at_once = 8 * tile_rows;
 
-std::int64_t offset_of(const HeadAxes& strides, std::int64_t batch, std::int64_t head, std::int64_t position = 0) {
-  return batch * strides[batch_axis] + head * strides[head_axis] + position * strides[position_axis];
-}
-
 void multiply(float* scores, std::int64_t count, float factor) {
   std::transform(scores, scores + count, scores, [factor](float score) { return score * factor; });
 }

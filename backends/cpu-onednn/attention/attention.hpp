@@ -15,6 +15,11 @@ namespace tenon::cpu {
 /// Sizes or strides along batch, head, position and feature. Scores have the keys in place of the features.
 using HeadAxes = std::array<std::int64_t, 4>;
 
+inline std::int64_t offset_of(const HeadAxes& strides, std::int64_t batch, std::int64_t head,
+                              std::int64_t position = 0) {
+  return batch * strides[0] + head * strides[1] + position * strides[2];
+}
+
 /// Pads a list of at most four values on the left.
 HeadAxes as_head_axes(kit::Sizes values, std::int64_t filler);
 
@@ -74,5 +79,6 @@ std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, A
 void add_attention_kernel(kit::Registry& registry);
 /// Attention that is spelled out in other operators.
 void fuse_attention(const kit::Graph& graph);
+void fuse_rotary_embeddings(const kit::Graph& graph);
 
 }  // namespace tenon::cpu

@@ -95,11 +95,6 @@ class Matcher {
  private:
   enum class Role : std::uint8_t { query, key, value };
 
-  /// The producer of a value that has just one reader.
-  kit::Node private_producer(kit::Tensor value) const {
-    return graph_.sole_consumer(value) ? graph_.producer(value) : kit::Node();
-  }
-
   static bool changes_nothing(kit::Node node) {
     return only_reshapes(node) && node.same_shape(node.input(0), node.output());
   }
@@ -153,7 +148,7 @@ class Matcher {
 
   /// Whether a value comes from a product by way of a few steps that could be changes to scores.
   bool leads_to_product(kit::Tensor value, int steps_left = 6) const {
-    const kit::Node node = private_producer(value);
+    const kit::Node node = private_producer(graph_, value);
     if (node.is("MatMul")) {
       return true;
     }
@@ -190,8 +185,8 @@ class Matcher {
   /// Goes from the Softmax back to the product of queries and keys.
   kit::Node trace_scores(kit::Tensor scores) {
     std::vector<ScoreStep>& steps = pattern_.attention.steps;
-    kit::Node node = private_producer(scores);
-    for (; node && !node.is("MatMul"); node = scores ? private_producer(scores) : kit::Node()) {
+    kit::Node node = private_producer(graph_, scores);
+    for (; node && !node.is("MatMul"); node = scores ? private_producer(graph_, scores) : kit::Node()) {
       fusion_.members.push_back(node);
       scores = take_score_step(node, steps);
     }
@@ -205,8 +200,8 @@ class Matcher {
 
   /// Takes Reshape(Expand(Unsqueeze(heads))), whose sizes are checked once they are known.
   kit::Tensor take_repeat(kit::Node merge) {
-    const kit::Node expand = merge.is("Reshape") ? private_producer(merge.input(0)) : kit::Node();
-    const kit::Node unsqueeze = expand.is("Expand") ? private_producer(expand.input(0)) : kit::Node();
+    const kit::Node expand = merge.is("Reshape") ? private_producer(graph_, merge.input(0)) : kit::Node();
+    const kit::Node unsqueeze = expand.is("Expand") ? private_producer(graph_, expand.input(0)) : kit::Node();
     if (rank_ != 4 || !only_reshapes(unsqueeze) || unsqueeze.input(0).rank() != 4 || unsqueeze.output().rank() != 5 ||
         expand.output().rank() != 5 || unsqueeze.output().size(2) != 1) {
       return {};
@@ -232,7 +227,7 @@ class Matcher {
 
   /// Takes the node that made `value` if the kernel can do its work, and gives what that node read.
   kit::Tensor take_producer(kit::Tensor value, Role role, Source& source) {
-    const kit::Node node = private_producer(value);
+    const kit::Node node = private_producer(graph_, value);
     if (node.is("Transpose")) {
       Order order = permuted(node.integers("perm"), source.order);
       if ((role == Role::query || source.cache) && order.back() != rank_ - 1) {

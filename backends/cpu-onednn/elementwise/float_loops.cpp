@@ -167,7 +167,7 @@ HWY_INLINE auto quantized(Vector x, Vector scale, Vector zero_point) {
   const Vector lowest = hn::Sub(splat(hwy::LowestValue<Code>()), zero_point);
   const Vector highest = hn::Sub(splat(hwy::HighestValue<Code>()), zero_point);
   const Vector steps = hn::Div(x, scale);
-  const Vector bounded = hn::IfThenZeroElse(hn::IsNaN(steps), hn::Clamp(steps, lowest, highest));
+  const Vector bounded = hn::IfThenElse(hn::IsNaN(steps), hn::Neg(zero_point), hn::Clamp(steps, lowest, highest));
   const auto codes = hn::Add(hn::NearestInt(bounded), hn::NearestInt(zero_point));
   return hn::DemoteTo(hn::Rebind<Code, decltype(tag)>(), codes);
 }

@@ -61,7 +61,7 @@ std::unique_ptr<Weights> pack_per_column(const ConstantMatrix& matrix, std::vect
 
 /// The DequantizeLinear of constants that makes a value for one reader.
 kit::Node constant_dequantizer(const kit::Graph& graph, kit::Tensor value) {
-  const kit::Node node = graph.sole_consumer(value) ? graph.producer(value) : kit::Node();
+  const kit::Node node = private_producer(graph, value);
   const bool is_constant = node.is("DequantizeLinear") && node.input(0).is_constant() && node.input(0).count() > 0 &&
                            node.input(1).is_constant() && is_real(node.input(1).dtype()) &&
                            (!node.input(2) || node.input(2).is_constant());
@@ -201,7 +201,7 @@ std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, ki
   std::vector<kit::Node> members{node, cast};
   kit::Tensor input_scale = other_input(scaling, cast.output());
   std::vector<float> weight_scales{1.0F};
-  const kit::Node joint = graph.sole_consumer(input_scale) ? graph.producer(input_scale) : kit::Node();
+  const kit::Node joint = private_producer(graph, input_scale);
   if (is_per_column(input_scale, columns)) {
     weight_scales = real_constant(node, std::exchange(input_scale, {}));
   } else if (joint.is("Mul")) {

@@ -185,7 +185,10 @@ class PreparedLayer final : public kit::Prepared {
     float* const extra = extra_.in(call, direction);
 
     const bool only_resets = layer_.kind == Kind::gru_after_reset && phase % 2 == 0;
-    for (std::size_t gate = 0; gate < weights.gate_weights.size(); ++gate) {
+    const std::size_t gate_count = weights.gate_weights.size();
+    for (std::size_t turn = 0; turn < gate_count; ++turn) {
+      // Each step starts with the weights that the last one ended with, which are still in cache when not all fit.
+      const std::size_t gate = step % 2 == 0 ? turn : gate_count - 1 - turn;
       float* const sums = gates + gate * units;
       Product product{batch_, units, units, hidden, units, sums, row_stride, 1, nullptr, sums, row_stride};
       if (layer_.kind == Kind::gru_linear_before_reset && gate == gru_candidate) {

@@ -6,3 +6,4 @@ test_sources += files(
   'spatial_test.cpp',
 )
 test_dependencies += highway
+subdir('dense')

@@ -109,3 +109,19 @@ TEST_CASE("what only resembles attention runs in parts") {
       {"s = MatMul(q, k) w = Softmax(s) y = MatMul(w, v)", {"float[2, 4, 4]", "float[1, 4, 4]", "float[2, 4, 4]"}},
   });
 }
+
+TEST_CASE("a rotary embedding is fused if it swaps the two halves of each row") {
+  const std::string nodes = R"(
+      x = Transpose<perm = [0, 2, 1, 3]>(rows)  low = Slice(x, zero, cut, axis)  high = Slice(x, cut, end, axis)
+      minus = Neg(high)  swapped = Concat<axis = -1>(minus, low)
+      by_cosines = Mul(x, cosines)  by_sines = Mul(swapped, sines)  y = Add(by_cosines, by_sines))";
+  const auto operands = [](int cut) {
+    const std::string angles = heads(2, 1, 150, 22);
+    return std::vector<std::string>{heads(2, 150, 3, 22), list({0}), list({cut}), list({3}),
+                                    list({99}),           angles,    angles};
+  };
+  check_against_reference({
+      {nodes, operands(11), Steps{"RotateHalves"}},
+      {nodes, operands(10), Steps{"Transpose", "Slice", "Slice", "Neg", "Concat", "Mul", "Mul", "Add"}},
+  });
+}

@@ -1,4 +1,5 @@
 // Quantisation, and products on packed integer weights.
+#include "core/execute/inspect.hpp"
 #include "tests/backends/cpu-onednn/dense/phrases.hpp"
 
 using namespace tenon::testing;
@@ -56,24 +57,60 @@ TEST_CASE("dequantised weights stay packed as integers") {
     check_against_reference({
         {weights,
          {"const int8" + matrix, "const float" + row, "const int8" + row, "float" + input},
-         Steps{"DequantizeLinear+MatMul"},
+         Steps{"QuantizedMatMul"},
          1e-5},
         {"x = DequantizeLinear(a, step, offset) " + weights,
          {"uint8" + input, "const float {0.013}", "const uint8", "const int8" + matrix, "const float" + row,
           "const int8" + row},
-         Steps{"DequantizeLinear", "DequantizeLinear+MatMul"}},
+         Steps{"DequantizeLinear", "QuantizedMatMul"}},
         {"w = DequantizeLinear<axis = 0, block_size = 32>(codes, scale, zero) y = MatMul(x, w)",
          {"const uint8" + matrix, "const float" + blocks, "const uint8" + blocks, "float" + input},
-         Steps{"DequantizeLinear+MatMul"},
+         Steps{"QuantizedMatMul"},
          1e-5},
         {"x = DequantizeLinear(a, step) w = DequantizeLinear<axis = 0>(codes, scale) b = DequantizeLinear(c, step) "
          "y = Gemm<transB = 1>(x, w, b)",
          {"int8" + input, "const float {0.02}", fmt::format("const int8[{}, {}]", columns, depth), "const float" + row,
           "const int32" + row},
-         Steps{"DequantizeLinear", "DequantizeLinear+DequantizeLinear+Gemm"}},
+         Steps{"DequantizeLinear", "QuantizedGemm"}},
     });
   }
   check_against_reference({{"w = DequantizeLinear(codes, scale) y = MatMul(x, w)",
                             {"const int4[3, 3] {-8, 7, 0, 1, -1, 5, 2, -3, 4}", "const float", "float[2, 3]"},
-                            Steps{"DequantizeLinear+MatMul"}}});
+                            Steps{"QuantizedMatMul"}}});
+}
+
+TEST_CASE("MatMulNBits runs on its packed blocks") {
+  using tenon::DType;
+  const auto constant = [](DType dtype, std::vector<std::int64_t> shape, double high) {
+    return FreeValue{"", random_tensor(dtype, std::move(shape), 7, 0, high)};
+  };
+  for (const auto [rows, depth, columns] : table) {
+    for (const int bits : {4, 8}) {
+      for (const DType zero_type : {DType::none, DType::uint8, DType::float32}) {
+        INFO(rows, " x ", depth, " x ", columns, " with ", bits, " bits and zero points of ", name_of(zero_type));
+        const int blocks = (depth + 31) / 32;
+        std::vector<FreeValue> values{{fmt::format("float[{}, {}]", rows, depth)},
+                                      constant(DType::uint8, {columns, blocks, 4 * bits}, 255),
+                                      constant(DType::float32, {columns, blocks}, 1.0 / (1 << bits))};
+        if (zero_type == DType::uint8) {
+          values.push_back(constant(zero_type, {columns, (blocks * bits + 7) / 8}, 255));
+        } else if (zero_type == DType::float32) {
+          values.push_back(constant(zero_type, {columns, blocks}, 15));
+        }
+        const std::string model = model_around(
+            fmt::format("y = com.microsoft.MatMulNBits<K = {}, N = {}, bits = {}, block_size = 32>(x, w, s{})", depth,
+                        columns, bits, values.size() > 3 ? ", z" : ""),
+            values);
+        const std::vector<tenon::Value> input{random_tensor(DType::float32, {rows, depth}, 1)};
+        const auto load_on = [&](const char* backend) {
+          tenon::Config config = config_for({backend});
+          config.plugins = {"ort-contrib"};
+          return tenon::Runtime(config).load_bytes(model);
+        };
+        const tenon::Program program = load_on("cpu-onednn");
+        CHECK(describe_plan(program, input).steps.size() == 1);
+        CHECK(difference(run(program, input)[0], run(load_on("reference"), input)[0], Tolerance{1e-5, 5e-5}) == "");
+      }
+    }
+  }
 }

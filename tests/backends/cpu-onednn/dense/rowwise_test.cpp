@@ -8,7 +8,8 @@ TEST_CASE("rows of any length are normalised") {
     const std::string input = fmt::format("float[3, 7, {}]", length);
     const std::string row = fmt::format("const float[{}]", length);
     check_against_reference({
-        {"y, mean, spread = LayerNormalization(x, scale, bias)", {input, row, row}},
+        {"y = LayerNormalization(x, scale, bias)", {input, row, row}},
+        {"y, mean, spread = LayerNormalization(x, scale)", {"positive " + input, row}},
         {"y = RMSNormalization(x, scale)", {input, row}},
         {"y = Softmax(x)", {input}},
         {"y = LogSoftmax(x)", {input}},
