@@ -115,6 +115,7 @@ class InputFolder {
 
   void warn_of_stray(const std::string& file) const {
     std::vector<std::string> wanted;
+    wanted.reserve(by_file_.size());
     for (const auto& [name, position] : by_file_) {
       wanted.push_back(fs::path(name).stem().string());
     }
