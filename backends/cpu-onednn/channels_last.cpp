@@ -2,71 +2,59 @@
 #include "channels_last.hpp"
 
 #include <algorithm>
-#include <type_traits>
+#include <array>
 
 #include "arithmetic.hpp"
-#include "movement/transpose.hpp"
+#include "movement/strided_copy.hpp"
 #include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-constexpr std::int64_t block = 32;
+constexpr std::int64_t block_pixels = 16;
 constexpr std::int64_t elements_per_thread = 16384;
 
-template <typename From, typename To>
-void transpose_block(const From* source, std::int64_t source_stride, To* target, std::int64_t target_stride,
-                     std::int64_t rows, std::int64_t columns) {
-  if constexpr (std::is_same_v<From, std::uint32_t>) {
-    transpose_words(source, source_stride, target, target_stride, rows, columns);
-  } else {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      for (std::int64_t row = 0; row < rows; ++row) {
-        target[column * target_stride + row] = static_cast<To>(source[row * source_stride + column]);
+/// Calls `copy(dense index, channels-last index)` for each element, in blocks that stay in the cache.
+template <typename Copy>
+void for_each_element(kit::Host host, kit::Sizes shape, const Copy& copy) {
+  const std::int64_t channels = shape[1];
+  const std::int64_t pixels = kit::product(shape.subspan(2));
+  const std::int64_t blocks = divide_up(pixels, block_pixels);
+  const std::int64_t grain = divide_up(elements_per_thread, block_pixels * channels);
+  host.parallel_ranges(shape[0] * blocks, grain, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    for (std::int64_t block = begin; block < end; ++block) {
+      const std::int64_t image = block / blocks * channels * pixels;
+      const std::int64_t first = block % blocks * block_pixels;
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        for (std::int64_t pixel = first; pixel < std::min(first + block_pixels, pixels); ++pixel) {
+          copy(image + channel * pixels + pixel, image + pixel * channels + channel);
+        }
       }
     }
-  }
-}
-
-/// Transposes each image as a matrix of channels and pixels, in blocks that stay in the first-level cache.
-template <typename From, typename To = From>
-void transpose(const kit::Call& call) {
-  const kit::Tensor source(call.raw()->inputs[0]);
-  const kit::Tensor target(call.raw()->outputs[0]);
-  std::int64_t rows = source.size(1);
-  std::int64_t columns = kit::product(source.shape().subspan(2));
-  if (source.layout() != nullptr) {
-    std::swap(rows, columns);
-  }
-  const std::int64_t column_blocks = divide_up(columns, block);
-  const std::int64_t blocks = divide_up(rows, block) * column_blocks;
-  const auto copy_blocks = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-    for (std::int64_t index = begin; index < end; ++index) {
-      const std::int64_t start = index / blocks * rows * columns;
-      const std::int64_t row = index % blocks / column_blocks * block;
-      const std::int64_t column = index % column_blocks * block;
-      transpose_block(source.data<From>() + start + row * columns + column, columns,
-                      target.data<To>() + start + column * rows + row, rows, std::min(block, rows - row),
-                      std::min(block, columns - column));
-    }
-  };
-  call.host().parallel_ranges(source.size(0) * blocks, elements_per_thread / (block * block), copy_blocks);
+  });
 }
 
 void convert(const kit::Call& call) {
   const kit::Tensor source(call.raw()->inputs[0]);
+  const kit::Tensor target(call.raw()->outputs[0]);
+  if (source.count() == 0) {
+    return;
+  }
   if (source.layout() == &widened_channels_last) {
-    return transpose<float, kit::Float16>(call);
-  }
-  if (call.raw()->outputs[0]->layout == &widened_channels_last) {
-    return transpose<kit::Float16, float>(call);
-  }
-  switch (bits_of(source.dtype())) {
-    case 8: return transpose<std::uint8_t>(call);
-    case 16: return transpose<std::uint16_t>(call);
-    case 32: return transpose<std::uint32_t>(call);
-    case 64: return transpose<std::uint64_t>(call);
-    default: kit::failed("the channels-last layout does not hold ", source.dtype());
+    for_each_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
+      target.data<kit::Float16>()[dense] = kit::Float16(source.data<float>()[stored]);
+    });
+  } else if (target.layout() == &widened_channels_last) {
+    for_each_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
+      target.data<float>()[stored] = source.data<kit::Float16>()[dense];
+    });
+  } else {
+    const std::array shape{source.size(0), source.size(1), kit::product(source.shape().subspan(2))};
+    const std::array<std::int64_t, 3> dense{shape[1] * shape[2], shape[2], 1};
+    const std::array<std::int64_t, 3> stored{shape[1] * shape[2], 1, shape[1]};
+    const bool to_dense = target.layout() == nullptr;
+    StridedCopy(shape, to_dense ? stored : dense, to_dense ? dense : stored, bits_of(source.dtype()) / 8)
+        .run(call.host(), source.data(), target.data());
   }
 }
 

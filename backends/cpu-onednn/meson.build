@@ -17,6 +17,7 @@ unused_targets = [
 
 cpu_sources = files(
   'backend.cpp',
+  'channel_affine.cpp',
   'channels_last.cpp',
   'dense_families.cpp',
   'image_families.cpp',

@@ -207,6 +207,7 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
       auto* table = reinterpret_cast<const float**>(own);
       locate_windows(operands, pixels, table);
       product.gather = table;
+      product.zeros = reinterpret_cast<const float*>(operands.scratch);
     } else if (uses_codes_) {
       auto* words = reinterpret_cast<float*>(own);
       pair_codes(operands.input + first * problem_.inputs, pixels.size() * problem_.inputs, problem_.input_step, words);

@@ -52,8 +52,8 @@ std::optional<Recipe> recipe_of(kit::Node node) {
     if (!std::isfinite(scale)) {
       return std::nullopt;
     }
-    recipe.scale.push_back(scale);
-    recipe.shift.push_back(scale * (*bias)[channel]);
+    recipe.affine.scale.push_back(scale);
+    recipe.affine.shift.push_back(scale * (*bias)[channel]);
   }
   return recipe;
 }

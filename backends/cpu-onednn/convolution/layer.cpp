@@ -16,7 +16,7 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
   groups_ = conv.integer("group");
   if (const std::optional<QuantizedWeights>& quantized = recipe_.quantized) {
     weights_ = member_of(node, member + quantized->member).input(quantized->input);
-    for (const float scale : recipe_.scale) {
+    for (const float scale : recipe_.affine.scale) {
       code_scale_.push_back(scale * quantized->input_step);
     }
     code_scale_.resize(code_scale_.size() + bias_slack);
@@ -34,7 +34,7 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
 Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {
   StoredWeights weights{stored, weights_.dtype()};
   if (is_scaled) {
-    weights.scale = recipe_.scale;
+    weights.scale = recipe_.affine.scale;
   }
   if (recipe_.quantized) {
     weights.zero_points = recipe_.quantized->zero_points;
@@ -48,8 +48,8 @@ void Layer::fold_bias(const std::byte* stored, std::span<float> folded) const {
   } else {
     std::ranges::fill(folded, 0.0F);
   }
-  for (std::size_t channel = 0; channel < recipe_.scale.size(); ++channel) {
-    folded[channel] = folded[channel] * recipe_.scale[channel] + recipe_.shift[channel];
+  for (std::size_t channel = 0; channel < recipe_.affine.scale.size(); ++channel) {
+    folded[channel] = folded[channel] * recipe_.affine.scale[channel] + recipe_.affine.shift[channel];
   }
 }
 

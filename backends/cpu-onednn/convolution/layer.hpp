@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "backend.hpp"
+#include "channel_affine.hpp"
 #include "convolution/method.hpp"
 
 namespace tenon::cpu::convolution {
 
-/// Weights that are stored as int8 or uint8. Their scales and the bias are folded into the recipe's scale and shift.
+/// Weights that are stored as int8 or uint8. Their scales and the bias are folded into the recipe's affine map.
 struct QuantizedWeights {
   /// Where they are: an input of the convolution, or of the member that comes so many places after it.
   std::size_t member = 0;
@@ -22,11 +23,10 @@ struct QuantizedWeights {
   float input_step = 0;
 };
 
-/// What a layer computes: `sums * scale + shift` for each channel, and then the epilogue.
+/// What a layer computes: its sums, then the affine map, and then the epilogue.
 struct Recipe {
   std::optional<QuantizedWeights> quantized;
-  std::vector<float> scale;  ///< Both are empty if nothing was folded.
-  std::vector<float> shift;
+  ChannelAffine affine;
   Epilogue epilogue;
 };
 

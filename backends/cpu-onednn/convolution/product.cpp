@@ -22,14 +22,16 @@ namespace {
 /// Six rows of these, the weights and one input fill the registers: 16 up to AVX2, and 32 on AVX-512 and Arm.
 constexpr int panel_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr std::int64_t panel_width = panel_vectors * lanes;
+/// Spread over this many tiles, a panel arrives no faster than memory can deliver it.
+constexpr std::int64_t most_fetching_tiles = 8;
 
 struct Tile {
   std::int64_t first_row;
   std::int64_t first_column;
   std::int64_t end_column;
-  /// Each term fetches from here, and moves on by the step. These are addresses, which may lie past the weights.
-  std::uintptr_t prefetch;
-  std::uintptr_t prefetch_step;
+  /// If there is a step, each term fetches from this address, which may lie past the weights, and moves on by it.
+  std::uintptr_t prefetch = 0;
+  std::uintptr_t prefetch_step = 0;
 };
 
 /// Stores sums whose last vector is not full.
@@ -89,6 +91,15 @@ class Sums {
     }
   }
 
+  template <typename Action>
+  HWY_INLINE void add_terms(const float* const* inputs, std::int64_t terms, const float* weights, Action&& meanwhile) {
+    HWY_UNROLL(2)
+    for (std::int64_t term = 0; term < terms; ++term) {
+      meanwhile();
+      add_term(inputs, term, weights + term * Vectors * lanes);
+    }
+  }
+
   HWY_INLINE void scale_codes(const float* scale, const float* bias) {
     TENON_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -142,7 +153,10 @@ void multiply_tile(const Product& product, const Tile& tile) {
   const std::int64_t terms = product.segment_terms;
   const float* weights = product.weights + tile.first_column * product.segments * terms;
   const float* touched = product.addend != nullptr ? product.addend : product.output;
-  std::uintptr_t prefetch = tile.prefetch;
+  auto fetch_ahead = [address = tile.prefetch, step = tile.prefetch_step]() mutable {
+    hwy::Prefetch(reinterpret_cast<const float*>(address));  // NOLINT(performance-no-int-to-ptr)
+    address += step;
+  };
   for (std::int64_t column = tile.first_column; column < tile.end_column; column += panel_width) {
     const std::int64_t offset = tile.first_row * product.output_stride + column;
     TENON_UNROLL
@@ -152,20 +166,26 @@ void multiply_tile(const Product& product, const Tile& tile) {
 
     Sums<Rows, Vectors, Codes> sums(Codes ? nullptr : advanced(product.bias, column));
     for (std::int64_t segment = 0; segment < product.segments; ++segment) {
+      const float* const* gathered =
+          product.gather != nullptr ? product.gather + segment * product.rows + tile.first_row : nullptr;
+      if (gathered != nullptr && gathered[0] == product.zeros &&
+          std::count(gathered, gathered + Rows, product.zeros) == Rows) {
+        weights += terms * Vectors * lanes;
+        continue;
+      }
       const float* inputs[Rows];
       TENON_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        inputs[row] = product.gather != nullptr ? product.gather[segment * product.rows + tile.first_row + row]
-                                                : product.input + (tile.first_row + row) * product.input_stride;
+        inputs[row] =
+            gathered != nullptr ? gathered[row] : product.input + (tile.first_row + row) * product.input_stride;
         inputs[row] += product.input_offset;
       }
-      HWY_UNROLL(2)
-      for (std::int64_t term = 0; term < terms; ++term) {
-        hwy::Prefetch(reinterpret_cast<const float*>(prefetch));  // NOLINT(performance-no-int-to-ptr)
-        prefetch += tile.prefetch_step;
-        sums.add_term(inputs, term, weights);
-        weights += Vectors * lanes;
+      if (tile.prefetch_step == 0) {
+        sums.add_terms(inputs, terms, weights, [] {});
+      } else {
+        sums.add_terms(inputs, terms, weights, fetch_ahead);
       }
+      weights += terms * Vectors * lanes;
     }
 
     if (Codes && product.code_scale != nullptr) {
@@ -211,14 +231,13 @@ std::int64_t next_rows(std::int64_t left) {
 
 void multiply_by_rows(const Product& product) {
   const std::int64_t whole = product.columns / panel_width * panel_width;
-  const auto weights = reinterpret_cast<std::uintptr_t>(product.weights);
   for (std::int64_t row = 0; row < product.rows;) {
     const std::int64_t rows = next_rows(product.rows - row);
     if (whole > 0) {
-      run_tile(product, rows, {row, 0, whole, weights, 0});
+      run_tile(product, rows, {row, 0, whole});
     }
     if (whole < product.columns) {
-      run_tile(product, rows, {row, whole, product.columns, weights, 0});
+      run_tile(product, rows, {row, whole, product.columns});
     }
     const std::int64_t offset = row * product.output_stride;
     product.epilogue->finish(product.output + offset, advanced(product.addend, offset), rows, product.columns,
@@ -229,15 +248,18 @@ void multiply_by_rows(const Product& product) {
 
 void multiply_by_panels(const Product& product) {
   const std::int64_t terms = product.segments * product.segment_terms;
-  const auto step = static_cast<std::uintptr_t>(
-      divide_up(panel_width * std::int64_t{sizeof(float)}, divide_up(product.rows, tile_rows)));
+  // The last few tiles of a panel fetch the next one between them.
+  const std::int64_t tiles = divide_up(product.rows, tile_rows);
+  const std::int64_t fetching = std::min(tiles, most_fetching_tiles);
+  const auto step = static_cast<std::uintptr_t>(divide_up(panel_width * std::int64_t{sizeof(float)}, fetching));
   for (std::int64_t column = 0; column < product.columns; column += panel_width) {
     const std::int64_t end = std::min(product.columns, column + panel_width);
     auto prefetch = reinterpret_cast<std::uintptr_t>(product.weights + round_up(end, lanes) * terms);
-    for (std::int64_t row = 0; row < product.rows;) {
+    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
       const std::int64_t rows = next_rows(product.rows - row);
-      run_tile(product, rows, {row, column, end, prefetch, step});
-      prefetch += step * static_cast<std::uintptr_t>(terms);
+      const std::uintptr_t own_step = tile >= tiles - fetching ? step : 0;
+      run_tile(product, rows, {row, column, end, prefetch, own_step});
+      prefetch += own_step * static_cast<std::uintptr_t>(terms);
       row += rows;
     }
   }

@@ -32,6 +32,8 @@ struct Product {
   std::int64_t input_stride = 0;
   /// ...or a table of [segments][rows] addresses.
   const float* const* gather = nullptr;
+  /// The address in the table that stands for padding. A tile skips a segment in which all its rows have it.
+  const float* zeros = nullptr;
   std::int64_t input_offset = 0;  ///< Where the terms start in each row or segment.
 
   const float* weights = nullptr;

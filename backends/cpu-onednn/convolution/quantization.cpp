@@ -100,7 +100,7 @@ std::optional<Recipe> match_dequantized_weights(const kit::Graph& graph, const S
       (*bias)[channel] = ((*bias)[channel] - codes->zero_points[channel]) * codes->scales[channel];
     }
   }
-  return Recipe{quantized, weights->scales, *bias};
+  return Recipe{quantized, {weights->scales, *bias}};
 }
 
 std::optional<ActivationMatch> match_rounding(const kit::Graph& graph, kit::Tensor value) {

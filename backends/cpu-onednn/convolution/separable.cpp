@@ -142,8 +142,10 @@ Separable::Separable(const Problems& problems)
   results_start_ = ring_start_ + bytes_of(ring_rows_ * windows.width.input * slab_channels_);
   worker_bytes_ = results_start_ + (projects_in_bands_ ? bytes_of(step_rows_ * row_floats) : 0);
   shared_start_ = depthwise_.threads * worker_bytes_;
-  method_start_ =
+  expansion_start_ =
       shared_start_ + (projection_ && !projects_in_bands_ ? bytes_of(windows.output_rows() * row_floats) : 0);
+  projection_start_ =
+      expansion_start_ + round_up<std::size_t>(expansion_ ? expansion_->scratch_bytes() : 0, cache_line);
 }
 
 void Separable::divide_into_tasks() {
@@ -162,13 +164,12 @@ void Separable::divide_into_tasks() {
 }
 
 std::size_t Separable::scratch_bytes() const {
-  return method_start_ +
-         std::max(expansion_ ? expansion_->scratch_bytes() : 0, projection_ ? projection_->scratch_bytes() : 0);
+  return projection_start_ + (projection_ ? projection_->scratch_bytes() : 0);
 }
 
 void Separable::run(kit::Host host, const Tensors& tensors) const {
-  std::byte* method_scratch = tensors.scratch + method_start_;
-  Operands expansion{tensors.input, tensors.expansion, nullptr, nullptr, method_scratch};
+  Operands expansion{
+      .input = tensors.input, .weights = tensors.expansion, .scratch = tensors.scratch + expansion_start_};
   if (expansion_) {
     expansion = expansion_->begin(host, expansion);
   }
@@ -177,7 +178,7 @@ void Separable::run(kit::Host host, const Tensors& tensors) const {
       .weights = tensors.projection,
       .addend = tensors.addend,
       .output = tensors.output,
-      .scratch = method_scratch,
+      .scratch = tensors.scratch + projection_start_,
   };
   host.parallel_for(bands_ * slabs_, [&](std::int64_t task, int worker) {
     const Range panels = Range{0, divide_up(depthwise_.outputs, panel_width_)}.part(task % slabs_, slabs_);

@@ -58,7 +58,8 @@ class Separable {
   std::size_t results_start_ = 0;
   std::size_t worker_bytes_ = 0;
   std::size_t shared_start_ = 0;
-  std::size_t method_start_ = 0;
+  std::size_t expansion_start_ = 0;
+  std::size_t projection_start_ = 0;
 };
 
 }  // namespace tenon::cpu::convolution

@@ -12,7 +12,7 @@ void add_normalization_kernels(kit::Registry& registry);
 void add_lrn_kernel(kit::Registry& registry);
 void add_resize_kernel(kit::Registry& registry);
 
-/// Fuses the normalisations by channel with the activations that follow them.
+/// Fuses the normalisations by channel with the scalings and activations that follow them.
 void fuse_normalizations(const kit::Graph& graph);
 
 }  // namespace tenon::cpu::spatial

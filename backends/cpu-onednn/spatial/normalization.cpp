@@ -1,6 +1,9 @@
-// BatchNormalization, InstanceNormalization and GroupNormalization, each with an optional activation.
+// BatchNormalization, InstanceNormalization and GroupNormalization, each with the scalings and the activation after it.
 #include <cmath>
+#include <memory>
+#include <utility>
 
+#include "channel_affine.hpp"
 #include "fusion_name.hpp"
 #include "image_operands.hpp"
 #include "patterns.hpp"
@@ -27,14 +30,21 @@ kit::Refusal supports(kit::Node node) {
   return node.input(0).rank() < 2 ? "needs an axis of channels" : "";
 }
 
+/// What follows a normalisation.
+struct Tail {
+  ChannelAffine affine;
+  Activation activation;
+};
+
+/// The first input may have more channels than the first member sees: each of those is then a group.
 class Normalization final : public kit::Prepared {
  public:
-  Normalization(const kit::Preparation& preparation, Activation activation)
-      : planes_(preparation), activation_(activation) {
+  Normalization(const kit::Preparation& preparation, std::shared_ptr<const Tail> tail)
+      : planes_(preparation), tail_(std::move(tail)) {
     const kit::Node norm = member_of(preparation, 0);
     epsilon_ = norm.real("epsilon");
     if (!norm.is("BatchNormalization")) {
-      groups_ = norm.is("GroupNormalization") ? norm.integer("num_groups") : planes_.channels;
+      groups_ = norm.is("GroupNormalization") ? norm.integer("num_groups") : norm.input(0).size(1);
     }
     ScratchPlan scratch;
     const std::int64_t entries = (groups_ > 0 ? planes_.batch : 1) * planes_.channels;
@@ -51,22 +61,42 @@ class Normalization final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    const ChannelMap map = groups_ > 0 ? measure(call) : from_statistics(call);
+    if (groups_ > 0) {
+      measure(call);
+    } else {
+      read_statistics(call);
+    }
+    const ChannelMap map{centre_.in(call), scale_.in(call), shift_.in(call), groups_ > 0 ? planes_.channels : 0,
+                         tail_->activation};
     map_channels(call.host(), planes_, map, call.input(0).data<float>(), call.output().data<float>());
   }
 
  private:
-  ChannelMap from_statistics(const kit::Call& call) const {
-    const auto* gain = call.input(1).data<float>();
-    const auto* variance = call.input(4).data<float>();
-    float* scale = scale_.in(call);
-    for (std::int64_t channel = 0; channel < planes_.channels; ++channel) {
-      scale[channel] = gain[channel] / std::sqrt(variance[channel] + epsilon_);
+  void set_channel(const kit::Call& call, std::int64_t image, std::int64_t channel, double mean, double scale,
+                   double shift) const {
+    if (const ChannelAffine& affine = tail_->affine; !affine.scale.empty()) {
+      scale *= affine.scale[channel];
+      shift = shift * affine.scale[channel] + affine.shift[channel];
     }
-    return {call.input(3).data<float>(), scale, call.input(2).data<float>(), 0, activation_};
+    const std::int64_t entry = image * planes_.channels + channel;
+    const auto centre = static_cast<float>(mean);
+    centre_.in(call)[entry] = centre;
+    scale_.in(call)[entry] = static_cast<float>(scale);
+    shift_.in(call)[entry] = static_cast<float>(centre == mean ? shift : shift - (mean - centre) * scale);
   }
 
-  ChannelMap measure(const kit::Call& call) const {
+  void read_statistics(const kit::Call& call) const {
+    const auto* gain = call.input(1).data<float>();
+    const auto* bias = call.input(2).data<float>();
+    const auto* mean = call.input(3).data<float>();
+    const auto* variance = call.input(4).data<float>();
+    for (std::int64_t channel = 0; channel < planes_.channels; ++channel) {
+      const float scale = gain[channel] / std::sqrt(variance[channel] + epsilon_);
+      set_channel(call, 0, channel, mean[channel], scale, bias[channel]);
+    }
+  }
+
+  void measure(const kit::Call& call) const {
     summarize(call.host(), planes_, Summary::moments, call.input(0).data<float>(), moments_.in(call));
     const std::int64_t width = planes_.channels / groups_;
     const std::int64_t grain = divide_up<std::int64_t>(2048, width * planes_.chunks);
@@ -75,7 +105,6 @@ class Normalization final : public kit::Prepared {
         measure_group(call, index / groups_, {index % groups_ * width, (index % groups_ + 1) * width});
       }
     });
-    return {centre_.in(call), scale_.in(call), shift_.in(call), planes_.channels, activation_};
   }
 
   /// The variance of a group is that within its chunks plus that between their means.
@@ -97,18 +126,15 @@ class Normalization final : public kit::Prepared {
       const double distance = sums[entry] / pixels - mean;
       return spreads[entry] + distance * distance * pixels;
     });
+    const std::int64_t channels_per_gain = planes_.channels / call.input(1).count();
     for (std::int64_t channel = channels.begin; channel < channels.end; ++channel) {
-      const std::int64_t entry = image * planes_.channels + channel;
-      const double scale = call.input(1).data<float>()[channel] / std::sqrt(variance + epsilon_);
-      const auto centre = static_cast<float>(mean);
-      centre_.in(call)[entry] = centre;
-      scale_.in(call)[entry] = static_cast<float>(scale);
-      shift_.in(call)[entry] = static_cast<float>(call.input(2).data<float>()[channel] - (mean - centre) * scale);
+      const double scale = call.input(1).data<float>()[channel / channels_per_gain] / std::sqrt(variance + epsilon_);
+      set_channel(call, image, channel, mean, scale, call.input(2).data<float>()[channel / channels_per_gain]);
     }
   }
 
   Planes planes_;
-  Activation activation_;
+  std::shared_ptr<const Tail> tail_;
   float epsilon_ = 0;
   std::int64_t groups_ = 0;  ///< Zero if the statistics are given.
   ScratchArray<float> centre_;
@@ -117,12 +143,30 @@ class Normalization final : public kit::Prepared {
   ScratchArray<float> moments_;
 };
 
-kit::KernelSteps steps_with(Activation activation) {
+kit::KernelSteps steps_with(Tail tail) {
   return {
       .supports = supports,
-      .prepare =
-          [activation](const kit::Preparation& node) { return std::make_unique<Normalization>(node, activation); },
+      .prepare = [shared = std::make_shared<const Tail>(std::move(tail))](
+                     const kit::Preparation& node) { return std::make_unique<Normalization>(node, shared); },
   };
+}
+
+/// Exporters spell GroupNormalization as InstanceNormalization between a Reshape to [N, groups, -1] and one back.
+void take_group_reshapes(const kit::Graph& graph, kit::Node norm, kit::Fusion& fusion) {
+  const kit::Tensor groups = norm.input(0);
+  const kit::Node split = graph.producer(groups);
+  const kit::Node join = graph.sole_consumer(norm.output());
+  if (!norm.is("InstanceNormalization") || !split.is("Reshape") || !join.is("Reshape") ||
+      graph.sole_consumer(groups) != norm) {
+    return;
+  }
+  const kit::Tensor images = split.input(0);
+  if (images.rank() >= 2 && norm.same_shape(images, join.output()) && norm.same_size(images, 0, groups, 0) &&
+      images.size(1) > 0 && groups.size(1) > 0 && images.size(1) % groups.size(1) == 0) {
+    fusion.members.insert(fusion.members.end(), {split, join});
+    fusion.inputs.front() = images;
+    fusion.outputs.front() = join.output();
+  }
 }
 
 }  // namespace
@@ -138,18 +182,24 @@ void fuse_normalizations(const kit::Graph& graph) {
     if (!is_normalization(norm) || !supports(norm).empty()) {
       return;
     }
-    const std::optional<ActivationMatch> match = match_activation(graph, norm.output());
-    if (!match) {
-      return;
-    }
-    kit::Fusion fusion{
-        .members = {norm}, .outputs = {match->members.back().output()}, .steps = steps_with(match->activation)};
-    fusion.members.insert(fusion.members.end(), match->members.begin(), match->members.end());
-    fusion.name = joined_operators(fusion.members);
+    kit::Fusion fusion{.members = {norm}, .outputs = {norm.output()}};
     for (std::size_t index = 0; index < norm.input_count(); ++index) {
       fusion.inputs.push_back(norm.input(index));
     }
-    graph.fuse(std::move(fusion));
+    take_group_reshapes(graph, norm, fusion);
+    Tail tail;
+    kit::Tensor& output = fusion.outputs.front();
+    output = fold_channel_affines(graph, output, tail.affine, fusion.members);
+    if (const std::optional<ActivationMatch> match = match_activation(graph, output)) {
+      tail.activation = match->activation;
+      fusion.members.insert(fusion.members.end(), match->members.begin(), match->members.end());
+      output = fusion.members.back().output();
+    }
+    if (fusion.members.size() > 1) {
+      fusion.name = joined_operators(fusion.members);
+      fusion.steps = steps_with(std::move(tail));
+      graph.fuse(std::move(fusion));
+    }
   });
 }
 

@@ -38,6 +38,7 @@ TEST_CASE("direct convolutions match the reference") {
       conv("pads = [1, 0, 0, 2]", "1, 12, 4, 5", "5, 12, 1, 1"),
       conv("strides = [2, 1], pads = [1, 0, 2, 1]", "2, 11, 9, 8", "19, 11, 3, 2"),
       conv("dilations = [3, 2], pads = [5, 4, 5, 4]", "1, 8, 6, 7", "9, 8, 3, 3"),
+      conv("dilations = [12, 12], pads = [12, 12, 12, 12]", "1, 8, 14, 15", "20, 8, 3, 3"),
       conv("strides = [2, 2], pads = [1, 1, 1, 1]", "1, 80, 11, 11", "88, 80, 3, 3"),
       conv("auto_pad = \"SAME_LOWER\", strides = [3]", "3, 10, 50", "6, 10, 4"),
       conv("pads = [1, 0, 1, 0, 1, 1], strides = [2, 1, 2]", "2, 9, 5, 4, 6", "10, 9, 3, 2, 3"),

@@ -77,7 +77,7 @@ TEST_CASE("a quantised separable block rounds after each of its parts") {
            "q, step, zero) ";
   };
   std::vector<Comparison> cases;
-  for (const std::string size : {"5, 6", "31, 12"}) {
+  for (const std::string size : {"5, 6", "31, 12", "90, 50"}) {
     cases.push_back(
         {"x = DequantizeLinear(codes, step, zero) u = DequantizeLinear(uq, fine) e = Conv(x, u) " + rounded("e") +
              "v = DequantizeLinear(vq, fine) d = Conv <group = 40, pads = [1, 1, 1, 1]> (er, v) " + rounded("d") +

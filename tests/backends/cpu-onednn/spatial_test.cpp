@@ -73,6 +73,29 @@ TEST_CASE("normalisations match the reference") {
                             {"float[4, 18]", channels, channels, channels, "positive float[18]"}}});
 }
 
+TEST_CASE("a spelled-out group normalisation is one step") {
+  const std::string nodes =
+      "s = Reshape(x, split) n = InstanceNormalization(s, gain, bias) j = Reshape(n, back) m = Mul(j, a) y = Add(m, b)";
+  const std::string groups = "const float[3]";
+  const std::string channels = "const float[12, 1, 1]";
+  check_both_layouts({
+      {nodes,
+       {"float[2, 12, 5, 7]", "const int64[3] {0, 3, -1}", groups, groups, "const int64[4] {2, 12, 5, 7}", channels,
+        channels},
+       {{"InstanceNormalization+Reshape+Reshape+Mul+Add"}}},
+      // These groups are not whole channels, and the next ones span images.
+      {nodes,
+       {"float[2, 12, 5, 7]", "const int64[3] {0, 5, -1}", "const float[5]", "const float[5]",
+        "const int64[4] {2, 12, 5, 7}", channels, channels}},
+      {nodes,
+       {"float[2, 12, 5, 7]", "const int64[3] {1, 3, -1}", groups, groups, "const int64[4] {2, 12, 5, 7}", channels,
+        channels}},
+      {"n = BatchNormalization(x, gain, bias, mean, variance) m = Mul(n, a) y = Relu(m)",
+       {"float[2, 3, 4]", groups, groups, groups, "const positive float[3]", "const float[3, 1]"},
+       {{"BatchNormalization+Mul+Relu"}}},
+  });
+}
+
 TEST_CASE("a normalisation loses nothing to a large mean") {
   check_both_layouts({{"far = Add(x, offset) y = InstanceNormalization(far, scale, bias)",
                        {"float[1, 4, 30, 30]", "const float {1000}", "const float[4]", "const float[4]"},
