@@ -79,7 +79,7 @@ void RegionEditor::find_dependents(Region& region) const {
     }
   };
   follow(region.outputs, false);
-  for (std::size_t next = 0; next < region.dependents.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+  for (std::size_t next = 0; next < region.dependents.size(); ++next) {
     const std::size_t node = region.dependents[next];
     follow(node < nodes_.size() ? nodes_[node]->outputs : replacement_outputs_[node - nodes_.size()], true);
   }

@@ -33,7 +33,7 @@ struct Window {
   std::array<std::int64_t, 2> padding{0, 0};
 };
 
-enum class Opcode : std::int32_t {  // NOLINT(performance-enum-size): an instruction has no padding
+enum class Opcode : std::int32_t {
   copy,
   add,
   subtract,

@@ -11,7 +11,6 @@ std::atomic<std::size_t> allocations = 0;
 }  // namespace
 
 // These stand in for the C library's, so they see every allocation of the core, the backends and oneDNN.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
 // readability-inconsistent-declaration-parameter-name)
 extern "C" {
 void* __libc_malloc(std::size_t bytes);
@@ -28,7 +27,6 @@ int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noex
   return *memory != nullptr ? 0 : ENOMEM;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
 // readability-inconsistent-declaration-parameter-name)
 
 namespace tenon::testing {

@@ -1,6 +1,6 @@
 /* A backend for Relu with one planted fault, which the environment variable PLANTED_FAULT names.
  * With PLANTED_DEVICE it has a device whose streams do their work only when someone waits. */
-#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for usleep */
+#define _DEFAULT_SOURCE /* For usleep. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -105,7 +105,6 @@ static tenon_status enqueue(tenon_stream* stream, void* target, const void* sour
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters): the ABI's slots have more than this device needs */
 static uint32_t device_count(void* backend) { return 1; }
 
 static tenon_status allocate(void* backend, uint32_t device, uint64_t bytes, tenon_buffer** buffer,
@@ -215,7 +214,6 @@ static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon
   registry->add_kernel(registry, &half, error);
   return registry->add_kernel(registry, &relu, error);
 }
-/* NOLINTEND(misc-unused-parameters) */
 
 #ifdef PLANTED_EXPORT
 __attribute__((visibility("default"))) int stray_symbol = 1;

@@ -177,7 +177,7 @@ class FormulaParser {
 
   std::string_view rest_;
   DType floating_;
-  Random random_{1};  // NOLINT(bugprone-random-generator-seed): a report must be the same each time
+  Random random_{1};
   Graph graph_;
   int node_count_ = 0;
   std::map<std::string, ValueId> names_;
@@ -200,7 +200,7 @@ Feed feed_for(const Graph& graph, const std::array<std::int64_t, 4>& sizes, Rand
 
 std::vector<Trial> trials_from(const Formula& formula) {
   std::vector<Trial> trials;
-  Random random(2);  // NOLINT(bugprone-random-generator-seed): a report must be the same each time
+  Random random(2);
   for (const DType floating : {DType::float32, DType::float16, DType::bfloat16, DType::float64}) {
     Trial& trial = trials.emplace_back(Trial{std::string(formula.text), FormulaParser(formula.text, floating).parse()});
     for (const auto& sizes : size_sets) {

@@ -129,19 +129,24 @@ void Judge::judge(const Trial& trial) {
   });
   // A model that the oracle finds invalid is so for everyone. With no oracle, the plugin's word has to do.
   const std::optional<Program> oracle = unless_refused(true, [&] { return RuntimeAccess::load(oracle_, trial.graph); });
-  const std::optional<Program> program =
-      unless_refused(!oracle, [&] { return RuntimeAccess::load(runtime_, trial.graph); });
-  if (!program) {
-    return;
-  }
-  const Program audited = RuntimeAccess::load(audited_, trial.graph);
+  std::optional<Program> program;
+  std::optional<Program> audited;
   std::vector<Case> cases;
   for (const Feed& feed : trial.feeds) {
     announce_(title_of(trial, feed));
     const auto expected = oracle ? unless_refused(true, [&] { return run(*oracle, feed); }) : std::nullopt;
-    const auto outputs =
-        expected || !oracle ? unless_refused(!oracle, [&] { return run(*program, feed); }) : std::nullopt;
-    if (!outputs || !(audit_run(audited, feed) || is_private)) {
+    if (oracle && !expected) {
+      continue;
+    }
+    if (!program) {
+      program = unless_refused(!oracle, [&] { return RuntimeAccess::load(runtime_, trial.graph); });
+      if (!program) {
+        return;
+      }
+      audited = RuntimeAccess::load(audited_, trial.graph);
+    }
+    const auto outputs = unless_refused(!oracle, [&] { return run(*program, feed); });
+    if (!outputs || !(audit_run(audited.value(), feed) || is_private)) {
       continue;
     }
     if (expected && !is_random(trial.graph, registry())) {
@@ -153,7 +158,7 @@ void Judge::judge(const Trial& trial) {
   }
   if (cases.size() > 1 && threaded_count_++ < most_threaded_trials) {
     announce_(fmt::format("{} on {} threads", trial.title, thread_count));
-    run_on_threads(*program, cases);
+    run_on_threads(program.value(), cases);
   }
 }
 

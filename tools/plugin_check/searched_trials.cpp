@@ -174,7 +174,7 @@ class Search {
 
   const Definition& definition_;
   const OpRegistry& registry_;
-  Random random_{3};  // NOLINT(bugprone-random-generator-seed): a report must be the same each time
+  Random random_{3};
   std::map<std::string, DType> types_;
 };
 
