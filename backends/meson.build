@@ -1,2 +1,3 @@
 subdir('reference')
 subdir('cpu-onednn')
+subdir('cuda')

@@ -18,6 +18,7 @@ test_folders = [
   'execute',
   'backends/reference',
   'backends/cpu-onednn',
+  'backends/cuda',
   'backends/foo',
   'plugins',
 ]

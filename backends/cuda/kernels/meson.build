@@ -1,0 +1,1 @@
+cuda_sources += files('own_kernels.cpp')

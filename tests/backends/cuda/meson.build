@@ -1,0 +1,4 @@
+if has_cuda
+  test_dependencies += [cuda_internals]
+  subdir('kernels')
+endif
