@@ -12,6 +12,15 @@ def test_figures(tenon, negate):
     assert figures["first_result_ms"] > 0
 
 
+def test_each_caller_makes_every_call_in_its_own_memory(tenon, negate):
+    tenon.save("in", x=np.ones(4 << 20, np.float32))
+    words = ["bench", "m.onnx", "--inputs", "in", "--runs", 3]
+    one, four = (tenon.json(*words, "--callers", callers) for callers in (1, 4))
+    assert (one["runs"], four["runs"]) == (3, 12)
+    assert four["peak_rss_mb"] > one["peak_rss_mb"] + 40
+    assert "--callers" in tenon.refusal(*words, "--callers", 0, status=2)
+
+
 def test_peak_memory_is_the_programs_own(tenon, negate):
     ballast = np.ones(256 << 20, np.uint8)
     small = tenon.json("bench", "m.onnx", "--runs", 1, "--dim", "N=1")["peak_rss_mb"]

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <future>
 #include <limits>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +28,7 @@ namespace {
 constexpr double default_seconds = 2;
 constexpr double longest_seconds = 1e6;
 constexpr double longest_warm_up_ms = 200;
+constexpr std::int64_t most_callers = 1024;
 constexpr std::size_t most_profiled_calls = 10;
 
 /// Calls a program on each feed in turn. Each feed has its own outputs, which later calls write into.
@@ -96,18 +99,34 @@ void warm_up(Caller& caller, std::size_t feed_count, const Budget& budget) {
   }
 }
 
-Timings measure(Caller& caller, std::size_t feed_count, const Budget& budget) {
+/// Each caller spends the whole budget, on a thread of its own. The first one's is this thread.
+Timings measure(std::vector<Caller>& callers, std::size_t feed_count, const Budget& budget) {
   ProgressBar bar("Timing");
   Timings timings;
+  std::mutex mutex;
   const Clock::time_point start = Clock::now();
-  double done = 0;
-  while (done < 1) {
-    timings.add(caller.call());
-    const auto count = static_cast<double>(timings.count);
-    done = budget.runs ? count / static_cast<double>(*budget.runs)
-                       : std::min(count / static_cast<double>(feed_count),
-                                  milliseconds(Clock::now() - start) / budget.milliseconds);
-    bar.update(done);
+  const auto spend_budget = [&](std::size_t caller) {
+    double done = 0;
+    for (std::uint64_t calls = 1; done < 1; ++calls) {
+      const double time = callers[caller].call();
+      const auto count = static_cast<double>(calls);
+      done = budget.runs ? count / static_cast<double>(*budget.runs)
+                         : std::min(count / static_cast<double>(feed_count),
+                                    milliseconds(Clock::now() - start) / budget.milliseconds);
+      const std::scoped_lock lock(mutex);
+      timings.add(time);
+      if (caller == 0) {
+        bar.update(done);
+      }
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (std::size_t caller = 1; caller < callers.size(); ++caller) {
+    others.push_back(std::async(std::launch::async, spend_budget, caller));
+  }
+  spend_budget(0);
+  for (std::future<void>& other : others) {
+    other.get();
   }
   return timings;
 }
@@ -118,12 +137,17 @@ struct Figures {
   double peak_rss_mb = 0;
 };
 
-Figures bench(const Program& program, const std::vector<Feed>& feeds, const Budget& budget) {
-  Caller caller(program, feeds);
-  caller.call();
+Figures bench(const Program& program, const std::vector<Feed>& feeds, std::size_t caller_count, const Budget& budget) {
+  std::vector<Caller> callers;
+  callers.emplace_back(program, feeds).call();
   const double first_result_ms = milliseconds(Clock::now() - process_start());
-  warm_up(caller, feeds.size(), budget);
-  Timings timings = measure(caller, feeds.size(), budget);
+  while (callers.size() < caller_count) {
+    callers.emplace_back(program, feeds).call();
+  }
+  for (Caller& caller : callers) {
+    warm_up(caller, feeds.size(), budget);
+  }
+  Timings timings = measure(callers, feeds.size(), budget);
   return {std::move(timings), first_result_ms, peak_rss_mb()};
 }
 
@@ -155,10 +179,11 @@ std::string as_text(const Figures& figures, const std::optional<Profile>& profil
 void run(const Arguments& arguments) {
   const Budget budget{arguments.integer("--runs", 1, std::numeric_limits<std::int64_t>::max()),
                       1e3 * arguments.real("--seconds", 1e-3, longest_seconds).value_or(default_seconds)};
+  const auto caller_count = static_cast<std::size_t>(arguments.integer("--callers", 1, most_callers).value_or(1));
   const Config config = config_from(arguments);
   const Program program = load_program(arguments.text("MODEL"), config);
   const std::vector<Feed> feeds = given_or_random_feeds(arguments, config, program);
-  const Figures figures = bench(program, feeds, budget);
+  const Figures figures = bench(program, feeds, caller_count, budget);
 
   // Observing costs time, so it gets calls of its own.
   std::optional<Profile> profile;
@@ -185,6 +210,7 @@ Example:
               inputs_option(true),
               {"--seconds", "S", "Measure for this long (default: 2)"},
               {.name = "--runs", .value = "N", .help = "Measure this many calls instead", .excludes = "--seconds"},
+              {"--callers", "N", "Call from N threads at once, which share the model (default: 1)"},
               json_option(),
               {"--profile", "FILE", "Write a Chrome trace, and print the time by operator and backend"},
           }),

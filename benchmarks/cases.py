@@ -1,0 +1,83 @@
+"""What the benchmark runs: a model of models.py, its feeds, and the conditions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from feeds import GPT2_CACHE, LLAMA_CACHE, Feed, distinct_sizes, features, images, random_sentences, sentences
+
+PEERS = ("onnxruntime", "openvino")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    description: str
+    feeds: Callable[[], list[Feed]]
+    # The default is the case's own name.
+    model: str = ""
+    threads: int | None = None
+    callers: int = 1
+    peers: tuple[str, ...] = PEERS
+    plugin: str | None = None
+    # Of the largest magnitude in each output.
+    tolerance: float = 1e-3
+
+
+def _sentence() -> list[Feed]:
+    return sentences(1, 128)
+
+
+def _llama_step() -> list[Feed]:
+    return [LLAMA_CACHE.step(past=128)]
+
+
+def _sizes(count: int) -> Case:
+    description = f"A tiny encoder on {count:,} distinct sizes"
+    return Case(f"sizes_{count}", description, lambda: distinct_sizes(count), "tiny_encoder", peers=("onnxruntime",))
+
+
+def _quantised(name: str, description: str, feeds: Callable[[], list[Feed]], plugin: str | None = None) -> Case:
+    """Engines may round an activation to different integers, and the difference grows from layer to layer."""
+    return Case(name, description, feeds, peers=("onnxruntime",), plugin=plugin, tolerance=0.05)
+
+
+GROUPS = {
+    "Core models": [
+        Case("resnet50", "ResNet-50", images),
+        Case("mobilenet_v2", "MobileNetV2", images),
+        Case("minilm", "MiniLM, 128 tokens", _sentence),
+        Case("bert_base", "BERT-base, 128 tokens", _sentence),
+        Case("distilgpt2_step", "DistilGPT-2, one token after 128", lambda: [GPT2_CACHE.step(past=128)]),
+        Case("small_ops", "600 tiny operators", lambda: features(1, 16)),
+    ],
+    "Other architectures": [
+        Case("regnet", "RegNetX-800MF: grouped", images),
+        Case("deeplab", "DeepLabV3 on MobileNetV3: dilated", images),
+        Case("efficientnet", "EfficientNet-B0: squeeze-excite", images),
+        Case("squeezenet", "SqueezeNet 1.1: concatenating", images),
+        Case("unet", "U-Net: upsampling", lambda: images(side=128)),
+        Case("llama_prompt", "Llama, a prompt of 128 tokens", lambda: [LLAMA_CACHE.step(1, length=128)], "llama"),
+        Case("lstm", "Bidirectional LSTM, 64 steps", lambda: features(1, 64, 128)),
+    ],
+    "Batches and threads": [
+        Case("mobilenet_batch", "MobileNetV2, batch 16", lambda: images(batch=16), "mobilenet_v2"),
+        Case("minilm_batch", "MiniLM, batch 16 of 32 tokens", lambda: sentences(16, 32), "minilm"),
+        Case("one_thread", "MiniLM on one thread", _sentence, "minilm", threads=1),
+        Case("two_callers", "MobileNetV2, two callers", images, "mobilenet_v2", callers=2),
+    ],
+    "Changing sizes": [
+        Case("decoding", "Llama, 128 decoding steps", lambda: list(map(LLAMA_CACHE.step, range(1, 129))), "llama"),
+        Case("sentences", "MiniLM, sentences of 4 to 64 tokens", lambda: random_sentences(48, 64), "minilm"),
+        _sizes(200),
+        _sizes(2000),
+    ],
+    "Fewer bits": [
+        _quantised("minilm_int8", "MiniLM, dynamic int8", _sentence),
+        _quantised("llama_int8", "Llama step, dynamic int8", _llama_step),
+        _quantised("resnet18_qdq", "ResNet-18, int8 QDQ", images),
+        _quantised("llama_int4", "Llama step, 4-bit MatMulNBits", _llama_step, plugin="ort-contrib"),
+        Case("minilm_float16", "MiniLM, float16", _sentence, tolerance=0.02),
+    ],
+}
+
+CASES = {case.name: case for group in GROUPS.values() for case in group}

@@ -1,0 +1,63 @@
+"""Writes the results as Markdown, and puts them into the manual's page."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import chart
+from results import ENGINES, FIGURES, Result, Results, is_behind
+
+BEGIN = "<!-- `./dev bench --update-docs` writes from here... -->"
+END = "<!-- ...to here. -->"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def _ratio(ratio: float) -> str:
+    return f"**{ratio:.2f}**" if is_behind(ratio) else f"{ratio:.2f}"
+
+
+def _case_row(case: Result) -> str:
+    cells = [f"`{case.name}`", case.description]
+    cells += [_number(case.figure(engine, "latency_ms")) if engine in case.rounds else "" for engine in ENGINES]
+    cells.append(_ratio(case.ratio("latency_ms")))
+    for figure, unit in (("first_result_ms", "ms"), ("peak_rss_mb", "MiB")):
+        cells.append(f"{_ratio(case.ratio(figure))} ({case.figure('tenon', figure):.0f} {unit})")
+    return _row(cells)
+
+
+def markdown(results: Results) -> str:
+    times = [f"{engine}, ms" for engine in ENGINES.values()]
+    means = [_ratio(results.mean_ratio(figure)) for figure in FIGURES]
+    lines = [
+        _row(["Case", "Runs", *times, *FIGURES.values()]),
+        _row(2 * ["---"] + 6 * ["---:"]),
+        *map(_case_row, results.cases),
+        _row(["", "Geometric mean", "", "", "", *means]),
+        "",
+        *(f"- {label}: {value}" for label, value in results.setup.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def save(results: Results, folder: Path) -> None:
+    (folder / "results.json").write_text(results.to_json())
+    (folder / "results.md").write_text(markdown(results))
+    (folder / "results.svg").write_text(chart.draw(results))
+
+
+def update_page(results: Results, page: Path) -> None:
+    """Replaces what lies between the page's two marks, and the chart beside the page."""
+    before, _, rest = page.read_text().partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise ValueError(f"{page} lacks the marks {BEGIN} and {END}")
+    picture = page.with_suffix(".svg")
+    picture.write_text(chart.draw(results))
+    section = f"![The ratios of the table below, as bars]({picture.name})\n\n{markdown(results)}"
+    page.write_text(f"{before}{BEGIN}\n\n{section}\n{END}{after}")

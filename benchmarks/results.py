@@ -1,0 +1,56 @@
+"""What a run of the benchmark found, and its form as JSON."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass
+from typing import Self
+
+ENGINES = {"tenon": "Tenon", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+FIGURES = {"latency_ms": "Latency", "first_result_ms": "Time to first result", "peak_rss_mb": "Peak memory"}
+
+# A value for each of FIGURES.
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    description: str
+    group: str
+    # For each engine that took part, its figures in each round.
+    rounds: dict[str, list[Figures]]
+
+    def figure(self, engine: str, figure: str) -> float:
+        return statistics.median(figures[figure] for figures in self.rounds[engine])
+
+    def ratio(self, figure: str) -> float:
+        """Tenon's figure over that of the peer that is better at it, so under 1 is ahead."""
+        best = min(self.figure(engine, figure) for engine in self.rounds if engine != "tenon")
+        return self.figure("tenon", figure) / best
+
+
+@dataclass(frozen=True)
+class Results:
+    # The hardware, the versions and the options, as labels and values.
+    setup: dict[str, str]
+    cases: list[Result]
+
+    def groups(self) -> dict[str, list[Result]]:
+        return {case.group: [other for other in self.cases if other.group == case.group] for case in self.cases}
+
+    def mean_ratio(self, figure: str) -> float:
+        return statistics.geometric_mean(case.ratio(figure) for case in self.cases)
+
+    def to_json(self) -> str:
+        ratios = {case.name: {figure: case.ratio(figure) for figure in FIGURES} for case in self.cases}
+        return json.dumps({**asdict(self), "ratios": ratios}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        document = json.loads(text)
+        return cls(document["setup"], [Result(**case) for case in document["cases"]])
+
+
+def is_behind(ratio: float) -> bool:
+    """As printed, so that a ratio that reads 1.00 is never marked."""
+    return round(ratio, 2) > 1
