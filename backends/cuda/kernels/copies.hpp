@@ -1,0 +1,43 @@
+// Plans copies between views of a kernel's inputs and outputs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/copy_job.hpp"
+#include "kernels/strides.hpp"
+#include "tenon/kit/kernel.hpp"
+
+namespace tenon::cuda {
+
+/// The bytes of an element.
+inline int width_of(DType dtype) { return bits_of(dtype) / 8; }
+
+/// The most bytes, up to 16, that divide all of these byte counts.
+int widest_unit(const Integers& byte_counts);
+
+/// Refuses a first output whose elements are not whole bytes that can be copied.
+kit::Refusal refuse_unmovable(kit::Node node);
+
+class Copies {
+ public:
+  /// The two views have the same shape.
+  void add(DType dtype, std::size_t input, const View& from, std::size_t output, const View& to);
+  /// Whether there is just one copy, of one run of bytes, from the start of an input to the start of an output.
+  bool is_plain() const;
+  void run(const kit::Call& call) const;
+
+ private:
+  struct Copy {
+    std::size_t input;
+    std::size_t output;
+    std::int64_t input_offset;
+    std::int64_t output_offset;
+    Box box;
+  };
+
+  std::vector<Copy> copies_;
+};
+
+}  // namespace tenon::cuda

@@ -1,0 +1,49 @@
+// How a kernel reports bad data without making the host wait: it leaves a note that the next wait finds.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "kernels/elements.hpp"
+#include "tenon/kit/call.hpp"
+
+namespace tenon::cuda {
+
+/// One per stream, in memory that both the device and the host address. It starts as zeros.
+struct Fault {
+  enum Kind : int { none, index_out_of_range, division_by_zero };
+
+  int kind;
+  std::int64_t value;
+  std::int64_t size;
+
+  /// The first fault is kept.
+  TENON_HOST_DEVICE void raise(Kind found, std::int64_t bad_value, std::int64_t bound = 0) {
+#ifdef __CUDA_ARCH__
+    const bool is_first = atomicCAS(&kind, none, found) == none;
+#else
+    const bool is_first = kind == none;
+    kind = is_first ? found : kind;
+#endif
+    if (is_first) {
+      value = bad_value;
+      size = bound;
+    }
+  }
+
+  /// Throws a fault that was raised, and forgets it. The stream must be idle.
+  void report() {
+    const Fault raised = std::exchange(*this, {});
+    if (raised.kind == index_out_of_range) {
+      kit::invalid("index ", raised.value, " is out of range for size ", raised.size);
+    }
+    if (raised.kind == division_by_zero) {
+      kit::invalid("integer division of ", raised.value, " by zero");
+    }
+  }
+};
+
+/// The device's address for the fault of the call's stream. It stays the same while the stream lives.
+Fault* fault_of(const kit::Call& call);
+
+}  // namespace tenon::cuda

@@ -1,0 +1,95 @@
+// The two global functions, which run any job of launch.hpp. Each .cu file instantiates them for its jobs.
+#pragma once
+
+#include <cstring>
+
+#include "kernels/launch.hpp"
+
+namespace tenon::cuda {
+
+inline constexpr int warp_lanes = 32;
+inline constexpr int each_lanes = 256;
+/// Many times what a device holds at once. The blocks of a larger job loop.
+inline constexpr std::int64_t most_blocks = 1 << 20;
+
+struct BlockTeam {
+  int lanes;
+  float* shared;
+
+  template <typename Step>
+  __device__ void each(const Step& step) const {
+    step(static_cast<int>(threadIdx.x));
+    __syncthreads();
+  }
+
+  template <typename Part, typename Combine>
+  __device__ auto reduce(const Part& part, const Combine& combine) const {
+    auto value = part(static_cast<int>(threadIdx.x));
+    for (int distance = warp_lanes / 2; distance > 0; distance /= 2) {
+      value = combine(value, exchanged(value, distance));
+    }
+    __shared__ decltype(value) of_warps[warp_lanes];
+    if (threadIdx.x % warp_lanes == 0) {
+      of_warps[threadIdx.x / warp_lanes] = value;
+    }
+    __syncthreads();
+    value = of_warps[0];
+    for (int warp = 1; warp < lanes / warp_lanes; ++warp) {
+      value = combine(value, of_warps[warp]);
+    }
+    // The next reduction writes the same memory.
+    __syncthreads();
+    return value;
+  }
+
+ private:
+  template <typename T>
+  __device__ static T exchanged(T value, int distance) {
+    static_assert(sizeof(T) % sizeof(int) == 0);
+    int words[sizeof(T) / sizeof(int)];
+    memcpy(words, &value, sizeof(T));
+    for (int& word : words) {
+      word = __shfl_xor_sync(0xFFFFFFFFU, word, distance);
+    }
+    memcpy(&value, words, sizeof(T));
+    return value;
+  }
+};
+
+template <typename Job>
+__global__ void __launch_bounds__(each_lanes) run_each(const __grid_constant__ Job job) {
+  const std::int64_t first = std::int64_t{blockIdx.x} * each_lanes + threadIdx.x;
+  for (std::int64_t position = first; position < job.count; position += std::int64_t{gridDim.x} * each_lanes) {
+    job(position);
+  }
+}
+
+template <typename Job>
+__global__ void __launch_bounds__(Job::most_lanes) run_teams(const __grid_constant__ Job job) {
+  extern __shared__ float shared_floats[];
+  for (std::int64_t item = blockIdx.x; item < job.count; item += gridDim.x) {
+    job(item, BlockTeam{static_cast<int>(blockDim.x), shared_floats});
+  }
+}
+
+inline unsigned grid_of(std::int64_t blocks) { return static_cast<unsigned>(smaller(blocks, most_blocks)); }
+
+template <typename Job>
+void launch_each(const kit::Call& call, const Job& job) {
+  static_assert(sizeof(Job) <= 4096, "a kernel's parameters are limited");
+  if (job.count > 0) {
+    run_each<<<grid_of((job.count - 1) / each_lanes + 1), each_lanes, 0, kit::cuda::stream_of(call)>>>(job);
+    kit::cuda::check_launch(Job::name);
+  }
+}
+
+template <typename Job>
+void launch_teams(const kit::Call& call, const Job& job, TeamSize size) {
+  static_assert(sizeof(Job) <= 4096, "a kernel's parameters are limited");
+  if (job.count > 0) {
+    run_teams<<<grid_of(job.count), size.lanes, size.shared_floats * sizeof(float), kit::cuda::stream_of(call)>>>(job);
+    kit::cuda::check_launch(Job::name);
+  }
+}
+
+}  // namespace tenon::cuda
