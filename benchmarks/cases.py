@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from feeds import GPT2_CACHE, LLAMA_CACHE, Feed, distinct_sizes, features, images, random_sentences, sentences
 
@@ -15,8 +16,11 @@ class Case:
     feeds: Callable[[], list[Feed]]
     # The default is the case's own name.
     model: str = ""
+    # That one call may use. The default is the command line's.
     threads: int | None = None
     callers: int = 1
+    # For a case that is too long to repeat.
+    rounds: int | None = None
     peers: tuple[str, ...] = PEERS
     plugin: str | None = None
     # Of the largest magnitude in each output.
@@ -33,7 +37,8 @@ def _llama_step() -> list[Feed]:
 
 def _sizes(count: int) -> Case:
     description = f"A tiny encoder on {count:,} distinct sizes"
-    return Case(f"sizes_{count}", description, lambda: distinct_sizes(count), "tiny_encoder", peers=("onnxruntime",))
+    feeds = partial(distinct_sizes, count)
+    return Case(f"sizes_{count}", description, feeds, "tiny_encoder", rounds=1, peers=("onnxruntime",))
 
 
 def _quantised(name: str, description: str, feeds: Callable[[], list[Feed]], plugin: str | None = None) -> Case:
@@ -63,7 +68,8 @@ GROUPS = {
         Case("mobilenet_batch", "MobileNetV2, batch 16", lambda: images(batch=16), "mobilenet_v2"),
         Case("minilm_batch", "MiniLM, batch 16 of 32 tokens", lambda: sentences(16, 32), "minilm"),
         Case("one_thread", "MiniLM on one thread", _sentence, "minilm", threads=1),
-        Case("two_callers", "MobileNetV2, two callers", images, "mobilenet_v2", callers=2),
+        Case("two_callers", "MobileNetV2, two callers, a thread each", images, "mobilenet_v2", threads=1, callers=2),
+        Case("shared_pool", "MobileNetV2, two callers, one pool", images, "mobilenet_v2", callers=2),
     ],
     "Changing sizes": [
         Case("decoding", "Llama, 128 decoding steps", lambda: list(map(LLAMA_CACHE.step, range(1, 129))), "llama"),

@@ -5,7 +5,7 @@ from html import escape
 from results import FIGURES, Results, is_behind
 
 MARGIN = 20
-LABELS = 240
+LABELS = 260
 PANEL = 220
 # The length of a bar whose ratio is 1. Longer ones are cut at LONGEST, and their label tells the rest.
 UNIT = 110
@@ -57,9 +57,10 @@ def draw(results: Results) -> str:
             parts.append(_text(MARGIN, y, case.description))
             parts += [part for figure, x in panels.items() for part in _ratio(x, y, case.ratio(figure))]
         y += ROW + ROW // 2
-    size = f'width="{MARGIN + LABELS + len(panels) * PANEL}" height="{y - ROW // 2}"'
+    width, height = MARGIN + LABELS + len(panels) * PANEL, y - ROW // 2
+    size = f'width="{width}" height="{height}"'
     head = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size}>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {width} {height}">',
         f"<style>{STYLE}</style>",
         f'<rect {size} fill="#fff"/>',
     ]

@@ -86,7 +86,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--threads", type=positive(int), default=2, help="for every engine (default: 2)")
-    parser.add_argument("--seconds", type=positive(float), default=0.3, help="to time in each round (default: 0.3)")
+    parser.add_argument("--seconds", type=positive(float), default=0.25, help="to time in a round (default: 0.25)")
     parser.add_argument("--rounds", type=positive(int), default=3, help="processes for each engine (default: 3)")
     parser.add_argument("--tenon", type=Path, default=ROOT / "build/stage/bin/tenon", help="another build to time")
     parser.add_argument("--results", type=Path, metavar="FILE", help="report an earlier results.json, and time nothing")

@@ -69,7 +69,7 @@ def race(case: Case, model: Path, settings: Settings) -> dict[str, list[Figures]
         run = [settings.tenon, "run", model, *threads, *plugin, "--inputs", inputs[0], "--outputs", "tenon"]
         _execute("tenon", run, folder)
         rounds: dict[str, list[Figures]] = {engine: [] for engine in commands}
-        for turn in range(settings.rounds):
+        for turn in range(case.rounds or settings.rounds):
             for engine, command in commands.items():
                 is_checked = turn == 0 and engine != "tenon"
                 answer = json.loads(_execute(engine, command + (["--outputs", engine] if is_checked else []), folder))

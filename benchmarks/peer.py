@@ -1,6 +1,7 @@
 """Times one peer in this process, the way `tenon bench` times Tenon, and prints the same JSON."""
 
 import argparse
+import importlib
 import json
 import statistics
 import time
@@ -41,7 +42,7 @@ def load_openvino(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]
         shapes[name] = openvino.PartialShape([openvino.Dimension(min(axis), max(axis)) for axis in sizes])
     model.reshape(shapes)
     settings = {
-        "INFERENCE_NUM_THREADS": options.threads,
+        "INFERENCE_NUM_THREADS": options.threads * options.callers,
         "NUM_STREAMS": options.callers,
         "INFERENCE_PRECISION_HINT": "f32",
     }
@@ -76,6 +77,8 @@ def memory_mb(field: str) -> float:
 
 def measure(options: argparse.Namespace) -> dict[str, float]:
     idle_mb = memory_mb("VmRSS")
+    # Much of an import's time is Python's and not the engine's, so none of it counts.
+    importlib.import_module(options.peer)
     start = time.perf_counter()
     inputs = [feeds.load(folder) for folder in options.inputs]
     calls = LOADERS[options.peer](options, inputs)
