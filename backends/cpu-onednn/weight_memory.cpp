@@ -53,4 +53,21 @@ WeightBuffer WeightMemory::allocate(std::size_t bytes) {
   return {mapping, start};
 }
 
+std::shared_ptr<const void> WeightMemory::share(const Key& key,
+                                                const std::function<std::shared_ptr<const void>()>& pack) {
+  std::unique_lock lock(mutex_);
+  if (std::shared_ptr<const void> existing = shared_[key].lock()) {
+    return existing;
+  }
+  lock.unlock();
+  std::shared_ptr<const void> packed = pack();
+  lock.lock();
+  shared_[key] = packed;
+  if (shared_.size() >= next_sweep_) {
+    std::erase_if(shared_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * shared_.size();
+  }
+  return packed;
+}
+
 }  // namespace tenon::cpu

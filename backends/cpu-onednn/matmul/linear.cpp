@@ -13,7 +13,7 @@ namespace {
 using Combination = Projection::Combination;
 
 struct PackedProjection : Projection {
-  std::unique_ptr<Weights> weights;
+  std::shared_ptr<const Weights> weights;
   Loop combine = nullptr;  ///< Null if there is nothing to combine, or if the tiles add it themselves.
 };
 
@@ -123,7 +123,7 @@ class Linear final : public kit::Kernel {
  public:
   Linear(kit::Node node, std::vector<Projection> projections, WeightMemory& memory) {
     for (Projection& projection : projections) {
-      std::unique_ptr<Weights> weights = projection.pack(node, memory);
+      std::shared_ptr<const Weights> weights = projection.pack(node, memory);
       Loop combine = nullptr;
       if (projection.combination == Combination::multiply) {
         combine = float_loop("Mul");

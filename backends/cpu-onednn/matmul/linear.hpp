@@ -37,7 +37,7 @@ struct Projection {
   std::int64_t depth = 0;
   std::int64_t columns = 0;
   /// Packs the weights. It is handed the kernel's own node.
-  std::function<std::unique_ptr<Weights>(kit::Node, WeightMemory&)> pack;
+  std::function<std::shared_ptr<const Weights>(kit::Node, WeightMemory&)> pack;
   float scale = 1;
   std::vector<float> bias;  ///< Empty, or one for each column.
   Activation activation;

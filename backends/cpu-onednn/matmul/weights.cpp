@@ -59,8 +59,13 @@ void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(con
   });
 }
 
-std::unique_ptr<Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory) {
-  return std::make_unique<FloatWeights>(matrix, memory);
+std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory) {
+  const auto address = reinterpret_cast<std::uintptr_t>(matrix.node.constant_unaligned(matrix.tensor));
+  const auto form = 2 * static_cast<std::uintptr_t>(matrix.tensor.dtype()) + (matrix.is_transposed ? 1 : 0);
+  const WeightMemory::Key key{address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
+                              static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
+  return std::static_pointer_cast<const FloatWeights>(
+      memory.share(key, [&] { return std::make_shared<FloatWeights>(matrix, memory); }));
 }
 
 }  // namespace tenon::cpu

@@ -41,7 +41,7 @@ struct Slab {
 /// Visits the matrix in slabs on the thread pool, and lets the host page out each one as soon as it has been visited.
 void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(const Slab&)>& visit);
 
-/// From float32 or float16.
-std::unique_ptr<Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory);
+/// From float32 or float16. Nodes that read the same matrix share one packing.
+std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory);
 
 }  // namespace tenon::cpu

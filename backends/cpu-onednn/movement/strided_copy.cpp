@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
+#include <span>
 
 #include "arithmetic.hpp"
 #include "movement/transpose.hpp"
@@ -46,13 +46,15 @@ void copy_run(const std::byte* source, std::int64_t source_stride, std::byte* ta
 StridedCopy::StridedCopy(kit::Sizes shape, kit::Sizes source_strides, kit::Sizes target_strides,
                          std::int64_t element_bytes)
     : count_(kit::product(shape)), element_bytes_(element_bytes) {
-  std::vector<Axis> axes;
-  axes.reserve(shape.size());
+  // Each of these axes at least doubles a count that fits an int64.
+  std::array<Axis, 63> long_axes;
+  std::size_t found = 0;
   for (std::size_t axis = 0; count_ > 0 && axis < shape.size(); ++axis) {
     if (shape[axis] > 1) {
-      axes.push_back({shape[axis], source_strides[axis], target_strides[axis]});
+      long_axes.at(found++) = {shape[axis], source_strides[axis], target_strides[axis]};
     }
   }
+  const std::span<Axis> axes(long_axes.data(), found);
   std::sort(axes.begin(), axes.end(),
             [](const Axis& left, const Axis& right) { return left.target_stride < right.target_stride; });
   for (const Axis& axis : axes) {

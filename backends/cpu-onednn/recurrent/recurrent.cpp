@@ -51,8 +51,8 @@ kit::Refusal refuse(kit::Node node) {
 
 struct Direction {
   bool is_reverse;
-  std::unique_ptr<Weights> input_weights;
-  std::vector<std::unique_ptr<Weights>> gate_weights;
+  std::shared_ptr<const Weights> input_weights;
+  std::vector<std::shared_ptr<const Weights>> gate_weights;
   std::vector<float> bias;            ///< Of the input and of the recurrence together.
   std::vector<float> candidate_bias;  ///< The part that a GRU may apply its reset gate to.
 };

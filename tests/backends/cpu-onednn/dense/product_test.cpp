@@ -91,6 +91,12 @@ TEST_CASE("a product leaves alone what only looks like its bias or residual") {
   });
 }
 
+TEST_CASE("one constant serves several products, upright and transposed") {
+  check_against_reference({
+      {"a = MatMul(x, w) b = Gemm<transB = 1>(a, w) y = MatMul(b, w)", {"float[3, 20]", "const float[20, 20]"}},
+  });
+}
+
 TEST_CASE("products of one input run together") {
   check_against_reference({
       {"p = MatMul(x, a) q = Add(p, b) k = MatMul(x, c) r = MatMul(x, d) v = Relu(r)",
