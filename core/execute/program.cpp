@@ -6,6 +6,7 @@
 #include "core/execute/results.hpp"
 #include "core/execute/runtime_state.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/loader/float_mode.hpp"
 #include "core/onnx/import.hpp"
 
 namespace tenon {
@@ -90,6 +91,7 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
               model->outputs()[position].name);
     }
   }
+  const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
   executor.run(inputs, outputs, stays_on_device, watchers);
 }
 

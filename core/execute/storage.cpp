@@ -61,8 +61,7 @@ void TensorAccess::assign(Value& value, DType dtype, std::span<const std::int64_
   value.tensor_.shape_.assign(shape.begin(), shape.end());
   value.tensor_.dtype_ = dtype;
   value.tensor_.storage_ = std::move(storage);
-  value.sequence_.clear();
-  value.is_sequence_ = false;
+  value.sequence_ = nullptr;
 }
 
 void TensorAccess::clear(Value& value) { assign(value, DType::none, {}, nullptr); }

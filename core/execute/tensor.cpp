@@ -127,7 +127,7 @@ const std::vector<Tensor>& Value::sequence() const {
   if (!is_sequence()) {
     invalid("the value is {}, not a sequence", is_tensor() ? "a tensor" : "nothing");
   }
-  return sequence_;
+  return *sequence_;
 }
 
 }  // namespace tenon

@@ -73,6 +73,13 @@ class Entry {
     return parsed([&](std::string_view digits) { return parse_integer(digits, low, high); });
   }
 
+  bool flag() const {
+    if (!node_->is_boolean()) {
+      refuse_type("true or false");
+    }
+    return node_->as_boolean()->get();
+  }
+
   /// A string, a number or a boolean, as text.
   std::string spelled() const {
     switch (node_->type()) {
@@ -173,6 +180,7 @@ class ConfigReader {
         {"plugin_path", [&](const Entry& entry) { read_plugin_path(entry); }},
         {"threads", [&](const Entry& entry) { config_.threads = static_cast<int>(entry.integer(0, most_threads)); }},
         {"seed", [&](const Entry& entry) { config_.seed = count(entry, 0); }},
+        {"flush_denormals", [&](const Entry& entry) { config_.flush_denormals = entry.flag(); }},
         {"log_level", [&](const Entry& entry) { config_.log_level = entry.parsed(parse_log_level); }},
         {"dims", [&](const Entry& entry) { read_dims(entry); }},
         {"placement", [&](const Entry& entry) { read_placement(entry); }},

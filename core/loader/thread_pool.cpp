@@ -14,34 +14,18 @@
 #include <new>
 #include <vector>
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#else
-#include <cfenv>
-#endif
+#include "core/loader/float_mode.hpp"
 
 namespace tenon {
 namespace {
 
-// The floating-point mode is the rounding direction and the treatment of subnormal numbers.
+void relax() {
 #ifdef __x86_64__
-constexpr std::uint32_t exception_flags = 0x3F;
-std::uint32_t float_mode() { return _mm_getcsr() & ~exception_flags; }
-void set_float_mode(std::uint32_t mode) { _mm_setcsr(mode); }
-void relax() { _mm_pause(); }
+  _mm_pause();
 #elif defined(__aarch64__)
-std::uint32_t float_mode() {
-  std::uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return static_cast<std::uint32_t>(mode);
-}
-void set_float_mode(std::uint32_t mode) { asm volatile("msr fpcr, %0" : : "r"(std::uint64_t{mode})); }
-void relax() { asm volatile("isb"); }
-#else
-std::uint32_t float_mode() { return static_cast<std::uint32_t>(std::fegetround()); }
-void set_float_mode(std::uint32_t mode) { std::fesetround(static_cast<int>(mode)); }
-void relax() {}
+  asm volatile("isb");
 #endif
+}
 
 /// Long enough to bridge the serial steps within one call of a model.
 constexpr std::chrono::microseconds spin_time{500};

@@ -27,6 +27,15 @@ PlannedTensor moved(const PlannedTensor& source, Place place, const tenon_layout
 
 }  // namespace
 
+void PlanWriter::reserve(std::size_t steps) {
+  constexpr std::size_t usual_operands = 3;
+  plan_.steps.reserve(steps);
+  plan_.operands.reserve(usual_operands * steps);
+  plan_.tensors.reserve(usual_operands * steps);
+  buffers_.reserve(steps);
+  copies_.reserve(steps);
+}
+
 std::size_t PlanWriter::add_buffer(Region region) {
   buffers_.push_back({std::move(region)});
   return buffers_.size() - 1;
@@ -92,7 +101,7 @@ const tenon_layout* PlanWriter::layout_for(ValueId value, const Backend& backend
 
 std::size_t PlanWriter::fetch(ValueId value, Place place, const tenon_layout* layout, const Backend* backend,
                               bool may_be_unaligned) {
-  const std::vector<std::size_t>& copies = copies_.at(value);
+  const auto& copies = copies_.at(value);
   const auto found = std::ranges::find_if(
       copies, [&](std::size_t copy) { return tensor(copy).place == place && tensor(copy).layout == layout; });
   std::size_t result = found != copies.end() ? *found : no_index;
@@ -148,7 +157,7 @@ void PlanWriter::add_copy(std::size_t source, std::size_t target) {
 }
 
 void PlanWriter::mark_written(std::size_t written) {
-  std::vector<std::size_t>& copies = copies_.at(tensor(written).value);
+  auto& copies = copies_.at(tensor(written).value);
   if (copies.front() != written && buffers_[buffer_of_[copies.front()]].region.kind == Region::Kind::incoming) {
     stale_incoming_.emplace(tensor(written).value, copies.front());
   }

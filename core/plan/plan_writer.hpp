@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace tenon {
 /// Tensors are named by their index in the plan. It knows nothing of rules or of choosing kernels.
 class PlanWriter {
  public:
+  /// Makes room for a plan of about this many steps.
+  void reserve(std::size_t steps);
+
   const PlannedTensor& tensor(std::size_t index) const { return plan_.tensors[index]; }
 
   /// Ways for a value to enter the plan.
@@ -75,12 +79,14 @@ class PlanWriter {
   void assign_memory();
 
   Plan plan_;
+  /// New sizes may come with every call, so the many small records below do not go to the heap one by one.
+  std::pmr::monotonic_buffer_resource bookkeeping_;
   std::vector<Buffer> buffers_;
   /// By tensor: its buffer or no_index, and the backend that owns its layout.
   std::vector<std::size_t> buffer_of_;
   std::vector<const Backend*> owner_of_;
   /// By value: the tensors that hold it, the original first.
-  std::unordered_map<ValueId, std::vector<std::size_t>> copies_;
+  std::pmr::unordered_map<ValueId, std::pmr::vector<std::size_t>> copies_{&bookkeeping_};
   /// The incoming tensors that were written to through another form, by value.
   std::unordered_map<ValueId, std::size_t> stale_incoming_;
   std::vector<Transfer> transfers_;

@@ -130,6 +130,7 @@ class Planner {
       : schedule_(schedule), graph_(schedule.graph()), bindings_(bindings), types_(schedule.surroundings(), bindings) {}
 
   Plan run(const Segment& segment, const PlanRequest& request) {
+    writer_.reserve(segment.end - segment.begin);
     for (std::size_t index = 0; index < segment.incoming.size(); ++index) {
       const ValueId value = segment.incoming[index];
       const Arrival& arrival = request.arrivals[index];
@@ -146,8 +147,8 @@ class Planner {
       enforce(schedule_.checks_before(segment.end), bindings_);
     }
     for (std::size_t index = 0; index < segment.outgoing.size(); ++index) {
-      if (writer_.has(segment.outgoing[index])) {  // Else its kernel sizes it, and sends it out itself.
-        writer_.send_out(segment.outgoing[index], request.to_host[index]);
+      if (types_.shape(segment.outgoing[index])) {  // Else its kernel sizes it, and sends it out itself.
+        writer_.send_out(entered(segment.outgoing[index]), request.to_host[index]);
       }
     }
     Plan plan = writer_.finish(schedule_.reuses_in_place());
@@ -162,6 +163,8 @@ class Planner {
     const Node& node = operation.node();
     if (node.is_open) {
       apply_rule(node);
+    } else if (!node.fused && node.definition->execution == Execution::contents) {
+      return;  // Most are a reshape's target, which nothing reads. `entered` evaluates the others.
     }
     std::vector<std::optional<Integers>> shapes;
     bool has_work = !node.fused && node.definition->has_effects();
@@ -216,23 +219,28 @@ class Planner {
     types_.set_facts(std::move(result.facts));
   }
 
-  /// Constants enter the plan when they are first needed.
+  /// Constants, and the values that follow from sizes, enter the plan when they are first needed.
   ValueId entered(ValueId value) {
-    if (!writer_.has(value)) {
-      writer_.add_constant(value, graph_.type(value).constant, true);
+    if (writer_.has(value)) {
+      return value;
     }
+    if (const ConstantPtr& constant = graph_.type(value).constant) {
+      writer_.add_constant(value, constant, true);
+      return value;
+    }
+    const ValueType type = types_.type_with_elements(value);
+    const Integers elements = constants_of(type.contents.value_or(std::vector<Dim>())).value();
+    writer_.add_constant(value, Constant::from_integers(type.dtype, types_.shape(value).value(), elements), false);
     return value;
   }
 
   void add_contents(const Node& node, const Integers& shape) {
-    const ValueType type = types_.type_with_elements(node.output());
-    if (!type.contents && checked_count(shape) > 0) {
-      throw kernel_fault(
-          graph_, node, types_,
-          {Status::unsupported, fmt::format("the result has more than {} elements", most_carried_elements)});
+    if (checked_count(shape) > most_carried_elements) {
+      const Error reason(Status::unsupported,
+                         fmt::format("the result has more than {} elements", most_carried_elements));
+      throw kernel_fault(graph_, node, types_, reason);
     }
-    const Integers elements = constants_of(type.contents.value_or(std::vector<Dim>())).value();
-    writer_.add_constant(node.output(), Constant::from_integers(type.dtype, shape, elements), false);
+    entered(node.output());
   }
 
   void add_empty_outputs(const Node& node, const std::vector<std::optional<Integers>>& shapes) {
@@ -247,6 +255,7 @@ class Planner {
     // A kernel that another plugin added to the backend knows nothing of its layouts.
     const bool is_own = created.kernel().plugin == created.backend().name;
     std::vector<const tenon_layout*> layouts;
+    layouts.reserve(node.inputs.size());
     for (const ValueId input : kernel_inputs(node)) {
       layouts.push_back(is_own ? writer_.layout_for(input, created.backend()) : nullptr);
     }
@@ -301,6 +310,8 @@ class Planner {
     const Backend& backend = prepared->created().backend();
     std::vector<std::size_t> inputs;
     std::vector<std::size_t> outputs;
+    inputs.reserve(prepared->inputs().size());
+    outputs.reserve(node.outputs.size());
     for (std::size_t position = 0; position < prepared->inputs().size(); ++position) {
       inputs.push_back(input_tensor(node, position, *prepared));
     }

@@ -1,4 +1,6 @@
 // The public API: feeds, outputs, variants, lifetimes and threads.
+#include <algorithm>
+#include <array>
 #include <thread>
 
 #include "tests/support/testing.hpp"
@@ -130,6 +132,18 @@ TEST_CASE("a tensor that cannot be had is an error, and the program stays usable
   CHECK_ERROR("out of memory", run(program, {tensor("int64[2] {100000000, 100000000}")}));
   CHECK_ERROR("too large", run(program, {tensor("int64[2] {4000000000000, 4000000000000}")}));
   CHECK(run(program, {tensor("int64[2] {1, 2}")})[0].tensor().count() == 2);
+}
+
+TEST_CASE("denormals are flushed only on request, and the caller's mode comes back") {
+  const char* model = "g (float[n] x) => (float[] y) <float small = {1e-10}> { y = Mul(x, small) }";
+  const auto flushed_count = [&](bool flushes) {
+    Config config = config_for({"cpu-onednn"});
+    config.flush_denormals = flushes;
+    const std::vector<Value> outputs = run(load(model, config), {tensor("float[1000000] {1e-30}")});
+    return std::ranges::count(outputs[0].tensor().values<const float>(), 0.0F);
+  };
+  CHECK(flushed_count(true) == 1000000);
+  CHECK(flushed_count(false) == 0);
 }
 
 TEST_CASE("a tensor checks how it is made and read") {

@@ -25,6 +25,7 @@ TEST_CASE("each key reaches its setting, and paths are relative to the file") {
     plugin_path = ["vendor", "/opt/tenon"]
     threads = 8
     seed = 42
+    flush_denormals = true
     log_level = "info"
     disabled_passes = ["all"]
     plan_cache_size = 4
@@ -45,6 +46,7 @@ TEST_CASE("each key reaches its setting, and paths are relative to the file") {
   CHECK(config.plugin_path == std::vector<std::filesystem::path>{folder.path() / "vendor", "/opt/tenon"});
   CHECK(config.threads == 8);
   CHECK(config.seed == 42);
+  CHECK(config.flush_denormals);
   CHECK(config.log_level == LogLevel::info);
   CHECK(config.disabled_passes == Names{"all"});
   CHECK(config.plan_cache_size == 4);

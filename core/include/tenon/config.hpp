@@ -36,6 +36,8 @@ struct TENON_API Config {
   int threads = 0;
   /// What random operators draw from.
   std::uint64_t seed = 0;
+  /// Runs treat subnormal numbers as zero, which some processors compute with much faster.
+  bool flush_denormals = false;
   /// Messages go to standard error.
   LogLevel log_level = LogLevel::warning;
   /// Pins or bounds input dimensions by name.

@@ -82,10 +82,10 @@ class TENON_API Value {
  public:
   Value() = default;
   Value(Tensor tensor) : tensor_(std::move(tensor)) {}
-  Value(std::vector<Tensor> sequence) : sequence_(std::move(sequence)), is_sequence_(true) {}
+  Value(std::vector<Tensor> sequence) : sequence_(std::make_shared<const std::vector<Tensor>>(std::move(sequence))) {}
 
   bool is_tensor() const { return tensor_.dtype() != DType::none; }
-  bool is_sequence() const { return is_sequence_; }
+  bool is_sequence() const { return sequence_ != nullptr; }
   bool is_nothing() const { return !is_tensor() && !is_sequence(); }
 
   /// These throw if the value is something else.
@@ -96,8 +96,7 @@ class TENON_API Value {
   friend struct TensorAccess;
 
   Tensor tensor_;
-  std::vector<Tensor> sequence_;
-  bool is_sequence_ = false;
+  std::shared_ptr<const std::vector<Tensor>> sequence_;
 };
 
 }  // namespace tenon
