@@ -72,8 +72,14 @@ GROUPS = {
         Case("shared_pool", "MobileNetV2, two callers, one pool", images, "mobilenet_v2", callers=2),
     ],
     "Changing sizes": [
-        Case("decoding", "Llama, 128 decoding steps", lambda: list(map(LLAMA_CACHE.step, range(1, 129))), "llama"),
-        Case("sentences", "MiniLM, sentences of 4 to 64 tokens", lambda: random_sentences(48, 64), "minilm"),
+        Case(
+            "decoding",
+            "Llama, 128 decoding steps",
+            lambda: list(map(LLAMA_CACHE.step, range(1, 129))),
+            "llama",
+            rounds=1,
+        ),
+        Case("sentences", "MiniLM, sentences of 4 to 64 tokens", lambda: random_sentences(48, 64), "minilm", rounds=1),
         _sizes(200),
         _sizes(2000),
     ],
