@@ -36,7 +36,7 @@ std::optional<Recipe> recipe_of(kit::Node node) {
   if (!zero_points) {
     return std::nullopt;
   }
-  Recipe recipe{QuantizedWeights{0, inputs.weights, *zero_points, 1}};
+  Recipe recipe{QuantizedWeights{0, inputs.weights, *zero_points, 1, true}};
   if (node.is("ConvInteger")) {
     return recipe;
   }

@@ -8,6 +8,18 @@
 #include "patterns.hpp"
 
 namespace tenon::cpu::convolution {
+namespace {
+
+/// Winograd's floats beat products of integers, but take sixteen times the bytes of the codes. So they serve only
+/// layers with few weights and many pixels.
+bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
+  constexpr std::int64_t most_kernels = std::int64_t{128} * 256;
+  constexpr std::int64_t fewest_pixels = 512;
+  return !weights.needs_exact_sums && problem.inputs * problem.outputs <= most_kernels &&
+         problem.windows.output_pixels() >= fewest_pixels;
+}
+
+}  // namespace
 
 Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend)
     : node_(node), member_(member), recipe_(std::move(recipe)), backend_(&backend) {
@@ -74,8 +86,9 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   if (problem.is_depthwise()) {
     return depthwise_method(problem);
   }
-  // Fed weights would have to be transformed on every call, and quantised ones would grow sixteenfold.
-  if (backend_->allows_winograd() && is_constant() && !recipe_.quantized) {
+  // Weights that are fed would have to be transformed on every call.
+  if (backend_->allows_winograd() && is_constant() &&
+      (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {
     if (std::unique_ptr<Method> method = winograd_method(problem)) {
       return method;
     }

@@ -21,6 +21,8 @@ struct QuantizedWeights {
   std::vector<float> zero_points;  ///< For each output channel.
   /// Zero, or a number of which every input is a multiple by at most 255.
   float input_step = 0;
+  /// Whether the operator is defined on integers, and not on the floats that they stand for.
+  bool needs_exact_sums = false;
 };
 
 /// What a layer computes: its sums, then the affine map, and then the epilogue.

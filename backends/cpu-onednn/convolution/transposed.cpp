@@ -1,8 +1,10 @@
 // ConvTranspose: a pointwise convolution gives what each input pixel contributes through each tap, and then each
 // output pixel adds up the contributions that land on it.
+#include <algorithm>
 #include <span>
 
 #include "convolution/direct.hpp"
+#include "convolution/landings.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "convolution/transposed.cpp"
@@ -14,20 +16,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
 
-/// Each source is where the first group's channels start.
-void add_contributions(const Problem& problem, std::span<const float* const> sources, const float* bias,
-                       const float* addend, float* output) {
-  const Destination destination(output, addend, problem.epilogue);
+/// Fills some columns of an output row, at whose start the operands' addend and output point. Each of `rows` is where,
+/// in its input, the contributions of an input row through a row of the kernel start. `list` is room to work in.
+void add_contributions(const Problem& problem, const Operands& operands, std::span<const std::int64_t> rows,
+                       const Landings& across, Range columns, std::int64_t* list) {
+  const Destination destination(operands.output, operands.addend, problem.epilogue);
+  const float* bias = operands.weights.bias;
   const std::int64_t channels = problem.group_outputs();
   const std::int64_t group_step = problem.windows.taps() * channels;
-  for (std::int64_t group = 0; group < problem.groups; ++group) {
-    for_each_span<1>(channels, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
-      Vector sum = hn::LoadU(Floats(), bias + group * channels + first);
-      for (const float* source : sources) {
-        sum = hn::Add(sum, load<Whole>(source + group * group_step + first, channels - first));
-      }
-      destination.put<Whole>(sum, group * channels + first, channels - first);
-    });
+  Landings::Cursor cursor = across.at(columns.begin);
+  for (std::int64_t column = columns.begin; column < columns.end; ++column, cursor = across.after(cursor)) {
+    const std::span<const std::int64_t> offsets = across.list(cursor, list);
+    for (std::int64_t group = 0; group < problem.groups; ++group) {
+      for_each_span<1>(channels, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
+        const float* source = operands.input + group * group_step + first;
+        Vector sum = hn::LoadU(Floats(), bias + group * channels + first);
+        for (const std::int64_t row : rows) {
+          for (const std::int64_t offset : offsets) {
+            sum = hn::Add(sum, load<Whole>(source + row + offset, channels - first));
+          }
+        }
+        destination.put<Whole>(sum, column * problem.outputs + group * channels + first, channels - first);
+      });
+    }
   }
 }
 
@@ -42,18 +53,6 @@ HWY_EXPORT(add_contributions);
 
 constexpr std::int64_t floats_per_thread = 16384;
 
-/// Calls `visit(input position, tap)` for each pair that lands on an output position.
-template <typename Visit>
-void for_each_contribution(const Axis& axis, std::int64_t position, const Visit& visit) {
-  std::int64_t source = (position + axis.pad_begin) / axis.stride;
-  for (std::int64_t distance = (position + axis.pad_begin) % axis.stride;
-       source >= 0 && distance <= (axis.kernel - 1) * axis.dilation; distance += axis.stride, --source) {
-    if (source < axis.input && (axis.dilation == 1 || distance % axis.dilation == 0)) {
-      visit(source, axis.dilation == 1 ? distance : distance / axis.dilation);
-    }
-  }
-}
-
 Problem contributions_of(const Problem& problem) {
   const std::int64_t pixels = problem.windows.batch * problem.windows.input_pixels();
   return {
@@ -65,15 +64,18 @@ Problem contributions_of(const Problem& problem) {
   };
 }
 
+/// Contributions are stored as [input pixels][groups][taps][group outputs].
 class Transposed final : public Method {
  public:
   explicit Transposed(const Problem& problem)
       : problem_(problem),
         pointwise_(contributions_of(problem)),
-        pixel_floats_(problem.outputs * problem.windows.taps()),
-        list_length_(round_up(problem.windows.taps(), cache_line / std::int64_t{sizeof(const float*)})),
-        contribution_floats_(
-            round_up(problem.windows.batch * problem.windows.input_pixels() * pixel_floats_, line_floats)) {}
+        across_(problem.windows.width, problem.outputs * problem.windows.taps(), problem.group_outputs()),
+        down_(across_.next(problem.windows.height)),
+        through_(down_.next(problem.windows.depth)),
+        image_floats_(problem.windows.input_pixels() * problem.outputs * problem.windows.taps()),
+        contribution_floats_(round_up(problem.windows.batch * image_floats_, line_floats)),
+        list_length_(round_up(4 * problem.windows.taps(), 2 * cache_line / std::int64_t{sizeof(std::int64_t)})) {}
 
   Packing packing() const override { return pointwise_.packing(); }
   std::int64_t packed_floats() const override { return pointwise_.packed_floats(); }
@@ -82,13 +84,13 @@ class Transposed final : public Method {
   }
 
   std::size_t scratch_bytes() const override {
-    return contribution_floats_ * sizeof(float) + problem_.threads * list_length_ * sizeof(const float*) +
+    return contribution_floats_ * sizeof(float) + problem_.threads * list_length_ * sizeof(std::int64_t) +
            pointwise_.scratch_bytes();
   }
 
   void run(kit::Host host, const Operands& operands) const override {
     auto* contributions = reinterpret_cast<float*>(operands.scratch);
-    auto* lists = reinterpret_cast<const float**>(contributions + contribution_floats_);
+    auto* lists = reinterpret_cast<std::int64_t*>(contributions + contribution_floats_);
     pointwise_.run(host, {.input = operands.input,
                           .weights = {operands.weights.packed},
                           .output = contributions,
@@ -105,40 +107,36 @@ class Transposed final : public Method {
   }
 
  private:
-  void gather_row(const Operands& operands, const float* contributions, std::int64_t row, Range columns,
-                  const float** list) const {
-    const Axis& depth = problem_.windows.depth;
-    const Axis& height = problem_.windows.height;
-    const Axis& width = problem_.windows.width;
-    const std::int64_t image = row / height.output / depth.output;
-    const std::int64_t output_z = row / height.output % depth.output;
-    const std::int64_t output_y = row % height.output;
-    const std::int64_t channels = problem_.group_outputs();
-    for (std::int64_t column = columns.begin; column < columns.end; ++column) {
-      std::size_t count = 0;
-      for_each_contribution(width, column, [&](std::int64_t x, std::int64_t x_tap) {
-        for_each_contribution(depth, output_z, [&](std::int64_t z, std::int64_t z_tap) {
-          for_each_contribution(height, output_y, [&](std::int64_t y, std::int64_t y_tap) {
-            const std::int64_t pixel = ((image * depth.input + z) * height.input + y) * width.input + x;
-            const std::int64_t tap = (z_tap * height.kernel + y_tap) * width.kernel + x_tap;
-            list[count++] = contributions + pixel * pixel_floats_ + tap * channels;
-          });
-        });
-      });
-      const std::int64_t offset = (row * width.output + column) * problem_.outputs;
-      HWY_DYNAMIC_DISPATCH(add_contributions)(problem_, {list, count}, operands.weights.bias,
-                                              advanced(operands.addend, offset), operands.output + offset);
+  void gather_row(Operands operands, const float* contributions, std::int64_t row, Range columns,
+                  std::int64_t* lists) const {
+    const auto& [batch, depth, height, width] = problem_.windows;
+    const std::int64_t taps = problem_.windows.taps();
+    const auto planes = through_.list(through_.at(row / height.output % depth.output), lists + taps);
+    const auto lines = down_.list(down_.at(row % height.output), lists + 2 * taps);
+    std::size_t count = 0;
+    for (const std::int64_t plane : planes) {
+      for (const std::int64_t line : lines) {
+        lists[count++] = plane + line;
+      }
     }
-    const std::int64_t start = (row * width.output + columns.begin) * problem_.outputs;
+    operands.input = contributions + row / height.output / depth.output * image_floats_;
+    const std::int64_t row_start = row * width.output * problem_.outputs;
+    operands.addend = advanced(operands.addend, row_start);
+    operands.output += row_start;
+    HWY_DYNAMIC_DISPATCH(add_contributions)(problem_, operands, {lists, count}, across_, columns, lists + 3 * taps);
+    const std::int64_t start = columns.begin * problem_.outputs;
     problem_.epilogue.finish(operands.output + start, advanced(operands.addend, start), columns.size(),
                              problem_.outputs, problem_.outputs);
   }
 
   Problem problem_;
   Direct pointwise_;
-  std::int64_t pixel_floats_;
-  std::int64_t list_length_;
+  Landings across_;
+  Landings down_;
+  Landings through_;
+  std::int64_t image_floats_;
   std::int64_t contribution_floats_;
+  std::int64_t list_length_;  ///< For each worker: the offsets along each axis, and those of whole rows.
 };
 
 }  // namespace

@@ -110,6 +110,18 @@ TEST_CASE("transposed convolutions match the reference") {
   });
 }
 
+TEST_CASE("one program serves sizes that call for different methods") {
+  const std::string nodes = "y = Conv <pads = [1, 1, 1, 1]> (x, w)";
+  const std::string bytes = model_around(
+      nodes, {{"float[N, 64, H, W]"}, {"float[64, 64, 3, 3]", random_tensor(DType::float32, {64, 64, 3, 3}, 1)}});
+  const Program fast = Runtime(config_for({"cpu-onednn"})).load_bytes(bytes);
+  const Program plain = Runtime(config_for()).load_bytes(bytes);
+  for (const auto& [batch, side] : {std::pair{1, 3}, {1, 7}, {2, 20}, {1, 2}, {3, 7}}) {
+    const Tensor input = random_tensor(DType::float32, {batch, 64, side, side + 1}, 2);
+    CHECK(difference(run(fast, {input}).front(), run(plain, {input}).front(), Tolerance{0, 3e-4}) == "");
+  }
+}
+
 TEST_CASE("weights and biases may be fed") {
   check_against_reference({
       {"y = Conv <pads = [1, 1, 1, 1]> (x, w, b)", {"float[1, 20, 16, 16]", "float[21, 20, 3, 3]", "float[21]"}},

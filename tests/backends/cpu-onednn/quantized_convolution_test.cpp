@@ -22,6 +22,7 @@ const std::vector<Geometry> geometries{
 
 TEST_CASE("ConvInteger is exact") {
   std::vector<Comparison> cases;
+  cases.reserve(geometries.size());
   for (const Geometry& shape : geometries) {
     cases.push_back({"y = ConvInteger " + shape.attributes + " (x, w, x_zero, w_zero)",
                      {"uint8[" + shape.input + "]", "const uint8[" + shape.weights + "]", "uint8 {200}",
@@ -41,6 +42,7 @@ TEST_CASE("ConvInteger is exact") {
 
 TEST_CASE("QLinearConv rounds as the reference does") {
   std::vector<Comparison> cases;
+  cases.reserve(geometries.size());
   for (const Geometry& shape : geometries) {
     cases.push_back(
         {"y = QLinearConv " + shape.attributes + " (x, xs, xz, w, ws, wz, ys, yz, b)",
@@ -55,6 +57,7 @@ TEST_CASE("QLinearConv rounds as the reference does") {
 
 TEST_CASE("a convolution between quantisation nodes is one step") {
   std::vector<Comparison> cases;
+  cases.reserve(geometries.size());
   for (const Geometry& shape : geometries) {
     cases.push_back(
         {"x = DequantizeLinear(codes, xs, xz) w = DequantizeLinear <axis = 0> (wq, ws) "
@@ -69,6 +72,18 @@ TEST_CASE("a convolution between quantisation nodes is one step") {
          0});
   }
   check_against_reference(cases);
+}
+
+TEST_CASE("only dequantised weights may go through Winograd") {
+  const std::string input = "uint8[1, 32, 26, 27]";
+  const std::string weights = "const int8[24, 32, 3, 3]";
+  check_against_reference({
+      {"y = ConvInteger(x, w)", {input, weights}, std::nullopt, 0},
+      {"x = DequantizeLinear(codes, xs) w = DequantizeLinear(wq, ws, wz) y = Conv(x, w)",
+       {input, "const float {0.5}", weights, "const float {0.125}", "const int8 {3}"},
+       {{"DequantizeLinear", "QuantizedConv"}},
+       1e-5},
+  });
 }
 
 TEST_CASE("a quantised separable block rounds after each of its parts") {
