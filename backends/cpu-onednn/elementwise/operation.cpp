@@ -67,11 +67,15 @@ Operation clip(kit::Node node) {
 }
 
 Operation power(kit::Node node) {
-  const std::optional<float> exponent = scalar_constant(node, node.input(1));
+  const kit::Tensor given = node.input(1);
+  std::optional<float> exponent = scalar_constant(node, given);
+  if (given.is_constant() && given.dtype() == DType::int64 && given.count() == 1) {
+    exponent = static_cast<float>(node.constant<std::int64_t>(given).front());
+  }
   if (exponent == 2.0F || exponent == 3.0F) {
     return {float_loop(exponent == 2.0F ? "Square" : "Cube")};
   }
-  return is_real(node.input(1).dtype()) ? Operation{float_loop("Pow"), 2} : Operation{};
+  return is_real(given.dtype()) ? Operation{float_loop("Pow"), 2} : Operation{};
 }
 
 /// One constant scale and zero point for the whole tensor.

@@ -78,6 +78,7 @@ TEST_CASE("operators of several operands, integers and booleans") {
       {"y = Pow(a, b)", {"positive float[19]", "float[19]"}},
       {"y = Pow(a, b)", {"float[19]", "const float {3}"}},
       {"y = Pow(a, b)", {"float[19]", "const float[1, 1] {2}"}},
+      {"y = Pow(a, b)", {"float[19]", "const int64 {2}"}},
       {"y = PRelu(x, slope)", {"float[2, 3, 4]", "const float[3, 1]"}},
       {"y = Clip(x, low, high)", {mixed, "const float {-1}", "const float {0.5}"}},
       {"y = Clip(x, low)", {mixed, "float {0}"}, Steps{"reference:Clip"}},
