@@ -1,21 +1,79 @@
 // Reads the backend's settings, and finds its devices.
 #include "backend.hpp"
 
+#include <array>
+#include <string>
+#include <utility>
+
+#include "convolution/algorithms.hpp"
+#include "device/device.hpp"
+#include "device/extensions.hpp"
 #include "kernels/own_kernels.hpp"
+#include "layers.hpp"
 #include "tenon/kit/compiler.hpp"
 
 namespace tenon::cuda {
+namespace {
 
-Backend::Backend(kit::Host host, kit::Settings /*settings*/)
-    : is_ahead_of_time(kit::is_ahead_of_time(host)), precision(Precision::float32) {
-  if (!is_ahead_of_time) {
-    int count = 0;
-    check(cudaGetDeviceCount(&count), "no CUDA device can be used");
+Precision precision_of(kit::Settings settings) {
+  constexpr std::array names{std::pair{"float32", Precision::float32}, std::pair{"tf32", Precision::tf32},
+                             std::pair{"float16", Precision::float16}, std::pair{"bfloat16", Precision::bfloat16}};
+  const std::string wanted = settings.text("precision").value_or("float32");
+  for (const auto& [name, precision] : names) {
+    if (wanted == name) {
+      return precision;
+    }
+  }
+  kit::invalid("precision must be float32, tf32, float16 or bfloat16, got ", wanted);
+}
+
+int count_devices() {
+  // With no driver at all, CUDA's own words are that the driver is too old.
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  if (driver == 0) {
+    kit::unsupported("no NVIDIA driver is installed (libcuda.so.1 cannot be loaded)");
+  }
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "no CUDA device can be used");
+  return count;
+}
+
+}  // namespace
+
+Backend::Backend(kit::Host host, kit::Settings settings)
+    : is_ahead_of_time(kit::is_ahead_of_time(host)),
+      precision(precision_of(settings)),
+      searches(settings.flag("search", false)),
+      algorithms_(std::make_unique<Algorithms>()) {
+  add_memory_and_streams(*this);
+  if (settings.flag("graphs", true)) {
+    add_capture(*this);
   }
   add_own_early_passes(*this);
+  add_pass("convolution", fuse_convolutions);
+  add_pass("product", fuse_products);
   add_own_passes(*this);
+
+  constexpr int devices_of_a_large_server = 8;
+  devices_.resize(is_ahead_of_time ? devices_of_a_large_server : count_devices());
+  // A device that cannot be opened is then a reason not to start, which `optional` can pass over.
+  if (const std::int64_t chosen = settings.number("device", 0); !is_ahead_of_time && chosen < device_count()) {
+    device(static_cast<std::uint32_t>(chosen));
+  }
 }
 
 Backend::~Backend() = default;
+
+Device& Backend::device(std::uint32_t number) {
+  if (number >= device_count()) {
+    kit::invalid("there is no device ", number, " among the ", device_count(), " that CUDA finds");
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!devices_[number]) {
+    devices_[number] = std::make_unique<Device>(number);
+  }
+  return *devices_[number];
+}
 
 }  // namespace tenon::cuda

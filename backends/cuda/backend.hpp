@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <vector>
 
-#include "tenon/kit/cuda.hpp"
+#include "tenon/cuda_launch.hpp"
 #include "tenon/kit/registry.hpp"
 
 namespace tenon::cuda {
@@ -24,6 +26,9 @@ inline kit::KernelTarget on_cuda(const char* op, std::int64_t revision = 1) {
 /// The least precision in which convolutions and matrix products may multiply float32 operands.
 enum class Precision { float32, tf32, float16, bfloat16 };
 
+class Algorithms;
+class Device;
+
 class Backend : public kit::Backend {
  public:
   Backend(kit::Host host, kit::Settings settings);
@@ -31,9 +36,21 @@ class Backend : public kit::Backend {
 
   static Backend& of(void* backend) { return *static_cast<Backend*>(static_cast<kit::Backend*>(backend)); }
 
+  std::uint32_t device_count() const { return static_cast<std::uint32_t>(devices_.size()); }
+  /// Opens the device on its first use. Thread-safe.
+  Device& device(std::uint32_t number);
+  Algorithms& algorithms() const { return *algorithms_; }
+
   /// Whether the runtime only plans. Then `create` and `prepare` must not touch a device, and nothing runs.
   bool is_ahead_of_time;
   Precision precision;
+  /// Whether the algorithms for a convolution are timed, rather than taken in cuDNN's order.
+  bool searches;
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::unique_ptr<Algorithms> algorithms_;
 };
 
 }  // namespace tenon::cuda

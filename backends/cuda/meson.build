@@ -24,7 +24,11 @@ foreach name, header : {'cudart': 'cuda_runtime_api.h', 'cublasLt': 'cublasLt.h'
 endforeach
 has_cuda = true
 
-cuda_runtime = declare_dependency(include_directories: cuda_headers, dependencies: cuda_libraries['cudart'])
+cuda_runtime = declare_dependency(
+  include_directories: [cuda_headers, include_directories('include')],
+  dependencies: cuda_libraries['cudart'],
+)
+install_headers('include/tenon/cuda_launch.hpp', subdir: 'tenon')
 nvidia_libraries = [cuda_runtime, cuda_libraries['cublasLt'], cuda_libraries['cudnn']]
 
 # Turns .cu files into objects, as in `compile_cuda.process('softmax.cu')`. Meson's own support for the language
@@ -40,6 +44,7 @@ nvcc_arguments = [
   '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra',
   '-I' + meson.project_source_root() / 'backend_api/include',
   '-I' + meson.current_source_dir(),
+  '-I' + meson.current_source_dir() / 'include',
 ]
 if get_option('werror')
   nvcc_arguments += ['-Werror=all-warnings']
@@ -56,7 +61,12 @@ compile_cuda = generator(
 )
 
 cuda_sources = [files('backend.cpp', 'status.cpp')]
+subdir('convolution')
+subdir('device')
+subdir('epilogue')
 subdir('kernels')
+subdir('matmul')
+subdir('pooling')
 
 # The tests link the same objects as the plugin.
 cuda_parts = static_library(

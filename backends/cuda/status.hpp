@@ -1,10 +1,10 @@
-// Turns the statuses of cuDNN and cuBLASLt into errors. Those of CUDA itself are in tenon/kit/cuda.hpp.
+// Turns the statuses of cuDNN and cuBLASLt into errors. Those of CUDA itself are in tenon/cuda_launch.hpp.
 #pragma once
 
 #include <cublasLt.h>
 #include <cudnn.h>
 
-#include "tenon/kit/cuda.hpp"
+#include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
 

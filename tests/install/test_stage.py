@@ -13,6 +13,7 @@ STAGE = ROOT / "build/stage"
 DIGITS = ROOT / "samples/digits"
 PLUGINS = sorted((STAGE / "lib/tenon").glob("*.so"))
 C_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread)\.so|ld-linux)")
+NVIDIA_LIBRARY = re.compile(r"lib(cudart|cublasLt|cudnn)\.so")
 
 
 def output_of(*command, **options):
@@ -63,8 +64,17 @@ def test_no_run_path_is_absolute():
 
 def test_a_moved_stage_needs_only_the_c_library_from_outside(moved):
     for binary in binaries(moved):
+        if "cuda" in binary.name:
+            continue
         for line in output_of(shutil.which("ldd"), binary, env={}).splitlines():
             assert "=>" not in line or f"=> {moved}/" in line or C_LIBRARY.search(line), f"{binary}: {line}"
+
+
+def test_cuda_plugins_need_only_nvidias_libraries_besides():
+    assert [file for file in binaries(STAGE) if NVIDIA_LIBRARY.match(file.name)] == []
+    for plugin in (plugin for plugin in PLUGINS if "cuda" in plugin.name):
+        for name in output_of("patchelf", "--print-needed", plugin).split():
+            assert (STAGE / "lib" / name).exists() or C_LIBRARY.match(name) or NVIDIA_LIBRARY.match(name), plugin
 
 
 def test_a_moved_stage_runs_a_model(moved):

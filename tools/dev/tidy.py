@@ -54,6 +54,9 @@ class Linter:
         return hashlib.sha256(json.dumps([self.settings, flags, inputs, digests]).encode()).hexdigest()
 
     def findings(self, source: Path) -> list[str]:
+        # Without the toolkit, the build leaves these out and their headers are missing.
+        if source not in self.commands and any("cuda" in part for part in source.relative_to(ROOT).parts):
+            return []
         flags = self.flags_of(source)
         passed = self.cache / self.key_of(source, flags)
         if passed.exists():

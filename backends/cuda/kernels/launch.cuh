@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/launch.hpp"
+#include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
 

@@ -1,0 +1,165 @@
+// Conv and ConvTranspose through cuDNN.
+#include <utility>
+
+#include "convolution/algorithms.hpp"
+#include "device/device.hpp"
+#include "epilogue/epilogue.hpp"
+#include "layers.hpp"
+#include "layout_choice.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+using Kind = Activation::Kind;
+
+kit::Refusal supports(kit::Node node) {
+  constexpr std::int64_t largest_rank = 5;
+  const std::int64_t rank = node.input(1).rank();
+  if (rank < 0 || rank > largest_rank) {
+    return "cuDNN convolves over one, two or three axes";
+  }
+  return require_real(node);
+}
+
+Convolution convolution_of(const kit::Preparation& layer) {
+  const kit::Node head = head_of(layer);
+  const auto list = [](kit::Sizes sizes) { return Convolution::Integers(sizes.begin(), sizes.end()); };
+  const kit::Sizes pads = head.integers("pads");
+  return fit_to_cudnn({.dtype = layer.output().dtype(),
+                       .is_transposed = head.is("ConvTranspose"),
+                       .input = list(layer.input(0).shape()),
+                       .weight = list(layer.input(1).shape()),
+                       .output = list(layer.output().shape()),
+                       .strides = list(head.integers("strides")),
+                       .dilations = list(head.integers("dilations")),
+                       .pads_before = list(pads.first(pads.size() / 2)),
+                       .pads_after = list(pads.last(pads.size() / 2))});
+}
+
+struct PreparedConvolution final : kit::Prepared {
+  void run(const kit::Call& call) const override {
+    cudnnHandle_t handle = device->cudnn(stream_of(call));
+    std::byte* residual = address(call.input(residual_input));
+    for (std::size_t piece = 0; piece * output_step < call.output().byte_size(); ++piece) {
+      algorithm->run(handle, {.input = address(call.input(0)) + piece * input_step,
+                              .weight = packed_weight != nullptr ? packed_weight : address(call.input(1)),
+                              .output = address(call.output()) + piece * output_step,
+                              .residual = residual != nullptr ? residual + piece * output_step : nullptr,
+                              .bias = address(call.input(bias_input)),
+                              .workspace = scratch_of(call)});
+    }
+    if (!is_fused) {
+      finish_output(call, epilogue, true);
+    }
+  }
+
+  Device* device = nullptr;
+  std::shared_ptr<const Algorithm> algorithm;
+  std::byte* packed_weight = nullptr;
+  /// The bytes of one piece of the batch.
+  std::size_t input_step = 0;
+  std::size_t output_step = 0;
+  /// Whether the algorithm leaves nothing of the epilogue to do.
+  bool is_fused = false;
+  EpilogueJob epilogue;
+};
+
+class ConvolutionKernel final : public kit::Kernel {
+ public:
+  ConvolutionKernel(Backend& backend, Activation activation) : backend_(backend), activation_(activation) {}
+
+  std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& layer) override {
+    request_layouts(layer);
+    const EpilogueJob epilogue{.columns = layer.output().size(1), .activation = activation_};
+    if (layer.input(0).count() == 0 || layer.input(1).count() == 0) {
+      return kit::prepared([epilogue](const kit::Call& call) {
+        clear_output(call);
+        finish_output(call, epilogue, true);
+      });
+    }
+    const Convolution convolution = convolution_of(layer);
+    if (backend_.is_ahead_of_time) {
+      return planned_only();
+    }
+    Device& device = backend_.device(layer.raw_preparation()->device);
+    auto prepared = std::make_unique<PreparedConvolution>();
+    prepared->algorithm = fused_algorithm(layer, convolution, device);
+    prepared->is_fused = prepared->algorithm != nullptr;
+    if (!prepared->is_fused) {
+      prepared->algorithm = backend_.algorithms().find(convolution, backend_, device);
+    }
+    if (!prepared->algorithm) {
+      kit::unsupported("cuDNN has no algorithm for these sizes at this precision");
+    }
+    layer.request_scratch(prepared->algorithm->workspace_bytes());
+    prepared->device = &device;
+    prepared->packed_weight = packed_weight(layer, device);
+    prepared->input_step = byte_size(convolution.dtype, kit::product(convolution.input));
+    prepared->output_step = byte_size(convolution.dtype, kit::product(convolution.output));
+    prepared->epilogue = epilogue;
+    return prepared;
+  }
+
+ private:
+  static void request_layouts(const kit::Preparation& layer) {
+    read_channels_last(layer, 0);
+    if (layer.input(1).is_constant()) {
+      layer.skip_input(1);
+    } else {
+      read_channels_last(layer, 1);
+    }
+    if (layer.input(residual_input)) {
+      read_channels_last(layer, residual_input);
+    }
+    write_channels_last(layer);
+  }
+
+  /// cuDNN's fused engines are for forward convolutions with Relu, and its best grouped ones are not among them.
+  std::shared_ptr<const Algorithm> fused_algorithm(const kit::Preparation& layer, Convolution convolution,
+                                                   Device& device) const {
+    convolution.adds_residual = static_cast<bool>(layer.input(residual_input));
+    convolution.adds_bias = static_cast<bool>(layer.input(bias_input));
+    convolution.applies_relu = activation_.kind == Kind::relu;
+    const bool has_engines = !convolution.is_transposed && head_of(layer).integer("group") == 1 &&
+                             (convolution.applies_relu || activation_.kind == Kind::none);
+    return has_engines ? backend_.algorithms().find(convolution, backend_, device) : nullptr;
+  }
+
+  /// Null for a weight that comes with each call.
+  std::byte* packed_weight(const kit::Preparation& layer, Device& device) {
+    const kit::Tensor weight = layer.input(1);
+    if (weight.is_constant() && !packed_) {
+      packed_ = device.copy_of(pack_channels_last(layer.constant_unaligned(weight), weight.shape(), weight.dtype()));
+      layer.evict(weight);
+    }
+    return weight.is_constant() ? packed_.get() : nullptr;
+  }
+
+  Backend& backend_;
+  Activation activation_;
+  DeviceMemory packed_;
+};
+
+kit::KernelSteps convolution_steps(Activation activation) {
+  const auto create = [activation](kit::Node /*node*/, void* backend) {
+    return std::make_unique<ConvolutionKernel>(Backend::of(backend), activation);
+  };
+  return {.supports = supports, .create = create};
+}
+
+}  // namespace
+
+void add_convolution_kernels(kit::Registry& registry) {
+  registry.kernel(on_cuda("Conv"), convolution_steps({}));
+  registry.kernel(on_cuda("ConvTranspose"), convolution_steps({}));
+}
+
+void fuse_convolutions(const kit::Graph& graph) {
+  graph.for_each_node([&](kit::Node node) {
+    if ((node.is("Conv") || node.is("ConvTranspose")) && supports(node).empty()) {
+      fuse_epilogue(graph, node, convolution_steps);
+    }
+  });
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,1 @@
+cuda_sources += files('device.cpp', 'extensions.cpp', 'staging.cpp')

@@ -1,0 +1,34 @@
+// What convolutions and matrix products share: their operands, and the fusion of the nodes that follow them.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "backend.hpp"
+#include "epilogue/epilogue_job.hpp"
+
+namespace tenon::cuda {
+
+/// The inputs of a layer, fused or not, after the two that it multiplies. Either may be omitted.
+inline constexpr std::size_t bias_input = 2;
+inline constexpr std::size_t residual_input = 3;
+
+/// The convolution or the product itself.
+inline kit::Node head_of(kit::Node layer) { return layer.member_count() > 0 ? layer.member(0) : layer; }
+
+kit::Refusal require_real(kit::Node node);
+
+/// Claims the head with the bias, the residual and the activation that follow it, if any does. Only a MatMul looks for
+/// its bias in a later node.
+void fuse_epilogue(const kit::Graph& graph, kit::Node head, const std::function<kit::KernelSteps(Activation)>& steps);
+
+/// Queues zeros for the output: a sum of no terms, which the libraries refuse to compute.
+void clear_output(const kit::Call& call);
+
+/// Queues the job on the call's output. With `adds_operands`, it also takes the call's bias and residual.
+void finish_output(const kit::Call& call, EpilogueJob job, bool adds_operands);
+
+/// What `prepare` gives ahead of time, when there is no device to choose algorithms for.
+std::unique_ptr<kit::Prepared> planned_only();
+
+}  // namespace tenon::cuda

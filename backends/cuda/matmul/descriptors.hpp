@@ -1,0 +1,26 @@
+// cuBLASLt's descriptors for a product. They are plain memory, and need no device.
+#pragma once
+
+#include <cublasLt.h>
+
+#include "backend.hpp"
+#include "matmul/product.hpp"
+
+namespace tenon::cuda {
+
+struct ProductDescriptors {
+  /// The bias is the address that the epilogue reads, if it has one.
+  ProductDescriptors(const Product& product, DType dtype, Precision precision, cublasLtEpilogue_t epilogue,
+                     const void* bias);
+
+  cublasLtMatmulDescOpaque_t operation{};
+  cublasLtMatrixLayoutOpaque_t a{};
+  cublasLtMatrixLayoutOpaque_t b{};
+  /// Also describes C, the residual.
+  cublasLtMatrixLayoutOpaque_t d{};
+};
+
+/// Limits the search to algorithms that suit every launch's addresses, and that add up partial sums in float32.
+cublasLtMatmulPreferenceOpaque_t preference_for(const Product& product, DType dtype);
+
+}  // namespace tenon::cuda

@@ -1,0 +1,1 @@
+cuda_sources += files('descriptors.cpp', 'matmul.cpp', 'product.cpp')
