@@ -1,0 +1,37 @@
+// The plan that a GPU would run, made with none.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/execute/ahead_of_time.hpp"
+#include "core/execute/runtime_state.hpp"
+
+namespace tenon::testing {
+
+/// As in "Copy Convert Conv+Relu Convert Copy Wait". A kernel of another backend reads as "Conv@reference".
+inline std::string planned_steps(const Program& program, const std::vector<Value>& inputs) {
+  Context context = program.make_context();
+  auto& state = RuntimeAccess::state(context);
+  Executor& executor = state.executor_for(inputs);
+  std::string text = executor.compiled().main->segments().size() > 1 ? " (the first of several regions)" : "";
+  const auto list_steps = [&](std::size_t /*segment*/, const Plan& plan) {
+    for (const Step& step : plan.steps) {
+      switch (step.kind) {
+        case Step::Kind::view: break;
+        case Step::Kind::copy: text += " Copy"; break;
+        case Step::Kind::convert: text += " Convert"; break;
+        case Step::Kind::wait: text += " Wait"; break;
+        case Step::Kind::kernel:
+          text +=
+              " " + std::string(step.kernel->node->op) + (step.backend->is_on_host() ? "@" + step.backend->name : "");
+      }
+    }
+    return false;
+  };
+  std::vector<Value> outputs(program.outputs().size());
+  executor.run(inputs, outputs, state.stays_on_device, {.plan = list_steps});
+  return text.substr(1);
+}
+
+}  // namespace tenon::testing
