@@ -77,8 +77,8 @@ Direct::Direct(const Problem& problem)
   divide_into_tasks();
 }
 
-/// Each part of the rows reads all the weights, and each part of the panels all the input, so the smaller of the two
-/// is the one to read again.
+/// Threads take rows where they can: each then reads mostly what it wrote in the layer before, and fetching lines from
+/// another core costs far more than reading the weights twice. With too few rows for that, they take panels.
 void Direct::divide_into_tasks() {
   const std::int64_t tiles = divide_up(pixels_, tile_rows);
   const std::int64_t panels = problem_.groups * group_panels_;
@@ -90,15 +90,17 @@ void Direct::divide_into_tasks() {
   // Neighbouring windows overlap, so each brings fewer new inputs than it has terms.
   const std::int64_t new_inputs = std::min(terms_, problem_.group_inputs() * windows_.width.stride * 2);
   row_parts_ = divide_up(pixels_, std::clamp(resident_inputs / new_inputs, fewest_task_rows, most_task_rows));
-  if (packed_floats() <= std::max(resident_weights, pixels_ * problem_.inputs / 2)) {
+  if (packed_floats() <= resident_weights) {
     row_parts_ = std::min(round_up(row_parts_, wanted), tiles);
+  } else if (pixels_ >= problem_.threads * fewest_task_rows) {
+    row_parts_ = round_up<std::int64_t>(row_parts_, problem_.threads);
   }
   panel_parts_ = std::min(divide_up(wanted, row_parts_), panels);
   const auto is_uneven = [&](std::int64_t tasks) { return tasks < 2 * wanted && tasks % problem_.threads != 0; };
   while (wanted >= problem_.threads && panel_parts_ < panels && is_uneven(row_parts_ * panel_parts_)) {
     ++panel_parts_;
   }
-  task_rows_ = divide_up(tiles, row_parts_) * tile_rows;
+  task_rows_ = round_up(divide_up(pixels_, row_parts_), tile_rows);
 }
 
 std::int64_t Direct::first_channel(std::int64_t panel) const {
@@ -180,9 +182,8 @@ Operands Direct::begin(kit::Host host, Operands operands) const {
 void Direct::run(kit::Host host, const Operands& operands) const {
   const Operands begun = begin(host, operands);
   host.parallel_for(row_parts_ * panel_parts_, [&](std::int64_t task, int worker) {
-    const Range tiles = Range{0, divide_up(pixels_, tile_rows)}.part(task % row_parts_, row_parts_);
-    const Range pixels{tiles.begin * tile_rows, std::min(tiles.end * tile_rows, pixels_)};
-    const Range panels = Range{0, problem_.groups * group_panels_}.part(task / row_parts_, panel_parts_);
+    const Range pixels = Range{0, pixels_}.part(task / panel_parts_, row_parts_);
+    const Range panels = Range{0, problem_.groups * group_panels_}.part(task % panel_parts_, panel_parts_);
     const std::int64_t offset = pixels.begin * problem_.outputs + first_channel(panels.begin);
     compute(begun, {pixels, panels, advanced(begun.addend, offset), begun.output + offset, problem_.outputs}, worker);
   });

@@ -19,6 +19,8 @@ constexpr std::int64_t resident_points = 64 << 10;
 /// With fewer tiles in a block, its products wait for their weights.
 constexpr std::int64_t fewest_block_tiles = 3 * tile_rows;
 constexpr std::int64_t most_block_tiles = 8 * tile_rows;
+/// A thread with this many outputs transforms a block for itself sooner than it fetches it from other cores.
+constexpr std::int64_t outputs_per_transform = 96;
 
 /// The tiles along one axis. A dilated convolution is `dilation` plain ones, on interleaved grids.
 struct AxisTiles {
@@ -54,10 +56,11 @@ class Winograd final : public Method {
         tile_stride_((divide_up(problem.inputs, line_floats) | 1) * line_floats) {
     const std::int64_t in_cache = resident_points / (points_ * tile_stride_);
     blocks_ = divide_up(tiles_, std::clamp(in_cache, fewest_block_tiles, most_block_tiles));
-    shares_input_ = blocks_ < problem.threads;
-    if (!shares_input_) {
+    if (blocks_ >= problem.threads) {
       blocks_ = std::min(round_up<std::int64_t>(blocks_, problem.threads), tiles_);
     }
+    block_parts_ = divide_up<std::int64_t>(problem.threads, blocks_);
+    shares_input_ = block_parts_ > 1 && problem.outputs < block_parts_ * outputs_per_transform;
     block_tiles_ = divide_up(tiles_, blocks_) | 1;
   }
 
@@ -98,17 +101,19 @@ class Winograd final : public Method {
     const auto block = [&](std::int64_t index) { return Range{0, tiles_}.part(index, blocks_); };
 
     if (!shares_input_) {
-      host.parallel_for(blocks_, [&](std::int64_t index, int worker) {
+      host.parallel_for(blocks_ * block_parts_, [&](std::int64_t task, int worker) {
+        const Range tiles = block(task / block_parts_);
+        const Range panels = Range{0, panels_}.part(task % block_parts_, block_parts_);
         float* points = inputs + worker * input_floats();
-        transform_input(operands.input, zeros, block(index), points);
-        for (std::int64_t panel = 0; panel < panels_; ++panel) {
-          finish_panel(operands, block(index), panel, points, outputs + worker * output_floats());
+        transform_input(operands.input, zeros, tiles, points);
+        for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
+          finish_panel(operands, tiles, panel, points, outputs + worker * output_floats());
         }
       });
       return;
     }
-    // With too few blocks to go round, the threads transform the input together and then divide the weights.
-    const std::int64_t parts = divide_up<std::int64_t>(problem_.threads, blocks_);
+    // With few blocks and few outputs for each thread, they transform the input together and then divide the weights.
+    const std::int64_t parts = block_parts_;
     host.parallel_for(blocks_ * parts, [&](std::int64_t task, int /*worker*/) {
       const Range whole = block(task / parts);
       const Range tiles = whole.part(task % parts, parts);
@@ -216,6 +221,7 @@ class Winograd final : public Method {
   std::int64_t tile_stride_;
   std::int64_t blocks_ = 1;
   std::int64_t block_tiles_ = 1;
+  std::int64_t block_parts_ = 1;  ///< The threads that divide the outputs of one block.
   bool shares_input_ = false;
 };
 

@@ -84,6 +84,7 @@ TEST_CASE("Winograd convolutions match the reference") {
       winograd("pads = [1, 1, 1, 1]", "1, 70, 7, 7", "75, 70, 3, 3"),
       winograd("pads = [1, 1, 1, 1]", "1, 64, 14, 15", "40, 64, 3, 3"),
       winograd("pads = [0, 2, 1, 0]", "3, 19, 27, 30", "21, 19, 3, 3"),
+      winograd("pads = [1, 1, 1, 1]", "1, 48, 13, 13", "200, 48, 3, 3"),
       winograd("", "1, 32, 30, 29", "16, 32, 3, 3"),
       winograd("dilations = [2, 3], pads = [2, 3, 2, 3]", "1, 33, 21, 26", "34, 33, 3, 3"),
   });
