@@ -179,6 +179,9 @@ std::optional<Recognised> recognise_normalization(FormulaReader reader, std::siz
     return std::nullopt;
   }
   const Shape& shape = reader.type(x).shape.value();
+  if (reader.type(variance->input(0)).shape != shape) {
+    return std::nullopt;  // The exponent has added axes.
+  }
   const Shape normalised(shape.begin() + *axis, shape.end());
   const std::optional<Integers> sizes = constants_of(normalised);
   const ValueId scale = take_weight(reader, result, "Mul", normalised);

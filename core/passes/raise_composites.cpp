@@ -1,7 +1,14 @@
 #include "core/passes/raise_composites.hpp"
 
+#include <algorithm>
+
 namespace tenon {
 namespace {
+
+/// A formula may use one of its inner values as an operand too, and that value would go with the region.
+bool reads_from(const Node& node, const RegionEditor::Region& region) {
+  return std::ranges::find_first_of(node.inputs, region.made) != node.inputs.end();
+}
 
 /// The nodes that take a region's place; none if it has to stay.
 std::vector<Node> write(const Recognised& match, const RegionEditor::Region& region, const PassSetting& setting,
@@ -25,12 +32,15 @@ std::vector<Node> write(const Recognised& match, const RegionEditor::Region& reg
   }
   inferer.redirect(result, match.result, true);
   std::vector<Node> written = inferer.take_nodes();
+  if (std::ranges::any_of(written, [&](const Node& node) { return node.is_open || reads_from(node, region); })) {
+    return {};
+  }
   if (written.size() == 1) {
     for (const Node* member : members) {
       written.back().body.push_back(*member);
     }
   }
-  return std::ranges::any_of(written, &Node::is_open) ? std::vector<Node>() : written;
+  return written;
 }
 
 }  // namespace
