@@ -60,10 +60,28 @@ bool is_copy(const Graph& graph, const Node& node) {
 
 std::size_t mix(std::size_t seed, std::size_t value) { return (seed ^ value) * 0x9E3779B97F4A7C15ULL + (seed >> 29U); }
 
+/// Of its numbers alone, which tell apart the many nodes of one kind that may read one value.
+std::size_t hash_of(const Attribute& attribute) {
+  std::size_t hash = 0;
+  if (const Integers* integers = attribute.values<std::int64_t>()) {
+    for (const std::int64_t integer : *integers) {
+      hash = mix(hash, static_cast<std::size_t>(integer));
+    }
+  } else if (const std::vector<float>* reals = attribute.values<float>()) {
+    for (const float real : *reals) {
+      hash = mix(hash, std::hash<float>()(real));
+    }
+  }
+  return hash;
+}
+
 std::size_t hash_of(const Graph& graph, const Node& node) {
   std::size_t hash = std::hash<const Definition*>()(node.definition);
   for (const ValueId input : node.inputs) {
     hash = mix(hash, input);
+  }
+  for (const auto& [name, attribute] : node.attributes) {
+    hash = mix(hash, hash_of(attribute));
   }
   if (node.definition->execution == Execution::contents) {
     for (const Dim& element : graph.type(node.output()).contents.value_or(std::vector<Dim>())) {
