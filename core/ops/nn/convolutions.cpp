@@ -12,6 +12,13 @@ Define with_steps(Define definition) {
       .optional("pads", TENON_ATTRIBUTE_INTS);
 }
 
+/// Some converters write an empty word for NOTSET.
+void drop_empty_auto_pad(Builder& /*builder*/, Node& node) {
+  if (const Attribute* given = node.attributes.find("auto_pad"); given != nullptr && *given == Attribute("")) {
+    node.attributes.erase("auto_pad");
+  }
+}
+
 Define convolution(Define definition, std::string_view more_form = {}) {
   return with_window(definition, more_form)
       .optional("kernel_shape", TENON_ATTRIBUTE_INTS)
@@ -46,7 +53,10 @@ Define with_window(Define definition, std::string_view more_form) {
   if (!more_form.empty()) {
     form.append(" ").append(more_form);
   }
-  return with_steps(definition).choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}).form(form);
+  return with_steps(definition)
+      .choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"})
+      .upgrade(latest_opset + 1, drop_empty_auto_pad)
+      .form(form);
 }
 
 void define_convolutions(OpRegistry& registry) {

@@ -40,7 +40,9 @@ std::vector<ValueId> lower_trailing_span(Builder& builder, const Node& node) {
   if (shape ? Rule::axis(axis, std::ssize(*shape)) == std::ssize(*shape) - 1 : axis == -1) {
     return {builder.op(node.op, {input}, {{"axis", -1}})};
   }
-  const ValueId rows = builder.op("Flatten", {input}, {{"axis", axis}});
+  // Flatten would take an axis one past the last, which a Concat refuses once the rank is known.
+  const ValueId checked = shape ? input : builder.op("Concat", {input}, {{"axis", axis}});
+  const ValueId rows = builder.op("Flatten", {checked}, {{"axis", axis}});
   return {reshape_to(builder, builder.op(node.op, {rows}, {{"axis", -1}}), {builder.op("Shape", {input})})};
 }
 

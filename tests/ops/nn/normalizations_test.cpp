@@ -92,6 +92,7 @@ TEST_CASE("losses") {
 TEST_CASE("faulty normalisations are refused with the cause") {
   const char* image = "float[1, 3, 2] {0}";
   check_refusals({
+      {"g (float[] x) => (y) { y = Softmax(x) }", {"float[2] {1}"}, "axis 1 is out of range for rank 1", 11},
       {"y = Softmax<axis = 3>(x)", {image}, "axis 3 is out of range for rank 3"},
       {"y = LayerNormalization(x, s)", {image, "float[3] {1}"}, "scale has size 3, which does not broadcast to 2"},
       {"y = LayerNormalization<stash_type = 7>(x, x)", {image}, "stash_type must name a floating-point type"},

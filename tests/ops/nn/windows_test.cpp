@@ -28,6 +28,7 @@ TEST_CASE("convolutions") {
   check_runs({
       {"y = Conv(x, w, b)", {ramp, digits, "float[1] {100}"}, {"float[1, 1, 4] {121, 132, 143, 154}"}},
       {"y = Conv<strides = [2], dilations = [2], pads = [1, 2]>(x, w)", {ramp, digits}, {"float[1, 1, 3] {20, 42, 4}"}},
+      {R"(y = Conv<auto_pad = "", pads = [0, 1]>(x, w))", {ramp, digits}, {"float[1, 1, 5] {21, 32, 43, 54, 5}"}},
       {R"(y = Conv<auto_pad = "SAME_UPPER">(x, w))", {ramp, digits}, {"float[1, 1, 5] {21, 32, 43, 54, 5}"}},
       {R"(y = Conv<auto_pad = "SAME_LOWER">(x, w))", {ramp, digits}, {"float[1, 1, 5] {10, 21, 32, 43, 54}"}},
       {"y = Conv<group = 2>(x, w)",
