@@ -90,6 +90,25 @@ Value dense_host_copy(tenon_tensor tensor, const Step& step, Place place, Kernel
   return copy.dtype() == DType::string ? copy.clone() : copy;
 }
 
+/// Tells a shortage of memory of the node that makes the largest tensor in the region.
+Error shortage_in(std::size_t region, const Plan& plan, const Schedule& schedule, const Error& fault) {
+  const Step* maker = nullptr;
+  std::size_t most_bytes = 0;
+  for (const Step& step : plan.steps) {
+    for (const std::size_t output : step.kernel ? plan.outputs(step) : std::span<const std::size_t>()) {
+      const PlannedTensor* tensor = output != no_index ? &plan.tensors[output] : nullptr;
+      const bool is_inside = tensor != nullptr && tensor->region == region;
+      const std::size_t bytes = is_inside ? byte_size(tensor->dtype, checked_count(tensor->shape)) : 0;
+      if (bytes > most_bytes) {
+        most_bytes = bytes;
+        maker = &step;
+      }
+    }
+  }
+  return maker != nullptr ? kernel_fault(schedule.graph(), *maker->node, StepTypes(schedule, plan, *maker), fault)
+                          : fault;
+}
+
 }  // namespace
 
 void require_fit(const Tensor& destination, std::string_view name, DType dtype, const Integers& shape) {
@@ -144,13 +163,17 @@ void BoundPlan::locate_regions(const Schedule& schedule, Workspace& workspace, S
   for (std::size_t index = 0; index < bases_.size(); ++index) {
     const Region& region = plan_->regions[index];
     const Storage* storage = nullptr;
-    switch (region.kind) {
-      case Region::Kind::constant: continue;
-      case Region::Kind::arena: storage = &workspace.arena(region.place, region.bytes); break;
-      case Region::Kind::outgoing: storage = &outgoing_storage(region, schedule, workspace, slots); break;
-      case Region::Kind::incoming:
-        storage = TensorAccess::storage(slots.values[plan_->tensors[region.tensor].value].tensor()).get();
-        break;
+    try {
+      switch (region.kind) {
+        case Region::Kind::constant: continue;
+        case Region::Kind::arena: storage = &workspace.arena(region.place, region.bytes); break;
+        case Region::Kind::outgoing: storage = &outgoing_storage(region, schedule, workspace, slots); break;
+        case Region::Kind::incoming:
+          storage = TensorAccess::storage(slots.values[plan_->tensors[region.tensor].value].tensor()).get();
+          break;
+      }
+    } catch (const Error& fault) {
+      throw fault.status() == Status::failed ? shortage_in(index, *plan_, schedule, fault) : fault;
     }
     const Base base{storage->data, storage->buffer};
     if (std::exchange(bases_[index], base) != base) {

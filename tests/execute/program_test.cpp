@@ -146,6 +146,16 @@ TEST_CASE("denormals are flushed only on request, and the caller's mode comes ba
   CHECK(flushed_count(false) == 0);
 }
 
+TEST_CASE("a size that is too large is told of the node that asks for it") {
+  const char* huge = "int64[1] {36028797018963968}";
+  check_refusals({
+      {"g (int64[1] n) => (y) { [fill] y = ConstantOfShape(n) }", {huge}, "\"fill\" (ConstantOfShape): out of memory"},
+      {"g (int64[1] n) => (y) { [fill] t = ConstantOfShape(n) y = ReduceSum(t) }",
+       {huge},
+       "\"fill\" (ConstantOfShape): out of memory"},
+  });
+}
+
 TEST_CASE("a tensor checks how it is made and read") {
   CHECK_ERROR("needs 4 values, got 1", Tensor::from<float>({2, 2}, {1}));
   CHECK_ERROR("negative", Tensor(DType::float32, {-1}));
