@@ -42,6 +42,12 @@ def test_conditions_and_aliases_are_printed(tenon):
     assert all(words in text for words in ("M == 768", '"head"', '"past + seq"', f"float32[{alias}, 2]"))
 
 
+def test_what_the_sizes_assume_is_printed(tenon):
+    tenon.model("(float[A, B] x, float[C, D] like) => (y) { target = Shape(like) y = Reshape(x, target) }")
+    assert tenon.json("shapes", "m.onnx")["assumptions"] == ["C >= 1", "D >= 1"]
+    assert "C >= 1" in tenon("shapes", "m.onnx").stdout
+
+
 def test_a_fault_names_the_file_and_the_node(tenon):
     tenon.model("(float[2] a, float[3] b) => (y) { [join] y = Add(a, b) }")
     assert 'm.onnx: node "join" (Add)' in tenon.refusal("shapes", "m.onnx")

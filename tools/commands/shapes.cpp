@@ -1,9 +1,11 @@
 // `tenon shapes`: validates a model and infers its types, with no backend.
 #include <fmt/ranges.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "core/infer/faults.hpp"
 #include "shape_inference/fail.hpp"
 #include "tools/command.hpp"
 #include "tools/json.hpp"
@@ -29,6 +31,15 @@ std::vector<const InputSymbol*> aliases(const TypedGraph& typed) {
     }
   }
   return found;
+}
+
+/// What the expressions rest on. A feed that breaks one of these still runs, but may have other sizes.
+std::set<std::string> assumptions(const TypedGraph& typed) {
+  std::set<std::string> texts;
+  for (const Condition& assumption : typed.assumptions) {
+    texts.insert(simplest_terms(assumption));
+  }
+  return texts;
 }
 
 Json type_as_json(const ValueType& type, const SymbolTable& symbols) {
@@ -71,6 +82,10 @@ Json as_json(const TypedGraph& typed) {
   for (const InputCondition& condition : input_conditions(typed)) {
     conditions.push_back(Json::object({{"condition", condition.text}, {"node", condition.node}}));
   }
+  std::vector<Json> assumed;
+  for (const std::string& assumption : assumptions(typed)) {
+    assumed.emplace_back(assumption);
+  }
   Json::Members labels;
   for (const InputSymbol* alias : aliases(typed)) {
     labels.emplace_back(alias->symbol.to_string(), alias->label);
@@ -78,6 +93,7 @@ Json as_json(const TypedGraph& typed) {
   return Json::object({{"inputs", names_of(typed.graph, typed.graph.inputs)},
                        {"outputs", names_of(typed.graph, typed.graph.outputs)},
                        {"conditions", Json::array(conditions)},
+                       {"assumptions", Json::array(assumed)},
                        {"aliases", Json::object(labels)},
                        {"values", Json::object(values)}});
 }
@@ -120,6 +136,12 @@ std::string as_text(const TypedGraph& typed) {
     labels.add({alias->symbol.to_string(), fmt::format("is the file's \"{}\"", alias->label)});
   }
   add_section("Aliases", labels);
+
+  Table assumed("l", "  ");
+  for (const std::string& assumption : assumptions(typed)) {
+    assumed.add({assumption});
+  }
+  add_section("Assumed by these sizes; other feeds run too", assumed);
 
   Table conditions("ll", "  ");
   for (const InputCondition& condition : input_conditions(typed)) {
