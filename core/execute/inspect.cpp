@@ -136,9 +136,9 @@ void observe(Context& context, std::function<void(const StepEvent&)> observer) {
     };
     observer({(*reports)[&finished.step - finished.plan.steps.data()], finished.start, finished.end, std::cref(read)});
   };
-  state.watchers.core_operator = [graph, observer](std::size_t segment, const Node& node, std::span<const Value> inputs,
-                                                   std::span<const Value> outputs,
-                                                   std::chrono::steady_clock::time_point start) {
+  state.watchers.core_operator = [graph, observer = std::move(observer)](
+                                     std::size_t segment, const Node& node, std::span<const Value> inputs,
+                                     std::span<const Value> outputs, std::chrono::steady_clock::time_point start) {
     const auto end = std::chrono::steady_clock::now();
     const auto read = [&](std::size_t output) {
       const Value& value = outputs[position_among(node.outputs, output)];

@@ -89,6 +89,39 @@ std::uint32_t current_process() {
   return process.load(std::memory_order_relaxed);
 }
 
+/// Counts the application's threads that are inside a loop, of any pool. Once there are as many as processors, a
+/// worker could only take time from one of them.
+class Caller {
+ public:
+  /// Also true of workers, whose loops are all nested.
+  static inline thread_local bool is_counted = false;
+
+  Caller() : counts_(!is_counted), others_(counts_ ? inside_.fetch_add(1, std::memory_order_relaxed) : 0) {
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { inside_ = 0; });
+    is_counted = true;
+  }
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller() {
+    if (counts_) {
+      inside_.fetch_sub(1, std::memory_order_relaxed);
+      is_counted = false;
+    }
+  }
+
+  bool finds_processors_taken(int processors) const { return others_ > 0 && others_ + 1 >= processors; }
+
+ private:
+  static inline std::atomic<int> inside_ = 0;
+  bool counts_;
+  int others_;
+};
+
+int processor_count() {
+  static const int count = available_threads();
+  return count;
+}
+
 /// One thread's run of a loop's turns. All that a worker needs to start arrives in this one cache line.
 ///
 /// A thread reads the plain members only while it holds a claim, during which the loop cannot end. So a
@@ -173,6 +206,7 @@ class ThreadPool::Workers {
     static void* main(void* self) {
       const auto& thread = *static_cast<const Thread*>(self);
       pthread_setname_np(pthread_self(), "tenon-worker");
+      Caller::is_counted = true;
       thread.workers->serve(thread.worker);
       return nullptr;
     }
@@ -270,7 +304,9 @@ class ThreadPool::Workers {
   Bell done_bell_;
 };
 
-ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {}
+ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {
+  processor_count();  // Read now, since a loop must not allocate.
+}
 
 ThreadPool::~ThreadPool() = default;
 
@@ -284,7 +320,8 @@ bool ThreadPool::start_workers(std::uint32_t process) noexcept {
 }
 
 void ThreadPool::parallel_for(std::uint64_t count, tenon_task task, void* context) noexcept {
-  if (count > 1 && thread_count_ > 1) {
+  const Caller caller;
+  if (count > 1 && thread_count_ > 1 && !caller.finds_processors_taken(processor_count())) {
     const std::uint32_t process = current_process();
     if (busy_in_.exchange(process, std::memory_order_acquire) != process) {
       const bool has_workers = (workers_ && workers_->process() == process) || start_workers(process);

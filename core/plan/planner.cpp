@@ -167,6 +167,7 @@ class Planner {
       return;  // Most are a reshape's target, which nothing reads. `entered` evaluates the others.
     }
     std::vector<std::optional<Integers>> shapes;
+    shapes.reserve(node.outputs.size());
     bool has_work = !node.fused && node.definition->has_effects();
     try {
       for (const ValueId output : node.outputs) {
@@ -199,6 +200,7 @@ class Planner {
     std::vector<ValueType> types;
     std::vector<const ValueType*> inputs;
     types.reserve(node.inputs.size());
+    inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) {
       inputs.push_back(input == no_value ? nullptr : &types.emplace_back(types_.type_with_elements(input)));
     }

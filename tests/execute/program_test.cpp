@@ -115,6 +115,7 @@ TEST_CASE("threads with different sizes on one program get the serial answers") 
   std::vector<std::string> faults(8);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(faults.size());
     for (std::size_t thread = 0; thread < faults.size(); ++thread) {
       threads.emplace_back([&, thread] {
         for (std::size_t turn = 0; turn < 20; ++turn) {

@@ -18,6 +18,7 @@ TEST_CASE("blocks that live together never overlap, and the arena stays near the
   std::mt19937 random(7);
   for (const std::size_t count : {1, 40, 300, 2500}) {
     std::vector<Lifetime> blocks;
+    blocks.reserve(count);
     for (std::size_t step = 0; step < count; ++step) {
       blocks.push_back({random() % 50000, step, step + 1 + random() % 4});
     }
@@ -69,6 +70,7 @@ TEST_CASE("a size that depends on data splits the plan, and what follows is stil
   })";
   std::vector<std::size_t> regions;
   const PlanReport plan = plan_of(model, config_for(), tensor("float[3] {1, -1, 2}"));
+  regions.reserve(plan.steps.size());
   for (const StepReport& step : plan.steps) {
     regions.push_back(step.region);
   }

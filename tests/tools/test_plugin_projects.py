@@ -36,6 +36,10 @@ def build(tenon, project, compiler):
     return library
 
 
+def passed_checks(tenon, plugin):
+    return [row["name"] for row in tenon.json("plugin", "check", plugin)["checks"] if row["verdict"] == "passed"]
+
+
 def result(tenon, model, *options):
     tenon.save("in", x=X)
     tenon("run", model, "--inputs", "in", "--outputs", "out", *options)
@@ -49,6 +53,7 @@ def test_a_new_operator_builds_and_runs_its_model(tenon, compiler):
     assert library.name == "libtenon_my_ops.so"
     np.testing.assert_allclose(result(tenon, "project/model.onnx", "--plugin", library), SWIGLU, rtol=1e-5)
     assert tenon.json("shapes", "project/model.onnx", "--plugin", library)["values"]["y"]["shape"] == ["batch", 4]
+    assert "SwiGLU" in passed_checks(tenon, library)
     assert "example.my_ops" in tenon.refusal("shapes", "project/model.onnx")
 
 
@@ -58,6 +63,7 @@ def test_a_new_backend_builds_and_runs_its_model(tenon, compiler):
     tenon.environment["TENON_PLUGIN_PATH"] = str(build(tenon, tenon.folder / "my-chip", compiler).parent)
     y = result(tenon, "my-chip/model.onnx", "--backends", "my-chip")
     np.testing.assert_allclose(y, np.where(X < 0, 0.01 * X, X), rtol=1e-6)
+    assert "LeakyRelu" in passed_checks(tenon, "my-chip")
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)

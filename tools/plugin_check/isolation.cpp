@@ -22,7 +22,7 @@ namespace {
 enum Tag : char { title = 't', name = 'n', detail = 'd', verdict = 'v' };
 
 void send(int pipe, Tag tag, const std::string& text) {
-  const std::string message = static_cast<char>(tag) + std::string(text.c_str()) + '\0';
+  const std::string message = static_cast<char>(tag) + text.substr(0, text.find('\0')) + '\0';
   for (std::string_view rest = message; !rest.empty();) {
     const ssize_t sent = write(pipe, rest.data(), rest.size());
     if (sent < 0 && errno != EINTR) {

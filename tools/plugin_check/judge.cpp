@@ -108,16 +108,26 @@ const OpRegistry& Judge::registry() const { return RuntimeAccess::platform(runti
 
 bool Judge::audit_run(const Program& program, const Feed& feed) {
   bool took_part = false;
+  bool may_change_inputs = false;
   Context context = program.make_context();
   RuntimeAccess::state(context).watchers.step = [&](std::size_t /*segment*/, const FinishedStep& finished) {
     const Step& step = finished.step;
+    may_change_inputs = may_change_inputs || (step.node != nullptr && has_effects(*step.node));
     if (step.kernel && step.kernel->created().kernel().plugin == subject_.name) {
       took_part = true;
       exercised_.insert(step.node->op);
       audit(finished);
     }
   };
-  run(context, program, feed);
+  // The audit comes after a kernel's first run, so it cannot see a change that a second run would only repeat.
+  const Feed given = fresh(feed);
+  std::vector<Value> outputs(program.outputs().size());
+  context.run(given, outputs);
+  for (std::size_t input = 0; input < feed.size() && !may_change_inputs; ++input) {
+    if (const std::optional<std::string> how = difference(given[input], feed[input], 0)) {
+      invalid("it changes input {} of the model: {}", input, *how);
+    }
+  }
   return took_part;
 }
 

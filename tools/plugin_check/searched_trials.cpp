@@ -10,14 +10,14 @@ namespace tenon::tools {
 namespace {
 
 constexpr int most_guesses = 20000;
-constexpr std::size_t enough_trials = 16;
+constexpr std::size_t enough_trials = 24;
 /// Once valid nodes turn up, a few more guesses find what there is to find.
 constexpr int guesses_after_a_find = 1500;
 constexpr int size_guesses = 40;
 constexpr std::int64_t most_elements = 1 << 14;
 
-/// For each feed, the sizes that its symbols draw from: odd, then larger, then with units, then with empty ones.
-const std::array<Integers, 4> size_pools{Integers{3, 5, 7, 2, 6}, {2, 3, 17, 18, 33, 64}, {1, 1, 2}, {0, 0, 2, 3}};
+/// For each feed, the sizes that its symbols draw from: odd, even, larger, with units, and with empty ones.
+const std::array<Integers, 5> size_pools{Integers{3, 5, 7}, {2, 4, 6}, {2, 3, 17, 18, 33, 64}, {1, 1, 2}, {0, 0, 2, 3}};
 
 class Search {
  public:
