@@ -69,7 +69,7 @@ class Learned {
 
   std::optional<Dim> improvement(const Symbol& symbol, const Deduction& deduction) const {
     if (deduction.value) {
-      const Dim value = apply(*deduction.value);
+      Dim value = apply(*deduction.value);
       bool is_circular = false;
       value.for_each_symbol([&](const Symbol& other) { is_circular = is_circular || other.id == symbol.id; });
       const bool keeps_names = symbols_.inputs[symbol.id].label.empty() || symbols_.is_expressible(value);
