@@ -60,9 +60,16 @@ struct TENON_API Config {
   /// Where backends that compile keep what they compiled; empty for nowhere.
   std::filesystem::path compile_cache;
 
+  /// Where an eager call runs if nothing else tells: "cpu", a backend, or one of its devices, as in "foo:1".
+  std::string eager_device = "cpu";
+  /// Eager calls end before they return, and so throw their own faults. For debugging.
+  bool synchronous = false;
+  /// An eager call waits while this many are queued, on the host or on its device.
+  std::size_t calls_in_flight = 4096;
+
   /// Reads a TOML file over the defaults. Paths in it are relative to the file.
   static Config from_file(const std::filesystem::path& file);
-  /// Overrides settings from TENON_BACKENDS, TENON_PLUGINS, TENON_THREADS and TENON_LOG.
+  /// Overrides settings from TENON_BACKENDS, TENON_PLUGINS, TENON_THREADS, TENON_LOG and TENON_SYNCHRONOUS.
   void apply_environment();
 };
 

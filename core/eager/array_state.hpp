@@ -1,0 +1,59 @@
+// What the public Array, Device and OperatorState hold.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "shape_inference/value_type.hpp"
+#include "tenon/eager.hpp"
+
+namespace tenon {
+
+struct Cell;
+struct DeferredValue;
+struct SparseParts;
+
+/// An array's part in gradients.
+class Tracking {
+ public:
+  virtual ~Tracking() = default;
+  /// Whether a tape still needs the elements as they are, so that nothing may write to the array.
+  virtual bool is_on_tape() const = 0;
+};
+
+/// The caller's side of an array. Queued work holds only the cell, so the rest never dies on a worker.
+struct ArrayState {
+  std::shared_ptr<Session> session;
+  const Backend* place = nullptr;  ///< Null for the host.
+  DType dtype = DType::none;
+  StorageKind storage = StorageKind::dense;
+
+  /// The elements of a dense array; null while it is deferred.
+  std::shared_ptr<Cell> cell;
+  std::shared_ptr<SparseParts> sparse;
+  std::shared_ptr<DeferredValue> deferred;
+  std::shared_ptr<Tracking> tracking;
+};
+
+struct ArrayAccess {
+  /// Throws if there is no array.
+  static ArrayState& state(const Array& array);
+  static const std::shared_ptr<ArrayState>& shared_state(const Array& array) { return array.state_; }
+  static Array wrap(std::shared_ptr<ArrayState> state) { return Array(std::move(state)); }
+
+  static Device device(std::shared_ptr<Session> session, const Backend* place) { return {std::move(session), place}; }
+  static const std::shared_ptr<Session>& session(const Device& device) { return device.session_; }
+  static const Backend* place(const Device& device) { return device.place_; }
+  static const std::shared_ptr<KeptState>& kept(const OperatorState& state) { return state.kept_; }
+};
+
+/// A dense array on a device that remembers its elements, so that a rule can read them with no wait.
+Array constant_array(const ConstantPtr& elements, const Device& device);
+/// The elements of a dense array that is small, has not been written to, and was made from values on the host or
+/// from sizes. Otherwise null. It never waits.
+ConstantPtr known_elements(const Array& array);
+
+}  // namespace tenon

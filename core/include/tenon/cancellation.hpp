@@ -1,0 +1,43 @@
+// Stopping a run that is under way, and giving memory back.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "tenon/export.hpp"
+#include "tenon/program.hpp"
+
+namespace tenon {
+
+class StopSignal;
+
+/// While it lives, it can stop what its thread runs, queues or waits for. That then throws an Error, between two
+/// kernels or two turns of a loop, and leaves the Program and its Context usable.
+class TENON_API Cancellation {
+ public:
+  Cancellation();
+  /// Also stops once this much time has passed.
+  explicit Cancellation(std::chrono::steady_clock::duration time_limit);
+  /// Also stops once `should_stop` says so. It is asked on this thread alone, at most every 20 ms.
+  explicit Cancellation(std::function<bool()> should_stop);
+  Cancellation(const Cancellation&) = delete;
+  Cancellation& operator=(const Cancellation&) = delete;
+  ~Cancellation();
+
+  /// Any thread may call it, and so may a signal handler.
+  void cancel() const noexcept;
+  /// Whether it has been cancelled, or a run has met its time limit.
+  bool is_cancelled() const noexcept;
+
+ private:
+  std::shared_ptr<StopSignal> signal_;
+};
+
+/// These free what is kept only to make the next call faster: arenas, pooled buffers and plans.
+TENON_API void trim_memory(Context& context);
+TENON_API void trim_memory(const Program& program);
+/// Of the runtime's eager calls, after waiting for them.
+TENON_API void trim_memory(const Runtime& runtime);
+
+}  // namespace tenon
