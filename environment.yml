@@ -26,10 +26,20 @@ dependencies:
   - onnx=1.22
   - libonnx=1.22
   - numpy=2.4
+  # The Python package
+  - nanobind=2.12
+  - meson-python=0.20
+  - dlpack=1.3
+  - ml_dtypes=0.5
+  - pip=26.2
+  - wheel=0.48
   # Testing and linting
   - doctest=2.5
   - rapidcheck=2023.4.13
   - pytest=9.1
+  - scipy=1.17
+  - distributed=2026.8
+  - tqdm=4.70
   - clang-tools=22.1
   - clang-22=22.1  # The built-in headers that clang-tidy reads
   - ruff=0.16

@@ -23,6 +23,14 @@ add_project_arguments('-DTENON_VERSION="@0@"'.format(meson.project_version()), l
 fmt = dependency('fmt', include_type: 'system')
 threads = dependency('threads')
 
+# A wheel is an install inside the Python package, less the C++ library.
+is_wheel = get_option('wheel')
+python = import('python').find_installation(pure: false)
+folders = {}
+foreach kind : ['bin', 'lib', 'include', 'data']
+  folders += {kind: is_wheel ? python.get_install_dir() / 'tenon' / get_option(kind + 'dir') : get_option(kind + 'dir')}
+endforeach
+
 subdir('backend_api')
 subdir('shape_inference')
 subdir('core')

@@ -7,9 +7,9 @@ plugin_settings = {
   'link_args': ['-Wl,--version-script=' + meson.current_source_dir() / 'plugin.map', '-Wl,--no-undefined'],
   'link_depends': plugin_map,
   'install': true,
-  'install_dir': get_option('libdir') / 'tenon',
+  'install_dir': folders['lib'] / 'tenon',
   'install_rpath': '$ORIGIN/..',
 }
 
-install_subdir('include/tenon', install_dir: get_option('includedir'))
-install_data(plugin_map, install_dir: get_option('datadir') / 'tenon')
+install_subdir('include/tenon', install_dir: folders['include'])
+install_data(plugin_map, install_dir: folders['data'] / 'tenon')

@@ -38,8 +38,10 @@ libtenon = declare_dependency(
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'tenon.map',
     link_depends: files('tenon.map'),
     soversion: meson.project_version().split('.')[0],
-    install: true,
+    install: not is_wheel,
     install_rpath: '$ORIGIN',
   ),
 )
-install_subdir('include/tenon', install_dir: get_option('includedir'))
+if not is_wheel
+  install_subdir('include/tenon', install_dir: folders['include'])
+endif

@@ -91,14 +91,4 @@ std::vector<Feed> given_or_random_feeds(const Arguments& arguments, const Config
   return result;
 }
 
-void clear_unless_reusable(std::vector<Value>& outputs, const Program& program) {
-  const auto is_known = [](const SizeInfo& size) { return size.number || !size.expression.empty(); };
-  for (std::size_t position = 0; position < outputs.size(); ++position) {
-    const ValueInfo& info = program.outputs()[position];
-    if (info.is_sequence || info.is_optional || !info.shape || !std::ranges::all_of(*info.shape, is_known)) {
-      outputs[position] = {};
-    }
-  }
-}
-
 }  // namespace tenon::tools

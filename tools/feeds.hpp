@@ -36,8 +36,4 @@ class Feeds {
 /// The feeds that the command line gives, or else one of random data.
 std::vector<Feed> given_or_random_feeds(const Arguments& arguments, const Config& config, const Program& program);
 
-/// Readies a call's outputs for the next call on the same feed, which writes into those that are kept:
-/// the tensors whose shape follows from the input sizes.
-void clear_unless_reusable(std::vector<Value>& outputs, const Program& program);
-
 }  // namespace tenon::tools

@@ -1,3 +1,15 @@
+# What the program and the Python package both report with.
+reports = declare_dependency(
+  dependencies: core,
+  link_with: static_library(
+    'reports',
+    files('json.cpp', 'model.cpp', 'profile.cpp', 'shapes_report.cpp', 'steps.cpp', 'terminal.cpp'),
+    implicit_include_directories: false,
+    dependencies: [core, dependency('nlohmann_json', include_type: 'system')],
+    gnu_symbol_visibility: 'inlineshidden',
+  ),
+)
+
 tool_sources = files(
   'command.cpp',
   'command_line.cpp',
@@ -5,16 +17,11 @@ tool_sources = files(
   'default_sizes.cpp',
   'elements.cpp',
   'feeds.cpp',
-  'json.cpp',
   'main.cpp',
-  'model.cpp',
   'process.cpp',
-  'profile.cpp',
   'random_feed.cpp',
   'settings.cpp',
   'staged_files.cpp',
-  'steps.cpp',
-  'terminal.cpp',
   'value_folders.cpp',
 )
 
@@ -36,8 +43,9 @@ tenon_program = executable(
   'tenon',
   tool_sources,
   implicit_include_directories: false,
-  dependencies: [core, dependency('CLI11', include_type: 'system'), dependency('nlohmann_json', include_type: 'system')],
+  dependencies: [reports, dependency('CLI11', include_type: 'system'), dependency('nlohmann_json', include_type: 'system')],
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
+  install_dir: folders['bin'],
   install_rpath: '$ORIGIN/../lib',
 )

@@ -21,6 +21,16 @@ double percentile(std::vector<double> samples, double fraction) {
   return samples[below] + ((position - static_cast<double>(below)) * (above - samples[below]));
 }
 
+void clear_unless_reusable(std::vector<Value>& outputs, const Program& program) {
+  const auto is_known = [](const SizeInfo& size) { return size.number || !size.expression.empty(); };
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const ValueInfo& info = program.outputs()[position];
+    if (info.is_sequence || info.is_optional || !info.shape || !std::ranges::all_of(*info.shape, is_known)) {
+      outputs[position] = {};
+    }
+  }
+}
+
 Profile::Profile(const Program& program, const std::vector<Feed>& feeds, std::size_t calls) {
   for (const Feed& feed : feeds) {
     record(program, feed, calls);

@@ -15,6 +15,10 @@ namespace tenon::tools {
 /// The value below which this fraction of the samples lies. There must be one at least.
 double percentile(std::vector<double> samples, double fraction);
 
+/// Readies a call's outputs for the next call on the same feed, which writes into those that are kept:
+/// the tensors whose shape follows from the input sizes.
+void clear_unless_reusable(std::vector<Value>& outputs, const Program& program);
+
 class Profile {
  public:
   /// Runs each feed `calls` times on a context of its own.

@@ -1,10 +1,11 @@
-// The steps of a plan, in words.
+// The steps of a plan, in words and as JSON.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "core/execute/inspect.hpp"
+#include "tools/json.hpp"
 
 namespace tenon::tools {
 
@@ -13,5 +14,7 @@ std::string operand_types(const std::vector<StepReport::Operand>& operands);
 
 /// The first of the step's nodes and how many follow. If none has a name, the value that it makes.
 std::string step_label(const StepReport& step);
+
+Json as_json(const PlanReport& plan);
 
 }  // namespace tenon::tools

@@ -28,7 +28,7 @@ cuda_runtime = declare_dependency(
   include_directories: [cuda_headers, include_directories('include')],
   dependencies: cuda_libraries['cudart'],
 )
-install_headers('include/tenon/cuda_launch.hpp', subdir: 'tenon')
+install_headers('include/tenon/cuda_launch.hpp', install_dir: folders['include'] / 'tenon')
 nvidia_libraries = [cuda_runtime, cuda_libraries['cublasLt'], cuda_libraries['cudnn']]
 
 # Turns .cu files into objects, as in `compile_cuda.process('softmax.cu')`. Meson's own support for the language

@@ -268,10 +268,14 @@ toml::table parse_toml(std::string_view text) {
 
 }  // namespace
 
+Config parse_config(std::string_view toml, const fs::path& folder) {
+  const toml::table root = parse_toml(toml);
+  return ConfigReader(folder).read(Entry(root, "", ""));
+}
+
 Config Config::from_file(const fs::path& file) {
   try {
-    const toml::table root = parse_toml(FileBytes::open(file)->bytes());
-    return ConfigReader(fs::absolute(file).parent_path()).read(Entry(root, "", ""));
+    return parse_config(FileBytes::open(file)->bytes(), fs::absolute(file).parent_path());
   } catch (const Error& fault) {
     throw located(file.string(), fault);
   }

@@ -17,34 +17,6 @@
 namespace tenon::tools {
 namespace {
 
-Json as_json(const std::vector<StepReport::Operand>& operands) {
-  std::vector<Json> items;
-  items.reserve(operands.size());
-  for (const StepReport::Operand& operand : operands) {
-    const Json layout = operand.layout.empty() ? Json() : operand.layout;
-    items.push_back(Json::object({{"name", operand.name}, {"type", operand.type}, {"layout", layout}}));
-  }
-  return Json::array(items);
-}
-
-Json as_json(const PlanReport& plan) {
-  std::vector<Json> steps;
-  steps.reserve(plan.steps.size());
-  for (const StepReport& step : plan.steps) {
-    steps.push_back(Json::object({{"op", step.op},
-                                  {"backend", step.backend},
-                                  {"nodes", Json::strings(step.nodes)},
-                                  {"reason", step.reason.empty() ? Json() : step.reason},
-                                  {"region", step.region},
-                                  {"inputs", as_json(step.inputs)},
-                                  {"outputs", as_json(step.outputs)}}));
-  }
-  return Json::object({{"dims", Json::object({plan.dims.begin(), plan.dims.end()})},
-                       {"arena_bytes", plan.arena_bytes},
-                       {"live_peak_bytes", plan.live_peak_bytes},
-                       {"steps", Json::array(steps)}});
-}
-
 std::string as_text(const PlanReport& plan) {
   Table table("rlllll");
   table.add({"Step", "Operator", "Backend", "Nodes", "Outputs", "Why there"});

@@ -8,10 +8,10 @@ package_settings = {
 }
 
 # How projects that build against the install find it: `tenon-sdk` for a plugin, and `tenon` for an app.
-foreach package : ['tenon-sdk', 'tenon']
-  cmake_folder = get_option('libdir') / 'cmake' / package
+foreach package : is_wheel ? ['tenon-sdk'] : ['tenon-sdk', 'tenon']
+  cmake_folder = folders['lib'] / 'cmake' / package
   foreach name, folder : {
-    package + '.pc': get_option('libdir') / 'pkgconfig',
+    package + '.pc': folders['lib'] / 'pkgconfig',
     package + 'Config.cmake': cmake_folder,
   }
     configure_file(input: name + '.in', output: name, configuration: package_settings, install_dir: folder)
