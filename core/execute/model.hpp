@@ -21,6 +21,8 @@ class Model {
   Model(std::shared_ptr<const Platform> platform, Graph source);
 
   const std::shared_ptr<const Platform>& platform() const { return platform_; }
+  /// As it was imported: not typed, and with every weight.
+  const Graph& source() const { return source_; }
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 

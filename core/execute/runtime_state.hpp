@@ -43,10 +43,11 @@ struct RuntimeAccess {
   static void replace_platform(Runtime& runtime, std::shared_ptr<Platform> other) {
     runtime.state_->platform = std::move(other);
   }
-  static Program load(const Runtime& runtime, Graph graph) {
-    return Program(
-        std::make_shared<Program::State>(std::make_shared<Model>(runtime.state_->platform, std::move(graph))));
+  static Program load(const Runtime& runtime, Graph graph) { return load(runtime.state_->platform, std::move(graph)); }
+  static Program load(std::shared_ptr<const Platform> platform, Graph graph) {
+    return Program(std::make_shared<Program::State>(std::make_shared<Model>(std::move(platform), std::move(graph))));
   }
+  static const std::shared_ptr<const Model>& model(const Program& program) { return program.state_->model; }
   static auto& state(Context& context) { return *context.state_; }
 };
 

@@ -14,6 +14,8 @@
 
 namespace tenon {
 
+class Backward;
+
 struct AttributeSchema {
   std::string name;
   tenon_attribute_kind kind = TENON_ATTRIBUTE_NONE;
@@ -25,6 +27,8 @@ struct AttributeSchema {
 using ShapeRule = std::function<void(Rule&)>;
 /// Returns the value that stands for each of the node's outputs; no_value will do for an omitted one.
 using Decomposition = std::function<std::vector<ValueId>(Builder&, const Node&)>;
+/// Given the gradients of a node's outputs, writes those of its inputs as operators.
+using Gradient = std::function<void(Backward&)>;
 
 /// Rewrites, in place, a node whose opset is older than `before`: an attribute becomes an input, say.
 struct Upgrade {
@@ -57,6 +61,8 @@ struct Definition {
   /// Validates what the schema cannot, and infers. With none, the decomposition gives the shapes.
   ShapeRule rule;
   Decomposition decomposition;
+  /// With none, the operator is differentiated through its decomposition.
+  Gradient gradient;
 
   Execution execution = Execution::kernel;
   bool is_data_dependent = false;  ///< Its kernel sizes the outputs that the rule cannot.

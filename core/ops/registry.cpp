@@ -28,6 +28,15 @@ Definition& OpRegistry::add(Definition definition) {
   return kept;
 }
 
+void OpRegistry::set_gradient(std::string_view name, const Gradient& gradient) {
+  const auto [first, last] = by_name_.equal_range(name);
+  for (auto entry = first; entry != last; ++entry) {
+    if (entry->second->execution != Execution::lowered) {
+      entry->second->gradient = gradient;
+    }
+  }
+}
+
 const Definition* OpRegistry::find(std::string_view domain, std::string_view name, std::int64_t opset) const {
   const Definition* newest = nullptr;
   const auto [first, last] = by_name_.equal_range(name);

@@ -29,6 +29,8 @@ class OpRegistry {
   Define define_in(std::string domain, std::string name, std::string_view signature, std::int64_t since_version = 1);
   /// The caller has checked that it is no duplicate. Definitions never move.
   Definition& add(Definition definition);
+  /// Gives a gradient to each built-in definition of this name that is not lowered.
+  void set_gradient(std::string_view name, const Gradient& gradient);
 
   /// The newest definition that is not newer than `opset`; 0 asks for the newest of all.
   const Definition* find(std::string_view domain, std::string_view name, std::int64_t opset = 0) const;
@@ -36,7 +38,7 @@ class OpRegistry {
 
  private:
   std::deque<Definition> definitions_;
-  std::multimap<std::string, const Definition*, std::less<>> by_name_;
+  std::multimap<std::string, Definition*, std::less<>> by_name_;
 };
 
 /// The families of built-in operators, each in the folder of its name.
