@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,8 @@
 #include "core/ops/definition.hpp"
 
 namespace tenon {
+
+struct SparseForm;
 
 /// The newest ONNX opset whose operators are defined.
 inline constexpr std::int64_t latest_opset = 27;
@@ -31,14 +34,18 @@ class OpRegistry {
   Definition& add(Definition definition);
   /// Gives a gradient to each built-in definition of this name that is not lowered.
   void set_gradient(std::string_view name, const Gradient& gradient);
+  void add(SparseForm form);
 
   /// The newest definition that is not newer than `opset`; 0 asks for the newest of all.
   const Definition* find(std::string_view domain, std::string_view name, std::int64_t opset = 0) const;
   const std::deque<Definition>& definitions() const { return definitions_; }
+  /// An operator's sparse forms, in the order to try them: those of plugins come first.
+  std::vector<const SparseForm*> sparse_forms(const Definition& definition) const;
 
  private:
   std::deque<Definition> definitions_;
   std::multimap<std::string, Definition*, std::less<>> by_name_;
+  std::multimap<std::string, std::shared_ptr<const SparseForm>, std::less<>> sparse_forms_;
 };
 
 /// The families of built-in operators, each in the folder of its name.
@@ -46,5 +53,6 @@ void define_tensor_operators(OpRegistry& registry);
 void define_math_operators(OpRegistry& registry);
 void define_nn_operators(OpRegistry& registry);
 void define_flow_operators(OpRegistry& registry);
+void define_sparse_operators(OpRegistry& registry);
 
 }  // namespace tenon
