@@ -22,7 +22,7 @@ ValueInfo describe(const std::string& name, const ValueType& type, const SymbolT
 /// Constant folding runs through the host's backends, by the same path as any call.
 std::vector<ConstantPtr> evaluate(const std::shared_ptr<const Platform>& platform, Graph graph) {
   const auto compiled = std::make_shared<Compiled>();
-  const Inference inference{platform->plugins.operators(), compiled->symbols};
+  const Inference inference{platform->plugins.operators(), compiled->symbols, nullptr, platform->config.limits};
   const PassSwitches no_passes = PassSwitches::all_off();
   std::vector<Value> outputs(graph.outputs.size());
   compiled->main = std::make_unique<Schedule>(
@@ -53,7 +53,7 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
   compiled->assumptions = std::move(typed.assumptions);
   compiled->symbols = std::move(typed.symbols);
   const Inference inference{platform->plugins.operators(), compiled->symbols,
-                            variant.makes_assumptions ? &compiled->assumptions : nullptr};
+                            variant.makes_assumptions ? &compiled->assumptions : nullptr, platform->config.limits};
   CompileSettings settings{platform->config,   inference, platform->policy,
                            platform->switches, nullptr,   platform->progress};
   if (!platform->host_policy.backends().empty()) {
@@ -67,7 +67,8 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
 
 Model::Model(std::shared_ptr<const Platform> platform, Graph source)
     : platform_(std::move(platform)), source_(std::move(source)) {
-  TypedGraph typed = infer(source_, platform_->plugins.operators(), platform_->config.dims);
+  TypedGraph typed =
+      infer(source_, platform_->plugins.operators(), platform_->config.dims, {}, platform_->config.limits);
   for (const std::string& pattern : platform_->policy.unmatched_patterns(typed.graph)) {
     typed.warnings.push_back(fmt::format("the placement pattern \"{}\" matches no node", pattern));
   }
@@ -95,8 +96,10 @@ std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
   if (known != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, known);
   } else {
-    variants_.push_front(
-        compile(platform_, infer(source_, platform_->plugins.operators(), platform_->config.dims, variant), variant));
+    variants_.push_front(compile(
+        platform_,
+        infer(source_, platform_->plugins.operators(), platform_->config.dims, variant, platform_->config.limits),
+        variant));
     variants_.resize(std::min(variants_.size(), most_variants));
   }
   return variants_.front();

@@ -155,16 +155,20 @@ Runtime::Runtime(Config config)
 
 Program Runtime::load(const std::filesystem::path& model) const {
   try {
-    return with_errors_only(
-        [&] { return RuntimeAccess::load(*this, import_onnx(model, state_->platform->plugins.operators())); });
+    return with_errors_only([&] {
+      return RuntimeAccess::load(
+          *this, import_onnx(model, state_->platform->plugins.operators(), state_->platform->config.limits));
+    });
   } catch (const Error& fault) {
     throw located(model.string(), fault);
   }
 }
 
 Program Runtime::load_bytes(std::string_view model) const {
-  return with_errors_only(
-      [&] { return RuntimeAccess::load(*this, import_onnx_bytes(model, state_->platform->plugins.operators())); });
+  return with_errors_only([&] {
+    return RuntimeAccess::load(
+        *this, import_onnx_bytes(model, state_->platform->plugins.operators(), state_->platform->config.limits));
+  });
 }
 
 }  // namespace tenon

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "core/files/config_text.hpp"
+#include "core/graph/limit_checks.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/onnx/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
@@ -187,7 +188,8 @@ class ConfigReader {
         {"backend", [&](const Entry& entry) { read_backend_settings(entry); }},
         {"disabled_passes", [&](const Entry& entry) { config_.disabled_passes = entry.texts(); }},
         {"plan_cache_size", [&](const Entry& entry) { config_.plan_cache_size = count(entry, 1); }},
-        {"fold_limit_bytes", [&](const Entry& entry) { config_.fold_limit_bytes = count(entry, 0); }},
+        {"limits", [&](const Entry& entry) { read_limits(entry); }},
+        {"eager", [&](const Entry& entry) { read_eager(entry); }},
         {"compile_cache", [&](const Entry& entry) { config_.compile_cache = resolved(entry.text()); }},
     };
     read_table(root, readers);
@@ -234,6 +236,26 @@ class ConfigReader {
     };
     read_table(table, {{"ops", [&](const Entry& entry) { fill(config_.op_placement, entry.entries()); }},
                        {"nodes", [&](const Entry& entry) { fill(config_.node_placement, entry.exact_entries()); }}});
+  }
+
+  void read_limits(const Entry& table) {
+    const auto into = [](std::size_t& limit, std::int64_t low, std::int64_t high = no_limit) {
+      return [&limit, low, high](const Entry& entry) { limit = static_cast<std::size_t>(entry.integer(low, high)); };
+    };
+    Limits& limits = config_.limits;
+    read_table(table, {{"rank", into(limits.rank, 1)},
+                       {"nesting", into(limits.nesting, 0, deepest_nesting)},
+                       {"nodes", into(limits.nodes, 1)},
+                       {"expression_size", into(limits.expression_size, 1)},
+                       {"folded_bytes", into(limits.folded_bytes, 0)},
+                       {"densified_bytes", into(limits.densified_bytes, 0)},
+                       {"memory_bytes", into(limits.memory_bytes, 1)}});
+  }
+
+  void read_eager(const Entry& table) {
+    read_table(table, {{"device", [&](const Entry& entry) { config_.eager_device = entry.text(); }},
+                       {"synchronous", [&](const Entry& entry) { config_.synchronous = entry.flag(); }},
+                       {"calls_in_flight", [&](const Entry& entry) { config_.calls_in_flight = count(entry, 1); }}});
   }
 
   void read_backend_settings(const Entry& table) {

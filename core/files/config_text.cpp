@@ -35,6 +35,14 @@ void if_set(const char* variable, const std::function<void(std::string_view)>& a
   }
 }
 
+bool parse_flag(std::string_view text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word != "1" && word != "true" && word != "0" && word != "false") {
+    invalid("expected 1, 0, true or false, got \"{}\"", text);
+  }
+  return word == "1" || word == "true";
+}
+
 }  // namespace
 
 std::string lower_case(std::string_view text) {
@@ -99,6 +107,7 @@ void Config::apply_environment() {
   if_set("TENON_THREADS",
          [&](std::string_view text) { threads = static_cast<int>(parse_integer(text, 0, most_threads)); });
   if_set("TENON_LOG", [&](std::string_view text) { log_level = parse_log_level(text); });
+  if_set("TENON_SYNCHRONOUS", [&](std::string_view text) { synchronous = parse_flag(text); });
 }
 
 }  // namespace tenon

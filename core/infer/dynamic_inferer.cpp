@@ -1,5 +1,6 @@
 #include "core/infer/dynamic_inferer.hpp"
 
+#include "core/graph/limit_checks.hpp"
 #include "core/infer/faults.hpp"
 #include "core/infer/validate.hpp"
 
@@ -17,7 +18,8 @@ class RealSizes final : public RuleContext {
 
 }  // namespace
 
-RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs) {
+RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs,
+                      const Limits& limits) {
   const Definition& definition = *node.definition;
   try {
     RuleResult result;
@@ -30,6 +32,9 @@ RuleResult infer_real(const Graph& graph, const Node& node, std::span<const Valu
       }
     } catch (const CannotTell&) {
       result.is_open = true;
+    }
+    for (const ValueType& output : result.outputs) {
+      check_rank(output.shape ? output.shape->size() : 0, limits);
     }
     for (std::size_t position = 0; position < result.outputs.size() && !definition.is_data_dependent; ++position) {
       const std::optional<Shape>& shape = result.outputs[position].shape;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/graph/limit_checks.hpp"
 #include "core/infer/subgraphs.hpp"
 #include "core/infer/validate.hpp"
 
@@ -10,8 +11,6 @@ namespace {
 
 /// Far above real use; it stops a plugin's decomposition that leads back to itself.
 constexpr int deepest_decomposition = 32;
-/// A larger expression becomes a symbol, so that a long chain of operators stays linear in cost.
-constexpr std::size_t largest_expression = 512;
 
 /// A fault that already names its node, and so passes unchanged through the nodes around it.
 struct PlacedFault : Error {
@@ -24,8 +23,6 @@ bool mentions_symbol_from(const Sizes& sizes, std::uint32_t first) {
   sizes.for_each_symbol([&](const Symbol& symbol) { found = found || symbol.id >= first; });
   return found;
 }
-
-bool is_unwieldy(const Dim& size) { return size.complexity() > largest_expression; }
 
 /// Whether a rule could learn more from the real inputs than it can from these.
 bool has_unknown_input(const Definition& definition, std::span<const ValueType* const> inputs) {
@@ -162,8 +159,9 @@ void NodeInferer::apply_rule(Node& node, std::span<const ValueType* const> input
 }
 
 void NodeInferer::store_outputs(Node& node, std::vector<ValueType> outputs, std::uint32_t first_new_symbol) {
+  // A large expression becomes a symbol, so that a long chain of operators stays linear in cost.
   const auto is_new = [&](const Dim& size) {
-    return mentions_symbol_from(size, first_new_symbol) || is_unwieldy(size);
+    return mentions_symbol_from(size, first_new_symbol) || size.complexity() > inference_.limits.expression_size;
   };
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     if (node.outputs[position] == no_value) {
@@ -178,6 +176,7 @@ void NodeInferer::store_outputs(Node& node, std::vector<ValueType> outputs, std:
       node.is_open = true;
       continue;
     }
+    check_rank(value.type.shape->size(), inference_.limits);
     // A new symbol gets its number from a real shape, so it has to stand alone on an axis.
     for (std::size_t axis = 0; axis < value.type.shape->size(); ++axis) {
       Dim& size = (*value.type.shape)[axis];
@@ -308,6 +307,11 @@ Graph infer_graph(const Inference& inference, const Graph& source, std::span<con
   for (std::size_t position = 0; position < input_types.size(); ++position) {
     GraphValue& input = graph.values[graph.inputs[position]];
     input.type = input_types[position];
+    try {
+      check_rank(input.type.shape ? input.type.shape->size() : 0, inference.limits);
+    } catch (const Error& fault) {
+      throw located(fmt::format("input \"{}\"", input.name), fault);
+    }
     for (std::size_t axis = 0; !input.type.is_sequence && input.type.shape && axis < input.type.shape->size(); ++axis) {
       if ((*input.type.shape)[axis].symbol() != nullptr) {
         input.defining_axes.push_back(axis);

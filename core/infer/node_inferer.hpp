@@ -17,6 +17,7 @@ struct Inference {
   SymbolTable& symbols;
   /// Where to record what rules assume; null if they may not.
   std::vector<Condition>* assumptions = nullptr;
+  Limits limits = {};
 };
 
 class NodeInferer final : public Builder, private RuleContext {

@@ -87,10 +87,10 @@ class Learned {
 };
 
 TypedGraph infer_variant(const Graph& model, const OpRegistry& registry, const std::map<std::string, DimRange>& dims,
-                         const Variant& variant) {
+                         const Variant& variant, const Limits& limits) {
   TypedGraph typed;
   typed.feed_types = feed_types(model, dims, variant, typed.symbols);
-  const Inference inference{registry, typed.symbols, variant.makes_assumptions ? &typed.assumptions : nullptr};
+  const Inference inference{registry, typed.symbols, variant.makes_assumptions ? &typed.assumptions : nullptr, limits};
   Learned learned(typed.symbols);
   std::vector<Check> input_checks;
   for (int round = 1; round <= most_rounds; ++round) {
@@ -136,16 +136,16 @@ bool SymbolTable::is_expressible(const Dim& size) const {
 }
 
 TypedGraph infer(const Graph& model, const OpRegistry& registry, const std::map<std::string, DimRange>& dims,
-                 const Variant& variant) {
+                 const Variant& variant, const Limits& limits) {
   try {
-    return infer_variant(model, registry, dims, variant);
+    return infer_variant(model, registry, dims, variant, limits);
   } catch (const Error& fault) {
     if (!variant.makes_assumptions || fault.status() != Status::invalid) {
       throw;
     }
     // The fault may lie with an assumption: one name on two axes that cannot be equal, say.
     try {
-      return infer_variant(model, registry, dims, {variant.overridden, false});
+      return infer_variant(model, registry, dims, {variant.overridden, false}, limits);
     } catch (const Error&) {
       throw fault;
     }

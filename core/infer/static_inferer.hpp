@@ -55,7 +55,7 @@ struct TypedGraph {
 
 /// Throws an Error that names the node at fault, its operands and the reason.
 TypedGraph infer(const Graph& model, const OpRegistry& registry, const std::map<std::string, DimRange>& dims = {},
-                 const Variant& variant = {});
+                 const Variant& variant = {}, const Limits& limits = {});
 
 /// The conditions on input sizes, in their simplest terms (`seq <= 512`), each with the node that imposes it.
 struct InputCondition {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/graph/limit_checks.hpp"
 #include "core/onnx/attribute_reader.hpp"
 #include "core/onnx/declared_types.hpp"
 #include "core/onnx/file_bytes.hpp"
@@ -116,7 +117,8 @@ void add_initializer(std::string_view name, ConstantPtr constant, Scope& scope) 
 
 class Importer {
  public:
-  Importer(const Resolver& resolver, TensorReader& tensors) : resolver_(resolver), tensors_(tensors) {}
+  Importer(const Resolver& resolver, TensorReader& tensors, const Limits& limits)
+      : resolver_(resolver), tensors_(tensors), limits_(limits) {}
 
   Graph import(const onnx_GraphProto* proto) {
     Frame frame;
@@ -161,9 +163,9 @@ class Importer {
 
   void add_nodes(Nodes nodes, const Scope& scope, std::size_t depth) {
     // The survey cannot foresee what graphs that are passed to functions add.
-    check_nesting(depth);
+    check_nesting(depth, limits_);
     node_count_ += nodes.size();
-    check_node_count(node_count_);
+    check_node_count(node_count_, limits_);
     for (const auto* proto : nodes) {
       const Target target = resolver_.resolve(proto, *scope.body().opsets);
       Node node{.name = std::string(text(onnx_NodeProto_name(proto))),
@@ -283,11 +285,12 @@ class Importer {
 
   const Resolver& resolver_;
   TensorReader& tensors_;
+  const Limits& limits_;
   std::size_t node_count_ = 0;
 };
 
 Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const FileBytes>& file,
-                  const OpRegistry& registry) {
+                  const OpRegistry& registry, const Limits& limits) {
   constexpr std::string_view wanted = "an ONNX model";
   const auto arena = std::make_shared<const Arena>();
   const auto* model = parse_as<onnx_ModelProto>(file->bytes(), onnx__ModelProto_msg_init, wanted, *arena);
@@ -296,9 +299,9 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
     refuse_file(file->bytes(), wanted);
   }
   const Resolver resolver(model, registry);
-  survey(proto, resolver);
-  TensorReader tensors(path, file, arena);
-  Graph graph = Importer(resolver, tensors).import(proto);
+  survey(proto, resolver, limits);
+  TensorReader tensors(path, file, arena, limits);
+  Graph graph = Importer(resolver, tensors, limits).import(proto);
   // Parsing touched the pages around every weight.
   file->evict_all();
   return graph;
@@ -309,12 +312,12 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
 
 namespace tenon {
 
-Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry) {
-  return onnx::import_file(file, FileBytes::open(file), registry);
+Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits) {
+  return onnx::import_file(file, FileBytes::open(file), registry, limits);
 }
 
-Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry) {
-  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry);
+Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits) {
+  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry, limits);
 }
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 
 #include "core/graph/graph.hpp"
 #include "core/ops/registry.hpp"
+#include "tenon/config.hpp"
 
 namespace tenon {
 
@@ -14,9 +15,9 @@ namespace tenon {
 /// The model's functions are inlined, but for those that `registry` defines. What a subgraph reads from
 /// outside becomes a captured input. A model with unknown operators is refused with all of them.
 /// Messages do not name the model's file, which the caller adds.
-Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry);
+Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits = {});
 
 /// The same for a model in memory, which is copied. It can have no external data.
-Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry);
+Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits = {});
 
 }  // namespace tenon

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/graph/limit_checks.hpp"
 #include "core/onnx/file_kinds.hpp"
-#include "core/onnx/limits.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -29,7 +29,8 @@ const upb_Message* parse(std::string_view bytes, const upb_MiniTable& layout, st
     case kUpb_DecodeStatus_Ok: return message;
     case kUpb_DecodeStatus_OutOfMemory: throw std::bad_alloc();
     case kUpb_DecodeStatus_MaxDepthExceeded:
-      unsupported("the file is nested more deeply than the limit of {}", deepest_nesting);
+      unsupported("the file is nested more than {} deep, which is the most that limits.nesting can allow",
+                  deepest_nesting);
     default: refuse_file(bytes, wanted);
   }
 }

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/graph/limit_checks.hpp"
 #include "core/graph/suggestion.hpp"
-#include "core/onnx/limits.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -44,15 +44,15 @@ std::string hint(const Target& target, const OpRegistry& registry) {
 
 class Survey {
  public:
-  explicit Survey(const Resolver& resolver) : resolver_(resolver) {}
+  Survey(const Resolver& resolver, const Limits& limits) : resolver_(resolver), limits_(limits) {}
 
   /// The number of nodes that these become.
   std::size_t visit(std::span<const onnx_NodeProto* const> nodes, const Opsets& opsets, std::size_t depth) {
-    check_nesting(depth);
+    check_nesting(depth, limits_);
     std::size_t count = 0;
     for (const auto* node : nodes) {
       count += 1 + visit_inside(node, opsets, depth);
-      check_node_count(count);
+      check_node_count(count, limits_);
     }
     return count;
   }
@@ -106,6 +106,7 @@ class Survey {
   }
 
   const Resolver& resolver_;
+  const Limits& limits_;
   /// Empty while the function is being visited.
   std::map<const Function*, std::optional<std::size_t>> function_sizes_;
   std::map<std::pair<std::string_view, std::string_view>, UnknownOperator> unknown_;
@@ -113,22 +114,10 @@ class Survey {
 
 }  // namespace
 
-void survey(const onnx_GraphProto* graph, const Resolver& resolver) {
-  Survey walk(resolver);
+void survey(const onnx_GraphProto* graph, const Resolver& resolver, const Limits& limits) {
+  Survey walk(resolver, limits);
   walk.visit(repeated(onnx_GraphProto_node, graph), resolver.model_opsets(), 0);
   walk.refuse_unknown_operators();
-}
-
-void check_nesting(std::size_t depth) {
-  if (depth > deepest_nesting) {
-    unsupported("subgraphs and functions are nested more deeply than the limit of {}", deepest_nesting);
-  }
-}
-
-void check_node_count(std::size_t count) {
-  if (count > most_nodes) {
-    unsupported("with its functions inlined, the model passes the limit of {} nodes", most_nodes);
-  }
 }
 
 }  // namespace tenon::onnx

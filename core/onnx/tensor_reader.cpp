@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/onnx/limits.hpp"
+#include "core/graph/limit_checks.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -129,6 +129,7 @@ ConstantPtr TensorReader::read(const onnx_TensorProto* tensor) {
   }
   const DType dtype = read_dtype(onnx_TensorProto_data_type(tensor));
   const auto sizes = repeated(onnx_TensorProto_dims, tensor);
+  check_rank(sizes.size(), limits_);
   std::vector<std::int64_t> shape(sizes.begin(), sizes.end());
   const std::int64_t count = checked_count(shape);
   if (dtype == DType::string) {
@@ -158,11 +159,13 @@ ConstantPtr TensorReader::read(const onnx_SparseTensorProto* tensor) {
     unsupported("a sparse tensor of {} is not supported", dtype);
   }
   const auto sizes = repeated(onnx_SparseTensorProto_dims, tensor);
+  check_rank(sizes.size(), limits_);
   std::vector<std::int64_t> shape(sizes.begin(), sizes.end());
   const std::size_t size = byte_size(dtype, checked_count(shape));
-  if (size > most_densified_bytes - densified_bytes_) {
-    unsupported("with {}{}, the sparse tensors pass the limit of {} bytes once they are dense", dtype, shape,
-                most_densified_bytes);
+  if (size > limits_.densified_bytes - densified_bytes_) {
+    refuse_past_limit(
+        fmt::format("with {}{}, the sparse tensors take too many bytes once they are dense", dtype, shape),
+        "densified_bytes", limits_.densified_bytes);
   }
   densified_bytes_ += size;
 

@@ -10,6 +10,7 @@
 #include "core/onnx/file_bytes.hpp"
 #include "core/onnx/message.hpp"
 #include "shape_inference/constant.hpp"
+#include "tenon/config.hpp"
 
 namespace tenon::onnx {
 
@@ -21,8 +22,9 @@ DType read_dtype(std::int64_t number);
 class TensorReader {
  public:
   /// `path` is empty for a file in memory.
-  TensorReader(std::filesystem::path path, std::shared_ptr<const FileBytes> file, std::shared_ptr<const Arena> arena)
-      : external_(std::move(path)), file_(std::move(file)), arena_(std::move(arena)) {}
+  TensorReader(std::filesystem::path path, std::shared_ptr<const FileBytes> file, std::shared_ptr<const Arena> arena,
+               const Limits& limits = {})
+      : external_(std::move(path)), file_(std::move(file)), arena_(std::move(arena)), limits_(limits) {}
 
   ConstantPtr read(const onnx_TensorProto* tensor);
   /// Makes it dense.
@@ -34,6 +36,7 @@ class TensorReader {
   ExternalData external_;
   std::shared_ptr<const FileBytes> file_;
   std::shared_ptr<const Arena> arena_;
+  Limits limits_;
   std::size_t densified_bytes_ = 0;
 };
 

@@ -19,7 +19,7 @@ void simplify(Graph& graph, const CompileSettings& settings) {
   apply(pass_names::merge_repeats, merge_repeats);
   if (settings.evaluate) {
     apply(pass_names::fold_constants,
-          [&](Graph& folded) { fold_constants(folded, settings.config.fold_limit_bytes, settings.evaluate); });
+          [&](Graph& folded) { fold_constants(folded, settings.config.limits.folded_bytes, settings.evaluate); });
   }
 }
 
@@ -31,7 +31,7 @@ std::vector<PlacedNode> place_and_fold(Graph& graph, const CompileSettings& sett
     std::erase_if(placed, [&](const PlacedNode& left) {
       const bool is_on_host = left.choice.backend == nullptr || left.choice.backend->is_on_host();
       return is_on_host && is_movable(left.node) &&
-             fold_node(graph, left.node, settings.config.fold_limit_bytes, settings.evaluate);
+             fold_node(graph, left.node, settings.config.limits.folded_bytes, settings.evaluate);
     });
   }
   return placed;

@@ -29,9 +29,20 @@ TEST_CASE("each key reaches its setting, and paths are relative to the file") {
     log_level = "info"
     disabled_passes = ["all"]
     plan_cache_size = 4
-    fold_limit_bytes = 1_000
     compile_cache = "cache"
     dims = { batch = 1, "past + seq" = "1..512" }
+    [limits]
+    rank = 5
+    nesting = 6
+    nodes = 7
+    expression_size = 8
+    folded_bytes = 1_000
+    densified_bytes = 9
+    memory_bytes = 8_000_000_000
+    [eager]
+    device = "foo:1"
+    synchronous = true
+    calls_in_flight = 3
     [placement]
     ops = { Softmax = "cpu-onednn" }
     nodes = { "/Head/*" = "reference" }
@@ -50,7 +61,16 @@ TEST_CASE("each key reaches its setting, and paths are relative to the file") {
   CHECK(config.log_level == LogLevel::info);
   CHECK(config.disabled_passes == Names{"all"});
   CHECK(config.plan_cache_size == 4);
-  CHECK(config.fold_limit_bytes == 1000);
+  CHECK(config.limits.rank == 5);
+  CHECK(config.limits.nesting == 6);
+  CHECK(config.limits.nodes == 7);
+  CHECK(config.limits.expression_size == 8);
+  CHECK(config.limits.folded_bytes == 1000);
+  CHECK(config.limits.densified_bytes == 9);
+  CHECK(config.limits.memory_bytes == 8'000'000'000);
+  CHECK(config.eager_device == "foo:1");
+  CHECK(config.synchronous);
+  CHECK(config.calls_in_flight == 3);
   CHECK(config.compile_cache == folder.path() / "cache");
   CHECK(config.dims.at("batch").high == 1);
   CHECK(config.dims.at("past + seq").high == 512);
@@ -82,6 +102,10 @@ TEST_CASE("a fault names the file, the line and the key") {
       {"threads = 1\nTHREADS = 2", "given twice"},
       {"plan_cache_size = 0", "at least 1"},
       {"backends = [\n'a',\n1]", "line 3: backends: expected a string, got 1"},
+      {"eager.calls_in_flight = 0", "eager.calls_in_flight: expected a whole number of at least 1"},
+      {"limits.nesting = 129", "limits.nesting: expected a whole number from 0 to 128"},
+      {"limits.memory_bytes = '4 GB'", R"(limits.memory_bytes: expected a whole number of at least 1, got "4 GB")"},
+      {"limits.memory = 1", "limits.memory: unknown key"},
       {"backends = ['']", "a name is empty"},
       {"log_level = 'warn'", R"(did you mean "warning"?)"},
       {"dims = { n = '9..1' }", "dims.n: the range 9..1 is empty"},
@@ -117,14 +141,18 @@ TEST_CASE("the environment overrides what it sets, and an empty variable sets no
   setenv("TENON_BACKENDS", "foo, reference", 1);
   setenv("TENON_PLUGINS", "", 1);
   setenv("TENON_THREADS", "2", 1);
+  setenv("TENON_SYNCHRONOUS", "True", 1);
   config.apply_environment();
+  CHECK(config.synchronous);
   CHECK(config.backends == Names{"foo", "reference"});
   CHECK(config.plugins == Names{"bcq"});
   CHECK(config.threads == 2);
 
+  setenv("TENON_SYNCHRONOUS", "2", 1);
+  CHECK_ERROR("TENON_SYNCHRONOUS: expected 1, 0, true or false", config.apply_environment());
   setenv("TENON_THREADS", "many", 1);
   CHECK_ERROR("TENON_THREADS: expected a whole number", config.apply_environment());
-  for (const char* variable : {"TENON_BACKENDS", "TENON_PLUGINS", "TENON_THREADS"}) {
+  for (const char* variable : {"TENON_BACKENDS", "TENON_PLUGINS", "TENON_THREADS", "TENON_SYNCHRONOUS"}) {
     unsetenv(variable);
   }
 }

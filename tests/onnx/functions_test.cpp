@@ -84,7 +84,7 @@ TEST_CASE("functions that double at each level are refused before they are inlin
   for (int level = 1; level <= 40; ++level) {
     text += local + fmt::format("F{0} (x) => (y) {{ t = local.F{1}(x) y = local.F{1}(t) }}", level, level - 1);
   }
-  CHECK_ERROR("limit of 5000000 nodes", imported(text));
+  CHECK_ERROR("too many nodes, past the limit of 5000000", imported(text));
 }
 
 }  // namespace

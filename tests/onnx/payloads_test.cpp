@@ -95,7 +95,7 @@ TEST_CASE("sparse initializers become dense, from either kind of index") {
   CHECK_ERROR("index 6 is outside", from_bytes(sparse_model({2}, {1, 6}, {2, 3})));
   CHECK_ERROR("index 3 is outside", from_bytes(sparse_model({2, 2}, {0, 3, 1, 2}, {2, 3})));
   CHECK_ERROR("must be int64[2] or int64[2, 2]", from_bytes(sparse_model({3}, {0, 1, 2}, {2, 3})));
-  CHECK_ERROR("pass the limit", from_bytes(sparse_model({2}, {1, 5}, {1 << 20, 1 << 20})));
+  CHECK_ERROR("limits.densified_bytes", from_bytes(sparse_model({2}, {1, 5}, {1 << 20, 1 << 20})));
 }
 
 TEST_CASE("a large weight stays in its file, and is readable after eviction wherever it came from") {

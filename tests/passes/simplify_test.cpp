@@ -120,7 +120,7 @@ TEST_CASE("folding stops at the byte limit") {
       "g (float[1] x) => (float[] y) <int64[1] size = {1000}> { c = ConstantOfShape(size) y = Add(x, c) }";
   Config config = config_for();
   CHECK(steps_of(load(model, config), {tensor("float[1] {1}")}) == "Add");
-  config.fold_limit_bytes = 1000;
+  config.limits.folded_bytes = 1000;
   CHECK(steps_of(load(model, config), {tensor("float[1] {1}")}) == "ConstantOfShape Add");
 }
 

@@ -25,6 +25,24 @@ struct TENON_API DimRange {
 
 enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
 
+/// What one model may cost. The defaults are far above real use. Past a limit, the error names it.
+struct Limits {
+  /// The axes of a tensor.
+  std::size_t rank = 64;
+  /// Subgraphs and function calls inside one another; 128 at most.
+  std::size_t nesting = 64;
+  /// A model's nodes, those of subgraphs too, once every function is inlined.
+  std::size_t nodes = 5'000'000;
+  /// The operations in the formula of one size. A larger one is not refused: its size is found at run time.
+  std::size_t expression_size = 512;
+  /// The bytes by which folding one node may grow the constants. A node past it is not refused: it runs in each call.
+  std::size_t folded_bytes = std::size_t{16} << 20U;
+  /// The bytes that a model's sparse tensors take together once they are dense.
+  std::size_t densified_bytes = std::size_t{4} << 30U;
+  /// The bytes that a runtime holds at once for runs and eager calls, on the host and on devices together.
+  std::size_t memory_bytes = std::size_t{1} << 40U;
+};
+
 struct TENON_API Config {
   /// Each node goes to the first of these that supports it.
   std::vector<std::string> backends = {"cpu-onednn", "reference"};
@@ -55,10 +73,9 @@ struct TENON_API Config {
   std::vector<std::string> disabled_passes;
   /// How many sets of input sizes keep their plan.
   std::size_t plan_cache_size = 32;
-  /// The most bytes by which folding one node may grow the constants.
-  std::size_t fold_limit_bytes = std::size_t{16} << 20U;
   /// Where backends that compile keep what they compiled; empty for nowhere.
   std::filesystem::path compile_cache;
+  Limits limits;
 
   /// Where an eager call runs if nothing else tells: "cpu", a backend, or one of its devices, as in "foo:1".
   std::string eager_device = "cpu";
