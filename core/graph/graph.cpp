@@ -99,7 +99,7 @@ std::string heading(const Graph& graph, const Node& node) {
       return fmt::format("the {} node that makes \"{}\"", node.op, graph.values[output].name);
     }
   }
-  return fmt::format("an unnamed {} node", node.op);
+  return fmt::format("operator {}", node.op);
 }
 
 void sort_nodes(Graph& graph) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "tenon/config.hpp"
@@ -96,6 +97,7 @@ class TENON_API Runtime {
  private:
   friend struct RuntimeAccess;
   struct State;
+  Runtime(std::in_place_t /*tag*/, std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
 };
