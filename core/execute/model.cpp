@@ -65,8 +65,8 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
 
 }  // namespace
 
-Model::Model(std::shared_ptr<const Platform> platform, Graph source)
-    : platform_(std::move(platform)), source_(std::move(source)) {
+Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source)
+    : platform_(std::move(platform)), source_(std::move(source)), write_source_(std::move(write_source)) {
   TypedGraph typed =
       infer(source_, platform_->plugins.operators(), platform_->config.dims, {}, platform_->config.limits);
   for (const std::string& pattern : platform_->policy.unmatched_patterns(typed.graph)) {
@@ -96,10 +96,10 @@ std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
   if (known != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, known);
   } else {
-    variants_.push_front(compile(
-        platform_,
-        infer(source_, platform_->plugins.operators(), platform_->config.dims, variant, platform_->config.limits),
-        variant));
+    variants_.push_front(compile(platform_,
+                                 infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims,
+                                       variant, platform_->config.limits),
+                                 variant));
     variants_.resize(std::min(variants_.size(), most_variants));
   }
   return variants_.front();

@@ -1,6 +1,7 @@
 // A loaded model: its imported graph, and the variants that have been compiled from it.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -14,15 +15,20 @@ namespace tenon {
 /// How many variants, besides the usual one, a model or a Context keeps. Each has its own packed weights.
 inline constexpr std::size_t most_variants = 4;
 
+/// Writes a model's source anew for a variant, with the same inputs and outputs. A source that was derived from
+/// inferred types needs that, since they hold for one variant only.
+using SourceWriter = std::function<Graph(const Variant&)>;
+
 /// Thread-safe.
 class Model {
  public:
   /// Compiles the usual variant.
-  Model(std::shared_ptr<const Platform> platform, Graph source);
+  Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source = {});
 
   const std::shared_ptr<const Platform>& platform() const { return platform_; }
   /// As it was imported: not typed, and with every weight.
   const Graph& source() const { return source_; }
+  Graph source_for(const Variant& variant) const { return write_source_ ? write_source_(variant) : source_; }
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 
@@ -31,6 +37,7 @@ class Model {
  private:
   std::shared_ptr<const Platform> platform_;
   Graph source_;
+  SourceWriter write_source_;
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
   std::shared_ptr<const Compiled> usual_;

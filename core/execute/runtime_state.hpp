@@ -44,8 +44,9 @@ struct RuntimeAccess {
     runtime.state_->platform = std::move(other);
   }
   static Program load(const Runtime& runtime, Graph graph) { return load(runtime.state_->platform, std::move(graph)); }
-  static Program load(std::shared_ptr<const Platform> platform, Graph graph) {
-    return Program(std::make_shared<Program::State>(std::make_shared<Model>(std::move(platform), std::move(graph))));
+  static Program load(std::shared_ptr<const Platform> platform, Graph graph, SourceWriter write_source = {}) {
+    return Program(std::make_shared<Program::State>(
+        std::make_shared<Model>(std::move(platform), std::move(graph), std::move(write_source))));
   }
   static const std::shared_ptr<const Model>& model(const Program& program) { return program.state_->model; }
   static auto& state(Context& context) { return *context.state_; }
