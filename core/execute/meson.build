@@ -5,6 +5,7 @@ core_sources += files(
   'feeds.cpp',
   'inspect.cpp',
   'kernel_call.cpp',
+  'memory_budget.cpp',
   'model.cpp',
   'platform.cpp',
   'program.cpp',
