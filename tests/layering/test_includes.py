@@ -11,7 +11,21 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 API = ROOT / "backend_api/include"
 # Each may use those before it.
-CORE = ["include", "graph", "ops", "infer", "onnx", "files", "loader", "passes", "plan", "engine", "execute"]
+CORE = [
+    "include",
+    "graph",
+    "ops",
+    "infer",
+    "onnx",
+    "files",
+    "loader",
+    "passes",
+    "plan",
+    "engine",
+    "execute",
+    "eager",
+    "autodiff",
+]
 LAYERS = ["backend_api", "shape_inference", *(f"core/{folder}" for folder in CORE)]
 PLUGINS = [folder for top in ("backends", "plugins") for folder in sorted((ROOT / top).iterdir()) if folder.is_dir()]
 
