@@ -10,8 +10,11 @@ std::atomic<std::size_t> allocations = 0;
 
 }  // namespace
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// A sanitizer has taken the place of malloc, and tells of each allocation.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*bytes*/) { ++allocations; }
+#else
 // These stand in for the C library's, so they see every allocation of the core, the backends and oneDNN.
-// readability-inconsistent-declaration-parameter-name)
 extern "C" {
 void* __libc_malloc(std::size_t bytes);
 void* __libc_memalign(std::size_t alignment, std::size_t bytes);
@@ -27,7 +30,7 @@ int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noex
   return *memory != nullptr ? 0 : ENOMEM;
 }
 }
-// readability-inconsistent-declaration-parameter-name)
+#endif
 
 namespace tenon::testing {
 namespace {

@@ -146,8 +146,9 @@ class Linter:
         others = [source for source in sources if source not in suspects]
         if any("[clang-diagnostic-error]" in headline(finding) for finding, _ in found):
             # Two files use one name, most likely. What was not understood has not been checked.
-            apart = others if 0 < len(others) < len(sources) else sources[::2]
-            return self.lint(apart) + self.lint([source for source in sources if source not in apart])
+            groups = [[source] for source in sources if source in suspects]
+            groups += [others] if groups else [[source] for source in others]
+            return [finding for group in groups if group for finding in self.lint(group)]
 
         findings = [finding for source in sources if source in suspects for finding in self.lint_alone(source)]
         in_headers = {headline(finding) for finding, owner in found if owner is None}
