@@ -10,6 +10,7 @@ subdir('files')
 subdir('loader')
 subdir('passes')
 subdir('plan')
+subdir('engine')
 subdir('execute')
 
 public_headers = include_directories('include')

@@ -1,0 +1,447 @@
+#include "core/engine/engine.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <utility>
+
+#include "core/engine/process.hpp"
+#include "shape_inference/fail.hpp"
+
+namespace tenon {
+namespace {
+
+/// A few tasks are let in however large they are, or large work would never overlap.
+constexpr std::size_t fewest_tasks = 4;
+/// Later failures still mark what they write.
+constexpr std::size_t most_unreported = 64;
+constexpr std::chrono::milliseconds interruption_interval{10};
+
+/// The task that this thread is in, if any. Only a worker's has a queue.
+struct Current {
+  Engine* engine = nullptr;
+  Queue* queue = nullptr;
+};
+thread_local Current current;
+
+void refuse_wait_inside_task() {
+  if (Engine::is_inside_task()) {
+    invalid("a callback of queued work cannot wait for an array or for other calls");
+  }
+}
+
+/// Made ahead, since it is wanted when there is no memory to make it.
+const FailurePtr& shortage() {
+  static const auto* const failure = new FailurePtr(std::make_shared<Failure>(Error(Status::failed, "out of memory")));
+  return *failure;
+}
+
+}  // namespace
+
+Engine::Engine(Bounds bounds, std::function<void()> at_exit) : bounds_(bounds), at_exit_(std::move(at_exit)) {
+  shortage();
+  Process::add(*this);
+}
+
+Engine::~Engine() {
+  Process::remove(*this);
+  Lock lock(mutex_);
+  wait_until(lock, nullptr, [&] { return tasks_ == 0; });
+  is_stopping_ = true;
+  lock.unlock();
+  has_work_.notify_all();
+  for (std::thread& worker : workers_) {
+    worker.join();
+  }
+}
+
+Queue& Engine::add_queue(std::size_t width) {
+  const std::scoped_lock lock(mutex_);
+  return queues_.emplace_back(width);
+}
+
+bool Engine::is_inside_task() { return current.engine != nullptr; }
+
+void Engine::push(std::unique_ptr<Task> task, Queue& queue, bool wakes, const Interruption* interruption) {
+  Lock lock(mutex_);
+  admit(lock, interruption, true);
+  if (workers_.empty()) {
+    start_worker();
+  }
+  task->queue_ = &queue;
+  enter(*task.release());
+  if (is_exiting_ && !is_inside_task()) {
+    wait_until(lock, nullptr, [&] { return tasks_ == 0; });
+  } else if (wakes) {
+    staff();
+  }
+}
+
+void Engine::run_here(Task& task, const Interruption* interruption) {
+  refuse_wait_inside_task();
+  Lock lock(mutex_);
+  admit(lock, interruption, false);
+  enter(task);
+  try {
+    if (task.unmet_ > 0) {
+      wait_until(lock, interruption, [&] { return task.unmet_ == 0; });
+    }
+  } catch (...) {
+    withdraw(task);
+    throw;
+  }
+  const FailurePtr failure = execute(task, lock);
+  release(task.uses, failure);
+  leave(task.bytes);
+  staff();
+  lock.unlock();
+  if (failure) {
+    failure->report();
+  }
+}
+
+bool Engine::claim(Uses& uses) {
+  const std::scoped_lock lock(mutex_);
+  const auto is_free = [](const Use& use) {
+    return use.variable->is_free_for(use.access) && (use.access == Access::write || !use.variable->failure_);
+  };
+  Current& thread = current;
+  if (is_held_ || has_lost_tasks_ || thread.engine != nullptr || !std::ranges::all_of(uses, is_free)) {
+    return false;
+  }
+  for (Use& use : uses) {
+    use.variable->grant(use);
+  }
+  ++tasks_;
+  thread.engine = this;
+  return true;
+}
+
+void Engine::release_claim(Uses& uses, const FailurePtr& failure) {
+  current.engine = nullptr;
+  const std::scoped_lock lock(mutex_);
+  const bool is_in_the_way = std::ranges::any_of(uses, [](const Use& use) { return use.variable->first_waiting_; });
+  release(uses, failure);
+  leave(0);
+  if (is_in_the_way) {
+    staff();
+  }
+}
+
+bool Engine::is_readable(const Variable& variable) {
+  const std::scoped_lock lock(mutex_);
+  staff();
+  return variable.is_free_for(Access::read);
+}
+
+void Engine::wake() {
+  const std::scoped_lock lock(mutex_);
+  staff();
+}
+
+void Engine::drain(const Interruption* interruption) {
+  refuse_wait_inside_task();
+  Lock lock(mutex_);
+  wait_until(lock, interruption, [&] { return tasks_ == 0; });
+}
+
+FailurePtr Engine::caught() noexcept {
+  try {
+    FailurePtr failure;
+    try {
+      throw;
+    } catch (const Failure& earlier) {
+      return std::make_shared<Failure>(earlier);
+    } catch (const Error& fault) {
+      failure = std::make_shared<Failure>(fault);
+    } catch (const std::bad_alloc&) {
+      failure = std::make_shared<Failure>(Error(Status::failed, "out of memory"));
+    } catch (const std::exception& fault) {
+      failure = std::make_shared<Failure>(Error(Status::failed, fault.what()));
+    } catch (...) {
+      failure = std::make_shared<Failure>(Error(Status::failed, "a callback threw something that is no exception"));
+    }
+    note(failure);
+    return failure;
+  } catch (const std::bad_alloc&) {
+    return shortage();
+  }
+}
+
+void Engine::note(const FailurePtr& failure) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(unreported_, [](const FailurePtr& earlier) { return earlier->is_reported(); });
+  if (unreported_.size() < most_unreported) {
+    unreported_.push_back(failure);
+  }
+}
+
+FailurePtr Engine::take_unreported() {
+  const std::scoped_lock lock(mutex_);
+  while (!unreported_.empty()) {
+    FailurePtr oldest = std::move(unreported_.front());
+    unreported_.pop_front();
+    if (!oldest->is_reported()) {
+      return oldest;
+    }
+  }
+  return nullptr;
+}
+
+bool Engine::is_over(std::size_t share) const {
+  return tasks_ * share >= bounds_.tasks || (bytes_ * share >= bounds_.bytes && tasks_ * share >= fewest_tasks);
+}
+
+void Engine::admit(Lock& lock, const Interruption* interruption, bool is_bounded) {
+  if (has_lost_tasks_) {
+    failed("this process was forked from inside queued work, so its runtime cannot go on; make a new one");
+  }
+  if (is_inside_task()) {
+    return;
+  }
+  if (is_bounded && is_over(1)) {
+    // Waiting until half has gone costs one wake-up for many tasks.
+    ++waiters_for_room_;
+    try {
+      wait_until(lock, interruption, [&] { return !is_over(2); });
+    } catch (...) {
+      --waiters_for_room_;
+      throw;
+    }
+    --waiters_for_room_;
+  }
+  if (is_held_) {
+    wait_until(lock, interruption, [&] { return !is_held_; });
+  }
+}
+
+void Engine::enter(Task& task) {
+  ++tasks_;
+  bytes_ += task.bytes;
+  for (Use& use : task.uses) {
+    use.task = &task;
+    if (use.variable->is_free_for(use.access)) {
+      use.variable->grant(use);
+    } else {
+      use.variable->line_up(use);
+      ++task.unmet_;
+    }
+  }
+  if (task.unmet_ == 0 && task.queue_ != nullptr) {
+    make_ready(task);
+  }
+}
+
+void Engine::make_ready(Task& task) {
+  if (task.queue_ == nullptr) {
+    has_progress_.notify_all();
+    return;
+  }
+  Queue& queue = *task.queue_;
+  (queue.ready_++ > 0 ? queue.last_->next_ : queue.first_) = &task;
+  queue.last_ = &task;
+}
+
+void Engine::grant_waiting(Variable& variable) {
+  while (const Use* use = variable.first_waiting_ != nullptr ? variable.grant_next() : nullptr) {
+    if (--use->task->unmet_ == 0) {
+      make_ready(*use->task);
+    }
+  }
+}
+
+void Engine::release(Uses& uses, const FailurePtr& failure) {
+  for (const Use& use : uses) {
+    if (use.access != Access::read) {
+      use.variable->failure_ = failure;
+    }
+    use.variable->give_back(use);
+    grant_waiting(*use.variable);
+  }
+}
+
+void Engine::withdraw(Task& task) {
+  for (const Use& use : task.uses) {
+    if (use.is_granted) {
+      use.variable->give_back(use);
+    } else {
+      use.variable->leave_line(use);
+    }
+    grant_waiting(*use.variable);
+  }
+  leave(task.bytes);
+  staff();
+}
+
+void Engine::leave(std::size_t bytes) {
+  --tasks_;
+  bytes_ -= bytes;
+  if (waiters_ > 0 && (tasks_ == 0 || (waiters_for_room_ > 0 && !is_over(2)))) {
+    has_progress_.notify_all();
+  }
+}
+
+FailurePtr Engine::execute(Task& task, Lock& lock) {
+  for (const Use& use : task.uses) {
+    if (use.access != Access::write && use.variable->failure_) {
+      return use.variable->failure_;
+    }
+  }
+  lock.unlock();
+  current = {this, task.queue_};
+  FailurePtr failure;
+  try {
+    task.run();
+  } catch (...) {
+    failure = caught();
+  }
+  current = {};
+  lock.lock();
+  return failure;
+}
+
+void Engine::wait_until(Lock& lock, const Interruption* interruption, const std::function<bool()>& is_done) {
+  staff();
+  while (!is_done()) {
+    ++waiters_;
+    if (interruption == nullptr) {
+      has_progress_.wait(lock);
+    } else {
+      has_progress_.wait_for(lock, interruption_interval);
+    }
+    --waiters_;
+    if (interruption != nullptr && !is_done()) {
+      lock.unlock();
+      try {
+        interruption->check();
+      } catch (...) {
+        lock.lock();
+        throw;
+      }
+      lock.lock();
+    }
+  }
+}
+
+void Engine::staff() {
+  std::size_t wanted = 0;
+  for (const Queue& queue : queues_) {
+    wanted += std::min(queue.ready_, queue.width_ - std::min(queue.running_, queue.width_));
+  }
+  for (; seeking_ < wanted && sleeping_ > 0; --sleeping_) {
+    ++seeking_;
+    ++tickets_;
+    has_work_.notify_one();
+  }
+  try {
+    while (seeking_ < wanted) {
+      start_worker();
+    }
+  } catch (const std::exception&) {
+    return;  // The workers that there are will get to it.
+  }
+}
+
+void Engine::start_worker() {
+  // The program's signal handlers expect its own threads. Faults are still delivered.
+  sigset_t blocked;
+  sigset_t callers;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
+    sigdelset(&blocked, fault);
+  }
+  workers_.reserve(workers_.size() + 1);
+  pthread_sigmask(SIG_BLOCK, &blocked, &callers);
+  try {
+    workers_.emplace_back([this] { work(); });
+  } catch (const std::exception& fault) {
+    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+    failed("a worker thread could not be started: {}", fault.what());
+  }
+  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  ++seeking_;
+}
+
+Task* Engine::take_ready() {
+  for (Queue& queue : queues_) {
+    if (queue.ready_ > 0 && queue.running_ < queue.width_) {
+      --queue.ready_;
+      ++queue.running_;
+      return std::exchange(queue.first_, queue.first_->next_);
+    }
+  }
+  return nullptr;
+}
+
+void Engine::work() {
+  Lock lock(mutex_);
+  while (!is_stopping_) {
+    std::unique_ptr<Task> task(take_ready());
+    --seeking_;
+    if (!task) {
+      ++sleeping_;
+      has_work_.wait(lock, [&] { return tickets_ > 0 || is_stopping_; });
+      tickets_ -= tickets_ > 0 ? 1 : 0;
+      continue;
+    }
+    const FailurePtr failure = execute(*task, lock);
+    --task->queue_->running_;
+    release(task->uses, failure);
+    ++seeking_;
+    staff();
+    // It counts until what it holds is freed, so that whoever waits for all finds that done.
+    const std::size_t bytes = task->bytes;
+    lock.unlock();
+    task.reset();
+    lock.lock();
+    leave(bytes);
+  }
+}
+
+Engine::Pause::Pause() {
+  if (current.queue != nullptr) {
+    const std::scoped_lock lock(current.engine->mutex_);
+    --current.queue->running_;
+    current.engine->staff();
+  }
+}
+
+Engine::Pause::~Pause() {
+  if (current.queue != nullptr) {
+    const std::scoped_lock lock(current.engine->mutex_);
+    ++current.queue->running_;
+  }
+}
+
+void Engine::hold() {
+  Lock lock(mutex_);
+  is_held_ = true;
+  if (!is_inside_task()) {
+    wait_until(lock, nullptr, [&] { return tasks_ == 0; });
+  }
+}
+
+void Engine::resume() {
+  is_held_ = false;
+  has_progress_.notify_all();
+}
+
+void Engine::restart_in_child() {
+  // The parent's threads are gone, so these can be neither joined nor destroyed.
+  for (std::thread& worker : workers_) {
+    std::construct_at(&worker);
+  }
+  workers_.clear();
+  std::construct_at(&has_work_);
+  std::construct_at(&has_progress_);
+  has_lost_tasks_ = has_lost_tasks_ || tasks_ > 0;
+  for (Queue& queue : queues_) {
+    queue = Queue(queue.width_);
+  }
+  tasks_ = bytes_ = waiters_ = waiters_for_room_ = seeking_ = sleeping_ = tickets_ = 0;
+  is_held_ = false;
+}
+
+}  // namespace tenon

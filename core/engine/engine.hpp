@@ -1,0 +1,194 @@
+// Runs tasks as soon as what they read and write allows, with the result of running them in order.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/engine/variable.hpp"
+
+namespace tenon {
+
+/// Ready tasks, of which only so many run at once.
+class Queue {
+ public:
+  explicit Queue(std::size_t width) : width_(width) {}
+
+ private:
+  friend class Engine;
+
+  std::size_t width_;
+  std::size_t running_ = 0;
+  std::size_t ready_ = 0;
+  Task* first_ = nullptr;
+  Task* last_ = nullptr;
+};
+
+/// If it throws, or reads a variable that has failed, what it writes has failed too.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual void run() = 0;
+
+  Uses uses;
+  /// The memory that it keeps alive while it is queued.
+  std::size_t bytes = 0;
+
+ private:
+  friend class Engine;
+
+  /// Null if the thread that made the task runs it.
+  Queue* queue_ = nullptr;
+  Task* next_ = nullptr;
+  std::size_t unmet_ = 0;
+};
+
+/// Ends a wait early, by throwing.
+class Interruption {
+ public:
+  virtual ~Interruption() = default;
+  virtual void check() const = 0;
+};
+
+/// Thread-safe. Its threads start when there is work for them, and again in the child after a fork.
+class Engine {
+ public:
+  struct Bounds {
+    std::size_t tasks = 4096;
+    std::size_t bytes = std::size_t{256} << 20U;
+  };
+
+  /// `at_exit` is called if the process exits while the engine lives, once its tasks have ended.
+  explicit Engine(Bounds bounds, std::function<void()> at_exit = {});
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  /// Waits for its tasks.
+  ~Engine();
+
+  Queue& add_queue(std::size_t width);
+
+  /// Waits first if too much is in flight. Unless it `wakes` a worker, the task may lie until another push does, or
+  /// until someone waits.
+  void push(std::unique_ptr<Task> task, Queue& queue, bool wakes = true, const Interruption* interruption = nullptr);
+  /// Waits for the task's turn, runs it on this thread, and throws its failure.
+  void run_here(Task& task, const Interruption* interruption = nullptr);
+  template <typename Body>
+  void run_here(std::initializer_list<std::pair<Variable*, Access>> uses, const Body& body,
+                const Interruption* interruption = nullptr);
+  /// Runs the body on this thread if nothing is in its way, and leaves a failure in what it writes, as `push` does.
+  template <typename Body>
+  bool try_here(Uses& uses, const Body& body);
+
+  /// Whether a reader would have to wait for nothing.
+  bool is_readable(const Variable& variable);
+  void wake();
+  /// Returns once no task is left.
+  void drain(const Interruption* interruption = nullptr);
+
+  /// Keeps a failure that no task has thrown, until it is reported.
+  void note(const FailurePtr& failure);
+  /// Gives up the oldest failure that has not been reported; null if there is none.
+  FailurePtr take_unreported();
+
+  static bool is_inside_task();
+
+  /// While it lives, the task on this thread only waits, so another may take its place in the queue.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+  };
+
+ private:
+  friend class Process;
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool claim(Uses& uses);
+  void release_claim(Uses& uses, const FailurePtr& failure);
+  /// Call it while an exception is being handled.
+  FailurePtr caught() noexcept;
+
+  void admit(Lock& lock, const Interruption* interruption, bool is_bounded);
+  bool is_over(std::size_t share) const;
+  void enter(Task& task);
+  void make_ready(Task& task);
+  void grant_waiting(Variable& variable);
+  void release(Uses& uses, const FailurePtr& failure);
+  void withdraw(Task& task);
+  void leave(std::size_t bytes);
+  /// Unlocks while the task runs.
+  FailurePtr execute(Task& task, Lock& lock);
+  void wait_until(Lock& lock, const Interruption* interruption, const std::function<bool()>& is_done);
+
+  void staff();
+  void start_worker();
+  Task* take_ready();
+  void work();
+
+  /// For Process: lets nothing new in, and waits for the rest.
+  void hold();
+  void resume();
+  void restart_in_child();
+
+  const Bounds bounds_;
+  const std::function<void()> at_exit_;
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable has_progress_;
+  std::deque<Queue> queues_;
+  std::deque<FailurePtr> unreported_;
+
+  std::size_t tasks_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t waiters_ = 0;
+  std::size_t waiters_for_room_ = 0;
+
+  std::vector<std::thread> workers_;
+  /// A worker that has no task either seeks one, or sleeps until it is given a ticket.
+  std::size_t seeking_ = 0;
+  std::size_t sleeping_ = 0;
+  std::size_t tickets_ = 0;
+
+  bool is_held_ = false;
+  bool is_stopping_ = false;
+  bool is_exiting_ = false;
+  bool has_lost_tasks_ = false;
+};
+
+template <typename Body>
+void Engine::run_here(std::initializer_list<std::pair<Variable*, Access>> uses, const Body& body,
+                      const Interruption* interruption) {
+  struct Local final : Task {
+    explicit Local(const Body& work) : body(work) {}
+    void run() override { body(); }
+    const Body& body;
+  } task(body);
+  for (const auto& [variable, access] : uses) {
+    task.uses.add(*variable, access);
+  }
+  run_here(task, interruption);
+}
+
+template <typename Body>
+bool Engine::try_here(Uses& uses, const Body& body) {
+  if (!claim(uses)) {
+    return false;
+  }
+  FailurePtr failure;
+  try {
+    body();
+  } catch (...) {
+    failure = caught();
+  }
+  release_claim(uses, failure);
+  return true;
+}
+
+}  // namespace tenon

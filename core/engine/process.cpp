@@ -1,0 +1,119 @@
+#include "core/engine/process.hpp"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "core/engine/engine.hpp"
+
+namespace tenon {
+
+/// Exit destroys the main thread's own objects before any static one, which a plugin's kernel may be using.
+struct ExitGuard {
+  ~ExitGuard() {
+    if (syscall(SYS_gettid) == getpid()) {
+      Process::finish();
+    }
+  }
+};
+
+namespace {
+
+struct Engines {
+  std::mutex mutex;
+  std::vector<Engine*> living;
+};
+
+/// Never freed: a runtime with static lifetime may end after it would have been.
+Engines& engines() {
+  static auto* const all = new Engines();
+  return *all;
+}
+
+constinit std::array<std::mutex, 3> shared_mutexes;
+constinit std::atomic<std::uint32_t> forks = 0;
+
+bool guard_this_thread() {
+  thread_local const ExitGuard guard;
+  return true;
+}
+
+/// The thread that loads the library is nearly always the main one.
+[[maybe_unused]] const bool is_guarded = guard_this_thread();
+
+}  // namespace
+
+void Process::add(Engine& engine) {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); }) + std::atexit(finish);
+  guard_this_thread();
+  const std::scoped_lock lock(engines().mutex);
+  engines().living.push_back(&engine);
+}
+
+void Process::remove(Engine& engine) {
+  const std::scoped_lock lock(engines().mutex);
+  std::erase(engines().living, &engine);
+}
+
+void Process::wake_engines() {
+  const std::scoped_lock lock(engines().mutex);
+  for (Engine* engine : engines().living) {
+    engine->wake();
+  }
+}
+
+std::uint32_t Process::generation() { return forks.load(std::memory_order_relaxed); }
+
+std::mutex& Process::mutex_of(Shared shared) { return shared_mutexes[static_cast<std::size_t>(shared)]; }
+
+void Process::before_fork() {
+  engines().mutex.lock();
+  for (Engine* engine : engines().living) {
+    engine->hold();
+  }
+  for (std::mutex& mutex : shared_mutexes) {
+    mutex.lock();
+  }
+  for (Engine* engine : engines().living) {
+    engine->mutex_.lock();
+  }
+}
+
+void Process::after_fork(bool is_child) {
+  forks += is_child ? 1 : 0;
+  for (Engine* engine : engines().living) {
+    if (is_child) {
+      engine->restart_in_child();
+    } else {
+      engine->resume();
+    }
+    engine->mutex_.unlock();
+  }
+  for (std::mutex& mutex : shared_mutexes) {
+    mutex.unlock();
+  }
+  engines().mutex.unlock();
+}
+
+void Process::finish() {
+  const std::scoped_lock lock(engines().mutex);
+  for (Engine* engine : engines().living) {
+    engine->hold();
+    Engine::Lock engine_lock(engine->mutex_);
+    engine->resume();
+    const bool is_first_time = !std::exchange(engine->is_exiting_, true);
+    engine_lock.unlock();
+    if (is_first_time && engine->at_exit_ && !Engine::is_inside_task()) {
+      engine->at_exit_();
+    }
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,30 @@
+#include "core/engine/variable.hpp"
+
+namespace tenon {
+
+void Variable::line_up(Use& use) {
+  use.next = nullptr;
+  (last_waiting_ != nullptr ? last_waiting_->next : first_waiting_) = &use;
+  last_waiting_ = &use;
+}
+
+void Variable::leave_line(const Use& use) {
+  Use* before = nullptr;
+  for (Use* waiting = first_waiting_; waiting != &use; waiting = waiting->next) {
+    before = waiting;
+  }
+  (before != nullptr ? before->next : first_waiting_) = use.next;
+  last_waiting_ = last_waiting_ == &use ? before : last_waiting_;
+}
+
+Use* Variable::grant_next() {
+  Use* use = first_waiting_;
+  if (use == nullptr || !admits(use->access)) {
+    return nullptr;
+  }
+  leave_line(*use);
+  grant(*use);
+  return use;
+}
+
+}  // namespace tenon
