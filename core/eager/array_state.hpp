@@ -34,6 +34,8 @@ struct ArrayState {
   /// The elements of a dense array; null while it is deferred.
   std::shared_ptr<Cell> cell;
   std::shared_ptr<SparseParts> sparse;
+  /// While this is set, `cell` and `sparse` are not to be looked at.
+  std::atomic<bool> is_deferred = false;
   std::shared_ptr<DeferredValue> deferred;
   std::shared_ptr<Tracking> tracking;
 };
@@ -52,8 +54,10 @@ struct ArrayAccess {
 
 /// A dense array on a device that remembers its elements, so that a rule can read them with no wait.
 Array constant_array(const ConstantPtr& elements, const Device& device);
-/// The elements of a dense array that is small, has not been written to, and was made from values on the host or
-/// from sizes. Otherwise null. It never waits.
+/// The elements of a small dense array, if they can be had with no wait: it is ready in host memory, or was made from
+/// values on the host or from sizes and has not been written to. Otherwise null.
 ConstantPtr known_elements(const Array& array);
+/// An untracked array with the elements that this one has now. They share memory until one of them is written to.
+Array snapshot(const Array& array);
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "core/eager/array_state.hpp"
@@ -21,6 +22,8 @@ struct Call {
   std::span<Output> outputs;
   std::int64_t opset = 0;
   std::shared_ptr<KeptState> state;
+  /// What a random operator draws from; by default the session's next.
+  std::optional<std::uint64_t> draw;
 };
 
 /// Takes a call through every layer: deferring, storage, the engine and the tape.
@@ -34,14 +37,18 @@ void call_operator(std::string_view domain, std::string_view op, std::span<const
                    std::span<Output> outputs, const Attributes& attributes = {}, const Device* device = nullptr);
 
 const OpRegistry& operators_of(const Session& session);
+const Config& config_of(const Session& session);
+Runtime runtime_of(const std::shared_ptr<Session>& session);
+std::uint64_t next_draw(Session& session);
 
-/// Is told of each call that has been accepted, on the thread that made it.
+/// Is told of each call, on the thread that makes it.
 class Recorder {
  public:
   virtual ~Recorder() = default;
-  /// Before a call writes to arrays that exist. Throws if that cannot be recorded.
+  /// Is asked first. It may make the call itself, with the recorder paused, and then returns true.
+  virtual bool serve(const Call& call) = 0;
+  /// Before `assign` or a Program writes to an array that exists. Throws if that cannot be recorded.
   virtual void admit_write(std::span<const Array> inputs, const Array& target) = 0;
-  virtual void record(const Call& call) = 0;
   /// The same elements on another device or in another storage.
   virtual void record_copy(const Array& source, const Array& result) = 0;
   virtual void record_run(const Program& program, std::span<const Array> inputs, std::span<const Output> outputs) = 0;

@@ -11,8 +11,13 @@
 
 namespace tenon {
 
+class Session;
+struct ProgramRoutines;
+
 struct Runtime::State {
   std::shared_ptr<Platform> platform;
+  /// Made by the first eager call.
+  std::shared_ptr<Session> session;
 };
 
 struct Context::State {
@@ -36,6 +41,11 @@ struct Program::State {
   /// The Contexts of Program::run: as many as there have been callers at once.
   std::vector<Context> idle;
   std::atomic<std::uint64_t> calls = 0;
+  /// What eager calls of the Program keep.
+  std::shared_ptr<ProgramRoutines> routines;
+  std::mutex derived_mutex;
+  /// The Programs that compute its gradients, by what they were asked for.
+  std::list<std::pair<std::string, Program>> derived;
 };
 
 struct RuntimeAccess {
@@ -50,6 +60,11 @@ struct RuntimeAccess {
   }
   static const std::shared_ptr<const Model>& model(const Program& program) { return program.state_->model; }
   static auto& state(Context& context) { return *context.state_; }
+  static auto& state(const Program& program) { return *program.state_; }
+  static auto& state(const Runtime& runtime) { return *runtime.state_; }
+  static Runtime runtime(std::shared_ptr<Platform> platform, std::shared_ptr<Session> session) {
+    return {std::in_place, std::make_shared<Runtime::State>(std::move(platform), std::move(session))};
+  }
 };
 
 }  // namespace tenon
