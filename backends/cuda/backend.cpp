@@ -1,4 +1,4 @@
-// Reads the backend's settings, and finds its devices.
+// Reads the backend's settings, finds its devices, and lists its passes and kernels.
 #include "backend.hpp"
 
 #include <array>
@@ -8,8 +8,7 @@
 #include "convolution/algorithms.hpp"
 #include "device/device.hpp"
 #include "device/extensions.hpp"
-#include "kernels/own_kernels.hpp"
-#include "layers.hpp"
+#include "families.hpp"
 #include "tenon/kit/compiler.hpp"
 
 namespace tenon::cuda {
@@ -50,10 +49,11 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   if (settings.flag("graphs", true)) {
     add_capture(*this);
   }
-  add_own_early_passes(*this);
+  // Attention gets first pick of the products, and chains take what is left.
+  add_pass("attention", fuse_attention);
   add_pass("convolution", fuse_convolutions);
   add_pass("product", fuse_products);
-  add_own_passes(*this);
+  add_pass("chains", fuse_chains);
 
   constexpr int devices_of_a_large_server = 8;
   devices_.resize(is_ahead_of_time ? devices_of_a_large_server : count_devices());
@@ -63,17 +63,34 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   }
 }
 
-Backend::~Backend() = default;
+Backend::~Backend() {
+  for (Device* used : devices_) {
+    if (used != nullptr) {
+      used->trim();
+    }
+  }
+}
 
 Device& Backend::device(std::uint32_t number) {
   if (number >= device_count()) {
     kit::invalid("there is no device ", number, " among the ", device_count(), " that CUDA finds");
   }
   const std::scoped_lock lock(mutex_);
-  if (!devices_[number]) {
-    devices_[number] = std::make_unique<Device>(number);
+  if (devices_[number] == nullptr) {
+    devices_[number] = &Device::open(number);
   }
   return *devices_[number];
+}
+
+void add_kernels(kit::Registry& registry) {
+  add_attention_kernel(registry);
+  add_convolution_kernels(registry);
+  add_elementwise_kernels(registry);
+  add_indexing_kernels(registry);
+  add_pooling_kernels(registry);
+  add_product_kernels(registry);
+  add_rearranging_kernels(registry);
+  add_row_kernels(registry);
 }
 
 }  // namespace tenon::cuda

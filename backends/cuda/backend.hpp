@@ -18,11 +18,6 @@ using kit::cuda::scratch_of;
 using kit::cuda::stream_of;
 using kit::cuda::use_device;
 
-/// A standard operator on the kind of device "cuda".
-inline kit::KernelTarget on_cuda(const char* op, std::int64_t revision = 1) {
-  return {"", op, revision, kit::cuda::device_kind};
-}
-
 /// The least precision in which convolutions and matrix products may multiply float32 operands.
 enum class Precision { float32, tf32, float16, bfloat16 };
 
@@ -37,7 +32,7 @@ class Backend : public kit::Backend {
   static Backend& of(void* backend) { return *static_cast<Backend*>(static_cast<kit::Backend*>(backend)); }
 
   std::uint32_t device_count() const { return static_cast<std::uint32_t>(devices_.size()); }
-  /// Opens the device on its first use. Thread-safe.
+  /// Thread-safe.
   Device& device(std::uint32_t number);
   Algorithms& algorithms() const { return *algorithms_; }
 
@@ -49,8 +44,11 @@ class Backend : public kit::Backend {
 
  private:
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Device>> devices_;
+  /// Null for those that this runtime has not used.
+  std::vector<Device*> devices_;
   std::unique_ptr<Algorithms> algorithms_;
 };
+
+void add_kernels(kit::Registry& registry);
 
 }  // namespace tenon::cuda

@@ -31,7 +31,7 @@ cuda_runtime = declare_dependency(
 install_headers('include/tenon/cuda_launch.hpp', install_dir: folders['include'] / 'tenon')
 nvidia_libraries = [cuda_runtime, cuda_libraries['cublasLt'], cuda_libraries['cudnn']]
 
-# Turns .cu files into objects, as in `compile_cuda.process('softmax.cu')`. Meson's own support for the language
+# Turns .cu files into objects, as in `compile_cuda.process('launch.cu')`. Meson's own support for the language
 # would hand nvcc the C++ compiler's linker flags, which it rejects.
 ccache = find_program('ccache', required: false)
 nvcc_arguments = [
@@ -39,8 +39,8 @@ nvcc_arguments = [
   '-std=c++20',
   '-O2',
   '--expt-relaxed-constexpr',
-  '-gencode=arch=compute_80,code=sm_80',
-  '-gencode=arch=compute_90,code=[sm_90,compute_90]',
+  # One PTX serves all three, since no kernel uses an instruction that is new in sm_90.
+  '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]',
   '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra',
   '-I' + meson.project_source_root() / 'backend_api/include',
   '-I' + meson.current_source_dir(),
@@ -60,7 +60,7 @@ compile_cuda = generator(
   depfile: '@PLAINNAME@.d',
 )
 
-cuda_sources = [files('backend.cpp', 'status.cpp')]
+cuda_sources = files('backend.cpp', 'status.cpp')
 subdir('convolution')
 subdir('device')
 subdir('epilogue')
@@ -68,7 +68,7 @@ subdir('kernels')
 subdir('matmul')
 subdir('pooling')
 
-# The tests link the same objects as the plugin.
+# The tests link the same objects to a simulated device, with loops in place of launch.cu.
 cuda_parts = static_library(
   'tenon_cuda_parts',
   cuda_sources,
@@ -81,4 +81,10 @@ cuda_internals = declare_dependency(
   include_directories: '.',
   dependencies: [backend_api, nvidia_libraries],
 )
-cuda_backend = shared_module('tenon_cuda', 'plugin.cpp', dependencies: cuda_internals, kwargs: plugin_settings)
+cuda_backend = shared_module(
+  'tenon_cuda',
+  'plugin.cpp',
+  compile_cuda.process('launch.cu'),
+  dependencies: cuda_internals,
+  kwargs: plugin_settings,
+)

@@ -1,4 +1,4 @@
-// Asks cuDNN's heuristics for engines, and takes the first that builds or the fastest that it times.
+// Asks cuDNN's heuristics for engines, and takes the first that runs or the fastest that it times.
 #include "convolution/algorithms.hpp"
 
 #include <algorithm>
@@ -12,19 +12,23 @@ constexpr std::size_t most_known = 16384;
 constexpr std::size_t most_timed = 10;
 constexpr std::size_t most_workspace_bytes = std::size_t{1} << 30U;
 
-using Candidates = std::vector<std::shared_ptr<const Algorithm>>;
-
-/// Runs a step that cuDNN may decline.
-template <typename Step>
-void unless_unsupported(const Step& step) {
-  try {
-    step();
-  } catch (const Error& fault) {
-    if (fault.status() != Status::unsupported) {
-      throw;
-    }
+/// Lends a stream, and takes it back once its work has ended.
+class StreamLoan {
+ public:
+  explicit StreamLoan(Device& device) : device_(device), stream_(device.borrow_stream()) {}
+  StreamLoan(const StreamLoan&) = delete;
+  StreamLoan& operator=(const StreamLoan&) = delete;
+  ~StreamLoan() {
+    static_cast<void>(cudaStreamSynchronize(stream_.native()));
+    device_.give_back(stream_);
   }
-}
+
+  const Stream* operator->() const { return &stream_; }
+
+ private:
+  Device& device_;
+  Stream& stream_;
+};
 
 bool is_allowed(const Descriptor& configuration, DType dtype, const Backend& backend) {
   const Descriptor engine = configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
@@ -37,87 +41,118 @@ bool is_allowed(const Descriptor& configuration, DType dtype, const Backend& bac
   return is_exact_enough(notes, dtype, backend.precision) && (backend.searches || !compiles);
 }
 
-/// Adds what one heuristic proposes, best first, until there are enough.
-void add_candidates(Candidates& found, const Convolution& convolution, cudnnBackendHeurMode_t mode,
-                    const Backend& backend, cudnnHandle_t handle) {
-  const Descriptor graph = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-                               .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_of(convolution))
-                               .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle)
-                               .finalize();
-  const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                   .link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
-                                   .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode)
-                                   .finalize();
-  const std::size_t count = heuristic.part_count(CUDNN_ATTR_ENGINEHEUR_RESULTS);
-  for (const Descriptor& configuration :
-       heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
-    if (found.size() == (backend.searches ? most_timed : 1)) {
-      break;
+/// Tries cuDNN's proposals for one convolution. Each is run, since some fail only then.
+class Contest {
+ public:
+  Contest(const Convolution& convolution, const Backend& backend, Device& device)
+      : convolution_(convolution), backend_(backend), device_(device), stream_(device) {}
+
+  /// Tries what one heuristic proposes, best first, until enough have run.
+  void enter(cudnnBackendHeurMode_t mode) {
+    stream_->enter();
+    const Descriptor graph = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+                                 .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_of(convolution_))
+                                 .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, stream_->cudnn())
+                                 .finalize();
+    const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                                     .link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
+                                     .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode)
+                                     .finalize();
+    const std::size_t count = heuristic.part_count(CUDNN_ATTR_ENGINEHEUR_RESULTS);
+    for (const Descriptor& configuration :
+         heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
+      if (by_time_.size() < (backend_.searches ? most_timed : 1) &&
+          is_allowed(configuration, convolution_.dtype, backend_)) {
+        try_engine(configuration);
+      }
     }
-    if (!is_allowed(configuration, convolution.dtype, backend)) {
-      continue;
-    }
+  }
+
+  /// Null if none has run.
+  std::shared_ptr<const Algorithm> winner() const { return by_time_.empty() ? nullptr : by_time_.begin()->second; }
+
+ private:
+  void try_engine(const Descriptor& configuration) {
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-    plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration}).set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle);
-    // A proposal is no promise, and engines that do not fit say so with many different statuses.
+    plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration})
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, stream_->cudnn());
+    // Engines that do not fit say so with many different statuses.
     if (cudnnBackendFinalize(plan.raw()) != CUDNN_STATUS_SUCCESS) {
-      continue;
+      return;
     }
-    auto algorithm = std::make_shared<const Algorithm>(convolution, plan);
-    if (algorithm->workspace_bytes() <= most_workspace_bytes) {
-      found.push_back(std::move(algorithm));
+    auto algorithm = std::make_shared<const Algorithm>(convolution_, plan);
+    if (algorithm->workspace_bytes() > most_workspace_bytes) {
+      return;
     }
+    const ConvolutionOperands operands = operands_for(*algorithm);
+    if (algorithm->launch(stream_->cudnn(), operands) == CUDNN_STATUS_SUCCESS) {
+      const float milliseconds = backend_.searches ? milliseconds_of(*algorithm, operands) : 0;
+      by_time_.emplace(milliseconds, std::move(algorithm));
+    } else {
+      // The next check of a launch is not to blame.
+      static_cast<void>(cudaGetLastError());
+    }
+    check(cudaStreamSynchronize(stream_->native()), "trying an algorithm of cuDNN");
   }
-}
 
-float milliseconds_of(const Algorithm& algorithm, ConvolutionOperands operands, Device& device) {
-  constexpr int timed_runs = 5;
-  cudaStream_t stream = device.service_stream();
-  const DeviceMemory workspace = device.own(algorithm.workspace_bytes());
-  operands.workspace = workspace.get();
-  const OwnedEvent start = make_event(cudaEventDefault);
-  const OwnedEvent end = make_event(cudaEventDefault);
-  algorithm.run(device.cudnn(stream), operands);
-  check(cudaEventRecord(start.get(), stream), "cudaEventRecord");
-  for (int run = 0; run < timed_runs; ++run) {
-    algorithm.run(device.cudnn(stream), operands);
+  /// One block of zeros stands for every input.
+  ConvolutionOperands operands_for(const Algorithm& algorithm) {
+    if (!zeros_) {
+      const auto bytes_of = [&](kit::Sizes shape) { return byte_size(convolution_.dtype, kit::product(shape)); };
+      const std::size_t bytes =
+          std::max({bytes_of(convolution_.input), bytes_of(convolution_.weight), bytes_of(convolution_.output)});
+      output_ = device_.own(bytes_of(convolution_.output));
+      zeros_ = device_.own(bytes);
+      check(cudaMemsetAsync(zeros_.get(), 0, bytes, stream_->native()), "cudaMemsetAsync");
+    }
+    workspace_ = device_.own(algorithm.workspace_bytes());
+    return {zeros_.get(), zeros_.get(), output_.get(), zeros_.get(), zeros_.get(), workspace_.get()};
   }
-  check(cudaEventRecord(end.get(), stream), "cudaEventRecord");
-  check(cudaEventSynchronize(end.get()), "cudaEventSynchronize");
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "cudaEventElapsedTime");
-  return milliseconds;
-}
 
-std::shared_ptr<const Algorithm> fastest(const Candidates& candidates, const Convolution& convolution, Device& device) {
-  // One block of zeros stands for every input.
-  const std::size_t output_bytes = byte_size(convolution.dtype, kit::product(convolution.output));
-  const std::size_t bytes = std::max({output_bytes, byte_size(convolution.dtype, kit::product(convolution.input)),
-                                      byte_size(convolution.dtype, kit::product(convolution.weight))});
-  const DeviceMemory zeros = device.own(bytes);
-  const DeviceMemory output = device.own(output_bytes);
-  check(cudaMemsetAsync(zeros.get(), 0, bytes, device.service_stream()), "cudaMemsetAsync");
-  const ConvolutionOperands operands{zeros.get(), zeros.get(), output.get(), zeros.get(), zeros.get(), nullptr};
-  std::multimap<float, std::shared_ptr<const Algorithm>> by_time;
-  for (const auto& candidate : candidates) {
-    unless_unsupported([&] { by_time.emplace(milliseconds_of(*candidate, operands, device), candidate); });
+  float milliseconds_of(const Algorithm& algorithm, const ConvolutionOperands& operands) const {
+    constexpr int timed_runs = 5;
+    const OwnedEvent start = make_event(cudaEventDefault);
+    const OwnedEvent end = make_event(cudaEventDefault);
+    check(cudaEventRecord(start.get(), stream_->native()), "cudaEventRecord");
+    for (int run = 0; run < timed_runs; ++run) {
+      check(algorithm.launch(stream_->cudnn(), operands), "cudnnBackendExecute");
+    }
+    check(cudaEventRecord(end.get(), stream_->native()), "cudaEventRecord");
+    check(cudaEventSynchronize(end.get()), "cudaEventSynchronize");
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "cudaEventElapsedTime");
+    return milliseconds;
   }
-  return by_time.empty() ? nullptr : by_time.begin()->second;
-}
+
+  const Convolution& convolution_;
+  const Backend& backend_;
+  Device& device_;
+  DeviceMemory zeros_;
+  DeviceMemory output_;
+  DeviceMemory workspace_;
+  /// It ends first, and so the memory is idle when it is freed.
+  StreamLoan stream_;
+  std::multimap<float, std::shared_ptr<const Algorithm>> by_time_;
+};
 
 std::shared_ptr<const Algorithm> choose(const Convolution& convolution, const Backend& backend, Device& device) {
-  use_device(device.number());
-  cudnnHandle_t handle = device.cudnn(device.service_stream());
-  Candidates found;
-  unless_unsupported([&] { add_candidates(found, convolution, CUDNN_HEUR_MODE_A, backend, handle); });
-  // The engines of last resort are slow, so a plain convolution and a pass of our own beat a fused one of theirs.
-  if (found.empty() && !convolution.adds_residual && !convolution.adds_bias && !convolution.applies_relu) {
-    unless_unsupported([&] { add_candidates(found, convolution, CUDNN_HEUR_MODE_FALLBACK, backend, handle); });
+  const bool is_fused = convolution.adds_residual || convolution.adds_bias || convolution.applies_relu;
+  Contest contest(convolution, backend, device);
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    try {
+      contest.enter(mode);
+    } catch (const Error& fault) {
+      // Where few engines serve a graph, cuDNN's ways to say no include calling it a bad parameter.
+      if (fault.status() != Status::unsupported && !is_fused && convolution.pads_before == convolution.pads_after) {
+        throw;
+      }
+    }
+    // The engines of last resort are slow, so a plain convolution and a pass of our own beat a fused one of theirs.
+    if (contest.winner() || is_fused) {
+      break;
+    }
   }
-  if (found.size() > 1) {
-    return fastest(found, convolution, device);
-  }
-  return found.empty() ? nullptr : found.front();
+  return contest.winner();
 }
 
 }  // namespace
@@ -127,10 +162,10 @@ Algorithm::Algorithm(Convolution convolution, Descriptor plan)
       plan_(std::move(plan)),
       workspace_bytes_(plan_.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1).at(0)) {}
 
-void Algorithm::run(cudnnHandle_t handle, const ConvolutionOperands& operands) const {
+cudnnStatus_t Algorithm::launch(cudnnHandle_t handle, const ConvolutionOperands& operands) const {
   const Descriptor pack = variant_pack_of(convolution_, operands);
   const std::scoped_lock lock(launching_);
-  check(cudnnBackendExecute(handle, plan_.raw(), pack.raw()), "cudnnBackendExecute");
+  return cudnnBackendExecute(handle, plan_.raw(), pack.raw());
 }
 
 bool is_exact_enough(std::span<const cudnnBackendNumericalNote_t> notes, DType dtype, Precision precision) {
@@ -138,7 +173,7 @@ bool is_exact_enough(std::span<const cudnnBackendNumericalNote_t> notes, DType d
     switch (note) {
       // Tensor cores multiply float32 as TF32.
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::float32 && precision == Precision::float32;
-      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: return precision != Precision::float16;
+      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: return dtype != DType::float32 || precision != Precision::float16;
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return true;
       default: return false;

@@ -20,7 +20,7 @@ class Algorithm {
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
   /// Queues the convolution on the handle's stream. Thread-safe.
-  void run(cudnnHandle_t handle, const ConvolutionOperands& operands) const;
+  [[nodiscard]] cudnnStatus_t launch(cudnnHandle_t handle, const ConvolutionOperands& operands) const;
 
  private:
   Convolution convolution_;
@@ -42,7 +42,6 @@ class Algorithms {
  private:
   using Known = std::map<std::pair<std::uint32_t, Convolution>, std::shared_ptr<const Algorithm>>;
 
-  /// Also guards the cuDNN handles of the devices' service streams.
   std::mutex mutex_;
   Known known_;
   std::deque<Known::iterator> oldest_first_;

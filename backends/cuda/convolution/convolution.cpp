@@ -1,10 +1,13 @@
-// Conv and ConvTranspose through cuDNN.
+// Conv and ConvTranspose, through cuDNN where it has an algorithm.
+#include <map>
 #include <utility>
 
 #include "convolution/algorithms.hpp"
+#include "convolution/direct_job.hpp"
 #include "device/device.hpp"
 #include "epilogue/epilogue.hpp"
-#include "layers.hpp"
+#include "families.hpp"
+#include "kernels/launch.hpp"
 #include "layout_choice.hpp"
 
 namespace tenon::cuda {
@@ -16,7 +19,7 @@ kit::Refusal supports(kit::Node node) {
   constexpr std::int64_t largest_rank = 5;
   const std::int64_t rank = node.input(1).rank();
   if (rank < 0 || rank > largest_rank) {
-    return "cuDNN convolves over one, two or three axes";
+    return "a convolution has up to three spatial axes";
   }
   return require_real(node);
 }
@@ -36,17 +39,53 @@ Convolution convolution_of(const kit::Preparation& layer) {
                        .pads_after = list(pads.last(pads.size() / 2))});
 }
 
+/// cuDNN fuses nothing into a depthwise convolution, which has so few terms that a second pass would double its cost.
+bool is_depthwise(const kit::Preparation& layer) {
+  const std::int64_t groups = head_of(layer).integer("group");
+  return groups > 1 && groups == layer.input(0).size(1);
+}
+
+std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, const EpilogueJob& epilogue,
+                                              const std::byte* packed_weight) {
+  const kit::Node head = head_of(layer);
+  const std::int64_t groups = head.integer("group");
+  DirectConvolutionJob job{.count = layer.output().count(),
+                           .is_transposed = head.is("ConvTranspose"),
+                           .groups = groups,
+                           .group_inputs = layer.input(0).size(1) / groups,
+                           .group_outputs = layer.output().size(1) / groups,
+                           .weight = {packed_weight, layer.input(1).dtype()},
+                           .epilogue = epilogue};
+  const std::int64_t rank = layer.output().rank() - 2;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    job.axes[DirectConvolutionJob::axis_count - rank + axis] = {.input_size = layer.input(0).size(axis + 2),
+                                                                .output_size = layer.output().size(axis + 2),
+                                                                .taps = layer.input(1).size(axis + 2),
+                                                                .stride = head.integers("strides")[axis],
+                                                                .dilation = head.integers("dilations")[axis],
+                                                                .pad_before = head.integers("pads")[axis]};
+  }
+  return kit::prepared([job](const kit::Call& call) {
+    DirectConvolutionJob bound = job;
+    bound.input = source_of(call.input(0));
+    bound.weight = job.weight.data != nullptr ? job.weight : source_of(call.input(1));
+    bound.epilogue = bound_to(call, job.epilogue, true);
+    launch_each(call, bound);
+  });
+}
+
 struct PreparedConvolution final : kit::Prepared {
   void run(const kit::Call& call) const override {
-    cudnnHandle_t handle = device->cudnn(stream_of(call));
+    cudnnHandle_t handle = device->stream(stream_of(call)).cudnn();
     std::byte* residual = address(call.input(residual_input));
     for (std::size_t piece = 0; piece * output_step < call.output().byte_size(); ++piece) {
-      algorithm->run(handle, {.input = address(call.input(0)) + piece * input_step,
-                              .weight = packed_weight != nullptr ? packed_weight : address(call.input(1)),
-                              .output = address(call.output()) + piece * output_step,
-                              .residual = residual != nullptr ? residual + piece * output_step : nullptr,
-                              .bias = address(call.input(bias_input)),
-                              .workspace = scratch_of(call)});
+      const ConvolutionOperands operands{.input = address(call.input(0)) + piece * input_step,
+                                         .weight = packed_weight != nullptr ? packed_weight : address(call.input(1)),
+                                         .output = address(call.output()) + piece * output_step,
+                                         .residual = residual != nullptr ? residual + piece * output_step : nullptr,
+                                         .bias = address(call.input(bias_input)),
+                                         .workspace = scratch_of(call)};
+      check(algorithm->launch(handle, operands), "cudnnBackendExecute");
     }
     if (!is_fused) {
       finish_output(call, epilogue, true);
@@ -70,18 +109,29 @@ class ConvolutionKernel final : public kit::Kernel {
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& layer) override {
     request_layouts(layer);
-    const EpilogueJob epilogue{.columns = layer.output().size(1), .activation = activation_};
-    if (layer.input(0).count() == 0 || layer.input(1).count() == 0) {
-      return kit::prepared([epilogue](const kit::Call& call) {
-        clear_output(call);
-        finish_output(call, epilogue, true);
-      });
-    }
-    const Convolution convolution = convolution_of(layer);
     if (backend_.is_ahead_of_time) {
       return planned_only();
     }
     Device& device = backend_.device(layer.raw_preparation()->device);
+    const EpilogueJob epilogue{.columns = layer.output().size(1), .activation = activation_};
+    if (layer.input(0).count() > 0 && layer.input(1).count() > 0 && !is_depthwise(layer)) {
+      try {
+        return prepare_cudnn(layer, epilogue, device);
+      } catch (const Error& fault) {
+        if (fault.status() != Status::unsupported) {
+          throw;
+        }
+        layer.host().log(TENON_LOG_INFO, kit::message("node \"", head_of(layer).name(),
+                                                      "\" runs on the slower, direct kernel: ", fault.what()));
+      }
+    }
+    return prepare_direct(layer, epilogue, packed_weight(layer, device));
+  }
+
+ private:
+  std::unique_ptr<kit::Prepared> prepare_cudnn(const kit::Preparation& layer, const EpilogueJob& epilogue,
+                                               Device& device) {
+    const Convolution convolution = convolution_of(layer);
     auto prepared = std::make_unique<PreparedConvolution>();
     prepared->algorithm = fused_algorithm(layer, convolution, device);
     prepared->is_fused = prepared->algorithm != nullptr;
@@ -100,7 +150,6 @@ class ConvolutionKernel final : public kit::Kernel {
     return prepared;
   }
 
- private:
   static void request_layouts(const kit::Preparation& layer) {
     read_channels_last(layer, 0);
     if (layer.input(1).is_constant()) {
@@ -128,16 +177,21 @@ class ConvolutionKernel final : public kit::Kernel {
   /// Null for a weight that comes with each call.
   std::byte* packed_weight(const kit::Preparation& layer, Device& device) {
     const kit::Tensor weight = layer.input(1);
-    if (weight.is_constant() && !packed_) {
-      packed_ = device.copy_of(pack_channels_last(layer.constant_unaligned(weight), weight.shape(), weight.dtype()));
+    if (!weight.is_constant() || weight.count() == 0) {
+      return nullptr;
+    }
+    DeviceMemory& packed = packed_[device.number()];
+    if (!packed) {
+      packed = device.copy_of(pack_channels_last(layer.constant_unaligned(weight), weight.shape(), weight.dtype()));
       layer.evict(weight);
     }
-    return weight.is_constant() ? packed_.get() : nullptr;
+    return packed.get();
   }
 
   Backend& backend_;
   Activation activation_;
-  DeviceMemory packed_;
+  /// By device.
+  std::map<std::uint32_t, DeviceMemory> packed_;
 };
 
 kit::KernelSteps convolution_steps(Activation activation) {

@@ -1,4 +1,4 @@
-// Opens a GPU, and lends memory from its pool.
+// Opens a GPU, and lends its memory and streams.
 #include "device/device.hpp"
 
 #include <limits>
@@ -8,7 +8,7 @@ namespace {
 
 using kit::cuda::use_device;
 
-void require_supported_chip(std::uint32_t number) {
+cudaDeviceProp supported_chip(std::uint32_t number) {
   constexpr int oldest_generation = 8;
   cudaDeviceProp chip{};
   check(cudaGetDeviceProperties(&chip, static_cast<int>(number)), "cudaGetDeviceProperties");
@@ -16,24 +16,22 @@ void require_supported_chip(std::uint32_t number) {
     kit::unsupported("device ", number, " (", chip.name, ") has compute capability ", chip.major, ".", chip.minor,
                      ", but the backend needs ", oldest_generation, ".0 or later");
   }
+  return chip;
 }
 
 }  // namespace
 
-OwnedStream make_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-  return OwnedStream(stream);
+Device& Device::open(std::uint32_t number) {
+  struct Opened {
+    std::mutex mutex;
+    std::map<std::uint32_t, Device> devices;
+  };
+  static auto* const opened = new Opened();
+  const std::scoped_lock lock(opened->mutex);
+  return opened->devices.try_emplace(number, number).first->second;
 }
 
-OwnedEvent make_event(unsigned flags) {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, flags), "cudaEventCreateWithFlags");
-  return OwnedEvent(event);
-}
-
-Device::Device(std::uint32_t number) : number_(number) {
-  require_supported_chip(number);
+Device::Device(std::uint32_t number) : number_(number), total_bytes_(supported_chip(number).totalGlobalMem) {
   use_device(number);
 
   // The pool is the backend's own, so that an app's use of the default one is left alone.
@@ -47,8 +45,7 @@ Device::Device(std::uint32_t number) : number_(number) {
   std::uint64_t kept_bytes = std::numeric_limits<std::uint64_t>::max();
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "cudaMemPoolSetAttribute");
 
-  service_stream_ = make_stream();
-  add_stream(service_stream());
+  pool_stream_ = make_stream(number);
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "cublasLtCreate");
   cublas_.reset(handle);
@@ -57,26 +54,36 @@ Device::Device(std::uint32_t number) : number_(number) {
 std::byte* Device::allocate(std::size_t bytes) {
   use_device(number_);
   void* memory = nullptr;
-  const auto attempt = [&] { return cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), service_stream()); };
-  cudaError_t status = attempt();
-  if (status == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());
-    check(cudaStreamSynchronize(service_stream()), "cudaStreamSynchronize");
-    check(cudaMemPoolTrimTo(pool_.get(), 0), "cudaMemPoolTrimTo");
-    status = attempt();
+  cudaError_t status = cudaErrorMemoryAllocation;
+  // A failed attempt may leave the pool holding all that it could get, so a hopeless one is not made.
+  for (int attempt = 0; bytes <= total_bytes_ && attempt < 2 && status == cudaErrorMemoryAllocation; ++attempt) {
+    status = cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), pool_stream_.get());
+    if (status != cudaSuccess) {
+      trim();
+    }
   }
   if (status != cudaSuccess) {
     check(status, kit::message("cannot allocate ", bytes, " bytes on device ", number_).c_str());
   }
-  // The memory is in order on this stream alone, which seldom has anything else to do.
-  check(cudaStreamSynchronize(service_stream()), "cudaStreamSynchronize");
+  // The memory is in order on the pool's stream alone.
+  check(cudaStreamSynchronize(pool_stream_.get()), "cudaStreamSynchronize");
   return static_cast<std::byte*>(memory);
 }
 
+// These two fail only on a device that has already reported a fault, or as the process ends.
 void Device::free(std::byte* memory) noexcept {
   if (cudaSetDevice(static_cast<int>(number_)) == cudaSuccess) {
-    static_cast<void>(cudaFreeAsync(memory, service_stream()));
+    static_cast<void>(cudaFreeAsync(memory, pool_stream_.get()));
   }
+}
+
+void Device::trim() noexcept {
+  if (cudaSetDevice(static_cast<int>(number_)) == cudaSuccess) {
+    static_cast<void>(cudaStreamSynchronize(pool_stream_.get()));
+    static_cast<void>(cudaMemPoolTrimTo(pool_.get(), 0));
+  }
+  // The next check of a launch is not to blame for a failed allocation.
+  static_cast<void>(cudaGetLastError());
 }
 
 DeviceMemory Device::own(std::size_t bytes) {
@@ -86,39 +93,41 @@ DeviceMemory Device::own(std::size_t bytes) {
 DeviceMemory Device::copy_of(std::span<const std::byte> bytes) {
   DeviceMemory memory = own(bytes.size());
   if (memory) {
-    check(cudaMemcpyAsync(memory.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice, service_stream()),
+    check(cudaMemcpyAsync(memory.get(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice, pool_stream_.get()),
           "cudaMemcpyAsync");
-    check(cudaStreamSynchronize(service_stream()), "cudaStreamSynchronize");
+    check(cudaStreamSynchronize(pool_stream_.get()), "cudaStreamSynchronize");
   }
   return memory;
 }
 
-void Device::add_stream(cudaStream_t stream) {
-  use_device(number_);
-  cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "cudnnCreate");
-  Equipment equipment;
-  equipment.cudnn.reset(handle);
-  check(cudnnSetStream(handle, stream), "cudnnSetStream");
-  void* fault = nullptr;
-  check(cudaHostAlloc(&fault, sizeof(Fault), cudaHostAllocMapped | cudaHostAllocPortable), "cudaHostAlloc");
-  equipment.fault.reset(new (fault) Fault{});
+Stream& Device::borrow_stream() {
+  if (const std::scoped_lock lock(mutex_); !spare_streams_.empty()) {
+    Stream* spare = spare_streams_.back();
+    spare_streams_.pop_back();
+    return *spare;
+  }
+  auto made = std::make_unique<Stream>(number_);
   const std::scoped_lock lock(mutex_);
-  equipment_[stream] = std::move(equipment);
+  // So that giving back cannot fail.
+  spare_streams_.reserve(streams_.size() + 1);
+  cudaStream_t native = made->native();
+  return *streams_.emplace(native, std::move(made)).first->second;
 }
 
-void Device::remove_stream(cudaStream_t stream) {
+void Device::give_back(Stream& stream) noexcept {
+  // A fault that nobody waited for is not the next borrower's.
+  *stream.fault() = {};
   const std::scoped_lock lock(mutex_);
-  equipment_.erase(stream);
+  spare_streams_.push_back(&stream);
 }
 
-const Device::Equipment& Device::equipment_of(cudaStream_t stream) {
+Stream& Device::stream(cudaStream_t native) {
   const std::scoped_lock lock(mutex_);
-  const auto found = equipment_.find(stream);
-  if (found == equipment_.end()) {
+  const auto found = streams_.find(native);
+  if (found == streams_.end()) {
     kit::failed("the stream is not one that the backend made for device ", number_);
   }
-  return found->second;
+  return *found->second;
 }
 
 }  // namespace tenon::cuda

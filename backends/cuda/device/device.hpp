@@ -1,4 +1,4 @@
-// One GPU: its pool of memory, and the libraries' handles on it.
+// One GPU: its pool of memory, its streams, and the libraries' handles on it.
 #pragma once
 
 #include <cstddef>
@@ -8,23 +8,23 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
-#include "device/owned.hpp"
-#include "kernels/fault.hpp"
-#include "status.hpp"
+#include "device/stream.hpp"
 
 namespace tenon::cuda {
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
-/// These two make their handle on the current device.
-OwnedStream make_stream();
-OwnedEvent make_event(unsigned flags = cudaEventDisableTiming);
-
 /// Any thread may call it, whichever device is current there.
+///
+/// All runtimes share it, and neither it nor its streams are ever destroyed. Destroying a handle of cuDNN or cuBLASLt
+/// waits for the whole device, which breaks any capture on another thread, and may crash once the process is ending.
 class Device {
  public:
-  /// Declines a chip that the kernels were not built for.
+  /// Opens the device on its first use. Declines a chip that the kernels were not built for.
+  static Device& open(std::uint32_t number);
+
   explicit Device(std::uint32_t number);
 
   std::uint32_t number() const { return number_; }
@@ -33,36 +33,29 @@ class Device {
   std::byte* allocate(std::size_t bytes);
   /// Hands memory that no queued work uses back to the pool.
   void free(std::byte* memory) noexcept;
+  /// Hands what the pool has spare back to the driver.
+  void trim() noexcept;
   DeviceMemory own(std::size_t bytes);
   DeviceMemory copy_of(std::span<const std::byte> bytes);
 
-  /// For work outside any call, such as timing algorithms.
-  cudaStream_t service_stream() const { return service_stream_.get(); }
   /// Serves every stream and thread.
   cublasLtHandle_t cublas() const { return cublas_.get(); }
 
-  /// Makes what kernels need for each stream, since a capture would not allow making it on first use.
-  void add_stream(cudaStream_t stream);
-  void remove_stream(cudaStream_t stream);
-  /// Serves one thread at a time.
-  cudnnHandle_t cudnn(cudaStream_t stream) { return equipment_of(stream).cudnn.get(); }
-  /// The host and the device know it by the same address.
-  Fault& fault(cudaStream_t stream) { return *equipment_of(stream).fault; }
+  /// A stream that nobody else has. It must be idle when it is given back.
+  Stream& borrow_stream();
+  void give_back(Stream& stream) noexcept;
+  Stream& stream(cudaStream_t native);
 
  private:
-  struct Equipment {
-    Owned<cudnnHandle_t, cudnnDestroy> cudnn;
-    Owned<Fault*, cudaFreeHost> fault;
-  };
-
-  const Equipment& equipment_of(cudaStream_t stream);
-
   std::uint32_t number_;
+  std::size_t total_bytes_;
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
-  OwnedStream service_stream_;
+  /// Orders the pool, and has no other work to wait behind.
+  OwnedStream pool_stream_;
   Owned<cublasLtHandle_t, cublasLtDestroy> cublas_;
   std::mutex mutex_;
-  std::map<cudaStream_t, Equipment> equipment_;
+  std::map<cudaStream_t, std::unique_ptr<Stream>> streams_;
+  std::vector<Stream*> spare_streams_;
 };
 
 }  // namespace tenon::cuda

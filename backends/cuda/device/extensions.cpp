@@ -2,27 +2,9 @@
 #include "device/extensions.hpp"
 
 #include "device/device.hpp"
-#include "device/staging.hpp"
 #include "tenon/abi/devices.h"
 
-// The ABI leaves these three to the backend.
-struct tenon_stream {
-  explicit tenon_stream(tenon::cuda::Device& owner)
-      : device(owner), native(tenon::cuda::make_stream()), staging(native.get()) {
-    device.add_stream(native.get());
-  }
-  ~tenon_stream() { device.remove_stream(native.get()); }
-
-  /// Makes the device current.
-  cudaStream_t enter() const {
-    tenon::cuda::use_device(device.number());
-    return native.get();
-  }
-
-  tenon::cuda::Device& device;
-  tenon::cuda::OwnedStream native;
-  tenon::cuda::Staging staging;
-};
+// The ABI leaves these to the backend. A tenon_stream is a Stream.
 struct tenon_event {
   std::uint32_t device;
   tenon::cuda::OwnedEvent native;
@@ -38,6 +20,8 @@ using kit::guard;
 
 std::byte* at(tenon_buffer* buffer, std::uint64_t offset) { return reinterpret_cast<std::byte*>(buffer) + offset; }
 
+Stream& stream_at(tenon_stream* stream) { return *reinterpret_cast<Stream*>(stream); }
+
 std::uint32_t count_devices(void* backend) { return Backend::of(backend).device_count(); }
 
 tenon_status allocate(void* backend, std::uint32_t device, std::uint64_t bytes, tenon_buffer** buffer,
@@ -46,33 +30,33 @@ tenon_status allocate(void* backend, std::uint32_t device, std::uint64_t bytes, 
                [&] { *buffer = reinterpret_cast<tenon_buffer*>(Backend::of(backend).device(device).allocate(bytes)); });
 }
 
-void free_buffer(void* backend, std::uint32_t device, tenon_buffer* buffer) {
-  Backend::of(backend).device(device).free(at(buffer, 0));
+void free_buffer(void* /*backend*/, std::uint32_t device, tenon_buffer* buffer) {
+  Device::open(device).free(at(buffer, 0));
 }
 
 tenon_status upload(void* /*backend*/, tenon_stream* stream, tenon_buffer* target, std::uint64_t offset,
                     const void* source, std::uint64_t bytes, tenon_error* error) {
   return guard(error, [&] {
-    stream->enter();
-    stream->staging.upload(at(target, offset), static_cast<const std::byte*>(source), bytes);
+    stream_at(stream).enter();
+    stream_at(stream).staging().upload(at(target, offset), static_cast<const std::byte*>(source), bytes);
   });
 }
 
 tenon_status download(void* /*backend*/, tenon_stream* stream, void* target, tenon_buffer* source, std::uint64_t offset,
                       std::uint64_t bytes, tenon_error* error) {
   return guard(error, [&] {
-    stream->enter();
-    stream->staging.download(static_cast<std::byte*>(target), at(source, offset), bytes);
+    stream_at(stream).enter();
+    stream_at(stream).staging().download(static_cast<std::byte*>(target), at(source, offset), bytes);
   });
 }
 
 tenon_status copy(void* /*backend*/, tenon_stream* stream, tenon_buffer* target, std::uint64_t target_offset,
                   tenon_buffer* source, std::uint64_t source_offset, std::uint64_t bytes, tenon_error* error) {
   return guard(error, [&] {
-    cudaStream_t native = stream->enter();
+    cudaStream_t native = stream_at(stream).enter();
     cudaPointerAttributes origin{};
     check(cudaPointerGetAttributes(&origin, source), "cudaPointerGetAttributes");
-    const auto device = static_cast<int>(stream->device.number());
+    const auto device = static_cast<int>(stream_at(stream).device());
     std::byte* to = at(target, target_offset);
     const std::byte* from = at(source, source_offset);
     if (origin.device == device) {
@@ -84,22 +68,18 @@ tenon_status copy(void* /*backend*/, tenon_stream* stream, tenon_buffer* target,
 }
 
 tenon_status create_stream(void* backend, std::uint32_t number, tenon_stream** stream, tenon_error* error) {
-  return guard(error, [&] {
-    Device& device = Backend::of(backend).device(number);
-    use_device(number);
-    *stream = new tenon_stream(device);
-  });
+  return guard(
+      error, [&] { *stream = reinterpret_cast<tenon_stream*>(&Backend::of(backend).device(number).borrow_stream()); });
 }
 
-void destroy_stream(void* /*backend*/, tenon_stream* stream) { delete stream; }
+void destroy_stream(void* /*backend*/, tenon_stream* stream) {
+  Device::open(stream_at(stream).device()).give_back(stream_at(stream));
+}
 
-void* native_stream(void* /*backend*/, tenon_stream* stream) { return stream->native.get(); }
+void* native_stream(void* /*backend*/, tenon_stream* stream) { return stream_at(stream).native(); }
 
 tenon_status wait_for_stream(void* /*backend*/, tenon_stream* stream, tenon_error* error) {
-  return guard(error, [&] {
-    check(cudaStreamSynchronize(stream->enter()), "cudaStreamSynchronize");
-    stream->device.fault(stream->native.get()).report();
-  });
+  return guard(error, [&] { stream_at(stream).wait(); });
 }
 
 tenon_status create_event(void* /*backend*/, std::uint32_t device, tenon_event** event, tenon_error* error) {
@@ -112,12 +92,17 @@ tenon_status create_event(void* /*backend*/, std::uint32_t device, tenon_event**
 void destroy_event(void* /*backend*/, tenon_event* event) { delete event; }
 
 tenon_status record_event(void* /*backend*/, tenon_event* event, tenon_stream* stream, tenon_error* error) {
-  return guard(error, [&] { check(cudaEventRecord(event->native.get(), stream->enter()), "cudaEventRecord"); });
+  return guard(error, [&] {
+    cudaStream_t native = stream_at(stream).enter();
+    stream_at(stream).staging().finish_in_stream();
+    check(cudaEventRecord(event->native.get(), native), "cudaEventRecord");
+  });
 }
 
 tenon_status queue_wait(void* /*backend*/, tenon_stream* stream, tenon_event* event, tenon_error* error) {
-  return guard(error,
-               [&] { check(cudaStreamWaitEvent(stream->enter(), event->native.get(), 0), "cudaStreamWaitEvent"); });
+  return guard(error, [&] {
+    check(cudaStreamWaitEvent(stream_at(stream).enter(), event->native.get(), 0), "cudaStreamWaitEvent");
+  });
 }
 
 tenon_status wait_for_event(void* /*backend*/, tenon_event* event, tenon_error* error) {
@@ -130,14 +115,15 @@ tenon_status wait_for_event(void* /*backend*/, tenon_event* event, tenon_error* 
 /// In this mode, other threads stay free to allocate and to wait.
 tenon_status begin_capture(void* /*backend*/, tenon_stream* stream, tenon_error* error) {
   return guard(error, [&] {
-    check(cudaStreamBeginCapture(stream->enter(), cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+    check(cudaStreamBeginCapture(stream_at(stream).enter(), cudaStreamCaptureModeThreadLocal),
+          "cudaStreamBeginCapture");
   });
 }
 
 tenon_status end_capture(void* /*backend*/, tenon_stream* stream, tenon_recording** recording, tenon_error* error) {
   return guard(error, [&] {
     cudaGraph_t graph = nullptr;
-    check(cudaStreamEndCapture(stream->enter(), &graph), "cudaStreamEndCapture");
+    check(cudaStreamEndCapture(stream_at(stream).enter(), &graph), "cudaStreamEndCapture");
     const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
     auto made = std::make_unique<tenon_recording>();
     cudaGraphExec_t runnable = nullptr;
@@ -148,7 +134,8 @@ tenon_status end_capture(void* /*backend*/, tenon_stream* stream, tenon_recordin
 }
 
 tenon_status replay(void* /*backend*/, tenon_stream* stream, tenon_recording* recording, tenon_error* error) {
-  return guard(error, [&] { check(cudaGraphLaunch(recording->graph.get(), stream->enter()), "cudaGraphLaunch"); });
+  return guard(error,
+               [&] { check(cudaGraphLaunch(recording->graph.get(), stream_at(stream).enter()), "cudaGraphLaunch"); });
 }
 
 void destroy_recording(void* /*backend*/, tenon_recording* recording) { delete recording; }
@@ -161,7 +148,7 @@ constexpr tenon_capture_api capture{sizeof capture, begin_capture, end_capture, 
 }  // namespace
 
 Fault* fault_of(const kit::Call& call) {
-  return &Backend::of(call.raw()->backend).device(call.raw()->device).fault(call.stream<CUstream_st>());
+  return Device::open(call.raw()->device).stream(call.stream<CUstream_st>()).fault();
 }
 
 void add_memory_and_streams(Backend& backend) {

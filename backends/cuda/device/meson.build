@@ -1,1 +1,1 @@
-cuda_sources += files('device.cpp', 'extensions.cpp', 'staging.cpp')
+cuda_sources += files('device.cpp', 'extensions.cpp', 'owned.cpp', 'staging.cpp', 'stream.cpp')

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
 #include <memory>
 #include <type_traits>
 
@@ -19,5 +20,10 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Destroy>>;
 
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+
+/// The device becomes current.
+OwnedStream make_stream(std::uint32_t device);
+/// On the current device.
+OwnedEvent make_event(unsigned flags = cudaEventDisableTiming);
 
 }  // namespace tenon::cuda

@@ -3,25 +3,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
-#include "device/device.hpp"
+#include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
 namespace {
+
+using kit::cuda::check;
 
 constexpr std::size_t piece_bytes = std::size_t{1} << 20U;
 constexpr std::size_t block_bytes = 4 * piece_bytes;
 constexpr std::size_t alignment = 256;
 
-struct Delivery {
-  std::byte* target;
-  std::span<const std::byte> piece;
-};
-
-void deliver(void* delivery) {
-  const std::unique_ptr<Delivery> owned(static_cast<Delivery*>(delivery));
-  std::memcpy(owned->target, owned->piece.data(), owned->piece.size());
-}
+void deliver(const auto& delivery) { std::ranges::copy(delivery.piece, delivery.target); }
 
 }  // namespace
 
@@ -40,6 +35,9 @@ std::span<std::byte> Staging::take(std::size_t bytes) {
     block.memory.reset(static_cast<std::byte*>(memory));
   } else if (used_bytes_ == 0) {
     check(cudaEventSynchronize(block.passed.get()), "cudaEventSynchronize");
+    for (; !due_.empty() && due_.front().block == current_; due_.pop_front()) {
+      deliver(due_.front());
+    }
   }
   const std::span<std::byte> piece(block.memory.get() + used_bytes_, size);
   used_bytes_ += (size + alignment - 1) / alignment * alignment;
@@ -61,12 +59,41 @@ void Staging::download(std::byte* target, const std::byte* source, std::size_t b
     const std::span<std::byte> piece = take(bytes - done);
     check(cudaMemcpyAsync(piece.data(), source + done, piece.size(), cudaMemcpyDeviceToHost, stream_),
           "cudaMemcpyAsync");
-    auto* delivery = new Delivery{target + done, piece};
-    if (const cudaError_t status = cudaLaunchHostFunc(stream_, deliver, delivery); status != cudaSuccess) {
-      delete delivery;
-      check(status, "cudaLaunchHostFunc");
-    }
+    due_.push_back({target + done, piece, current_});
     done += piece.size();
+  }
+}
+
+void Staging::finish() {
+  // After a failure the targets are no longer borrowed, and must be forgotten.
+  const Deliveries arrived = std::exchange(due_, {});
+  check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+  for (const Delivery& delivery : arrived) {
+    deliver(delivery);
+  }
+  used_bytes_ = 0;
+}
+
+void Staging::finish_in_stream() {
+  if (due_.empty()) {
+    return;
+  }
+  const cudaHostFn_t deliver_all = [](void* deliveries) {
+    const std::unique_ptr<Deliveries> owned(static_cast<Deliveries*>(deliveries));
+    for (const Delivery& delivery : *owned) {
+      deliver(delivery);
+    }
+  };
+  auto* handed = new Deliveries(due_);
+  if (const cudaError_t status = cudaLaunchHostFunc(stream_, deliver_all, handed); status != cudaSuccess) {
+    delete handed;
+    check(status, "cudaLaunchHostFunc");
+  }
+  due_.clear();
+  for (const Block& block : blocks_) {
+    if (block.memory) {
+      check(cudaEventRecord(block.passed.get(), stream_), "cudaEventRecord");
+    }
   }
 }
 

@@ -117,19 +117,19 @@ void fuse_epilogue(const kit::Graph& graph, kit::Node head, const std::function<
   }
 }
 
-void clear_output(const kit::Call& call) {
-  check(cudaMemsetAsync(address(call.output()), 0, call.output().byte_size(), stream_of(call)), "cudaMemsetAsync");
-}
-
-void finish_output(const kit::Call& call, EpilogueJob job, bool adds_operands) {
+EpilogueJob bound_to(const kit::Call& call, EpilogueJob job, bool adds_operands) {
   job.count = call.output().count();
   job.output = target_of(call.output());
   if (adds_operands) {
     job.bias = job.bias_scale != 0 ? source_of(call.input(bias_input)) : Source{};
     job.residual = source_of(call.input(residual_input));
   }
-  if (job.has_work()) {
-    launch_each(call, job);
+  return job;
+}
+
+void finish_output(const kit::Call& call, const EpilogueJob& job, bool adds_operands) {
+  if (const EpilogueJob bound = bound_to(call, job, adds_operands); bound.has_work()) {
+    launch_each(call, bound);
   }
 }
 

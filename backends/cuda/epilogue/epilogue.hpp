@@ -22,11 +22,11 @@ kit::Refusal require_real(kit::Node node);
 /// its bias in a later node.
 void fuse_epilogue(const kit::Graph& graph, kit::Node head, const std::function<kit::KernelSteps(Activation)>& steps);
 
-/// Queues zeros for the output: a sum of no terms, which the libraries refuse to compute.
-void clear_output(const kit::Call& call);
+/// The job on the call's output. With `adds_operands`, it also takes the call's bias and residual.
+EpilogueJob bound_to(const kit::Call& call, EpilogueJob job, bool adds_operands);
 
-/// Queues the job on the call's output. With `adds_operands`, it also takes the call's bias and residual.
-void finish_output(const kit::Call& call, EpilogueJob job, bool adds_operands);
+/// Queues that job, if it has work.
+void finish_output(const kit::Call& call, const EpilogueJob& job, bool adds_operands);
 
 /// What `prepare` gives ahead of time, when there is no device to choose algorithms for.
 std::unique_ptr<kit::Prepared> planned_only();

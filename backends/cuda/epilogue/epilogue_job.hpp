@@ -38,7 +38,7 @@ struct Activation {
 
 /// output = activation(output + bias_scale * bias + residual), where the output is a row-major matrix.
 struct EpilogueJob {
-  static constexpr const char* name = "epilogue";
+  static constexpr const char* name = "the epilogue kernel";
 
   std::int64_t count = 0;
   std::int64_t columns = 1;
@@ -55,7 +55,11 @@ struct EpilogueJob {
   }
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
-    float value = Source{output.data, output.dtype}.real(position);
+    finish(position, Source{output.data, output.dtype}.real(position));
+  }
+
+  /// For a value that has not been stored yet.
+  TENON_HOST_DEVICE void finish(std::int64_t position, float value) const {
     if (bias.data != nullptr) {
       const std::int64_t row = position / columns;
       value += bias_scale * bias.real(row * bias_row_stride + (position - row * columns) * bias_column_stride);

@@ -1,1 +1,1 @@
-cuda_sources += [files('epilogue.cpp'), compile_cuda.process('epilogue_job.cu')]
+cuda_sources += files('epilogue.cpp')

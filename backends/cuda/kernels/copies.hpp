@@ -17,7 +17,7 @@ inline int width_of(DType dtype) { return bits_of(dtype) / 8; }
 /// The most bytes, up to 16, that divide all of these byte counts.
 int widest_unit(const Integers& byte_counts);
 
-/// Refuses a first output whose elements are not whole bytes that can be copied.
+/// Refuses an output whose elements are not whole bytes that can be copied.
 kit::Refusal refuse_unmovable(kit::Node node);
 
 class Copies {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 
 #include "tenon/dtype.hpp"
@@ -158,7 +159,10 @@ TENON_HOST_DEVICE inline float plus(float x, float y) { return x + y; }
 TENON_HOST_DEVICE inline float times(float x, float y) { return x * y; }
 
 TENON_HOST_DEVICE inline bool is_nan(float x) { return std::isnan(x); }
-TENON_HOST_DEVICE inline bool is_nan(std::int64_t /*x*/) { return false; }
+template <std::integral Integer>
+TENON_HOST_DEVICE bool is_nan(Integer /*x*/) {
+  return false;
+}
 
 /// A NaN on either side is the result.
 template <typename T>

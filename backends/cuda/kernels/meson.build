@@ -1,3 +1,12 @@
-# These call nothing of CUDA but the functions of launch.hpp, so the tests can also run them on the host.
-own_kernel_sources = files('channels_last.cpp', 'copies.cpp', 'own_kernels.cpp', 'strides.cpp')
-cuda_sources += [own_kernel_sources, compile_cuda.process('movement.cu')]
+cuda_sources += files(
+  'attention.cpp',
+  'attention_pass.cpp',
+  'chain_program.cpp',
+  'chains.cpp',
+  'channels_last.cpp',
+  'copies.cpp',
+  'indexing.cpp',
+  'rearranging.cpp',
+  'rows.cpp',
+  'strides.cpp',
+)

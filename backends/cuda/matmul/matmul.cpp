@@ -3,7 +3,7 @@
 
 #include "device/device.hpp"
 #include "epilogue/epilogue.hpp"
-#include "layers.hpp"
+#include "families.hpp"
 #include "matmul/descriptors.hpp"
 #include "tenon/kit/broadcast.hpp"
 
@@ -62,7 +62,8 @@ class PreparedProduct final : public kit::Prepared {
 
   void run(const kit::Call& call) const override {
     if (product_.launches.empty()) {
-      clear_output(call);
+      // The library refuses sums of no terms.
+      check(cudaMemsetAsync(address(call.output()), 0, call.output().byte_size(), stream_of(call)), "cudaMemsetAsync");
     } else {
       multiply(call);
     }
@@ -79,12 +80,14 @@ class PreparedProduct final : public kit::Prepared {
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle_, &described.operation, &described.a, &described.b, &described.d,
                                        &described.d, &preference, 1, &choice_, &found);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) {
+    // An epilogue that does not suit the sizes may also be called an invalid value.
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED ||
+        (status == CUBLAS_STATUS_INVALID_VALUE && share.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
       return false;
     }
     check(status, "cublasLtMatmulAlgoGetHeuristic");
     share_ = share;
-    return found > 0;
+    return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
   }
 
   void multiply(const kit::Call& call) const {

@@ -1,1 +1,1 @@
-cuda_sources += [files('pooling.cpp'), compile_cuda.process('pool_jobs.cu')]
+cuda_sources += files('pooling.cpp')

@@ -13,7 +13,7 @@ enum class Pooling { maximum, mean, mean_with_padding };
 /// Both layouts read as [planes, spatial..., interleaved]: a dense image has N * C planes and nothing interleaved,
 /// and a channels-last one has N planes and C interleaved.
 struct WindowPoolJob {
-  static constexpr const char* name = "window pool";
+  static constexpr const char* name = "the pooling kernel";
   static constexpr int axis_count = 3;
 
   /// The defaults stand for an axis that the image lacks.
@@ -80,7 +80,7 @@ struct WindowPoolJob {
 
 /// One team reduces one channel of one image.
 struct GlobalPoolJob {
-  static constexpr const char* name = "global pool";
+  static constexpr const char* name = "the global pooling kernel";
   static constexpr int most_lanes = 256;
 
   std::int64_t count = 0;

@@ -1,7 +1,7 @@
 // The pools, which work in whichever layout their image arrives.
 #include "epilogue/epilogue.hpp"
+#include "families.hpp"
 #include "kernels/launch.hpp"
-#include "layers.hpp"
 #include "layout_choice.hpp"
 #include "pooling/pool_jobs.hpp"
 

@@ -1,8 +1,8 @@
-// The two global functions, which run any job of launch.hpp. Each .cu file instantiates them for its jobs.
-#pragma once
-
+// The two global functions, which run the jobs on a device. It is the backend's only source for nvcc, which spends
+// longer on a source's headers than on its kernels.
 #include <cstring>
 
+#include "all_jobs.hpp"
 #include "kernels/launch.hpp"
 #include "tenon/cuda_launch.hpp"
 
@@ -92,5 +92,7 @@ void launch_teams(const kit::Call& call, const Job& job, TeamSize size) {
     kit::cuda::check_launch(Job::name);
   }
 }
+
+TENON_INSTANTIATE_LAUNCHES;
 
 }  // namespace tenon::cuda
