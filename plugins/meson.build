@@ -1,2 +1,3 @@
 subdir('bcq')
+subdir('bcq-cuda')
 subdir('ort-contrib')
