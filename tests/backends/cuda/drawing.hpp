@@ -13,7 +13,6 @@ struct Drawn {
 
   std::vector<Value> run_on(const Config& config) const { return run(Runtime(config).load_bytes(model), inputs); }
   Tensor expected() const { return run_on(config_for()).front().tensor(); }
-  const float* elements(std::size_t input) const { return inputs[input].tensor().values<const float>().data(); }
 };
 
 /// The shapes are those of the values that the nodes read, in order. Inputs past `fed_count` become constants.

@@ -1,9 +1,7 @@
-// One table of layers serves twice: for their plans, which need no device, and for their results on a GPU.
-#include <cuda_runtime_api.h>
-
+// One table of layers serves for their plans, which need no device, and for their results in simulation and on a GPU.
 #include "tests/backends/cuda/drawing.hpp"
 #include "tests/backends/cuda/planned_steps.hpp"
-#include "tests/support/plans.hpp"
+#include "tests/backends/cuda/subjects.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -36,17 +34,27 @@ const std::vector<Layers>& table() {
       {"p = MatMul(x, w)\n q = Add(p, b)\n y = Relu(q)", {{2, 3, 3, 5}, {2, 1, 5, 7}, {1, 7}}, "MatMul+Add+Relu"},
       {"p = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, w, c)\n y = Relu(p)", {{3, 5}, {7, 5}, {3, 1}}, "Gemm+Relu"},
       {"p = MatMul(x, w)\n q = MatMul(p, v)\n y = Add(q, p)", {{3, 4}, {4, 4}, {4, 4}}, "MatMul MatMul+Add"},
+      {"c = Conv<pads = [0, 1, 1, 0]>(x, w, b)\n y = LeakyRelu<alpha = 0.25>(c)",
+       {{2, 3, 5, 4}, {4, 3, 2, 2}, {4}},
+       "Convert Conv+LeakyRelu Convert"},
+      {"c = Conv<group = 2, dilations = [1, 2, 1]>(x, w, b)\n y = HardSigmoid<alpha = 0.5, beta = 0.25>(c)",
+       {{1, 4, 3, 5, 4}, {6, 2, 2, 2, 3}, {6}},
+       "Convert Conv+HardSigmoid Convert"},
+      {"c = Conv(x, w, b)\n y = Relu(c)", {{2, 2, 7}, {3, 2, 3}, {3}}, "Convert Conv+Relu Convert"},
+      {"c = ConvTranspose<group = 2, dilations = [3], output_padding = [2]>(x, w)\n y = Tanh(c)",
+       {{1, 4, 4}, {4, 3, 2}},
+       "Convert ConvTranspose+Tanh Convert"},
+      {"c = ConvTranspose<group = 2, strides = [2, 3], pads = [1, 0, 1, 0]>(x, w)\n y = Sigmoid(c)",
+       {{2, 4, 3, 4}, {4, 3, 3, 2}},
+       "Convert ConvTranspose+Sigmoid Convert"},
+      {"p = Gemm<transA = 1, transB = 1>(x, w, c)\n y = Swish<alpha = 1.5>(p)", {{5, 3}, {7, 5}, {7}}, "Gemm+Swish"},
+      {"p = Gemm<transA = 1>(x, w, c)\n y = Gelu<approximate = \"tanh\">(p)", {{5, 3}, {5, 7}, {3, 7}}, "Gemm+Gelu"},
   };
   return rows;
 }
 
 std::string plan_of(const Drawn& drawn) {
   return planned_steps(compiling_runtime(config_for({"cuda", "reference"})).load_bytes(drawn.model), drawn.inputs);
-}
-
-bool has_device() {
-  int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
 }
 
 TEST_CASE("layers are fused, and images stay channels-last between them") {
@@ -61,8 +69,6 @@ TEST_CASE("what the libraries cannot do goes to the next backend") {
   CHECK(plan_of(draw("y = MatMul(a, b)", {{2, 2}, {2, 2}}, DType::float64)) == "MatMul@reference");
   CHECK(plan_of(draw("y = Conv(x, w)", {{1, 1, 2, 2, 2, 2}, {1, 1, 1, 1, 1, 1}})) == "Conv@reference");
   CHECK(plan_of(draw("y, i = MaxPool<kernel_shape = [2]>(x)", {{1, 1, 4}})) == "MaxPool@reference");
-  CHECK(plan_of(draw("y = ConvTranspose<dilations = [3], output_padding = [2]>(x, w)", {{1, 1, 4}, {1, 1, 2}})) ==
-        "ConvTranspose@reference");
 }
 
 TEST_CASE("a bad setting is refused before any device is looked for") {
@@ -72,31 +78,36 @@ TEST_CASE("a bad setting is refused before any device is looked for") {
                     doctest::Contains("precision must be float32, tf32, float16 or bfloat16, got int8"));
 }
 
-TEST_CASE("with no device, the backend says why and may be passed over" * doctest::skip(has_device())) {
-  Config config = config_for({"cuda", "reference"});
-  CHECK_THROWS_WITH(Runtime{config}, doctest::Contains("no "));
-  config.backend_settings["cuda"]["optional"] = "true";
-  const Drawn drawn = draw("y = MatMul(a, b)", {{2, 2}, {2, 2}});
-  CHECK(steps_of(Runtime(config).load_bytes(drawn.model), drawn.inputs, true) == "MatMul@reference");
-}
-
-TEST_CASE("on a GPU, layers agree with reference, also when replayed" * doctest::skip(!has_device())) {
+/// The search goes with weights that are fed, and the heuristic with constant ones.
+void check_results(const Subject& subject) {
   for (const Layers& row : table()) {
     for (const auto& [dtype, tolerance] :
          {std::pair{DType::float32, 1e-4}, std::pair{DType::float16, 3e-2}, std::pair{DType::bfloat16, 2e-1}}) {
       for (const bool searches : {false, true}) {
         const Drawn drawn = draw(row.nodes, row.shapes, dtype, searches ? SIZE_MAX : 1);
-        Config config = config_for({"cuda"});
-        config.backend_settings["cuda"]["search"] = searches ? "true" : "false";
-        Context context = Runtime(config).load_bytes(drawn.model).make_context();
-        for (int call = 0; call < 4; ++call) {
+        const Tensor expected = drawn.expected();
+        const Runtime runtime(subject.with("search", searches ? "true" : "false").config);
+        Context context = runtime.load_bytes(drawn.model).make_context();
+        for (int call = 0; call < 3; ++call) {
           std::vector<Value> outputs(1);
           context.run(drawn.inputs, outputs);
-          CHECK_MESSAGE(difference(outputs[0], drawn.expected(), Tolerance{tolerance, tolerance}) == "", row.nodes);
+          CHECK_MESSAGE(difference(outputs[0], expected, Tolerance{tolerance, tolerance}) == "", row.nodes);
         }
       }
     }
   }
+  for (const Drawn& drawn :
+       {draw("y = Gemm(x, w, c)", {{3, 0}, {0, 4}, {4}}), draw("y = MatMul(x, w)", {{0, 3}, {3, 4}}),
+        draw("y = Conv(x, w, b)", {{2, 0, 3, 3}, {4, 0, 2, 2}, {4}}),
+        draw("y = Conv(x, w)", {{0, 2, 3, 3}, {4, 2, 2, 2}})}) {
+    CHECK(difference(drawn.run_on(subject.config)[0], drawn.expected()) == "");
+  }
+}
+
+TEST_CASE("in simulation, layers agree with reference, also when replayed or empty") { check_results(simulated()); }
+
+TEST_CASE("on a GPU, layers agree with reference, also when replayed or empty" * doctest::skip()) {
+  check_results(gpu());
 }
 
 }  // namespace

@@ -1,5 +1,25 @@
 if has_cuda
+  subdir('simulation')
+  test_plugins += cuda_simulations
   test_dependencies += [cuda_internals]
-  test_sources += files('convolution_test.cpp', 'jobs_test.cpp', 'layers_test.cpp', 'product_test.cpp')
-  subdir('kernels')
+  test_sources += files(
+    'convolution_test.cpp',
+    'device_test.cpp',
+    'kernels_test.cpp',
+    'large_tensors_test.cpp',
+    'layers_test.cpp',
+    'networks_test.cpp',
+    'product_test.cpp',
+  )
+  # Without a GPU, this run is reported as skipped.
+  test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}
+  test(
+    'backends/cuda',
+    tenon_program,
+    args: ['plugin', 'check', cuda_simulations[0]],
+    depends: reference,
+    env: {'TENON_PLUGIN_PATH': import('fs').parent(reference.full_path())},
+    suite: 'kit',
+    timeout: 600,
+  )
 endif

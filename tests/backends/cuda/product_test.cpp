@@ -1,16 +1,10 @@
-// Reads a product's descriptors back from cuBLASLt, and multiplies as its manual says that it would.
+// Products of every shape, and their descriptors as cuBLASLt reads them back.
 #include "matmul/descriptors.hpp"
 #include "tests/backends/cuda/drawing.hpp"
+#include "tests/backends/cuda/subjects.hpp"
 
 namespace tenon::testing {
 namespace {
-
-template <typename T>
-T attribute(cublasLtMatrixLayoutOpaque_t& layout, cublasLtMatrixLayoutAttribute_t name) {
-  T value{};
-  REQUIRE(cublasLtMatrixLayoutGetAttribute(&layout, name, &value, sizeof value, nullptr) == CUBLAS_STATUS_SUCCESS);
-  return value;
-}
 
 std::int32_t attribute(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t name) {
   std::int32_t value = 0;
@@ -18,56 +12,7 @@ std::int32_t attribute(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDesc
   return value;
 }
 
-/// op(X) for a batch of column-major matrices.
-struct Operand {
-  Operand(cublasLtMatrixLayoutOpaque_t& layout, std::int32_t operation)
-      : rows(attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_ROWS)),
-        columns(attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_COLS)),
-        column_step(attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_LD)),
-        batch_step(attribute<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)),
-        count(attribute<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)) {
-    CHECK(attribute<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL);
-    CHECK(column_step >= rows);
-    if (operation == CUBLAS_OP_T) {
-      std::swap(rows, columns);
-      std::swap(row_step, column_step);
-    }
-  }
-
-  std::int64_t at(std::int64_t batch, std::int64_t row, std::int64_t column) const {
-    return batch * batch_step + row * row_step + column * column_step;
-  }
-
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t row_step = 1;
-  std::int64_t column_step;
-  std::int64_t batch_step;
-  std::int64_t count;
-};
-
-void multiply(const cuda::Product& product, const float* left, const float* right, float* output) {
-  cuda::ProductDescriptors described(product, DType::float32, cuda::Precision::float32, CUBLASLT_EPILOGUE_DEFAULT,
-                                     nullptr);
-  const Operand a(described.a, attribute(described.operation, CUBLASLT_MATMUL_DESC_TRANSA));
-  const Operand b(described.b, attribute(described.operation, CUBLASLT_MATMUL_DESC_TRANSB));
-  const Operand d(described.d, CUBLAS_OP_N);
-  REQUIRE(Sizes{a.rows, a.columns, b.columns, a.count, b.count} == Sizes{d.rows, b.rows, d.columns, d.count, d.count});
-  for (const cuda::Product::Launch& launch : product.launches) {
-    for (std::int64_t element = 0; element < d.count * d.rows * d.columns; ++element) {
-      const std::int64_t row = element % d.rows;
-      const std::int64_t column = element / d.rows % d.columns;
-      const std::int64_t batch = element / d.rows / d.columns;
-      float sum = 0;
-      for (std::int64_t term = 0; term < a.columns; ++term) {
-        sum += right[launch.a + a.at(batch, row, term)] * left[launch.b + b.at(batch, term, column)];
-      }
-      output[launch.d + d.at(batch, row, column)] = sum;
-    }
-  }
-}
-
-TEST_CASE("a column-major reading of the descriptors gives the product") {
+void check_products(const Subject& subject) {
   struct Row {
     const char* node;
     Sizes left;
@@ -95,12 +40,14 @@ TEST_CASE("a column-major reading of the descriptors gives the product") {
     const std::string node = row.node;
     const cuda::Product product = cuda::describe_product(row.left, row.right, node.find("transA") != std::string::npos,
                                                          node.find("transB") != std::string::npos);
-    const Tensor actual = random_tensor(DType::float32, expected.shape(), 9);
-    multiply(product, drawn.elements(0), drawn.elements(1), actual.values<float>().data());
-    CHECK_MESSAGE(difference(actual, expected, Tolerance{1e-5, 1e-5}) == "", node, " to ", expected.type_name());
+    CHECK_MESSAGE(difference(drawn.run_on(subject.config)[0], expected) == "", node, " to ", expected.type_name());
     CHECK(product.launches.size() == row.launches);
   }
 }
+
+TEST_CASE("in simulation, a column-major reading of the descriptors gives the product") { check_products(simulated()); }
+
+TEST_CASE("on a GPU, products of every shape agree with reference" * doctest::skip()) { check_products(gpu()); }
 
 TEST_CASE("products with no terms, and with more than 2^31 elements") {
   CHECK(cuda::describe_product(Sizes{3, 0}, Sizes{0, 4}, false, false).launches.empty());
