@@ -13,7 +13,10 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from placement import detours
 
 HERE = Path(__file__).resolve().parent
 TENON = HERE / "bin/tenon"
@@ -48,9 +51,9 @@ class Session:
         self.verdicts[verdict] += 1
         print(f"{verdict:8}{name}{': ' if detail else ''}{detail}", flush=True)
 
-    def output_of(self, *command: str | Path, share: float = 1) -> str:
-        """Runs a command in at most this share of the time that is left."""
-        seconds = share * (self.deadline - time.monotonic())
+    def output_of(self, *command: str | Path) -> str:
+        """Runs a command in the time that is left."""
+        seconds = self.deadline - time.monotonic()
         # PyTorch finds its own libraries.
         libraries = {} if command[0] == sys.executable else {"LD_LIBRARY_PATH": library_path()}
         try:
@@ -63,34 +66,39 @@ class Session:
             raise CheckError("\n    ".join([f"exit status {done.returncode}", *telling[-40:]]))
         return done.stdout
 
-    def step(self, name: str, *command: str | Path, share: float) -> None:
-        try:
-            self.report("passed", name, self.output_of(*command, share=share).strip().splitlines()[-1])
-        except CheckError as fault:
-            self.report("failed", name, str(fault))
-
     def require_backend(self) -> None:
         plugins = json.loads(self.output_of(TENON, "plugin", "list", "--json"))["plugins"]
         faults = {plugin["name"]: plugin["error"] for plugin in plugins}
         if fault := faults.get(self.backend, f"the bundle has no backend {self.backend}"):
             raise CheckError(fault)
 
-    def check_conformance(self) -> None:
+    def conformance_commands(self) -> dict[str, list[str | Path]]:
         kit: list[str | Path] = [TENON, "plugin", "check", self.backend]
-        self.step("conformance kit", *kit, "--only", self.arguments.only, share=0.6)
+        commands = {"conformance kit": [*kit, "--only", self.arguments.only]}
         if self.backend != "cuda":
             self.report("skipped", "device tests and compute-sanitizer", f"the backend is {self.backend}")
-            return
-        self.step("device tests", HERE / "bin/backends_cuda_tests", "--test-case=on a GPU*", share=0.4)
+            return commands
+        commands["device tests"] = [HERE / "bin/backends_cuda_tests", "--no-skip", "--test-case=on a GPU*"]
         sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=TOOLKIT / "bin")
         if sanitizer is None:
             self.report("skipped", "compute-sanitizer", "it is not installed")
-            return
-        # The kit makes an allocation fail on purpose, and cuDNN probes for features, so API errors are no faults.
+            return commands
+        # cuDNN probes for features, so API errors are no faults.
         flags = ["--error-exitcode=1", "--target-processes=all", "--report-api-errors=no"]
-        for index, sample in enumerate(SANITIZED):
-            share = 1 / (len(SANITIZED) - index)
-            self.step(f"compute-sanitizer on {sample}", sanitizer, *flags, *kit, "--only", sample, share=share)
+        for sample in SANITIZED:
+            commands[f"compute-sanitizer on {sample}"] = [sanitizer, *flags, *kit, "--only", sample, "--timeout", "300"]
+        return commands
+
+    def check_conformance(self) -> None:
+        """Nothing is timed here, and most of the time goes to starting processes, so they all run at once."""
+        commands = self.conformance_commands()
+        with ThreadPoolExecutor(len(commands)) as pool:
+            runs = {name: pool.submit(self.output_of, *command) for name, command in commands.items()}
+            for name, run in runs.items():
+                try:
+                    self.report("passed", name, run.result().strip().splitlines()[-1])
+                except CheckError as fault:
+                    self.report("failed", name, str(fault))
 
     def check_model(self, name: str) -> None:
         folder = self.scratch / name
@@ -103,6 +111,8 @@ class Session:
             inputs = folder / f"inputs_{feed}"
             return self.output_of(TENON, command, folder / "model.onnx", "--inputs", inputs, *self.options, *more)
 
+        if device == "cuda" and (found := detours(json.loads(tenon("plan", "--json")), self.backend)):
+            raise CheckError("; ".join(found))
         tolerance = "0.05" if precision == "tf32" else "0.002"
         for feed in (0, 1):
             tenon("verify", "--expect", folder / f"expected_{feed}", "--tolerance", tolerance, feed=feed)

@@ -9,7 +9,13 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SCRIPTS = ("tools/bundle/check.py", "tools/bundle/race.py", "benchmarks/architectures.py", "benchmarks/feeds.py")
+SCRIPTS = (
+    "tools/bundle/check.py",
+    "tools/bundle/placement.py",
+    "tools/bundle/race.py",
+    "benchmarks/architectures.py",
+    "benchmarks/feeds.py",
+)
 MOST_BYTES = 40_000_000
 
 
