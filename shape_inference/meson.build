@@ -4,6 +4,7 @@ subdir('rules/tensor')
 subdir('rules/math')
 subdir('rules/nn')
 subdir('rules/flow')
+subdir('rules/sparse')
 
 project_root = include_directories('..')
 shape_inference = declare_dependency(

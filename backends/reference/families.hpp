@@ -8,5 +8,6 @@ namespace tenon::reference {
 void add_tensor_kernels(kit::Registry& registry);
 void add_math_kernels(kit::Registry& registry);
 void add_nn_kernels(kit::Registry& registry);
+void add_sparse_kernels(kit::Registry& registry);
 
 }  // namespace tenon::reference

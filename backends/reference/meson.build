@@ -2,6 +2,7 @@ reference_sources = files('elements.cpp', 'matrix_product.cpp', 'plugin.cpp')
 subdir('tensor')
 subdir('math')
 subdir('nn')
+subdir('sparse')
 
 pcre2 = dependency('libpcre2-8', include_type: 'system')
 reference = shared_module(

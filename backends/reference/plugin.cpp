@@ -9,6 +9,7 @@ void fill(kit::Registry& registry) {
   add_tensor_kernels(registry);
   add_math_kernels(registry);
   add_nn_kernels(registry);
+  add_sparse_kernels(registry);
 }
 
 constexpr tenon_plugin plugin = kit::plugin<fill>("reference", TENON_VERSION, "Plain kernels for every operator");

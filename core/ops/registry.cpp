@@ -8,6 +8,7 @@ OpRegistry::OpRegistry() {
   define_math_operators(*this);
   define_nn_operators(*this);
   define_flow_operators(*this);
+  define_sparse_operators(*this);
 }
 
 Define OpRegistry::define(std::string name, std::string_view signature, std::int64_t since_version) {

@@ -24,5 +24,6 @@ std::vector<AgreementRow> tensor_rows();
 std::vector<AgreementRow> math_rows();
 std::vector<AgreementRow> nn_rows();
 std::vector<AgreementRow> flow_rows();
+std::vector<AgreementRow> sparse_rows();
 
 }  // namespace tenon::testing

@@ -195,10 +195,11 @@ TEST_CASE("agreement: tensor") { check_rows(tensor_rows()); }
 TEST_CASE("agreement: math") { check_rows(math_rows()); }
 TEST_CASE("agreement: nn") { check_rows(nn_rows()); }
 TEST_CASE("agreement: flow") { check_rows(flow_rows()); }
+TEST_CASE("agreement: sparse") { check_rows(sparse_rows()); }
 
 TEST_CASE("every rule has an agreement row") {
   std::set<const Definition*> covered;
-  for (const std::vector<AgreementRow>& rows : {tensor_rows(), math_rows(), nn_rows(), flow_rows()}) {
+  for (const std::vector<AgreementRow>& rows : {tensor_rows(), math_rows(), nn_rows(), flow_rows(), sparse_rows()}) {
     for (const AgreementRow& row : rows) {
       for (const Node& node : model_of(row).nodes) {
         covered.insert(builtin_operators().find(node.domain, node.op, node.opset));

@@ -89,7 +89,9 @@ void scatter(const kit::Call& call, const Picks& picks) {
   const kit::Tensor updates = call.input(2);
   const std::string_view reduction = call.node().text("reduction");
   const Target target(output);
-  target.copy_all(call.input(0));
+  if (output.data() != call.input(0).data()) {
+    target.copy_all(call.input(0));
+  }
   const auto reduce_all = [&]<Wide T>(T /*type*/) {
     for (std::int64_t update = 0; update < updates.count(); ++update) {
       const std::int64_t position = picks.starts[update / picks.run] + (update % picks.run);
@@ -141,14 +143,26 @@ void gather_nd(const kit::Call& call) { gather(call, pick_by_tuples(call, call.n
 void scatter_elements(const kit::Call& call) { scatter(call, pick_elements(call)); }
 void scatter_nd(const kit::Call& call) { scatter(call, pick_by_tuples(call, 0)); }
 
+/// In place, a scatter costs no more than its updates.
+kit::KernelSteps scattering(void (*run)(const kit::Call&)) {
+  const auto prepare = [run](const kit::Preparation& node) {
+    // Target clears the last byte of packed elements.
+    if (bits_of(node.output().dtype()) >= 8) {
+      node.allow_in_place(0, 0);
+    }
+    return kit::prepared(run);
+  };
+  return {.supports = can_reduce, .prepare = prepare};
+}
+
 }  // namespace
 
 void add_indexing_kernels(kit::Registry& registry) {
   registry.kernel("Gather", gather_slices);
   registry.kernel("GatherElements", gather_elements);
   registry.kernel("GatherND", gather_nd);
-  registry.kernel("ScatterElements", {.supports = can_reduce, .run = scatter_elements});
-  registry.kernel("ScatterND", {.supports = can_reduce, .run = scatter_nd});
+  registry.kernel("ScatterElements", scattering(scatter_elements));
+  registry.kernel("ScatterND", scattering(scatter_nd));
   registry.kernel("TensorScatter", tensor_scatter);
 }
 

@@ -1,0 +1,13 @@
+// The built-in sparse forms, by the file that holds them.
+#pragma once
+
+#include "core/ops/registry.hpp"
+#include "core/ops/sparse/form.hpp"
+
+namespace tenon::sparse {
+
+void add_elementwise_forms(OpRegistry& registry);
+/// Matrix products, transposes and sums.
+void add_product_forms(OpRegistry& registry);
+
+}  // namespace tenon::sparse

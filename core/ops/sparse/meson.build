@@ -1,0 +1,1 @@
+core_sources += files('elementwise.cpp', 'family.cpp', 'form.cpp', 'products.cpp')

@@ -1,0 +1,1 @@
+shape_inference_sources += files('components.cpp')
