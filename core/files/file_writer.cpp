@@ -9,7 +9,7 @@
 
 namespace tenon {
 
-void write_file(const std::filesystem::path& file, std::initializer_list<std::string_view> parts) {
+void write_file(const std::filesystem::path& file, std::span<const std::string_view> parts) {
   std::FILE* stream = std::fopen(file.c_str(), "wbe");
   if (stream == nullptr) {
     failed("cannot create the file: {}", std::generic_category().message(errno));
