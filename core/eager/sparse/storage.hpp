@@ -18,8 +18,15 @@ SparseState& sparse_state(Session& session);
 /// Serves a call of which some input or given output is not dense, by one or more of `call_dense`.
 void call_sparse(const Call& call);
 
+/// The storage that `call_sparse` would give to each new output. Here alone, the arrays may be deferred.
+std::vector<StorageKind> infer_storage(const Call& call);
+
 /// The array itself if it is dense, else a dense copy on its device, which is queued.
 Array densify(const Array& array);
+/// The array itself if it has that storage, else a conversion, which is queued.
+Array converted(const Array& array, StorageKind storage);
+/// An untracked copy of an array of any storage, which later writes to either leave apart.
+Array frozen_copy(const Array& array);
 /// A copy of a sparse array on another device, which is queued.
 Array sparse_to(const Array& array, const Device& device);
 /// `assign`, where one or both are not dense. It checks the type and the shape.

@@ -74,6 +74,8 @@ class TENON_API Trace {
 struct SaveOptions {
   /// Puts the weights in a second file, named like the first with ".data" added. Past 2 GB they go there anyway.
   bool external_data = false;
+  /// Writes a plugin's operator as its decomposition, if it has one, for a runtime that lacks the plugin.
+  bool decompose_plugins = false;
 };
 
 /// Writes any Program as an ONNX model. A file that exists is replaced whole, or stays as it was.

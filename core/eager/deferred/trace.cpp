@@ -1,0 +1,74 @@
+// Starts and ends traces, which may lie inside one another.
+#include "tenon/trace.hpp"
+
+#include <thread>
+
+#include "core/eager/deferred/tracer.hpp"
+
+namespace tenon {
+namespace {
+
+struct OpenTrace {
+  std::weak_ptr<Tracer> tracer;
+  bool was_deferring = false;
+};
+
+/// This thread's, the innermost last. One that ends out of turn, or on another thread, stays until those inside it end.
+std::vector<OpenTrace>& open_traces() {
+  thread_local std::vector<OpenTrace> traces;
+  for (; !traces.empty() && traces.back().tracer.expired(); traces.pop_back()) {
+    thread_modes().is_deferring = traces.back().was_deferring;
+  }
+  return traces;
+}
+
+}  // namespace
+
+struct Trace::State {
+  Tracer& open_tracer() const {
+    if (std::this_thread::get_id() != thread) {
+      invalid("a trace is used on the thread that made it");
+    }
+    if (!tracer) {
+      invalid("the trace is finished");
+    }
+    return *tracer;
+  }
+
+  void end() {
+    tracer.reset();
+    open_traces();
+  }
+
+  std::shared_ptr<Tracer> tracer;
+  std::thread::id thread = std::this_thread::get_id();
+};
+
+Tracer* Tracer::current() {
+  const std::vector<OpenTrace>& traces = open_traces();
+  return traces.empty() ? nullptr : traces.back().tracer.lock().get();
+}
+
+bool is_tracing() { return thread_modes().is_deferring && Tracer::current() != nullptr; }
+
+Trace::Trace(const Device& device) : state_(std::make_unique<State>(std::make_shared<Tracer>(device))) {
+  std::vector<OpenTrace>& traces = open_traces();
+  traces.push_back({state_->tracer, thread_modes().is_deferring});
+  thread_modes().is_deferring = true;
+}
+
+Trace::~Trace() { state_->end(); }
+
+Array Trace::input(std::string name, DType dtype, const std::vector<TraceSize>& shape) {
+  return state_->open_tracer().add_input(std::move(name), dtype, shape);
+}
+
+void Trace::name(std::string name, const Array& array) { state_->open_tracer().name(std::move(name), array); }
+
+Program Trace::finish(const std::vector<std::pair<std::string, Array>>& outputs) {
+  Program program = state_->open_tracer().compile(outputs);
+  state_->end();
+  return program;
+}
+
+}  // namespace tenon

@@ -1,0 +1,185 @@
+#include "core/eager/deferred/value.hpp"
+
+#include <fmt/ranges.h>
+
+#include "core/eager/sparse/plain_calls.hpp"
+#include "core/eager/sparse/storage.hpp"
+#include "tenon/trace.hpp"
+
+namespace tenon {
+namespace {
+
+std::optional<Integers> numbers_of(const ValueType& type) {
+  return type.is_tensor() && type.shape ? constants_of(*type.shape) : std::nullopt;
+}
+
+/// Another handle on the elements that a deferred array had before, which counts as not deferred.
+Array earlier_self(const ArrayState& state) {
+  auto twin = std::make_shared<ArrayState>();
+  twin->session = state.session;
+  twin->place = state.place;
+  twin->dtype = state.dtype;
+  twin->storage = state.storage;
+  twin->cell = state.cell;
+  twin->sparse = state.sparse;
+  return ArrayAccess::wrap(std::move(twin));
+}
+
+struct HeldTensor final : ConstantSource {
+  explicit HeldTensor(Tensor held) : tensor(std::move(held)) {}
+  Tensor tensor;
+};
+
+}  // namespace
+
+Deferred::Deferred(bool is_on) : previous_(std::exchange(thread_modes().is_deferring, is_on)) {}
+
+Deferred::~Deferred() { thread_modes().is_deferring = previous_; }
+
+bool is_deferred(const Array& array) {
+  const std::optional<Provenance> provenance = provenance_of(array);
+  return provenance && (provenance->is_traced() || !provenance->source.work->is_queued());
+}
+
+Array deferred_array(Provenance provenance, StorageKind storage, const Device& device) {
+  auto state = std::make_shared<ArrayState>();
+  state->session = ArrayAccess::session(device);
+  state->place = ArrayAccess::place(device);
+  state->dtype = provenance.type.dtype;
+  state->storage = storage;
+  state->deferred = std::make_shared<DeferredValue>();
+  state->deferred->provenance = std::move(provenance);
+  state->is_deferred = true;
+  return ArrayAccess::wrap(std::move(state));
+}
+
+void overwrite(const Array& target, const Array& source) {
+  Provenance provenance = provenance_of(source).value();
+  ArrayState& state = ArrayAccess::state(target);
+  if (!state.deferred) {
+    state.deferred = std::make_shared<DeferredValue>();
+  }
+  const std::scoped_lock lock(state.deferred->mutex);
+  std::swap(state.deferred->provenance, provenance);
+  state.is_deferred = true;
+}
+
+std::optional<Provenance> provenance_of(const Array& array) {
+  const ArrayState& state = ArrayAccess::state(array);
+  if (!state.is_deferred) {
+    return std::nullopt;
+  }
+  const std::scoped_lock lock(state.deferred->mutex);
+  return state.is_deferred ? std::optional(state.deferred->provenance) : std::nullopt;
+}
+
+ValueType known_type(const Array& array) {
+  if (std::optional<Provenance> provenance = provenance_of(array)) {
+    return std::move(provenance->type);
+  }
+  if (array.is_sequence()) {
+    return {.dtype = array.dtype(), .is_sequence = true};
+  }
+  if (ConstantPtr elements = array.storage() == StorageKind::dense ? known_elements(array) : nullptr) {
+    return ValueType::of(std::move(elements));
+  }
+  return ValueType::tensor(array.dtype(), Shape(array.shape().begin(), array.shape().end()));
+}
+
+DeferredSource capture(const Array& array) {
+  if (!array) {
+    return {};
+  }
+  if (std::optional<Provenance> provenance = provenance_of(array)) {
+    if (provenance->is_traced()) {
+      refuse_traced(provenance->type);
+    }
+    return std::move(provenance->source);
+  }
+  const PlainCalls plain;
+  return {.copy = frozen_copy(array)};
+}
+
+void refuse_traced(const ValueType& type) {
+  invalid("this {} belongs to a trace, so it has no elements and no use outside it; run the trace's Program instead",
+          type.to_string());
+}
+
+void materialise(const Array& array) {
+  ArrayState& state = ArrayAccess::state(array);
+  if (!state.is_deferred) {
+    return;
+  }
+  const std::scoped_lock lock(state.deferred->mutex);
+  if (!state.is_deferred) {
+    return;
+  }
+  Provenance& provenance = state.deferred->provenance;
+  if (provenance.is_traced()) {
+    refuse_traced(provenance.type);
+  }
+  const PlainCalls plain;
+  const Array result = DeferredWork::result(provenance.source.work, provenance.source.result);
+  if (state.cell || state.sparse) {
+    // The array may share its memory with a tensor.
+    assign(earlier_self(state), result);
+  } else {
+    const Array own = frozen_copy(result);
+    state.cell = ArrayAccess::state(own).cell;
+    state.sparse = ArrayAccess::state(own).sparse;
+  }
+  state.is_deferred = false;
+  provenance.source = {};
+}
+
+ConstantPtr elements_of(const Array& array) {
+  const ValueType type = known_type(array);
+  if (type.constant) {
+    return type.constant;
+  }
+  const std::optional<Integers> contents = type.contents ? constants_of(*type.contents) : std::nullopt;
+  if (contents) {
+    return Constant::from_integers(type.dtype, numbers_of(type).value(), *contents);
+  }
+  const PlainCalls plain;
+  const auto held = std::make_shared<HeldTensor>(array.read());
+  return std::make_shared<Constant>(held->tensor.dtype(), held->tensor.shape(),
+                                    static_cast<const std::byte*>(held->tensor.data()), held);
+}
+
+const std::vector<std::int64_t>& deferred_shape(const Array& array) {
+  DeferredValue& value = *ArrayAccess::state(array).deferred;
+  {
+    const std::scoped_lock lock(value.mutex);
+    if (!value.shape) {
+      value.shape = numbers_of(value.provenance.type);
+    }
+    if (value.shape) {
+      return *value.shape;
+    }
+    if (value.provenance.is_traced()) {
+      invalid("the shape of this traced {} is not all numbers; the Shape operator gives its sizes as an array",
+              value.provenance.type.to_string());
+    }
+  }
+  materialise(array);
+  return array.shape();
+}
+
+ValueType deferred_type(const Array& array) { return known_type(array); }
+
+bool deferred_is_sequence(const Array& array) { return known_type(array).is_sequence; }
+
+std::string deferred_type_name(const Array& array) {
+  std::optional<Provenance> provenance = provenance_of(array);
+  if (!provenance) {
+    return array.type_name();
+  }
+  std::optional<Shape>& shape = provenance->type.shape;
+  for (Dim& size : shape && !provenance->is_traced() ? std::span(*shape) : std::span<Dim>()) {
+    size = size.is_constant() ? size : Dim(Symbol{0, "?"});
+  }
+  return provenance->type.to_string();
+}
+
+}  // namespace tenon

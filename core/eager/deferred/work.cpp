@@ -1,0 +1,62 @@
+#include "core/eager/deferred/work.hpp"
+
+#include <ranges>
+
+#include "core/eager/sparse/plain_calls.hpp"
+
+namespace tenon {
+
+DeferredWork::~DeferredWork() {
+  // The outermost destructor frees the whole chain, one link at a time.
+  thread_local std::vector<std::shared_ptr<DeferredWork>>* outermost = nullptr;
+  std::vector<std::shared_ptr<DeferredWork>> links;
+  for (DeferredSource& input : inputs_) {
+    (outermost != nullptr ? *outermost : links).push_back(std::move(input.work));
+  }
+  if (outermost != nullptr) {
+    return;
+  }
+  outermost = &links;
+  while (!links.empty()) {
+    const std::shared_ptr<DeferredWork> link = std::move(links.back());
+    links.pop_back();
+  }
+  outermost = nullptr;
+}
+
+Array DeferredWork::result(const std::shared_ptr<DeferredWork>& goal, std::size_t position) {
+  const PlainCalls plain;
+  for (std::vector pending{goal}; !pending.empty();) {
+    const std::shared_ptr<DeferredWork> work = pending.back();
+    if (work->is_queued()) {
+      pending.pop_back();
+    } else {
+      work->try_to_queue(pending);
+    }
+  }
+  return goal->results_[position];
+}
+
+void DeferredWork::try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& missing) {
+  const std::scoped_lock lock(mutex_);
+  const std::size_t known = missing.size();
+  for (const DeferredSource& input : std::views::reverse(inputs_)) {
+    if (input.work && !input.work->is_queued()) {
+      missing.push_back(input.work);
+    }
+  }
+  if (is_queued_ || missing.size() > known) {
+    return;
+  }
+  std::vector<Array> arrays;
+  arrays.reserve(inputs_.size());
+  for (const DeferredSource& input : inputs_) {
+    arrays.push_back(input.work ? input.work->results_[input.result] : input.copy);
+  }
+  results_ = compute_(arrays);
+  is_queued_ = true;
+  inputs_.clear();
+  compute_ = nullptr;
+}
+
+}  // namespace tenon

@@ -1,0 +1,52 @@
+// Work that waits until something needs its results.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "tenon/eager.hpp"
+
+namespace tenon {
+
+class DeferredWork;
+
+/// An array as it was at one moment: a copy of it, or else the work that makes it.
+struct DeferredSource {
+  Array copy;
+  std::shared_ptr<DeferredWork> work;
+  std::size_t result = 0;
+};
+
+/// Thread-safe. Nothing here recurses, so a chain can be of any length.
+class DeferredWork {
+ public:
+  /// It must not write to its inputs.
+  using Compute = std::function<std::vector<Array>(Inputs)>;
+
+  DeferredWork(std::vector<DeferredSource> inputs, Compute compute)
+      : inputs_(std::move(inputs)), compute_(std::move(compute)) {}
+  DeferredWork(const DeferredWork&) = delete;
+  DeferredWork& operator=(const DeferredWork&) = delete;
+  ~DeferredWork();
+
+  bool is_queued() const { return is_queued_; }
+  /// Queues the work, after what it follows from, unless that has been done. Nothing may write to the result.
+  /// If it throws, asking again tries again.
+  static Array result(const std::shared_ptr<DeferredWork>& goal, std::size_t position);
+
+ private:
+  /// Queues the work, or else adds to `missing` what must come first.
+  void try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& missing);
+
+  std::mutex mutex_;
+  std::atomic<bool> is_queued_ = false;
+  std::vector<DeferredSource> inputs_;
+  Compute compute_;
+  std::vector<Array> results_;
+};
+
+}  // namespace tenon
