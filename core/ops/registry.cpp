@@ -1,6 +1,8 @@
 // Keeps operator definitions, and finds the one that serves an opset.
 #include "core/ops/registry.hpp"
 
+#include "core/ops/gradients/families.hpp"
+
 namespace tenon {
 
 OpRegistry::OpRegistry() {
@@ -9,6 +11,7 @@ OpRegistry::OpRegistry() {
   define_nn_operators(*this);
   define_flow_operators(*this);
   define_sparse_operators(*this);
+  derivatives::of_all_operators(*this);
 }
 
 Define OpRegistry::define(std::string name, std::string_view signature, std::int64_t since_version) {

@@ -123,6 +123,7 @@ std::vector<AgreementRow> math_rows() {
   Rows rows{
       {"y = RandomNormal<shape = [2, 0]>() z = RandomUniform<shape = [3]>()", {}},
       {"y = Multinomial<sample_size = 2>(x)", {"float[N, C]"}},
+      {"y = tenon.Detach(x)", {"float[N, 2]"}},
       {R"(y, mask = tenon.TrainingDropout(x, "", training))", {"float[N]", "bool"}},
       {"c = StringConcat(a, b) y = RegexFullMatch(c)", {"string[N]", "string[M]"}, 0, 2},
       {"y, n = StringSplit(x)", {"string[N]"}, 0, 8, true},
