@@ -1,6 +1,7 @@
 #include "core/execute/platform.hpp"
 
 #include "core/execute/kernel_call.hpp"
+#include "core/loader/registration.hpp"
 
 namespace tenon {
 namespace {
@@ -14,6 +15,7 @@ const Plugins& started(Plugins& plugins) {
 std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
   return {{TENON_LAYOUTS_EXTENSION, TENON_LAYOUTS_VERSION, &layouts_extension()},
           {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()},
+          {TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION, &gradients_extension()},
           {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler}};
 }
 

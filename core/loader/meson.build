@@ -5,6 +5,7 @@ core_sources += files(
   'host.cpp',
   'library.cpp',
   'plugin_definition.cpp',
+  'plugin_gradient.cpp',
   'plugins.cpp',
   'processors.cpp',
   'registration.cpp',

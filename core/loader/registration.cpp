@@ -5,6 +5,7 @@
 
 #include "core/loader/abi_tables.hpp"
 #include "core/loader/plugin_definition.hpp"
+#include "core/loader/plugin_gradient.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -53,7 +54,6 @@ class Registration : public tenon_registry {
     return std::move(offers_);
   }
 
- private:
   template <typename Table>
   static tenon_status slot(tenon_registry* registry, const Table* table, tenon_error* error) {
     auto& self = *static_cast<Registration*>(registry);
@@ -66,6 +66,9 @@ class Registration : public tenon_registry {
       }
     });
   }
+
+ private:
+  void add(const tenon_gradient* table) { attach_gradient(table, offers_.definitions, host_); }
 
   void add(const tenon_definition* table) {
     Definition definition = definition_from_abi(table, plugin_, host_);
@@ -107,6 +110,11 @@ class Registration : public tenon_registry {
 };
 
 }  // namespace
+
+const tenon_gradients_api& gradients_extension() {
+  static constexpr tenon_gradients_api table{sizeof(tenon_gradients_api), Registration::slot<tenon_gradient>};
+  return table;
+}
 
 Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known) {
   Registration registration(plugin.name, host, known);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/loader/plugins.hpp"
+#include "tenon/abi/gradients.h"
 
 namespace tenon {
 
@@ -16,6 +17,8 @@ struct Offers {
   std::optional<tenon_backend> backend;
   std::string device_kind;  ///< Of the backend.
 };
+
+const tenon_gradients_api& gradients_extension();
 
 /// Throws if `init` fails, if a table is unsound, or if a definition clashes with a known one.
 Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known);

@@ -6,6 +6,7 @@
 #include "tenon/abi/devices.h"
 #include "tenon/abi/host.h"
 #include "tenon/abi/kernel.h"
+#include "tenon/abi/gradients.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
 #include "tenon/abi/passes.h"
@@ -231,5 +232,19 @@ PIN(tenon_handshake, plugin_major, 8);
 PIN(tenon_handshake, plugin_minor, 12);
 PIN(tenon_handshake, oldest_host_minor, 16);
 PIN(tenon_handshake, plugin, 24);
+
+PIN(tenon_backward, node, 8);
+PIN(tenon_backward, builder, 16);
+PIN(tenon_backward, seeds, 24);
+PIN(tenon_backward, wanted, 32);
+PIN(tenon_backward, gradients, 40);
+
+PIN(tenon_gradient, domain, 8);
+PIN(tenon_gradient, name, 16);
+PIN(tenon_gradient, since_version, 24);
+PIN(tenon_gradient, user, 32);
+PIN(tenon_gradient, differentiate, 40);
+
+PIN(tenon_gradients_api, add, 8);
 
 PIN(tenon_strings_api, store, 8);
