@@ -12,6 +12,8 @@ namespace {
 
 /// Keeps the blocks of a chain's values within the first-level cache.
 constexpr std::size_t longest_chain = 16;
+/// A chain needs all its inputs at once, where a long sum on its own, of gradients say, holds one term at a time.
+constexpr std::ptrdiff_t most_sums = 2;
 
 bool contains(const std::vector<kit::Node>& nodes, kit::Node node) {
   return std::find(nodes.begin(), nodes.end(), node) != nodes.end();
@@ -26,6 +28,12 @@ bool is_read_only_by(const kit::Graph& graph, kit::Tensor value, const std::vect
   return !value.is_result();
 }
 
+/// Whether it adds two values that are computed and as large as their sum.
+bool is_sum(kit::Node node) {
+  const auto is_term = [node](kit::Tensor term) { return !term.is_constant() && node.same_shape(term, node.output()); };
+  return node.is("Add") && is_term(node.input(0)) && is_term(node.input(1));
+}
+
 /// The chain that ends in `last`, in running order. A node joins after all its readers, so no path leaves and returns.
 std::vector<kit::Node> chain_ending_in(const kit::Graph& graph, kit::Node last) {
   std::vector<kit::Node> members{last};
@@ -34,8 +42,9 @@ std::vector<kit::Node> chain_ending_in(const kit::Graph& graph, kit::Node last) 
     for (std::size_t input = 0; input < member.input_count() && members.size() < longest_chain; ++input) {
       const kit::Tensor value = member.input(input);
       const kit::Node producer = value ? graph.producer(value) : kit::Node();
-      if (!contains(members, producer) && find_operation(producer) && last.same_shape(value, last.output()) &&
-          is_read_only_by(graph, value, members)) {
+      const bool has_room = !is_sum(producer) || std::count_if(members.begin(), members.end(), is_sum) < most_sums;
+      if (has_room && !contains(members, producer) && find_operation(producer) &&
+          last.same_shape(value, last.output()) && is_read_only_by(graph, value, members)) {
         members.push_back(producer);
       }
     }

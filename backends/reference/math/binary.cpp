@@ -123,12 +123,19 @@ void add_bit_fold(kit::Registry& registry, std::initializer_list<const char*> op
   }
 }
 
+/// Each chunk is read before it is written, so a running sum, of gradients say, can stay where it is.
+std::unique_ptr<kit::Prepared> prepare_sum(const kit::Preparation& preparation) {
+  for (std::size_t input = 0; input < preparation.input_count(); ++input) {
+    preparation.allow_in_place(0, input);
+  }
+  return kit::prepared([](const kit::Call& call) { fold_any(call, [](auto x, auto y) { return plus(x, y); }); });
+}
+
 }  // namespace
 
 void add_binary(kit::Registry& registry) {
-  for (const char* op : {"Add", "Sum"}) {
-    add_fold(registry, op, [](auto x, auto y) { return plus(x, y); });
-  }
+  registry.kernel("Add", {.prepare = prepare_sum});
+  registry.kernel("Sum", {.prepare = prepare_sum});
   add_fold(registry, "Sub", [](auto x, auto y) { return plus(x, negated(y)); });
   add_fold(registry, "Mul", [](auto x, auto y) { return times(x, y); });
   add_fold(registry, "Div", [](auto x, auto y) { return quotient(x, y); });
