@@ -12,6 +12,7 @@ subdir('passes')
 subdir('plan')
 subdir('engine')
 subdir('execute')
+subdir('autodiff')
 
 public_headers = include_directories('include')
 core_library = static_library(

@@ -22,6 +22,7 @@ test_folders = [
   'backends/cuda',
   'backends/foo',
   'plugins',
+  'gradients',
 ]
 
 # Tests take longer to compile than to run.

@@ -1,0 +1,4 @@
+core_sources += files(
+  'chain_rule.cpp',
+  'differentiate.cpp',
+)
