@@ -25,6 +25,10 @@ struct LateAttribute {
 };
 
 constexpr std::array late_attributes{
+    // Before, a last window could start in the padding.
+    LateAttribute{"AveragePool", "ceil_mode", 22},
+    LateAttribute{"LpPool", "ceil_mode", 22},
+    LateAttribute{"MaxPool", "ceil_mode", 22},
     LateAttribute{"QuantizeLinear", "precision", 23},
     LateAttribute{"DequantizeLinear", "output_dtype", 23},
     LateAttribute{"Cast", "round_mode", 24},
@@ -60,6 +64,23 @@ std::int64_t first_opset_for(const Node& node, const Definition& definition, con
     }
   }
   return opset;
+}
+
+/// Leaves out defaults, since an older opset may lack the attribute, but states what ONNX cannot do without.
+void spell_attributes(Node& node, const Definition& definition) {
+  for (const AttributeSchema& schema : definition.attributes) {
+    const Attribute* given = node.attributes.find(schema.name);
+    const bool is_needed = (node.is("TfIdfVectorizer") && schema.name == "mode") ||
+                           (node.is("MeanVarianceNormalization") && schema.name == "axes");
+    if (is_needed && given == nullptr) {
+      node.attributes.set(schema.name, schema.fallback.value());
+    } else if (!is_needed && given != nullptr && schema.fallback == *given) {
+      node.attributes.erase(schema.name);
+    }
+  }
+  if (node.is("Split") && node.input(1) == no_value) {
+    node.attributes.set("num_outputs", std::ssize(node.outputs));
+  }
 }
 
 template <typename Visit>
@@ -187,15 +208,7 @@ class Settler {
     }
     const Definition& defined = definition(node);
     if (node.domain.empty() && defined.plugin.empty()) {
-      // An older opset may lack an attribute, and then does what the default says.
-      for (const AttributeSchema& schema : defined.attributes) {
-        if (const Attribute* given = node.attributes.find(schema.name); given != nullptr && schema.fallback == *given) {
-          node.attributes.erase(schema.name);
-        }
-      }
-      if (node.is("Split") && node.input(1) == no_value) {
-        node.attributes.set("num_outputs", std::ssize(node.outputs));
-      }
+      spell_attributes(node, defined);
       opset_ = std::max(opset_, first_opset_for(node, defined, table));
     }
     table.nodes.push_back(std::move(node));
