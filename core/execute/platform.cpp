@@ -16,6 +16,7 @@ std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
   return {{TENON_LAYOUTS_EXTENSION, TENON_LAYOUTS_VERSION, &layouts_extension()},
           {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()},
           {TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION, &gradients_extension()},
+          {TENON_SPARSE_EXTENSION, TENON_SPARSE_VERSION, &sparse_extension()},
           {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler}};
 }
 

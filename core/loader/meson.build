@@ -6,6 +6,7 @@ core_sources += files(
   'library.cpp',
   'plugin_definition.cpp',
   'plugin_gradient.cpp',
+  'plugin_sparse_form.cpp',
   'plugins.cpp',
   'processors.cpp',
   'registration.cpp',

@@ -97,6 +97,9 @@ struct Plugins::State {
     for (Definition& definition : offers.definitions) {
       info.definitions.push_back(&operators.add(std::move(definition)));
     }
+    for (SparseForm& form : offers.sparse_forms) {
+      operators.add(std::move(form));
+    }
     host.write_log(LogLevel::debug, fmt::format("loaded plugin \"{}\" from {}", info.name, file.string()));
     return loaded.emplace_back(std::move(info), library.handle, offers.backend.value_or(tenon_backend{}));
   }

@@ -6,6 +6,7 @@
 #include "core/loader/abi_tables.hpp"
 #include "core/loader/plugin_definition.hpp"
 #include "core/loader/plugin_gradient.hpp"
+#include "core/loader/plugin_sparse_form.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -70,6 +71,10 @@ class Registration : public tenon_registry {
  private:
   void add(const tenon_gradient* table) { attach_gradient(table, offers_.definitions, host_); }
 
+  void add(const tenon_sparse_form* table) {
+    offers_.sparse_forms.push_back(sparse_form_from_abi(table, plugin_, host_));
+  }
+
   void add(const tenon_definition* table) {
     Definition definition = definition_from_abi(table, plugin_, host_);
     for (const Definition& known : known_.definitions()) {
@@ -113,6 +118,11 @@ class Registration : public tenon_registry {
 
 const tenon_gradients_api& gradients_extension() {
   static constexpr tenon_gradients_api table{sizeof(tenon_gradients_api), Registration::slot<tenon_gradient>};
+  return table;
+}
+
+const tenon_sparse_api& sparse_extension() {
+  static constexpr tenon_sparse_api table{sizeof(tenon_sparse_api), Registration::slot<tenon_sparse_form>};
   return table;
 }
 

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "core/loader/plugins.hpp"
+#include "core/ops/sparse/form.hpp"
 #include "tenon/abi/gradients.h"
+#include "tenon/abi/sparse.h"
 
 namespace tenon {
 
@@ -14,11 +16,13 @@ namespace tenon {
 struct Offers {
   std::vector<Definition> definitions;
   std::vector<Kernel> kernels;
+  std::vector<SparseForm> sparse_forms;
   std::optional<tenon_backend> backend;
   std::string device_kind;  ///< Of the backend.
 };
 
 const tenon_gradients_api& gradients_extension();
+const tenon_sparse_api& sparse_extension();
 
 /// Throws if `init` fails, if a table is unsound, or if a definition clashes with a known one.
 Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known);

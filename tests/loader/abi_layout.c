@@ -11,6 +11,7 @@
 #include "tenon/abi/node.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
+#include "tenon/abi/sparse.h"
 #include "tenon/abi/strings.h"
 
 #define PIN(table, slot, offset) _Static_assert(offsetof(table, slot) == (offset), #table "." #slot " has moved")
@@ -248,3 +249,21 @@ PIN(tenon_gradient, differentiate, 40);
 PIN(tenon_gradients_api, add, 8);
 
 PIN(tenon_strings_api, store, 8);
+
+PIN(tenon_components, storage, 8);
+PIN(tenon_components, values, 16);
+PIN(tenon_components, indices, 24);
+PIN(tenon_components, offsets, 32);
+
+PIN(tenon_sparse_call, node, 8);
+PIN(tenon_sparse_call, inputs, 16);
+PIN(tenon_sparse_call, builder, 24);
+PIN(tenon_sparse_call, set_output, 32);
+
+PIN(tenon_sparse_form, domain, 8);
+PIN(tenon_sparse_form, op, 16);
+PIN(tenon_sparse_form, revision, 24);
+PIN(tenon_sparse_form, user, 32);
+PIN(tenon_sparse_form, lower, 40);
+
+PIN(tenon_sparse_api, add_form, 8);
