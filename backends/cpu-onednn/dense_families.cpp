@@ -12,6 +12,7 @@ namespace tenon::cpu {
 
 void add_dense_kernels(kit::Registry& registry) {
   add_attention_kernel(registry);
+  add_csr_product_kernel(registry);
   add_dynamic_quantize_kernel(registry);
   add_elementwise_kernels(registry);
   add_gather_kernel(registry);

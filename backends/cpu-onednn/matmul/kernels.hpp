@@ -11,6 +11,7 @@ namespace tenon::cpu {
 std::unique_ptr<kit::Kernel> create_fed_product();
 
 void add_product_kernels(kit::Registry& registry);
+void add_csr_product_kernel(kit::Registry& registry);
 
 /// Fuses products by constant weights with what follows them, and with others that read the same input.
 void fuse_linear_layers(const kit::Graph& graph);

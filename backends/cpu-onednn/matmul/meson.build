@@ -1,5 +1,6 @@
 cpu_sources += files(
   'blocks.cpp',
+  'csr_product.cpp',
   'fed_product.cpp',
   'linear.cpp',
   'linear_pass.cpp',
