@@ -147,8 +147,8 @@ Step convolution_step(const CudnnDescriptor& operation, const CudnnDescriptor& p
   const auto part = [&](CudnnDescriptor::Name forward, CudnnDescriptor::Name backward) -> const CudnnDescriptor& {
     return operation.part(is_forward ? forward : backward);
   };
-  const CudnnDescriptor window =
-      part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC);
+  const CudnnDescriptor& window = operation.part(is_forward ? CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC
+                                                            : CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC);
   const ConvolutionStep step{
       is_forward,
       uses_tf32,
