@@ -4,6 +4,9 @@
 
 #include <cstring>
 
+#include "core/execute/completion.hpp"
+#include "core/execute/step_watching.hpp"
+#include "core/execute/transfers.hpp"
 #include "tenon/kit/guard.hpp"
 
 namespace tenon {
@@ -30,65 +33,8 @@ class StepTypes final : public TypeSource {
   const Step& step_;
 };
 
-std::size_t dense_bytes(const tenon_tensor& tensor) {
-  return byte_size(static_cast<DType>(tensor.dtype),
-                   checked_count({tensor.shape, static_cast<std::size_t>(tensor.rank)}));
-}
-
-void* native_stream(const Backend& backend, Workspace& workspace) {
-  return backend.is_on_host() ? nullptr : workspace.stream(backend).native();
-}
-
-/// Runs a layout's converter, whose call has a node that gives nothing but the host.
-tenon_status convert(const tenon_tensor& source, const tenon_tensor& target, const Backend& backend, KernelCall& call,
-                     tenon_error* error) {
-  const std::array<const tenon_tensor*, 2> operands{&source, &target};
-  const tenon_node node{.size = sizeof(tenon_node),
-                        .host = &call.workspace.platform().host,
-                        .name = "",
-                        .domain = "",
-                        .op = "Convert",
-                        .input_count = 1,
-                        .inputs = operands.data(),
-                        .output_count = 1,
-                        .outputs = &operands[1]};
-  static_cast<tenon_call&>(call) = {sizeof(tenon_call),
-                                    call.api,
-                                    &node,
-                                    node.inputs,
-                                    node.outputs,
-                                    nullptr,
-                                    backend.instance,
-                                    nullptr,
-                                    nullptr,
-                                    native_stream(backend, call.workspace),
-                                    backend.device};
-  const tenon_layout* layout = source.layout != nullptr ? source.layout : target.layout;
-  const tenon_status status = dense_bytes(source) > 0 ? layout->convert(layout, &call, error) : TENON_OK;
-  call.node = nullptr;
-  return status;
-}
-
-Value dense_host_copy(tenon_tensor tensor, const Step& step, Place place, KernelCall call) {
-  Workspace& workspace = call.workspace;
-  std::shared_ptr<Storage> converted;
-  if (tensor.layout != nullptr) {
-    converted = workspace.allocate(place, dense_bytes(tensor));
-    const tenon_tensor dense{tensor.size,     tensor.dtype,     0, tensor.rank, tensor.shape,
-                             converted->data, converted->buffer};
-    ErrorSink error;
-    error.check(convert(tensor, dense, *step.backend, call, &error));
-    tensor = dense;
-  }
-  const Tensor copy(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank});
-  if (place != nullptr) {
-    workspace.stream(*place).copy(tensor, {.data = copy.data()}, copy.byte_size());
-    workspace.stream(*place).wait();
-  } else if (copy.byte_size() > 0) {
-    std::memcpy(copy.data(), tensor.data, copy.byte_size());
-  }
-  return copy.dtype() == DType::string ? copy.clone() : copy;
-}
+/// Eager calls take turns between a few buffers, and each arrangement has recordings of its own.
+constexpr std::size_t most_arrangements = 4;
 
 /// Tells a shortage of memory of the node that makes the largest tensor in the region.
 Error shortage_in(std::size_t region, const Plan& plan, const Schedule& schedule, const Error& fault) {
@@ -118,10 +64,12 @@ void require_fit(const Tensor& destination, std::string_view name, DType dtype, 
   }
 }
 
-void BoundPlan::bind(std::shared_ptr<const Plan> plan) {
+void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspace) {
+  while (!arrangements_.empty()) {
+    forget_last_arrangement(workspace);
+  }
+  workspace.retire(plan_);
   plan_ = nullptr;
-  recordings_.assign(plan->captures.size(), nullptr);
-  steady_runs_ = 0;
   has_moved_ = true;
   bases_.clear();
   tensors_.resize(plan->tensors.size());
@@ -145,17 +93,49 @@ void BoundPlan::locate_constants(Workspace& workspace, DeviceConstants& constant
   }
 }
 
+bool BoundPlan::may_take_over(const Region& region, ValueId donor, const Slots& slots) const {
+  const std::vector<Step>& steps = plan_->steps;
+  if (std::ranges::count(steps, Step::Kind::wait, &Step::kind) + 1 != std::ssize(steps) || !steps.front().kernel) {
+    return false;
+  }
+  const Step& step = steps.front();
+  const Storage* memory = TensorAccess::storage(slots.values[donor].tensor()).get();
+  const auto outputs = plan_->outputs(step);
+  const std::size_t output = std::ranges::find(outputs, region.tensor) - outputs.begin();
+  const auto& allowed = step.kernel->in_place();
+  bool is_read = false;
+  for (std::size_t input = 0; input < step.input_count; ++input) {
+    const std::size_t operand = plan_->inputs(step)[input];
+    const std::size_t from = operand != no_index ? plan_->tensors[operand].region : no_index;
+    if (from == no_index || plan_->regions[from].kind != Region::Kind::incoming ||
+        TensorAccess::storage(slots.values[plan_->tensors[operand].value].tensor()).get() != memory) {
+      continue;
+    }
+    if (plan_->regions[from].bytes != region.bytes || std::ranges::count(allowed, std::pair(output, input)) == 0) {
+      return false;
+    }
+    is_read = true;
+  }
+  return is_read && memory->place == region.place && memory->layout == plan_->tensors[region.tensor].layout;
+}
+
 const Storage& BoundPlan::outgoing_storage(const Region& region, const Schedule& schedule, Workspace& workspace,
                                            Slots& slots) const {
   const PlannedTensor& tensor = plan_->tensors[region.tensor];
   std::shared_ptr<Storage> storage;
-  if (const Tensor* destination = slots.destinations[tensor.value]) {
+  if (const ValueId donor = slots.donors[tensor.value]; donor != no_value && may_take_over(region, donor, slots)) {
+    storage = TensorAccess::storage(slots.values[donor].tensor());
+  } else if (const Tensor* destination = slots.destinations[tensor.value]) {
     require_fit(*destination, schedule.graph().values[tensor.value].name, tensor.dtype, tensor.shape);
     const std::shared_ptr<Storage>& own = TensorAccess::storage(*destination);
     storage = own->place == region.place ? own : nullptr;
   }
-  TensorAccess::assign(slots.values[tensor.value], tensor.dtype, tensor.shape,
-                       storage ? std::move(storage) : workspace.take(region.place, region.bytes));
+  if (!storage) {
+    storage = workspace.take(region.place, region.bytes);
+    storage->layout = tensor.layout;
+    storage->layout_owner = tensor.layout_owner;
+  }
+  TensorAccess::assign(slots.values[tensor.value], tensor.dtype, tensor.shape, std::move(storage));
   return *TensorAccess::storage(slots.values[tensor.value].tensor());
 }
 
@@ -175,12 +155,33 @@ void BoundPlan::locate_regions(const Schedule& schedule, Workspace& workspace, S
     } catch (const Error& fault) {
       throw fault.status() == Status::failed ? shortage_in(index, *plan_, schedule, fault) : fault;
     }
-    const Base base{storage->data, storage->buffer};
-    if (std::exchange(bases_[index], base) != base) {
-      has_moved_ = true;
-      steady_runs_ = region.place != nullptr ? 0 : steady_runs_;
-    }
+    const Base base{storage->data, storage->buffer, storage->serial};
+    has_moved_ = std::exchange(bases_[index], base) != base || has_moved_;
   }
+}
+
+void BoundPlan::forget_last_arrangement(const Workspace& workspace) {
+  for (const Stream::Recording& recording : arrangements_.back().recordings) {
+    workspace.retire(recording);
+  }
+  arrangements_.pop_back();
+}
+
+bool BoundPlan::recall_arrangement(const Workspace& workspace) {
+  const auto known = std::ranges::find_if(arrangements_, [&](const Arrangement& arrangement) {
+    return std::ranges::equal(arrangement.serials, bases_, {}, {}, &Base::serial);
+  });
+  if (known != arrangements_.end()) {
+    arrangements_.splice(arrangements_.begin(), arrangements_, known);
+    return true;
+  }
+  Arrangement fresh{{}, std::vector<Stream::Recording>(plan_->captures.size())};
+  std::ranges::transform(bases_, std::back_inserter(fresh.serials), &Base::serial);
+  arrangements_.push_front(std::move(fresh));
+  if (arrangements_.size() > most_arrangements) {
+    forget_last_arrangement(workspace);
+  }
+  return false;
 }
 
 void BoundPlan::point_tensors() {
@@ -210,15 +211,13 @@ void BoundPlan::run(const Schedule& schedule, Workspace& workspace, DeviceConsta
     point_tensors();
   }
   KernelCall call(workspace, schedule, *plan_, tensors_, slots.values);
-  if (steady_runs_++ == 0) {
-    std::ranges::fill(recordings_, nullptr);
-  }
-  if (observer) {
+  if (observer || is_observed(workspace)) {
     run_observed(call, observer);
     return;
   }
   std::size_t next = 0;
-  for (std::size_t capture = 0; steady_runs_ > 1 && capture < recordings_.size(); ++capture) {
+  const bool is_steady = !plan_->captures.empty() && recall_arrangement(workspace);
+  for (std::size_t capture = 0; is_steady && capture < plan_->captures.size(); ++capture) {
     run_steps(next, plan_->captures[capture].first_step, call);
     run_captured(capture, call);
     next = plan_->captures[capture].end_step;
@@ -233,12 +232,19 @@ void BoundPlan::run_steps(std::size_t first, std::size_t end, KernelCall& call) 
 }
 
 void BoundPlan::run_step(const Step& step, KernelCall& call) {
+  if (const Watch* watch = call.workspace.watch()) [[unlikely]] {
+    watch->check();
+  }
   call.step = &step;
   const tenon_tensor* const* operands = operands_.data() + step.first_operand;
   switch (step.kind) {
     case Step::Kind::kernel: run_kernel(step, call); break;
     case Step::Kind::view: break;
-    case Step::Kind::wait: call.workspace.stream(*step.backend).wait(); break;
+    case Step::Kind::wait:
+      if (!step.is_final || step.backend != call.workspace.lent_device()) {
+        call.workspace.stream(*step.backend).wait();
+      }
+      break;
     case Step::Kind::copy:
       if (step.backend != nullptr) {
         call.workspace.stream(*step.backend).copy(*operands[0], *operands[1], dense_bytes(*operands[0]));
@@ -246,12 +252,7 @@ void BoundPlan::run_step(const Step& step, KernelCall& call) {
         std::memcpy(operands[1]->data, operands[0]->data, dense_bytes(*operands[0]));
       }
       break;
-    case Step::Kind::convert:
-      if (const tenon_status status = convert(*operands[0], *operands[1], *step.backend, call, &error_);
-          status != TENON_OK) {
-        failed("{} failed to convert the layout of a tensor: {}", step.backend->name, error_.text());
-      }
-      break;
+    case Step::Kind::convert: convert_layout(*operands[0], *operands[1], *step.backend, call.workspace); break;
   }
 }
 
@@ -265,9 +266,9 @@ void BoundPlan::run_kernel(const Step& step, KernelCall& call) {
   call.backend = prepared.backend;
   call.state = created.state();
   call.prepared = prepared.prepared();
-  call.stream = native_stream(*step.backend, call.workspace);
+  call.stream = step.backend->is_on_host() ? nullptr : call.workspace.stream(*step.backend).native();
   call.device = prepared.device;
-  if (const tenon_status status = created.kernel().table.run(&call, &error_); status != TENON_OK) [[unlikely]] {
+  if (const tenon_status status = run_to_end(created.kernel().table, call, &error_); status != TENON_OK) [[unlikely]] {
     try {
       std::exchange(error_, ErrorSink()).check(status);
     } catch (const Error& fault) {
@@ -285,7 +286,8 @@ void BoundPlan::run_kernel(const Step& step, KernelCall& call) {
 void BoundPlan::run_captured(std::size_t capture, KernelCall& call) {
   const auto [first, end] = plan_->captures[capture];
   Stream& stream = call.workspace.stream(*plan_->steps[first].backend);
-  if (!recordings_[capture]) {
+  Stream::Recording& recording = arrangements_.front().recordings[capture];
+  if (!recording) {
     stream.begin_capture();
     try {
       run_steps(first, end, call);
@@ -294,27 +296,38 @@ void BoundPlan::run_captured(std::size_t capture, KernelCall& call) {
       kit::guard(&ignored, [&] { stream.end_capture(); });
       throw;
     }
-    recordings_[capture] = stream.end_capture();
+    recording = stream.end_capture();
   }
-  stream.replay(recordings_[capture]);
+  stream.replay(recording);
 }
 
 void BoundPlan::run_observed(KernelCall& call, const std::function<void(const FinishedStep&)>& observer) {
+  Workspace& workspace = call.workspace;
+  const Watch* watch = is_observed(workspace) ? workspace.watch() : nullptr;
+  if (workspace.lent_device() != nullptr) {
+    workspace.stream(*workspace.lent_device()).wait();  // Earlier work is not the first step's.
+  }
   for (const Step& step : plan_->steps) {
     if (step.kind == Step::Kind::wait) {
       continue;  // Every step is waited for.
     }
+    const bool wants_inputs = watch != nullptr && step.node != nullptr && watch->wants_values();
+    std::vector<Value> inputs = wants_inputs ? read_operands(plan_->inputs(step), call) : std::vector<Value>();
     const auto start = std::chrono::steady_clock::now();
     run_step(step, call);
     if (step.backend != nullptr && !step.backend->is_on_host()) {
-      call.workspace.stream(*step.backend).wait();
+      workspace.stream(*step.backend).wait();
     }
     const auto end = std::chrono::steady_clock::now();
-    const auto read = [&](std::size_t output) {
-      const std::size_t index = plan_->outputs(step)[output];
-      return index == no_index ? Value() : dense_host_copy(tensors_[index], step, plan_->tensors[index].place, call);
-    };
-    observer({*plan_, step, call, start, end, std::cref(read)});
+    if (watch != nullptr) {
+      show_step(*watch, call, std::move(inputs), end - start);
+    }
+    if (observer) {
+      const auto read = [&](std::size_t output) {
+        return read_operands(plan_->outputs(step).subspan(output, 1), call)[0];
+      };
+      observer({*plan_, step, call, start, end, std::cref(read)});
+    }
   }
 }
 

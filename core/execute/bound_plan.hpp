@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -28,13 +29,15 @@ struct Slots {
   std::vector<Value> values;
   /// The caller's own tensor for a result, or null.
   std::vector<const Tensor*> destinations;
+  /// For a result, an input whose memory it may take if the kernel can work in place; else no_value.
+  std::vector<ValueId> donors;
 };
 
 class BoundPlan {
  public:
   const Plan* plan() const { return plan_.get(); }
   /// Touches no device, so a plan can be made where there is none.
-  void bind(std::shared_ptr<const Plan> plan);
+  void bind(std::shared_ptr<const Plan> plan, const Workspace& workspace);
 
   /// Reads the incoming values from the slots and leaves the outgoing ones there. `observer` may be empty.
   void run(const Schedule& schedule, Workspace& workspace, DeviceConstants& constants, Slots& slots,
@@ -44,14 +47,25 @@ class BoundPlan {
   struct Base {
     void* data = nullptr;
     tenon_buffer* buffer = nullptr;
+    std::uint64_t serial = 0;
 
     bool operator==(const Base&) const = default;
   };
 
+  /// Where the regions on devices were in some run, and what was recorded for that.
+  struct Arrangement {
+    std::vector<std::uint64_t> serials;
+    std::vector<Stream::Recording> recordings;
+  };
+
+  bool may_take_over(const Region& region, ValueId donor, const Slots& slots) const;
   const Storage& outgoing_storage(const Region& region, const Schedule& schedule, Workspace& workspace,
                                   Slots& slots) const;
   void locate_constants(Workspace& workspace, DeviceConstants& constants);
   void locate_regions(const Schedule& schedule, Workspace& workspace, Slots& slots);
+  /// Puts the present one first, and returns whether it was seen before. Recording pays off only then.
+  bool recall_arrangement(const Workspace& workspace);
+  void forget_last_arrangement(const Workspace& workspace);
   void point_tensors();
   void run_steps(std::size_t first, std::size_t end, KernelCall& call);
   void run_step(const Step& step, KernelCall& call);
@@ -65,9 +79,7 @@ class BoundPlan {
   bool has_moved_ = true;
   std::vector<tenon_tensor> tensors_;
   std::vector<const tenon_tensor*> operands_;
-  /// How many runs in a row found device memory where it is now. Recording pays off only if it stays.
-  std::size_t steady_runs_ = 0;
-  std::vector<Stream::Recording> recordings_;
+  std::list<Arrangement> arrangements_;  ///< The last used first.
   ErrorSink error_;
 };
 

@@ -5,17 +5,13 @@
 
 #include "core/execute/core_call.hpp"
 #include "core/execute/results.hpp"
+#include "core/execute/step_watching.hpp"
+#include "core/execute/transfers.hpp"
 
 namespace tenon {
 namespace {
 
 const Storage& storage_of(const Value& value) { return *TensorAccess::storage(value.tensor()); }
-
-void move_to_host(Value& value) {
-  if (value.is_tensor() && storage_of(value).place != nullptr) {
-    value = value.tensor().to_host();
-  }
-}
 
 void bind_symbols(const GraphValue& value, const Value& real, std::span<std::int64_t> bindings) {
   if (real.is_tensor()) {
@@ -32,8 +28,9 @@ class Executor::CoreSegment final : public CoreCall {
       : executor_(executor), schedule_(schedule), segment_(segment), state_(state) {}
 
   void run(Frame& frame, std::size_t position, const Watchers& watchers) {
-    const auto start =
-        watchers.core_operator ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+    Workspace& workspace = *executor_.workspace_;
+    const bool is_timed = watchers.core_operator || is_observed(workspace);
+    const auto start = is_timed ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     enforce(schedule_.checks_before(segment_.begin), bindings());
     gather_inputs(frame);
     state_.core_outputs.resize(node().outputs.size());
@@ -48,6 +45,11 @@ class Executor::CoreSegment final : public CoreCall {
     }
     if (watchers.core_operator) {
       watchers.core_operator(position, node(), inputs(), outputs(), start);
+    }
+    if (is_observed(workspace)) {
+      // The steps of a subgraph have been shown already, with their time.
+      const auto end = node().subgraphs.empty() ? std::chrono::steady_clock::now() : start;
+      show_core_operator(*workspace.watch(), node(), inputs(), outputs(), end - start, workspace);
     }
     for (std::size_t output = 0; output < node().outputs.size(); ++output) {
       if (const ValueId value = node().outputs[output]; value != no_value && !graph().type(value).constant) {
@@ -75,7 +77,7 @@ class Executor::CoreSegment final : public CoreCall {
   Tensor allocate(DType dtype, std::span<const std::int64_t> shape) override {
     Value value;
     TensorAccess::assign(value, dtype, shape,
-                         executor_.workspace_.take(nullptr, byte_size(dtype, checked_count(shape))));
+                         executor_.workspace_->take(nullptr, byte_size(dtype, checked_count(shape))));
     return value.tensor();
   }
 
@@ -90,7 +92,7 @@ class Executor::CoreSegment final : public CoreCall {
       }
       // A captured tensor is only passed on, so it can stay on its device.
       if (!is_captured) {
-        move_to_host(frame.slots.values[values[input]]);
+        executor_.move_to_host(frame.slots.values[values[input]]);
       }
       state_.core_inputs[input] = executor_.value_of(schedule_, frame, values[input]);
     }
@@ -104,7 +106,7 @@ class Executor::CoreSegment final : public CoreCall {
 
 Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace)
     : compiled_(std::move(compiled)),
-      workspace_(workspace),
+      workspace_(&workspace),
       bindings_(compiled_->symbols.count, -1),
       frames_(compiled_->schedule_count) {}
 
@@ -113,6 +115,7 @@ Executor::Frame& Executor::frame_of(const Schedule& schedule) {
   if (frame.segments.empty()) {
     frame.slots.values.resize(schedule.graph().values.size());
     frame.slots.destinations.resize(schedule.graph().values.size());
+    frame.slots.donors.resize(schedule.graph().values.size(), no_value);
     frame.to_host = schedule.surroundings().is_result;
     frame.segments.resize(schedule.segments().size());
   }
@@ -127,13 +130,19 @@ const Value& Executor::value_of(const Schedule& schedule, Frame& frame, ValueId 
   return slot;
 }
 
+void Executor::move_to_host(Value& value) const {
+  if (value.is_tensor() && storage_of(value).place != nullptr) {
+    value = dense_host_copy(value, *workspace_);
+  }
+}
+
 void Executor::enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs) {
   const Graph& graph = schedule.graph();
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (const ValueId input = graph.inputs[position]; !graph.type(input).constant) {
       Value& slot = frame.slots.values[input];
       slot = inputs[position];
-      if (slot.is_tensor() && !workspace_.can_reach(storage_of(slot))) {
+      if (slot.is_tensor() && !workspace_->can_reach(storage_of(slot))) {
         move_to_host(slot);
       }
     }
@@ -153,7 +162,7 @@ void Executor::leave(const Schedule& schedule, Frame& frame) const {
 }
 
 void Executor::abandon() noexcept {
-  workspace_.drain();
+  workspace_->drain();
   for (Frame& frame : frames_) {
     std::ranges::for_each(frame.slots.values, TensorAccess::clear);
     std::ranges::fill(frame.slots.destinations, nullptr);
@@ -170,7 +179,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
   try {
-    workspace_.begin_call();
+    workspace_->begin_call();
     enter(schedule, frame, inputs);
     for (std::size_t position = outputs.size(); position-- > 0;) {
       const ValueId output = graph.outputs[position];
@@ -186,6 +195,32 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       const ValueId output = graph.outputs[position];
       deliver(value_of(schedule, frame, output), graph.values[output].name, inputs, outputs, position,
               stays_on_device[position]);
+    }
+    leave(schedule, frame);
+  } catch (...) {
+    abandon();
+    throw;
+  }
+}
+
+void Executor::run_lent(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
+                        std::span<const std::size_t> donors, bool to_host) {
+  const Schedule& schedule = *compiled_->main;
+  const Graph& graph = schedule.graph();
+  Frame& frame = frame_of(schedule);
+  workspace_ = &workspace;
+  keeps_layouts_ = schedule.segments().size() == 1;
+  try {
+    workspace.begin_call();
+    enter(schedule, frame, inputs);
+    for (std::size_t position = 0; position < outputs.size(); ++position) {
+      const bool has_donor = keeps_layouts_ && !donors.empty() && donors[position] != no_index;
+      frame.to_host[graph.outputs[position]] = to_host;
+      frame.slots.donors[graph.outputs[position]] = has_donor ? graph.inputs[donors[position]] : no_value;
+    }
+    run_segments(schedule, frame, {});
+    for (std::size_t position = 0; position < outputs.size(); ++position) {
+      outputs[position] = value_of(schedule, frame, graph.outputs[position]);
     }
     leave(schedule, frame);
   } catch (...) {
@@ -214,6 +249,9 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watche
   for (std::size_t position = 0; position < frame.segments.size(); ++position) {
     const Segment& segment = schedule.segments()[position];
     SegmentState& state = frame.segments[position];
+    if (const Watch* watch = workspace_->watch()) {
+      watch->check();
+    }
     if (segment.is_core) {
       CoreSegment(*this, schedule, segment, state).run(frame, position, watchers);
     } else {
@@ -226,7 +264,7 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watche
       if (watchers.step) {
         observer = [&](const FinishedStep& step) { watchers.step(position, step); };
       }
-      state.bound.run(schedule, workspace_, compiled_->device_constants, frame.slots, observer);
+      state.bound.run(schedule, *workspace_, compiled_->device_constants, frame.slots, observer);
       for (const auto& [symbol, number] : plan.settled) {
         bindings_[symbol] = number;
       }
@@ -242,10 +280,13 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watche
 }
 
 void Executor::write_key(const Schedule& schedule, const Segment& segment, Frame& frame) {
-  key_.clear();
+  key_.assign(1, keeps_layouts_ ? 1 : 0);
   for (const ValueId value : segment.read_by_rules) {
-    move_to_host(frame.slots.values[value]);
-    const Tensor& tensor = frame.slots.values[value].tensor();
+    Value& slot = frame.slots.values[value];
+    if (storage_of(slot).place != nullptr || storage_of(slot).layout != nullptr) {
+      slot = dense_host_copy(slot, *workspace_);
+    }
+    const Tensor& tensor = slot.tensor();
     const std::size_t start = key_.size() + 1;
     key_.push_back(tensor.count());
     key_.resize(start + (tensor.byte_size() + sizeof key_[0] - 1) / sizeof key_[0]);
@@ -259,6 +300,7 @@ void Executor::write_key(const Schedule& schedule, const Segment& segment, Frame
     }
     const Integers& shape = slot.tensor().shape();
     key_.push_back(reinterpret_cast<std::intptr_t>(storage_of(slot).place));
+    key_.push_back(reinterpret_cast<std::intptr_t>(storage_of(slot).layout));
     key_.push_back(static_cast<std::int64_t>(shape.size()));
     key_.insert(key_.end(), shape.begin(), shape.end());
   }
@@ -276,13 +318,14 @@ void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame
     return;
   }
   const auto build = [&] {
-    PlanRequest request;
+    PlanRequest request{.keeps_layouts = keeps_layouts_};
     for (const ValueId value : segment.incoming) {
       const Tensor& tensor = frame.slots.values[value].tensor();
       const bool is_read = std::ranges::binary_search(segment.read_by_rules, value);
-      request.arrivals.push_back(
-          {tensor.shape(), TensorAccess::storage(tensor)->place,
-           is_read ? Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data()) : nullptr});
+      const Storage& storage = *TensorAccess::storage(tensor);
+      request.arrivals.push_back({tensor.shape(), storage.place,
+                                  is_read ? Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data()) : nullptr,
+                                  storage.layout, storage.layout != nullptr ? storage.layout_owner : nullptr});
     }
     for (const ValueId value : segment.outgoing) {
       request.to_host.push_back(frame.to_host[value]);
@@ -291,7 +334,7 @@ void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame
   };
   std::shared_ptr<const Plan> plan = segment.plans.obtain(key_, build);
   state.key = key_;
-  state.bound.bind(std::move(plan));
+  state.bound.bind(std::move(plan), *workspace_);
 }
 
 }  // namespace tenon

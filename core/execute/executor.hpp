@@ -44,6 +44,12 @@ class Executor {
   /// As Context::run, for inputs that have been matched. `stays_on_device` is by output.
   void run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device,
            const Watchers& watchers);
+  /// For an eager call, on any workspace of the platform. Outputs are left as they were made: on any device unless
+  /// they must go `to_host`, and perhaps sharing memory with inputs, constants and each other. A graph of one segment
+  /// takes and gives private layouts. `donors` is empty, or has for each output no_index or the position of an input
+  /// whose memory it may take.
+  void run_lent(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
+                std::span<const std::size_t> donors, bool to_host);
 
  private:
   class CoreSegment;
@@ -66,6 +72,7 @@ class Executor {
 
   Frame& frame_of(const Schedule& schedule);
   const Value& value_of(const Schedule& schedule, Frame& frame, ValueId value) const;
+  void move_to_host(Value& value) const;
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
   bool run_segments(const Schedule& schedule, Frame& frame, const Watchers& watchers);
   void run_subgraph(const Schedule& schedule, std::span<const Value> inputs, std::span<Value> outputs);
@@ -75,7 +82,8 @@ class Executor {
   void abandon() noexcept;
 
   std::shared_ptr<const Compiled> compiled_;
-  Workspace& workspace_;
+  Workspace* workspace_;
+  bool keeps_layouts_ = false;
   std::vector<std::int64_t> bindings_;
   PlanKey key_;
   /// By the schedule's index.

@@ -100,13 +100,20 @@ constexpr tenon_strings_api strings{
     .size = sizeof(tenon_strings_api),
     .store =
         [](const tenon_call* call, tenon_string text, tenon_string* stored, tenon_error* error) {
-          return kit::guard(error, [&] { *stored = call_of(call).workspace.store({text.data, text.length}); });
+          return kit::guard(error, [&] {
+            if (KernelCall::of(call) == nullptr) {
+              failed("the kernel stores text, but has no output of strings");
+            }
+            *stored = call_of(call).workspace.store({text.data, text.length});
+          });
         },
 };
 
 }  // namespace
 
 const tenon_strings_api& strings_extension() { return strings; }
+
+const KernelCall* KernelCall::of(const tenon_call* call) { return call->api == &services ? &call_of(call) : nullptr; }
 
 KernelCall::KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
                        std::span<Value> values)

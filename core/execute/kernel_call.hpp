@@ -5,6 +5,7 @@
 
 #include "core/execute/workspace.hpp"
 #include "core/plan/schedule.hpp"
+#include "tenon/abi/async.h"
 #include "tenon/abi/strings.h"
 
 namespace tenon {
@@ -17,6 +18,9 @@ struct KernelCall : tenon_call {
   KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
              std::span<Value> values);
 
+  /// Null for a call of any other kind.
+  static const KernelCall* of(const tenon_call* call);
+
   Workspace& workspace;
   const Schedule& schedule;
   const Plan& plan;
@@ -25,6 +29,8 @@ struct KernelCall : tenon_call {
   /// By value, for the outputs that a kernel sizes.
   std::span<Value> slots;
   const Step* step = nullptr;
+  /// Set while an asynchronous kernel runs.
+  tenon_completion* completion = nullptr;
 };
 
 }  // namespace tenon

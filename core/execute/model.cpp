@@ -45,8 +45,8 @@ std::vector<ConstantPtr> evaluate(const std::shared_ptr<const Platform>& platfor
   return constants;
 }
 
-std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& platform, TypedGraph typed,
-                                        const Variant& variant) {
+std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& platform, const PlacementPolicy& policy,
+                                        TypedGraph typed, const Variant& variant) {
   auto compiled = std::make_shared<Compiled>();
   compiled->variant = variant;
   compiled->feed_types = std::move(typed.feed_types);
@@ -54,8 +54,7 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
   compiled->symbols = std::move(typed.symbols);
   const Inference inference{platform->plugins.operators(), compiled->symbols,
                             variant.makes_assumptions ? &compiled->assumptions : nullptr, platform->config.limits};
-  CompileSettings settings{platform->config,   inference, platform->policy,
-                           platform->switches, nullptr,   platform->progress};
+  CompileSettings settings{platform->config, inference, policy, platform->switches, nullptr, platform->progress};
   if (!platform->host_policy.backends().empty()) {
     settings.evaluate = [&](Graph graph) { return evaluate(platform, std::move(graph)); };
   }
@@ -65,8 +64,12 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
 
 }  // namespace
 
-Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source)
-    : platform_(std::move(platform)), source_(std::move(source)), write_source_(std::move(write_source)) {
+Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source,
+             const PlacementPolicy* policy)
+    : platform_(std::move(platform)),
+      policy_(policy != nullptr ? *policy : platform_->policy),
+      source_(std::move(source)),
+      write_source_(std::move(write_source)) {
   TypedGraph typed =
       infer(source_, platform_->plugins.operators(), platform_->config.dims, {}, platform_->config.limits);
   for (const std::string& pattern : platform_->policy.unmatched_patterns(typed.graph)) {
@@ -84,7 +87,17 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
   for (const ValueId output : source_.outputs) {
     outputs_.push_back(describe(source_.values[output].name, typed.graph.type(output), typed.symbols));
   }
-  usual_ = compile(platform_, std::move(typed), {});
+  usual_ = compile(platform_, policy_, std::move(typed), {});
+}
+
+std::shared_ptr<const Model> Model::placed_by(const PlacementPolicy& policy) const {
+  return std::make_shared<Model>(platform_, source_, write_source_, &policy);
+}
+
+void Model::trim() const {
+  usual_->main->forget_plans();
+  const std::scoped_lock lock(variants_mutex_);
+  variants_.clear();
 }
 
 std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
@@ -96,7 +109,7 @@ std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
   if (known != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, known);
   } else {
-    variants_.push_front(compile(platform_,
+    variants_.push_front(compile(platform_, policy_,
                                  infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims,
                                        variant, platform_->config.limits),
                                  variant));

@@ -22,8 +22,12 @@ using SourceWriter = std::function<Graph(const Variant&)>;
 /// Thread-safe.
 class Model {
  public:
-  /// Compiles the usual variant.
-  Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source = {});
+  /// Compiles the usual variant. `policy` is one of the platform's, and by default the config's own.
+  Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source = {},
+        const PlacementPolicy* policy = nullptr);
+
+  /// The same model, compiled for other devices.
+  std::shared_ptr<const Model> placed_by(const PlacementPolicy& policy) const;
 
   const std::shared_ptr<const Platform>& platform() const { return platform_; }
   /// As it was imported: not typed, and with every weight.
@@ -33,9 +37,12 @@ class Model {
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 
   std::shared_ptr<const Compiled> compiled(const Variant& variant) const;
+  /// Forgets plans, and every variant but the usual one.
+  void trim() const;
 
  private:
   std::shared_ptr<const Platform> platform_;
+  const PlacementPolicy& policy_;
   Graph source_;
   SourceWriter write_source_;
   std::vector<ValueInfo> inputs_;

@@ -1,5 +1,6 @@
 #include "core/execute/platform.hpp"
 
+#include "core/execute/completion.hpp"
 #include "core/execute/kernel_call.hpp"
 #include "core/loader/registration.hpp"
 
@@ -17,7 +18,8 @@ std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
           {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()},
           {TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION, &gradients_extension()},
           {TENON_SPARSE_EXTENSION, TENON_SPARSE_VERSION, &sparse_extension()},
-          {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler}};
+          {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler},
+          {TENON_ASYNC_EXTENSION, TENON_ASYNC_VERSION, &async_extension()}};
 }
 
 }  // namespace
@@ -29,6 +31,8 @@ Platform::Platform(Config settings, Purpose purpose)
       plugins(host, config),
       policy(config, started(plugins), host),
       host_policy(policy.on_host()),
-      switches(config, plugins.backends()) {}
+      switches(config, plugins.backends()),
+      devices(policy),
+      budget(config.limits.memory_bytes) {}
 
 }  // namespace tenon

@@ -2,13 +2,17 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <memory>
 
+#include "core/execute/devices.hpp"
+#include "core/execute/memory_budget.hpp"
 #include "core/passes/placement_policy.hpp"
 #include "core/passes/switches.hpp"
 #include "core/plan/compile_cache.hpp"
 
 namespace tenon {
+
+class Session;
 
 enum class Purpose : std::uint8_t { run, compile };
 
@@ -23,6 +27,10 @@ struct Platform {
   const PlacementPolicy policy;
   const PlacementPolicy host_policy;
   const PassSwitches switches;
+  const Devices devices;
+  const MemoryBudget budget;
+  /// That of its eager arrays, while there is one.
+  mutable std::weak_ptr<Session> session;
   /// Is told the fraction of a load that is done; may be empty.
   std::function<void(double)> progress;
 };

@@ -5,6 +5,7 @@
 #include "core/execute/feeds.hpp"
 #include "core/execute/results.hpp"
 #include "core/execute/runtime_state.hpp"
+#include "core/execute/watch.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/loader/float_mode.hpp"
 #include "core/onnx/import.hpp"
@@ -92,6 +93,8 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
     }
   }
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
+  const std::shared_ptr<const Watch> watch = thread_watch();
+  workspace.set_watch(watch.get());
   executor.run(inputs, outputs, stays_on_device, watchers);
 }
 

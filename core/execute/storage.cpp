@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "core/loader/abi_tables.hpp"
@@ -41,6 +42,8 @@ std::shared_ptr<Storage> Storage::on_host(std::size_t bytes) {
 std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t bytes,
                                             std::shared_ptr<const void> platform) {
   auto storage = std::make_shared<Storage>();
+  static std::atomic<std::uint64_t> buffers_made = 0;
+  storage->serial = ++buffers_made;
   storage->place = &backend;
   storage->owner = std::move(platform);
   storage->capacity = bytes;
@@ -70,6 +73,14 @@ Tensor TensorAccess::reshaped(const Tensor& tensor, std::vector<std::int64_t> sh
   Tensor result = tensor;
   result.shape_ = std::move(shape);
   return result;
+}
+
+Tensor TensorAccess::over(DType dtype, std::vector<std::int64_t> shape, std::shared_ptr<Storage> storage) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.shape_ = std::move(shape);
+  tensor.storage_ = std::move(storage);
+  return tensor;
 }
 
 Tensor TensorAccess::of(const ConstantPtr& constant) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/execute/memory_budget.hpp"
 #include "core/plan/plan.hpp"
 #include "tenon/tensor.hpp"
 
@@ -27,7 +28,13 @@ struct Storage {
   void* data = nullptr;
   tenon_buffer* buffer = nullptr;
   Place place = nullptr;
+  /// Tells a device's buffer from an earlier one that had the same handle.
+  std::uint64_t serial = 0;
   std::size_t capacity = 0;
+  /// Only an eager array's elements may be in a backend's private layout.
+  const tenon_layout* layout = nullptr;
+  const Backend* layout_owner = nullptr;
+  MemoryBudget::Charge charge;
   /// What keeps the memory alive: its allocation, a caller's object, a constant, or the platform.
   std::shared_ptr<const void> owner;
   /// A model's own data, which is never written and never handed to a caller.
@@ -46,6 +53,14 @@ struct TensorAccess {
   /// The same memory under another shape of the same count.
   static Tensor reshaped(const Tensor& tensor, std::vector<std::int64_t> shape);
   static Tensor of(const ConstantPtr& constant);
+  static Tensor over(DType dtype, std::vector<std::int64_t> shape, std::shared_ptr<Storage> storage);
 };
+
+/// Whether nothing else holds it. If so, what other threads did before they let go comes before what follows.
+template <typename T>
+bool is_sole(const std::shared_ptr<T>& held) {
+  // use_count orders nothing, but dropping a reference does.
+  return std::shared_ptr<T>(held).use_count() == 2;
+}
 
 }  // namespace tenon

@@ -13,7 +13,7 @@ void Stream::call(const char* action, const Slot& slot) const {
   }
 }
 
-Stream::Stream(const Backend& backend) : backend_(backend) {
+Stream::Stream(const Backend& backend, Listener on_idle) : backend_(backend), on_idle_(std::move(on_idle)) {
   if (backend.streams.create_stream != nullptr) {
     call("create a stream", [&](tenon_error* error) {
       return backend.streams.create_stream(backend.instance, backend.device, &stream_, error);
@@ -32,6 +32,7 @@ void Stream::copy(const tenon_tensor& source, const tenon_tensor& target, std::s
   if (bytes == 0) {
     return;
   }
+  is_busy_ = stream_ != nullptr;
   const tenon_memory_api& memory = backend_.memory;
   call("copy a tensor", [&](tenon_error* error) {
     if (source.buffer == nullptr) {
@@ -45,18 +46,44 @@ void Stream::copy(const tenon_tensor& source, const tenon_tensor& target, std::s
   });
 }
 
+void Stream::follow(Stream& other) {
+  if (!other.is_busy_) {
+    return;
+  }
+  const tenon_streams_api& api = backend_.streams;
+  void* instance = backend_.instance;
+  tenon_event* made = nullptr;
+  call("create an event",
+       [&](tenon_error* error) { return api.create_event(instance, other.backend_.device, &made, error); });
+  const auto destroy = [&](tenon_event* ended) { api.destroy_event(instance, ended); };
+  const std::unique_ptr<tenon_event, decltype(destroy)> event(made, destroy);
+  call("record an event", [&](tenon_error* error) { return api.record_event(instance, made, other.stream_, error); });
+  is_busy_ = true;
+  call("wait for an event", [&](tenon_error* error) { return api.queue_wait(instance, stream_, made, error); });
+}
+
 void Stream::wait() {
-  if (stream_ != nullptr) {
+  if (stream_ == nullptr) {
+    return;
+  }
+  is_busy_ = false;
+  try {
     call("finish its work",
          [&](tenon_error* error) { return backend_.streams.wait_for_stream(backend_.instance, stream_, error); });
+  } catch (const Error& fault) {
+    if (on_idle_) {
+      on_idle_(&fault);
+    }
+    throw;
+  }
+  if (on_idle_) {
+    on_idle_(nullptr);
   }
 }
 
 void Stream::drain() noexcept {
-  if (stream_ != nullptr) {
-    ErrorSink ignored;
-    backend_.streams.wait_for_stream(backend_.instance, stream_, &ignored);
-  }
+  ErrorSink ignored;
+  kit::guard(&ignored, [&] { wait(); });
 }
 
 void Stream::begin_capture() {
@@ -73,6 +100,7 @@ Stream::Recording Stream::end_capture() {
 }
 
 void Stream::replay(const Recording& recording) {
+  is_busy_ = true;
   call("replay a capture",
        [&](tenon_error* error) { return backend_.capture.replay(backend_.instance, stream_, recording.get(), error); });
 }

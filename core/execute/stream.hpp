@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "core/loader/plugins.hpp"
@@ -11,19 +12,29 @@ namespace tenon {
 /// Every fault is an Error that names the backend.
 class Stream {
  public:
-  explicit Stream(const Backend& backend);
+  /// Is told at the end of each wait, with the fault if there was one.
+  using Listener = std::function<void(const Error* fault)>;
+
+  explicit Stream(const Backend& backend, Listener on_idle = {});
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
   const Backend& backend() const { return backend_; }
   /// What kernels queue their work on.
-  void* native() const { return native_; }
+  void* native() {
+    is_busy_ = stream_ != nullptr;
+    return native_;
+  }
+  /// Whether it may have been given work since the last wait.
+  bool is_busy() const { return is_busy_; }
 
   /// Queues a copy between two tensors, of which at least one is on the device.
   void copy(const tenon_tensor& source, const tenon_tensor& target, std::size_t bytes);
+  /// Has later work here wait for all that another stream of the same started backend holds now. It does not block.
+  void follow(Stream& other);
   void wait();
-  /// Waits, and forgets any fault: for when one is being reported already.
+  /// Waits, and throws no fault: for when one is being reported already.
   void drain() noexcept;
 
   using Recording = std::shared_ptr<tenon_recording>;
@@ -38,6 +49,8 @@ class Stream {
   const Backend& backend_;
   tenon_stream* stream_ = nullptr;
   void* native_ = nullptr;
+  Listener on_idle_;
+  bool is_busy_ = false;
 };
 
 }  // namespace tenon

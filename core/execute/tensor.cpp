@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/execute/devices.hpp"
 #include "core/execute/storage.hpp"
 #include "core/execute/stream.hpp"
 
@@ -72,10 +73,7 @@ std::string_view Tensor::string(std::int64_t index) const {
   return {elements[index].data, elements[index].length};
 }
 
-std::string Tensor::device() const {
-  const Place place = storage_ ? storage_->place : nullptr;
-  return place != nullptr ? fmt::format("{}:{}", place->name, place->device) : "cpu";
-}
+std::string Tensor::device() const { return name_of(storage_ ? storage_->place : nullptr); }
 
 Tensor Tensor::to_host() const { return storage_ && storage_->place != nullptr ? clone() : *this; }
 

@@ -1,7 +1,6 @@
 #include "core/execute/workspace.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 namespace tenon {
 namespace {
@@ -25,8 +24,29 @@ std::uint64_t scrambled(std::uint64_t value) {
 
 }  // namespace
 
+std::shared_ptr<Storage> allocate_on(Place place, std::size_t bytes, const std::shared_ptr<const Platform>& platform) {
+  MemoryBudget::Charge charge = platform->budget.charge(bytes);
+  std::shared_ptr<Storage> storage =
+      place == nullptr ? Storage::on_host(bytes) : Storage::on_device(*place, bytes, platform);
+  storage->charge = std::move(charge);
+  return storage;
+}
+
 std::shared_ptr<Storage> Workspace::allocate(Place place, std::size_t bytes) const {
-  return place == nullptr ? Storage::on_host(bytes) : Storage::on_device(*place, bytes, platform_);
+  const bool is_lent = lender_ != nullptr && (place == nullptr || place == lent_device_);
+  return is_lent ? lender_->allocate(place, bytes) : allocate_on(place, bytes, platform_);
+}
+
+void Workspace::retire(std::shared_ptr<const void> used) const {
+  if (lender_ != nullptr && used) {
+    lender_->keep(std::move(used));
+  }
+}
+
+void Workspace::trim() {
+  arenas_.clear();
+  pool_.clear();
+  text_.clear();
 }
 
 const Storage& Workspace::arena(Place place, std::size_t bytes) {
@@ -36,12 +56,15 @@ const Storage& Workspace::arena(Place place, std::size_t bytes) {
       return **known;
     }
     arenas_.erase(known);
-    bytes = with_headroom(bytes);
+    bytes = platform_->budget.has_room_for(with_headroom(bytes)) ? with_headroom(bytes) : bytes;
   }
   return *arenas_.emplace_back(allocate(place, bytes));
 }
 
 std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
+  if (lender_ != nullptr) {
+    return allocate(place, bytes);
+  }
   ++takes_;
   const auto is_idle = [](const Pooled& pooled) { return pooled.storage.use_count() == 1; };
   Pooled* best = nullptr;
@@ -57,17 +80,16 @@ std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
       best = &pooled;
     }
   }
-  if (best != nullptr) {
-    // Another thread may have dropped the last tensor, and its reads must come before our writes.
-    std::atomic_thread_fence(std::memory_order_acquire);
+  if (best != nullptr && is_sole(best->storage)) {
     best->last_taken = takes_;
     return best->storage;
   }
+  const bool has_room = platform_->budget.has_room_for(with_headroom(bytes));
   std::erase_if(pool_, [&](const Pooled& pooled) {
     const bool is_stale = takes_ - pooled.last_taken > most_idle_takes + pool_.size();
-    return is_stale && (is_idle(pooled) || pool_.size() == most_pooled);
+    return is_idle(pooled) ? is_stale || !has_room : is_stale && pool_.size() == most_pooled;
   });
-  std::shared_ptr<Storage> storage = allocate(place, has_outgrown_one ? with_headroom(bytes) : bytes);
+  std::shared_ptr<Storage> storage = allocate(place, has_outgrown_one && has_room ? with_headroom(bytes) : bytes);
   if (pool_.size() < most_pooled) {
     pool_.push_back({storage, takes_});
   }
@@ -75,11 +97,17 @@ std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
 }
 
 Stream& Workspace::stream(const Backend& backend) {
+  if (&backend == lent_device_) {
+    return *lender_->stream();
+  }
   const auto known = std::ranges::find(streams_, &backend, [](const Stream& stream) { return &stream.backend(); });
   return known != streams_.end() ? *known : streams_.emplace_back(backend);
 }
 
 void Workspace::drain() noexcept {
+  if (lent_device_ != nullptr) {
+    lender_->stream()->drain();
+  }
   for (Stream& stream : streams_) {
     stream.drain();
   }

@@ -22,11 +22,40 @@ struct NodeState {
   std::uint64_t keys_drawn = 0;
 };
 
+using NodeStates = std::unordered_map<std::uint64_t, NodeState>;
+
+/// What the eager runtime lends to a workspace: pooled memory, and for a device a stream that outlasts each run.
+class Lender {
+ public:
+  virtual ~Lender() = default;
+
+  /// Null for the host.
+  virtual Place device() const = 0;
+  /// On the host or on that device.
+  virtual std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) = 0;
+  /// Only for a device.
+  virtual Stream* stream() { return nullptr; }
+  /// Keeps something alive until the device has passed all that is queued.
+  virtual void keep(std::shared_ptr<const void> /*used*/) {}
+};
+
+struct Watch;
+
 class Workspace {
  public:
-  explicit Workspace(std::shared_ptr<const Platform> platform) : platform_(std::move(platform)) {}
+  explicit Workspace(std::shared_ptr<const Platform> platform, Lender* lender = nullptr)
+      : platform_(std::move(platform)), lender_(lender), lent_device_(lender != nullptr ? lender->device() : nullptr) {}
 
   const Platform& platform() const { return *platform_; }
+  /// The device whose work may still be queued when a run returns; null for none.
+  Place lent_device() const { return lent_device_; }
+  /// Drops something that queued work may still use.
+  void retire(std::shared_ptr<const void> used) const;
+
+  /// Who watches the run that is under way; null for nobody.
+  const Watch* watch() const { return watch_; }
+  void set_watch(const Watch* watch) { watch_ = watch; }
+
   /// Whether a tensor can be used where it is, as opposed to on another runtime's device.
   bool can_reach(const Storage& storage) const { return storage.place == nullptr || storage.owner == platform_; }
 
@@ -44,6 +73,11 @@ class Workspace {
   tenon_string store(std::string_view text);
   void begin_call() { text_.clear(); }
 
+  /// Frees the arenas and the pooled buffers.
+  void trim();
+
+  void swap_states(NodeStates& other) { states_.swap(other); }
+  void set_epoch(std::uint64_t epoch) { epoch_ = epoch; }
   NodeState& state_of(std::uint64_t node_identity) { return states_[node_identity]; }
   std::uint64_t draw_key(std::uint64_t node_identity);
   /// Forgets operator state. Random operators start again, on a sequence that `epoch` selects.
@@ -56,13 +90,19 @@ class Workspace {
   };
 
   std::shared_ptr<const Platform> platform_;
+  Lender* lender_;
+  Place lent_device_;
+  const Watch* watch_ = nullptr;
   std::list<Stream> streams_;
   std::vector<std::shared_ptr<Storage>> arenas_;
   std::vector<Pooled> pool_;
   std::uint64_t takes_ = 0;
   std::deque<std::string> text_;
-  std::unordered_map<std::uint64_t, NodeState> states_;
+  NodeStates states_;
   std::uint64_t epoch_ = 0;
 };
+
+/// New memory, which counts against the runtime's limit.
+std::shared_ptr<Storage> allocate_on(Place place, std::size_t bytes, const std::shared_ptr<const Platform>& platform);
 
 }  // namespace tenon

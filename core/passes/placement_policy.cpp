@@ -92,6 +92,28 @@ PlacementPolicy PlacementPolicy::on_host() const {
   return policy;
 }
 
+PlacementPolicy PlacementPolicy::on_device(const Backend* device) const {
+  PlacementPolicy policy = on_host();
+  if (device != nullptr) {
+    policy.backends_.insert(policy.backends_.begin(), device);
+  }
+  std::ranges::copy_if(by_op_, std::back_inserter(policy.by_op_), [&](const auto& rule) {
+    return std::ranges::find(policy.backends_, rule.second) != policy.backends_.end();
+  });
+  return policy;
+}
+
+PlacementPolicy PlacementPolicy::replacing(const Backend& listed, const Backend& replacement) const {
+  PlacementPolicy policy = *this;
+  std::ranges::replace(policy.backends_, &listed, &replacement);
+  for (Rules* rules : {&policy.by_op_, &policy.by_node_}) {
+    for (auto& [name, backend] : *rules) {
+      backend = backend == &listed ? &replacement : backend;
+    }
+  }
+  return policy;
+}
+
 const Backend* PlacementPolicy::pinned(const Node& node) const {
   for (const auto& [pattern, backend] : by_node_) {
     if (std::ranges::any_of(node.origins, [&](const std::string& name) { return matches(pattern, name); })) {

@@ -23,6 +23,9 @@ class PlacementPolicy {
 
   /// The same for the backends on host memory alone, with no placement rules.
   PlacementPolicy on_host() const;
+  /// The same for one device, if it is not null, and then the host's backends, with the operator rules that name those.
+  PlacementPolicy on_device(const Backend* device) const;
+  PlacementPolicy replacing(const Backend& listed, const Backend& replacement) const;
 
   const std::vector<const Backend*>& backends() const { return backends_; }
   const Host& host() const { return *host_; }

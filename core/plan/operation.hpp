@@ -28,6 +28,10 @@ class Operation {
   Operation& operator=(const Operation&) = delete;
 
   const Node& node() const { return placed_.node; }
+  /// The kernel that placement chose; both are null if the core computes the node.
+  const Candidate& choice() const { return placed_.choice; }
+  /// Why the backends before that one did not take it.
+  const std::string& reason() const { return placed_.reason; }
   /// Every symbol in its operands, its facts and its body, sorted.
   const std::vector<std::uint32_t>& symbols() const { return symbols_; }
 

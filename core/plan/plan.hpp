@@ -44,6 +44,8 @@ struct PlannedTensor {
   Integers shape;
   Place place = nullptr;
   const tenon_layout* layout = nullptr;
+  /// The backend that made it, and so owns its layout.
+  const Backend* layout_owner = nullptr;
   /// no_index if it has no memory: an input that its kernel skips, or an output that its kernel sizes.
   std::size_t region = no_index;
   std::size_t offset = 0;
@@ -71,6 +73,8 @@ struct Step {
   std::shared_ptr<const PreparedKernel> kernel;
   const Node* node = nullptr;
   std::string reason;
+  /// A wait that guards no host memory: it only tells the caller that the device has finished.
+  bool is_final = false;
 };
 
 /// Consecutive steps that a device may record and replay.

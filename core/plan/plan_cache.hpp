@@ -36,6 +36,11 @@ class PlanCache {
     return plan;
   }
 
+  void clear() {
+    const std::scoped_lock lock(building_, entries_mutex_);
+    entries_.clear();
+  }
+
  private:
   struct Entry {
     PlanKey key;

@@ -46,15 +46,16 @@ std::size_t PlanWriter::add_tensor(PlannedTensor tensor, std::size_t buffer, con
   if (buffer != no_index && tensor.value != no_value) {
     copies_[tensor.value].push_back(index);
   }
+  tensor.layout_owner = owner;
   plan_.tensors.push_back(std::move(tensor));
   buffer_of_.push_back(buffer);
-  owner_of_.push_back(owner);
   return index;
 }
 
 void PlanWriter::add_incoming(PlannedTensor tensor) {
   const std::size_t buffer = add_buffer({Region::Kind::incoming, tensor.place, bytes_of(tensor), plan_.tensors.size()});
-  add_tensor(std::move(tensor), buffer);
+  const Backend* owner = tensor.layout_owner;
+  add_tensor(std::move(tensor), buffer, owner);
 }
 
 void PlanWriter::add_constant(ValueId value, ConstantPtr elements, bool is_lasting) {
@@ -95,7 +96,7 @@ void PlanWriter::add_view(ValueId source, ValueId result, Integers shape, const 
 
 const tenon_layout* PlanWriter::layout_for(ValueId value, const Backend& backend) const {
   const auto copies = copies_.find(value);
-  const bool is_own = copies != copies_.end() && owner_of_[copies->second.front()] == &backend;
+  const bool is_own = copies != copies_.end() && tensor(copies->second.front()).layout_owner == &backend;
   return is_own ? tensor(copies->second.front()).layout : nullptr;
 }
 
@@ -121,7 +122,7 @@ std::size_t PlanWriter::fetch_dense(ValueId value, Place place) {
   const std::size_t original = copies_.at(value).front();
   const Place home = tensor(original).place;
   if (place == home) {
-    return convert(original, nullptr, owner_of_[original]);
+    return convert(original, nullptr, tensor(original).layout_owner);
   }
   if (const Buffer& buffer = buffers_[buffer_of_[original]]; buffer.is_lasting) {
     const std::size_t uploaded =
@@ -213,8 +214,12 @@ void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::s
   plan_.steps.push_back(std::move(step));
 }
 
-void PlanWriter::send_out(ValueId value, bool to_host) {
-  std::size_t result = fetch(value, to_host ? nullptr : origin(value).place, nullptr, nullptr, true);
+void PlanWriter::send_out(ValueId value, bool to_host, bool keeps_layout) {
+  const std::size_t made = copies_.at(value).front();
+  const Place place = to_host ? nullptr : tensor(made).place;
+  const bool stays = keeps_layout && place == tensor(made).place && checked_count(tensor(made).shape) > 0 &&
+                     buffers_[buffer_of_[made]].region.kind == Region::Kind::arena;
+  std::size_t result = stays ? made : fetch(value, place, nullptr, nullptr, true);
   if (buffers_[buffer_of_[result]].region.kind != Region::Kind::arena) {
     const std::size_t source = std::exchange(result, add_result(moved(tensor(result), tensor(result).place), nullptr));
     add_copy(source, result);
@@ -309,7 +314,12 @@ Plan PlanWriter::finish(bool reuses_in_place) {
     add_copy(current, incoming);
   }
   while (!busy_devices_.empty()) {
-    wait_for(busy_devices_.front());
+    const Place device = busy_devices_.front();
+    const bool uses_host_memory = std::ranges::any_of(transfers_, [&](const Transfer& pending) {
+      return pending.device == device && buffers_[pending.buffer].region.kind != Region::Kind::constant;
+    });
+    wait_for(device);
+    plan_.steps.back().is_final = !uses_host_memory;
   }
   for (std::size_t step = 0; reuses_in_place && step < plan_.steps.size(); ++step) {
     if (plan_.steps[step].kernel) {

@@ -44,8 +44,9 @@ class PlanWriter {
 
   void add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs);
 
-  /// Leaves the value, dense and in memory of its own, where later segments or the caller find it.
-  void send_out(ValueId value, bool to_host);
+  /// Leaves the value in memory of its own, where later segments or the caller find it. It is dense, unless it may
+  /// keep the layout that it was made in.
+  void send_out(ValueId value, bool to_host, bool keeps_layout);
 
   Plan finish(bool reuses_in_place);
 
@@ -82,9 +83,8 @@ class PlanWriter {
   /// New sizes may come with every call, so the many small records below do not go to the heap one by one.
   std::pmr::monotonic_buffer_resource bookkeeping_;
   std::vector<Buffer> buffers_;
-  /// By tensor: its buffer or no_index, and the backend that owns its layout.
+  /// By tensor: its buffer or no_index.
   std::vector<std::size_t> buffer_of_;
-  std::vector<const Backend*> owner_of_;
   /// By value: the tensors that hold it, the original first.
   std::pmr::unordered_map<ValueId, std::pmr::vector<std::size_t>> copies_{&bookkeeping_};
   /// The incoming tensors that were written to through another form, by value.

@@ -4,6 +4,7 @@
 
 #include "core/infer/dynamic_inferer.hpp"
 #include "core/plan/plan_writer.hpp"
+#include "tenon/abi/async.h"
 
 namespace tenon {
 namespace {
@@ -91,7 +92,8 @@ bool is_capturable(const Plan& plan, const Step& step) {
   if (step.kernel) {
     const Definition* definition = step.node->definition;
     const bool differs_per_run = definition != nullptr && (!definition->is_pure() || definition->is_data_dependent);
-    if (differs_per_run || (step.kernel->created().kernel().table.flags & TENON_KERNEL_NO_CAPTURE) != 0) {
+    const std::uint64_t flags = step.kernel->created().kernel().table.flags;
+    if (differs_per_run || (flags & (std::uint64_t{TENON_KERNEL_NO_CAPTURE} | TENON_KERNEL_ASYNC)) != 0) {
       return false;
     }
   }
@@ -137,7 +139,7 @@ class Planner {
       const DType dtype = graph_.type(value).dtype;
       types_.set(value,
                  arrival.elements ? ValueType::of(arrival.elements) : ValueType::tensor(dtype, as_dims(arrival.shape)));
-      writer_.add_incoming({value, dtype, arrival.shape, arrival.place});
+      writer_.add_incoming({value, dtype, arrival.shape, arrival.place, arrival.layout, arrival.layout_owner});
     }
     for (std::size_t position = segment.begin; position < segment.end; ++position) {
       enforce(schedule_.checks_before(position), bindings_);
@@ -148,7 +150,7 @@ class Planner {
     }
     for (std::size_t index = 0; index < segment.outgoing.size(); ++index) {
       if (types_.shape(segment.outgoing[index])) {  // Else its kernel sizes it, and sends it out itself.
-        writer_.send_out(entered(segment.outgoing[index]), request.to_host[index]);
+        writer_.send_out(entered(segment.outgoing[index]), request.to_host[index], request.keeps_layouts);
       }
     }
     Plan plan = writer_.finish(schedule_.reuses_in_place());

@@ -14,6 +14,8 @@ struct Arrival {
   Place place = nullptr;
   /// Set if a rule reads the elements.
   ConstantPtr elements;
+  const tenon_layout* layout = nullptr;
+  const Backend* layout_owner = nullptr;
 };
 
 struct PlanRequest {
@@ -21,6 +23,8 @@ struct PlanRequest {
   std::vector<Arrival> arrivals;
   /// For each of its outgoing values: whether it has to end in host memory.
   std::vector<bool> to_host;
+  /// Whether they may stay in a backend's private layout.
+  bool keeps_layouts = false;
 };
 
 /// Reads the segment's symbols from `bindings` and writes those that it settles. Throws the fault of the

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "tenon/abi/async.h"
+
 namespace tenon {
 namespace {
 
@@ -43,6 +45,11 @@ bool is_run_by_core(const Graph& graph, const Node& node) {
 }
 
 bool sizes_its_outputs(const Node& node) { return !node.fused && node.definition->is_data_dependent; }
+
+bool is_asynchronous(const Operation& operation) {
+  const Kernel* kernel = operation.choice().kernel;
+  return kernel != nullptr && (kernel->table.flags & TENON_KERNEL_ASYNC) != 0;
+}
 
 /// The inputs whose elements have to exist before the node's rule can run.
 std::vector<ValueId> read_by_rule(const Graph& graph, const Node& node) {
@@ -89,6 +96,17 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
 
 Schedule::~Schedule() = default;
 
+void Schedule::forget_plans() const {
+  for (const Segment& segment : segments_) {
+    segment.plans.clear();
+    for (const std::unique_ptr<Schedule>& subgraph : segment.subgraphs) {
+      if (subgraph) {
+        subgraph->forget_plans();
+      }
+    }
+  }
+}
+
 void Schedule::cut_into_segments(std::size_t cache_size) {
   std::vector<std::size_t> made_at(graph_.values.size(), no_index);
   bool is_closed = true;
@@ -105,7 +123,7 @@ void Schedule::cut_into_segments(std::size_t cache_size) {
     Segment& segment = segments_.back();
     segment.end = position + 1;
     segment.read_by_rules.insert(segment.read_by_rules.end(), read.begin(), read.end());
-    is_closed = is_core || sizes_its_outputs(node);
+    is_closed = is_core || sizes_its_outputs(node) || is_asynchronous(operations_[position]);
     for (std::size_t operand = 0; operand < node.inputs.size(); ++operand) {
       if (is_mutated(node.inputs[operand]) && has_effects(node)) {
         made_at[node.inputs[operand]] = position;

@@ -15,8 +15,8 @@ namespace tenon {
 
 class Schedule;
 
-/// Consecutive operations whose sizes are all known once the values that enter them are. An operator that
-/// the core runs on whole values is a segment by itself.
+/// Consecutive operations whose sizes are all known once the values that enter them are. An asynchronous kernel ends
+/// one, and an operator that the core runs on whole values is a segment by itself.
 struct Segment {
   explicit Segment(std::size_t first, std::size_t cache_size) : begin(first), end(first), plans(cache_size) {}
 
@@ -71,6 +71,8 @@ class Schedule {
   bool is_mutated(ValueId value) const { return value < is_mutated_.size() && is_mutated_[value]; }
   bool reuses_in_place() const { return reuses_in_place_; }
   bool captures() const { return captures_; }
+  /// Those of subgraphs too. Thread-safe.
+  void forget_plans() const;
 
  private:
   void cut_into_segments(std::size_t cache_size);

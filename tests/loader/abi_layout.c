@@ -1,6 +1,7 @@
 /* The offsets that built plugins rely on, on a 64-bit machine. A minor version may add lines here, and
  * change none. Compiling this file also shows that the headers are C11. */
 #include "tenon/abi/base.h"
+#include "tenon/abi/async.h"
 #include "tenon/abi/compiler.h"
 #include "tenon/abi/definition.h"
 #include "tenon/abi/devices.h"
@@ -267,3 +268,6 @@ PIN(tenon_sparse_form, user, 32);
 PIN(tenon_sparse_form, lower, 40);
 
 PIN(tenon_sparse_api, add_form, 8);
+
+PIN(tenon_async_api, defer, 8);
+PIN(tenon_async_api, complete, 16);

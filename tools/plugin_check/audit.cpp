@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "core/execute/completion.hpp"
 #include "core/loader/abi_tables.hpp"
 #include "tools/comparison.hpp"
 
@@ -154,7 +155,7 @@ class Audit {
     call.inputs = operands.data();
     call.outputs = operands.data() + step_.input_count;
     call.scratch = operands.back();
-    call_plugin([&](tenon_error* error) { return step_.kernel->created().kernel().table.run(&call, error); });
+    call_plugin([&](tenon_error* error) { return run_to_end(step_.kernel->created().kernel().table, call, error); });
 
     for (const auto& [operand, memory] : fenced) {
       if (!sharing || operand != sharing->first) {

@@ -1,0 +1,26 @@
+// Moves a tensor out of a private layout, and between the host and a device, on a workspace's streams.
+#pragma once
+
+#include "core/execute/workspace.hpp"
+
+namespace tenon {
+
+std::size_t dense_bytes(const tenon_tensor& tensor);
+/// It points into the tensor.
+tenon_tensor abi_view(const Tensor& tensor);
+
+/// Runs or queues the converter of whichever of the two has a layout, which is `backend`'s.
+void convert_layout(const tenon_tensor& source, const tenon_tensor& target, const Backend& backend,
+                    Workspace& workspace);
+
+/// The tensor itself if it is dense, else a dense copy in the same place, which is queued.
+Tensor densified(const Tensor& tensor, Workspace& workspace);
+/// A dense copy in the same place, which is queued.
+Tensor duplicated(const Tensor& tensor, Workspace& workspace);
+
+/// Waits for a dense copy in host memory of its own. `layout_owner` matters only if the tensor has a layout.
+Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace);
+/// The same for any value. A sequence is in host memory already, and is shared.
+Value dense_host_copy(const Value& value, Workspace& workspace);
+
+}  // namespace tenon
