@@ -47,6 +47,7 @@ subdir('tools')
 subdir('tools/package')
 subdir('tools/pages')
 subdir('samples')
+subdir('benchmarks')
 if dependency('doctest', required: get_option('tests')).found()
   subdir('tests')
 endif

@@ -12,6 +12,7 @@ subdir('passes')
 subdir('plan')
 subdir('engine')
 subdir('execute')
+subdir('eager')
 subdir('autodiff')
 
 public_headers = include_directories('include')

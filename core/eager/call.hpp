@@ -59,6 +59,8 @@ struct Modes {
   bool is_training = false;
   bool is_deferring = false;
   Recorder* recorder = nullptr;
+  /// What a Program draws from, while a deferred call of it is made; by default the session's next.
+  std::optional<std::uint64_t> draw;
 };
 Modes& thread_modes();
 

@@ -46,15 +46,21 @@ Engine::Engine(Bounds bounds, std::function<void()> at_exit) : bounds_(bounds), 
 }
 
 Engine::~Engine() {
-  Process::remove(*this);
+  retire();
   Lock lock(mutex_);
-  wait_until(lock, nullptr, [&] { return tasks_ == 0; });
   is_stopping_ = true;
   lock.unlock();
   has_work_.notify_all();
   for (std::thread& worker : workers_) {
     worker.join();
   }
+}
+
+void Engine::retire() {
+  Lock lock(mutex_);
+  wait_until(lock, nullptr, [&] { return tasks_ == 0; });
+  lock.unlock();
+  Process::remove(*this);
 }
 
 Queue& Engine::add_queue(std::size_t width) {

@@ -89,6 +89,8 @@ class Engine {
   void wake();
   /// Returns once no task is left.
   void drain(const Interruption* interruption = nullptr);
+  /// The same for an owner that is about to end, after which fork and exit leave the engine alone.
+  void retire();
 
   /// Keeps a failure that no task has thrown, until it is reported.
   void note(const FailurePtr& failure);

@@ -1,0 +1,117 @@
+#include "core/eager/buffer_pool.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <list>
+#include <map>
+
+#include "core/engine/process.hpp"
+
+namespace tenon {
+namespace {
+
+/// A pool may always keep this much idle, and more only if as much is in use.
+constexpr std::size_t idle_allowance = std::size_t{256} << 20U;
+
+std::mutex& shelves_mutex() { return Process::mutex_of(Process::Shared::buffers); }
+
+/// Eight classes to each power of two waste an eighth at most.
+std::size_t class_of(std::size_t bytes) {
+  constexpr std::size_t smallest = 256;
+  const std::size_t step = std::max(std::bit_floor(bytes) / 8, smallest);
+  return std::max<std::size_t>((bytes + step - 1) / step, 1) * step;
+}
+
+/// Elements and bookkeeping in one allocation, which is cheaper than any pool.
+template <std::size_t Bytes>
+struct InlineStorage : Storage {
+  InlineStorage() {  // NOLINT(modernize-use-equals-default)
+    data = bytes.data();
+    capacity = Bytes;
+  }
+
+  alignas(16) std::array<std::byte, Bytes> bytes;
+};
+
+}  // namespace
+
+struct BufferPool::Shelves {
+  bool is_crowded() const { return idle_bytes > std::max(idle_allowance, lent_bytes); }
+
+  std::map<std::size_t, std::list<std::shared_ptr<Storage>>> by_size;
+  std::size_t idle_bytes = 0;
+  std::size_t lent_bytes = 0;
+};
+
+/// Holds the buffer in a node of a list, so that giving it back cannot fail.
+struct BufferPool::Loan {
+  ~Loan() {
+    if (node.empty()) {
+      return;
+    }
+    Storage& storage = *node.front();
+    storage.layout = nullptr;
+    const std::scoped_lock lock(shelves_mutex());
+    shelves->lent_bytes -= storage.capacity;
+    if (storage.place != nullptr || !shelves->is_crowded()) {
+      shelves->idle_bytes += storage.capacity;
+      auto& shelf = shelves->by_size.find(storage.capacity)->second;
+      shelf.splice(shelf.begin(), node);
+    }
+  }
+
+  std::shared_ptr<Shelves> shelves;
+  std::list<std::shared_ptr<Storage>> node;
+};
+
+BufferPool::BufferPool(std::shared_ptr<const Platform> platform, Place place)
+    : platform_(std::move(platform)), place_(place), shelves_(std::make_shared<Shelves>()) {}
+
+std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
+  constexpr std::size_t tiny = 128;
+  constexpr std::size_t small = 768;
+  if (place_ == nullptr && bytes <= tiny) {
+    return std::make_shared<InlineStorage<tiny>>();
+  }
+  if (place_ == nullptr && bytes <= small) {
+    return std::make_shared<InlineStorage<small>>();
+  }
+  const auto loan = std::make_shared<Loan>(shelves_);
+  const std::scoped_lock lock(shelves_mutex());
+  const auto shelf = shelves_->by_size.find(class_of(bytes));
+  if (shelf == shelves_->by_size.end() || shelf->second.empty()) {
+    return nullptr;
+  }
+  loan->node.splice(loan->node.begin(), shelf->second, shelf->second.begin());
+  shelves_->idle_bytes -= shelf->first;
+  shelves_->lent_bytes += shelf->first;
+  return {loan, loan->node.front().get()};
+}
+
+std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
+  const std::size_t size = platform_->budget.has_room_for(class_of(bytes)) ? class_of(bytes) : bytes;
+  std::list node{allocate_on(place_, size, platform_)};
+  const auto loan = std::make_shared<Loan>(shelves_);
+  const std::scoped_lock lock(shelves_mutex());
+  shelves_->by_size.try_emplace(size);
+  shelves_->lent_bytes += size;
+  loan->node.swap(node);
+  return {loan, loan->node.front().get()};
+}
+
+bool BufferPool::is_crowded(std::size_t bytes) const {
+  const std::scoped_lock lock(shelves_mutex());
+  return shelves_->is_crowded() || (shelves_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(bytes)));
+}
+
+void BufferPool::trim() {
+  std::list<std::shared_ptr<Storage>> freed;
+  const std::scoped_lock lock(shelves_mutex());
+  for (auto& [size, shelf] : shelves_->by_size) {
+    freed.splice(freed.end(), shelf);
+  }
+  shelves_->idle_bytes = 0;
+}
+
+}  // namespace tenon

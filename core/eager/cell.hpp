@@ -1,0 +1,86 @@
+// The engine's side of a dense array: what queued work reads and writes.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/engine/variable.hpp"
+#include "core/execute/workspace.hpp"
+
+namespace tenon {
+
+class DeviceLane;
+
+/// What is settled about an array when it is made.
+struct ArrayType {
+  DType dtype = DType::none;
+  /// Empty if it depends on data, and for all but a plain tensor.
+  std::optional<Integers> shape;
+  bool is_sequence = false;
+  bool is_optional = false;
+  /// For one with no shape, as far as it can be told.
+  std::string name;
+
+  bool is_tensor() const { return !is_sequence && !is_optional; }
+  /// 0 if it has no shape.
+  std::size_t bytes() const { return shape ? byte_size(dtype, checked_count(*shape)) : 0; }
+
+  /// A symbol that is not bound is negative.
+  static std::shared_ptr<const ArrayType> of(const ValueType& inferred, Bindings bindings);
+  static std::shared_ptr<const ArrayType> of(DType dtype, Integers shape);
+};
+using ArrayTypePtr = std::shared_ptr<const ArrayType>;
+
+std::string tensor_type_name(DType dtype, const Integers& shape);
+
+/// A device's work between two host waits. The device reports its faults no more finely than that.
+struct Stretch {
+  explicit Stretch(DeviceLane& owner) : lane(owner) {}
+
+  DeviceLane& lane;
+  std::atomic<bool> is_over = false;
+  /// Whether a task has been queued to wait for it.
+  std::atomic<bool> is_awaited = false;
+  /// Is set before it is over.
+  FailurePtr failure;
+};
+
+struct Cell {
+  Cell(ArrayTypePtr settled, Place where, ConstantPtr elements = nullptr)
+      : type(std::move(settled)), place(where), known(std::move(elements)), is_sized(type->shape.has_value()) {}
+
+  /// Only once it is sized.
+  const Integers& shape() const { return type->shape ? *type->shape : found_shape; }
+
+  const ArrayTypePtr type;
+  const Place place;
+  /// The elements that an array on a device was made from, until it is written to.
+  const ConstantPtr known;
+  std::atomic<bool> is_written = false;
+  std::atomic<bool> is_sized;
+  /// Whether the user can reach the memory, which then never changes and is shared with no other cell.
+  std::atomic<bool> is_shared = false;
+
+  /// It guards all that follows.
+  Variable variable;
+  /// Cells may share one, so it is written to only while it `is_writable`.
+  std::shared_ptr<Storage> storage;
+  /// Instead of a storage, for a sequence or an optional.
+  Value whole;
+  Integers found_shape;
+  /// The device work that the elements follow from, as long as it is not known to have succeeded.
+  std::vector<std::shared_ptr<Stretch>> stretches;
+
+  Value value() const;
+  bool is_writable() const { return storage && !storage->is_constant && is_sole(storage); }
+  /// Makes the storage dense, and fit to be written to.
+  void own(Workspace& workspace);
+  /// Takes a result of the right type, count and place.
+  void store(const Value& result, Workspace& workspace);
+};
+using CellPtr = std::shared_ptr<Cell>;
+
+}  // namespace tenon

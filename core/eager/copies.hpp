@@ -1,0 +1,21 @@
+// Copies between arrays, in one place or across devices, as ordered tasks.
+#pragma once
+
+#include "core/eager/cell.hpp"
+
+namespace tenon {
+
+class Session;
+
+/// Gives `target` the elements of `source`, which has the same type and count. In one place they share memory.
+void queue_copy(Session& session, const CellPtr& source, const CellPtr& target);
+
+/// Throws unless an array of this type can live in the place.
+void require_placeable(const ArrayType& type, Place place);
+
+/// A dense copy in host memory, for a task that reads the cell and is in no lane.
+Value downloaded(Session& session, const CellPtr& cell);
+/// Queues a copy of a host tensor that nobody will write to. For work in that lane.
+Tensor uploaded(const Tensor& tensor, DeviceLane& lane, Workspace& workspace);
+
+}  // namespace tenon

@@ -1,0 +1,69 @@
+// Queues the tasks of one device on its one stream, with no host wait between them.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/eager/lane.hpp"
+
+namespace tenon {
+
+/// The engine lets a task in once those that it depends on are queued, and the stream's order does the rest.
+class DeviceLane final : public Lane {
+ public:
+  DeviceLane(const std::shared_ptr<const Platform>& platform, const Backend& backend, Engine& engine, HostLane& host);
+
+  Place device() const override { return &backend_; }
+  std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) override;
+  Stream* stream() override;
+  void keep(std::shared_ptr<const void> used) override;
+  /// The same for host memory that an upload reads.
+  void keep_source(std::shared_ptr<const Storage> source);
+
+  bool is_free() const override { return !is_taken_.load(std::memory_order_relaxed); }
+  void run(const Errand& errand, const Work& work) override;
+  /// The same with a second device of the backend, whose workspace the work is given too.
+  void run_with(DeviceLane& other, const Errand& errand, const std::function<void(Workspace&, Workspace&)>& work);
+  void finish() override;
+  void trim() override;
+
+  /// Whether its stream was made before a fork, so that nothing of it can be used or freed.
+  bool is_inherited() const;
+
+  /// Waits for the device work that a cell follows from, and throws its failure. The caller is in no lane.
+  static void settle(const Cell& cell);
+  /// Throws the failure of any that has ended.
+  static void require_sound(const Cell& cell);
+
+ private:
+  class Turn;
+
+  void work_and_mark(const Errand& errand, const std::function<void()>& work, DeviceLane* other);
+  void end_stretch(const Error* fault);
+  Error blamed(const Error& fault) const;
+
+  const Backend& backend_;
+  Engine& engine_;
+  HostLane& host_;
+  const std::size_t most_errands_;
+  /// That of the process that made the stream, plus one; 0 before.
+  std::atomic<std::uint32_t> generation_ = 0;
+
+  std::mutex mutex_;
+  std::atomic<bool> is_taken_ = false;
+  BufferPool pool_;
+  std::optional<Stream> stream_;
+  Workspace workspace_;
+
+  /// These are about the present stretch.
+  std::shared_ptr<Stretch> stretch_;
+  std::vector<std::string> labels_;
+  std::vector<std::shared_ptr<const void>> kept_;
+  std::size_t errands_ = 0;
+  std::size_t kept_bytes_ = 0;
+};
+
+}  // namespace tenon

@@ -1,0 +1,136 @@
+#include "core/eager/direct_call.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/execute/bare_call.hpp"
+#include "tenon/abi/async.h"
+
+namespace tenon {
+namespace {
+
+std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
+  return std::ranges::find(values, value) - values.begin();
+}
+
+}  // namespace
+
+std::unique_ptr<const DirectCall> DirectCall::of(const Schedule& schedule, Plan plan) {
+  if (plan.steps.size() != 1 || !plan.steps.front().kernel) {
+    return nullptr;
+  }
+  const Step& step = plan.steps.front();
+  const auto is_plain = [&](const PlannedTensor& tensor) {
+    const bool is_in_arena = tensor.region != no_index && plan.regions[tensor.region].kind == Region::Kind::arena;
+    return tensor.layout == nullptr && !tensor.partial_type && tensor.dtype != DType::string && !is_in_arena;
+  };
+  const bool is_pure = step.node->fused || step.node->definition->is_pure();
+  if (!is_pure || (step.kernel->created().kernel().table.flags & TENON_KERNEL_ASYNC) != 0 ||
+      step.input_count > most_inputs || step.output_count > most_outputs ||
+      !std::ranges::all_of(plan.tensors, is_plain)) {
+    return nullptr;
+  }
+  auto direct = std::make_unique<const DirectCall>(schedule, std::move(plan));
+  return direct->cells_written_ == schedule.graph().outputs.size() ? std::move(direct) : nullptr;
+}
+
+DirectCall::DirectCall(const Schedule& schedule, Plan plan)
+    : schedule_(schedule), plan_(std::move(plan)), step_(plan_.steps.front()) {
+  for (std::size_t index = 0; index < step_.input_count + step_.output_count; ++index) {
+    const std::size_t planned = plan_.operands[step_.first_operand + index];
+    if (planned == no_index) {
+      continue;
+    }
+    const PlannedTensor& tensor = plan_.tensors[planned];
+    Operand& operand = operands_[index];
+    operand.is_present = true;
+    operand.description = {.size = sizeof(tenon_tensor),
+                           .dtype = static_cast<tenon_dtype>(tensor.dtype),
+                           .rank = std::ssize(tensor.shape),
+                           .shape = tensor.shape.data()};
+    if (tensor.region == no_index) {
+      continue;
+    }
+    const Region& region = plan_.regions[tensor.region];
+    operand.bytes = region.bytes;
+    if (region.kind == Region::Kind::constant) {
+      operand.description.data = const_cast<void*>(region.constant->data());
+    } else if (region.kind == Region::Kind::incoming) {
+      operand.position = position_in(schedule.graph().inputs, tensor.value);
+    } else {
+      operand.position = position_in(schedule.graph().outputs, tensor.value);
+      ++cells_written_;
+    }
+  }
+}
+
+bool DirectCall::may_write_into(std::size_t output, const Cell& target, std::span<Cell* const> inputs) const {
+  if (!target.storage || target.is_shared || target.storage->layout != nullptr || !target.is_writable()) {
+    return false;
+  }
+  for (std::size_t input = 0; input < step_.input_count; ++input) {
+    const std::size_t position = operands_[input].position;
+    if (position != no_index && inputs[position] == &target &&
+        std::ranges::count(step_.kernel->in_place(), std::pair(output, input)) == 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, HostLane& host) const {
+  std::array<tenon_tensor, most_inputs + most_outputs> tensors;
+  std::array<const tenon_tensor*, most_inputs + most_outputs> pointers;
+  std::array<std::shared_ptr<Storage>, most_outputs> made;
+  const std::size_t input_count = step_.input_count;
+  for (std::size_t index = 0; index < input_count + step_.output_count; ++index) {
+    const Operand& operand = operands_[index];
+    tensors[index] = operand.description;
+    pointers[index] = operand.is_present ? &tensors[index] : nullptr;
+    if (operand.position == no_index) {
+      continue;
+    }
+    const Storage* storage = nullptr;
+    if (index < input_count) {
+      storage = inputs[operand.position]->storage.get();
+    } else if (const Cell& target = *outputs[operand.position]; may_write_into(index - input_count, target, inputs)) {
+      storage = target.storage.get();
+    } else {
+      storage = (made[index - input_count] = host.allocate(nullptr, operand.bytes)).get();
+    }
+    if (storage->layout != nullptr) {
+      return false;
+    }
+    tensors[index].data = storage->data;
+  }
+
+  const PreparedKernel& prepared = *step_.kernel;
+  BareCall call;
+  call.node = prepared.node;
+  call.inputs = pointers.data();
+  call.outputs = pointers.data() + input_count;
+  call.backend = prepared.backend;
+  call.state = prepared.created().state();
+  call.prepared = prepared.prepared();
+  ErrorSink error;
+  try {
+    error.check(prepared.created().kernel().table.run(&call, &error));
+  } catch (const Error& fault) {
+    throw kernel_fault(schedule_.graph(), *step_.node, {schedule_.graph(), schedule_.surroundings().is_result}, fault);
+  }
+
+  for (std::size_t output = 0; output < step_.output_count; ++output) {
+    const Operand& operand = operands_[input_count + output];
+    if (!made[output]) {
+      continue;
+    }
+    if (Cell& target = *outputs[operand.position]; target.is_shared) {
+      std::memcpy(target.storage->data, made[output]->data, operand.bytes);
+    } else {
+      target.storage = std::move(made[output]);
+    }
+  }
+  return true;
+}
+
+}  // namespace tenon

@@ -1,0 +1,178 @@
+#include "core/eager/dispatch.hpp"
+
+#include <algorithm>
+
+#include "core/eager/copies.hpp"
+#include "core/eager/session.hpp"
+#include "tenon/abi/async.h"
+
+namespace tenon {
+namespace {
+
+/// Operands of this size take a kernel about as long as a worker takes to wake.
+constexpr std::size_t most_light_operand_bytes = std::size_t{64} << 10U;
+
+ValueType type_of(const Array& input, const ConstantPtr& constant) {
+  if (constant) {
+    return ValueType::of(constant);
+  }
+  if (!input) {
+    return {.dtype = DType::float32, .is_optional = true};
+  }
+  const Cell& cell = *ArrayAccess::state(input).cell;
+  if (!cell.type->is_tensor()) {
+    return {.dtype = cell.type->dtype, .is_sequence = cell.type->is_sequence, .is_optional = cell.type->is_optional};
+  }
+  return ValueType::tensor(cell.type->dtype, Shape(cell.shape().begin(), cell.shape().end()));
+}
+
+std::shared_ptr<const Compiled> compile_node(const Call& call, std::span<const ConstantPtr> constants) {
+  Graph graph;
+  Node node{.domain = call.definition.domain, .op = call.definition.name, .opset = call.opset};
+  node.attributes = call.attributes;
+  // Outputs come first, since state and random numbers go by the first one's id.
+  for (const Output& output : call.outputs) {
+    node.outputs.push_back(output.mode != Write::skip ? graph.outputs.emplace_back(graph.add_value()) : no_value);
+  }
+  std::vector<ValueType> types;
+  for (std::size_t position = 0; position < call.inputs.size(); ++position) {
+    graph.inputs.push_back(graph.add_value());
+    node.inputs.push_back(call.inputs[position] ? graph.inputs.back() : no_value);
+    types.push_back(type_of(call.inputs[position], constants.empty() ? nullptr : constants[position]));
+  }
+  graph.nodes.push_back(std::move(node));
+
+  const Platform& platform = *call.session->platform();
+  auto compiled = std::make_shared<Compiled>();
+  const Inference inference{platform.plugins.operators(), compiled->symbols, nullptr, platform.config.limits};
+  compiled->main = std::make_unique<Schedule>(
+      infer_graph(inference, graph, types),
+      CompileSettings{platform.config, inference, platform.devices.at(call.place).for_calls, platform.switches},
+      compiled->schedule_count);
+  return compiled;
+}
+
+/// The plan for dense inputs, so that sizes that no kernel takes fail at the call. Nothing if it rests on data.
+std::optional<Plan> first_plan(const Compiled& compiled, Place place) {
+  const Schedule& schedule = *compiled.main;
+  const Segment& segment = schedule.segments().front();
+  if (segment.is_core || !segment.read_by_rules.empty()) {
+    return std::nullopt;
+  }
+  PlanRequest request{.to_host = std::vector<bool>(segment.outgoing.size(), place == nullptr),
+                      .keeps_layouts = schedule.segments().size() == 1};
+  for (const ValueId value : segment.incoming) {
+    request.arrivals.push_back({constants_of(schedule.graph().type(value).shape.value()).value(), place});
+  }
+  std::vector<std::int64_t> bindings(compiled.symbols.count, -1);
+  return plan_segment(schedule, segment, request, bindings);
+}
+
+ConstantPtr constant_result(const ValueType& inferred, const ArrayType& type) {
+  if (inferred.constant || !inferred.contents || !type.shape) {
+    return inferred.constant;
+  }
+  const std::optional<Integers> numbers = constants_of(*inferred.contents);
+  return numbers ? Constant::from_integers(type.dtype, *type.shape, *numbers) : nullptr;
+}
+
+std::size_t viewed_input(const Schedule& schedule) {
+  const Graph& graph = schedule.graph();
+  ValueId value = graph.outputs.size() == 1 ? graph.outputs.front() : no_value;
+  for (std::size_t position = schedule.operation_count(); position-- > 0;) {
+    const Node& node = schedule.operation(position).node();
+    if (node.fused || node.definition->execution != Execution::view || node.is_open || node.output() != value) {
+      return no_index;
+    }
+    value = node.input(0);
+  }
+  const auto input = std::ranges::find(graph.inputs, value);
+  const bool is_view = input != graph.inputs.end() && graph.type(value).is_tensor() && !graph.type(value).constant;
+  return is_view ? input - graph.inputs.begin() : no_index;
+}
+
+bool is_random(const Node& node) {
+  return (!node.fused && node.definition->is_random) || std::ranges::any_of(node.body, is_random);
+}
+
+bool is_light(const Plan& plan, Place place) {
+  const auto only_queues = [&](const Step& step) {
+    return step.kind == Step::Kind::view || (step.backend == place && (step.kind != Step::Kind::wait || step.is_final));
+  };
+  const auto ends_later = [](const Step& step) {
+    return step.kernel && (step.kernel->created().kernel().table.flags & TENON_KERNEL_ASYNC) != 0;
+  };
+  std::size_t bytes = 0;
+  for (const Region& region : plan.regions) {
+    bytes += region.bytes;
+  }
+  return std::ranges::none_of(plan.steps, ends_later) &&
+         (place != nullptr ? std::ranges::all_of(plan.steps, only_queues) : bytes <= most_light_operand_bytes);
+}
+
+/// Who runs a call, as far as that is known before it runs.
+struct Runners {
+  void add(const Backend* backend, const std::string& reason, Place place) {
+    if (backend != nullptr && first == "core") {
+      first = backend->name;
+    }
+    if (backend != nullptr && place != nullptr && backend != place && fallback.empty()) {
+      fallback = fmt::format("{} ({})", backend->name, reason);
+    }
+  }
+
+  std::string first = "core";
+  std::string fallback;
+};
+
+Runners runners_of(const Schedule& schedule, const std::optional<Plan>& plan, Place place) {
+  Runners runners;
+  for (const Step& step : plan ? std::span(plan->steps) : std::span<const Step>()) {
+    runners.add(step.kernel ? step.backend : nullptr, step.reason, place);
+  }
+  for (std::size_t at = plan ? schedule.segments().front().end : 0; at < schedule.operation_count(); ++at) {
+    runners.add(schedule.operation(at).choice().backend, schedule.operation(at).reason(), place);
+  }
+  return runners;
+}
+
+}  // namespace
+
+Dispatch compile_call(const Call& call, std::span<const ConstantPtr> constants) {
+  const std::shared_ptr<const Compiled> compiled = compile_node(call, constants);
+  const Schedule& schedule = *compiled->main;
+  const Graph& graph = schedule.graph();
+  Dispatch dispatch;
+  bool are_all_known = call.definition.is_pure();
+  auto next = graph.outputs.begin();
+  for (const Output& output : call.outputs) {
+    const ValueType* inferred = output.mode != Write::skip ? &graph.type(*next++) : nullptr;
+    const ArrayTypePtr& type = dispatch.types.emplace_back(inferred ? ArrayType::of(*inferred, {}) : nullptr);
+    const ConstantPtr& elements = dispatch.constants.emplace_back(type ? constant_result(*inferred, *type) : nullptr);
+    are_all_known = are_all_known && (!type || elements);
+    if (type) {
+      require_placeable(*type, call.place);
+    }
+  }
+  if (!are_all_known) {
+    dispatch.constants.clear();
+  }
+
+  std::optional<Plan> plan = first_plan(*compiled, call.place);
+  Runners runners = runners_of(schedule, plan, call.place);
+  dispatch.routine = std::make_shared<Routine>(call.session->platform(), compiled, call.place, call.definition.name,
+                                               std::move(runners.first));
+  dispatch.fallback = are_all_known ? "" : std::move(runners.fallback);
+  for (std::size_t position = 0; position < schedule.operation_count(); ++position) {
+    dispatch.is_random = dispatch.is_random || is_random(schedule.operation(position).node());
+  }
+  dispatch.viewed = viewed_input(schedule);
+  dispatch.is_light = plan && schedule.segments().size() == 1 && is_light(*plan, call.place);
+  if (dispatch.is_light && call.place == nullptr && call.definition.is_pure() && !dispatch.is_random &&
+      call.inputs.size() <= DirectCall::most_inputs && call.outputs.size() <= DirectCall::most_outputs) {
+    dispatch.direct = DirectCall::of(schedule, std::move(*plan));
+  }
+  return dispatch;
+}
+
+}  // namespace tenon

@@ -1,0 +1,66 @@
+// Where the tasks of one place run: the host, or one device.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "core/eager/buffer_pool.hpp"
+#include "core/eager/cell.hpp"
+#include "core/engine/engine.hpp"
+
+namespace tenon {
+
+/// What a task is about to do in a lane.
+struct Errand {
+  /// As in "Add", for a fault that the device reports later.
+  std::string_view label;
+  /// The task's uses cover these. Either may hold nulls.
+  std::span<const CellPtr> reads;
+  std::span<const CellPtr> writes;
+  /// What must live until the device has done the work.
+  std::shared_ptr<const void> keeps;
+  const Watch* watch = nullptr;
+  /// Whether to wait for the device, so that a fault is this errand's own.
+  bool waits = false;
+};
+
+class Lane : public Lender {
+ public:
+  using Work = std::function<void(Workspace&)>;
+
+  explicit Lane(Queue& queue) : queue_(queue) {}
+
+  Queue& queue() const { return queue_; }
+  /// Whether `run` would start at once, as far as can be told.
+  virtual bool is_free() const { return true; }
+
+  /// These are for inside a task.
+  virtual void run(const Errand& errand, const Work& work) = 0;
+  /// Waits for the device. A fault goes to the arrays that it concerns, and to the engine's unreported ones.
+  virtual void finish() {}
+  virtual void trim() = 0;
+
+ private:
+  Queue& queue_;
+};
+
+/// Several tasks run at once, each with a workspace of its own.
+class HostLane final : public Lane {
+ public:
+  HostLane(const std::shared_ptr<const Platform>& platform, Engine& engine);
+
+  Place device() const override { return nullptr; }
+  std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) override;
+  void run(const Errand& errand, const Work& work) override;
+  void trim() override;
+
+ private:
+  std::shared_ptr<const Platform> platform_;
+  BufferPool pool_;
+  std::mutex idle_mutex_;
+  std::list<Workspace> idle_;
+};
+
+}  // namespace tenon

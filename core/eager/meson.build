@@ -1,0 +1,25 @@
+core_sources += files(
+  'arithmetic.cpp',
+  'array.cpp',
+  'assignment.cpp',
+  'buffer_pool.cpp',
+  'call.cpp',
+  'cell.cpp',
+  'copies.cpp',
+  'dense_call.cpp',
+  'device.cpp',
+  'device_choice.cpp',
+  'device_lane.cpp',
+  'direct_call.cpp',
+  'dispatch.cpp',
+  'dispatch_cache.cpp',
+  'lane.cpp',
+  'named_call.cpp',
+  'operator_names.cpp',
+  'outputs.cpp',
+  'program_call.cpp',
+  'routine.cpp',
+  'session.cpp',
+)
+subdir('deferred')
+subdir('sparse')

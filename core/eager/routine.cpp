@@ -1,0 +1,214 @@
+#include "core/eager/routine.hpp"
+
+#include <algorithm>
+
+#include "core/eager/copies.hpp"
+#include "core/eager/session.hpp"
+#include "core/execute/step_watching.hpp"
+#include "core/execute/transfers.hpp"
+#include "core/loader/float_mode.hpp"
+
+namespace tenon {
+namespace {
+
+/// Lends a workspace an OperatorState's memory, or none, for one run.
+class StateScope {
+ public:
+  StateScope(Workspace& workspace, KeptState* kept) : workspace_(workspace), nodes_(kept ? kept->nodes : fresh_) {
+    workspace_.swap_states(nodes_);
+  }
+  StateScope(const StateScope&) = delete;
+  StateScope& operator=(const StateScope&) = delete;
+  ~StateScope() { workspace_.swap_states(nodes_); }
+
+ private:
+  Workspace& workspace_;
+  NodeStates fresh_;
+  NodeStates& nodes_;
+};
+
+class RunTask final : public EagerTask {
+ public:
+  RunTask(Session& session, Run run) : session_(session), run_(std::move(run)), routine_(*run_.routine) {
+    for (std::size_t position = 0; position < run_.inputs.size(); ++position) {
+      const std::optional<Access> access = routine_.access_to(position);
+      CellPtr& input = run_.inputs[position];
+      input = access ? std::move(input) : nullptr;
+      use(input, access.value_or(Access::read));
+      if (access == Access::update) {
+        written_.push_back(input);
+      }
+    }
+    for (const CellPtr& output : run_.outputs) {
+      use(output, Access::write);
+      written_.push_back(output);
+    }
+    if (run_.state) {
+      uses.add(run_.state->variable, Access::update);
+    }
+  }
+
+ private:
+  void perform() override {
+    const FloatModeScope float_mode_scope(session_.platform()->config.flush_denormals);
+    const Errand errand{routine_.label(), run_.inputs, written_, run_.routine, watch(), is_synchronous()};
+    session_.lane(routine_.place()).run(errand, [&](Workspace& workspace) {
+      const StateScope state(workspace, run_.state.get());
+      workspace.set_epoch(run_.draw);
+      if (is_observed(workspace) && !routine_.backend().empty()) {
+        compute_as_one_step(workspace);
+      } else {
+        compute(workspace);
+      }
+    });
+  }
+
+  void compute(Workspace& workspace) {
+    std::vector<Cell*> targets;
+    std::vector<std::size_t> donors;
+    for (const CellPtr& output : run_.outputs) {
+      if (output) {
+        const auto same = std::ranges::find(run_.inputs, output);
+        targets.push_back(output.get());
+        donors.push_back(same != run_.inputs.end() && output->is_writable() ? same - run_.inputs.begin() : no_index);
+      }
+    }
+    std::vector<Value> results(targets.size());
+    routine_.run(workspace, run_.bindings, input_values(workspace), results, donors);
+    // One that is stored may be another's input, so none is until all are ready.
+    for (Value& result : results) {
+      result = kept_apart(result, workspace);
+    }
+    for (std::size_t position = 0; position < targets.size(); ++position) {
+      targets[position]->store(results[position], workspace);
+    }
+  }
+
+  std::vector<Value> input_values(Workspace& workspace) {
+    for (std::size_t position = 0; position < run_.inputs.size(); ++position) {
+      if (run_.inputs[position] && routine_.access_to(position) == Access::update) {
+        run_.inputs[position]->own(workspace);
+      }
+    }
+    const bool takes_layouts = routine_.compiled().main->segments().size() == 1;
+    std::vector<Value> values;
+    values.reserve(run_.inputs.size());
+    for (const CellPtr& input : run_.inputs) {
+      Value& value = values.emplace_back(input ? input->value() : Value());
+      if (!takes_layouts && value.is_tensor()) {
+        value = densified(value.tensor(), workspace);
+      }
+    }
+    return values;
+  }
+
+  /// The result in the routine's place, in memory that neither the user nor the workspace will change.
+  Value kept_apart(const Value& result, Workspace& workspace) {
+    const auto apart = [&](const Tensor& tensor) {
+      const auto is_users = [&](const CellPtr& input) {
+        return input && input->is_shared && input->storage == TensorAccess::storage(tensor);
+      };
+      const bool needs_copy = tensor.dtype() == DType::string || std::ranges::any_of(run_.inputs, is_users);
+      return needs_copy ? duplicated(tensor, workspace) : tensor;
+    };
+    if (result.is_sequence()) {
+      std::vector<Tensor> elements;
+      std::ranges::transform(result.sequence(), std::back_inserter(elements), apart);
+      return elements;
+    }
+    if (!result.is_tensor()) {
+      return result;
+    }
+    const Place from = TensorAccess::storage(result.tensor())->place;
+    if (from == routine_.place()) {
+      return apart(result.tensor());
+    }
+    const Value on_host = from != nullptr ? dense_host_copy(result, workspace) : result;
+    return routine_.place() != nullptr ? uploaded(on_host.tensor(), session_.device(*routine_.place()), workspace)
+                                       : on_host;
+  }
+
+  void compute_as_one_step(Workspace& workspace) {
+    const Watch& watching = *workspace.watch();
+    const Graph& graph = routine_.graph();
+    const auto wait = [&] {
+      if (routine_.place() != nullptr) {
+        workspace.stream(*routine_.place()).wait();
+      }
+      return std::chrono::steady_clock::now();
+    };
+    StepRecord record{{.op = routine_.label(), .backend = routine_.backend()}};
+    for (std::size_t position = 0; watching.wants_values() && position < run_.inputs.size(); ++position) {
+      const CellPtr& input = run_.inputs[position];
+      const ConstantPtr& constant = graph.type(graph.inputs[position]).constant;
+      const Value value = constant ? TensorAccess::of(constant) : (input ? input->value() : Value());
+      record.event.inputs.push_back(dense_host_copy(value, workspace));
+    }
+    const auto start = wait();
+    workspace.set_watch(nullptr);
+    compute(workspace);
+    record.time = wait() - start;
+    for (const CellPtr& output : run_.outputs) {
+      const Value value = output ? output->value() : Value();
+      record.bytes += bytes_in(value);
+      if (watching.wants_values()) {
+        record.event.outputs.push_back(dense_host_copy(value, workspace));
+      }
+    }
+    watching.show(std::move(record));
+  }
+
+  Session& session_;
+  Run run_;
+  const Routine& routine_;
+  std::vector<CellPtr> written_;
+};
+
+}  // namespace
+
+void KeptState::bind_to(const void* user, std::string_view label) {
+  const void* earlier = nullptr;
+  if (!owner.compare_exchange_strong(earlier, user) && earlier != user) {
+    invalid("the OperatorState given to {} has served another operator, Program or runtime", label);
+  }
+}
+
+Routine::Routine(std::shared_ptr<const Platform> platform, std::shared_ptr<const Compiled> compiled, Place place,
+                 std::string label, std::string backend)
+    : platform_(std::move(platform)),
+      compiled_(std::move(compiled)),
+      place_(place),
+      label_(std::move(label)),
+      backend_(std::move(backend)) {}
+
+std::optional<Access> Routine::access_to(std::size_t input) const {
+  const ValueId value = graph().inputs[input];
+  if (graph().type(value).constant) {
+    return std::nullopt;
+  }
+  return compiled_->main->is_mutated(value) ? Access::update : Access::read;
+}
+
+void Routine::run(Workspace& workspace, Bindings bindings, std::span<const Value> inputs, std::span<Value> outputs,
+                  std::span<const std::size_t> donors) const {
+  std::list<Executor> taken;
+  std::unique_lock lock(idle_mutex_);
+  if (idle_.empty()) {
+    idle_.emplace_back(compiled_, workspace);
+  }
+  taken.splice(taken.begin(), idle_, idle_.begin());
+  lock.unlock();
+  std::ranges::copy(bindings, taken.front().bindings().begin());
+  taken.front().run_lent(workspace, inputs, outputs, donors, place_ == nullptr);
+  lock.lock();
+  idle_.splice(idle_.begin(), taken);
+}
+
+void submit(Session& session, Run run, bool is_light) {
+  const Place place = run.routine->place();
+  session.submit(std::make_unique<RunTask>(session, std::move(run)), place, is_light);
+}
+
+void perform_here(Session& session, Run run) { RunTask(session, std::move(run)).run(); }
+
+}  // namespace tenon

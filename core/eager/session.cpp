@@ -1,0 +1,188 @@
+#include "core/eager/session.hpp"
+
+#include <algorithm>
+
+#include "core/eager/sparse/storage.hpp"
+#include "core/engine/process.hpp"
+#include "core/execute/runtime_state.hpp"
+
+namespace tenon {
+namespace {
+
+std::mutex& sessions_mutex() { return Process::mutex_of(Process::Shared::sessions); }
+
+Place configured_place(const Platform& platform) {
+  if (platform.config.calls_in_flight == 0) {
+    invalid("eager.calls_in_flight must be at least 1");
+  }
+  try {
+    return platform.devices.named(platform.config.eager_device);
+  } catch (const Error& fault) {
+    throw located("eager.device", fault);
+  }
+}
+
+}  // namespace
+
+void EagerTask::run() {
+  if (watch() != nullptr) {
+    watch()->check();
+  }
+  perform();
+}
+
+void EagerTask::use(const CellPtr& cell, Access access) {
+  if (!cell) {
+    return;
+  }
+  uses.add(cell->variable, access);
+  bytes += cell->type->bytes();
+  uses_shared_memory_ = uses_shared_memory_ || cell->is_shared;
+}
+
+Session::Session(std::shared_ptr<const Platform> platform)
+    : platform_(std::move(platform)),
+      default_place_(configured_place(*platform_)),
+      operator_names_(platform_->plugins.operators()),
+      sparse_(make_sparse_state()),
+      engine_({.tasks = platform_->config.calls_in_flight},
+              [this] {
+                finish_devices();
+                log_unreported();
+              }),
+      host_(platform_, engine_) {
+  for (const Devices::Entry& entry : platform_->devices.all()) {
+    if (entry.place != nullptr) {
+      devices_.push_back(std::make_unique<DeviceLane>(platform_, *entry.place, engine_, host_));
+    }
+  }
+}
+
+Session::~Session() {
+  engine_.retire();
+  finish_devices();
+  log_unreported();
+  for (std::unique_ptr<DeviceLane>& lane : devices_) {
+    if (lane->is_inherited()) {
+      std::ignore = lane.release();
+    }
+  }
+}
+
+std::shared_ptr<Session> Session::of(const Runtime& runtime) {
+  auto& state = RuntimeAccess::state(runtime);
+  std::unique_lock lock(sessions_mutex());
+  if (!state.session) {
+    lock.unlock();
+    std::shared_ptr<Session> session = of(state.platform);
+    lock.lock();
+    state.session = std::move(session);
+  }
+  return state.session;
+}
+
+std::shared_ptr<Session> Session::of(const std::shared_ptr<const Platform>& platform) {
+  // It is made outside the lock, and so another thread's may win.
+  std::shared_ptr<Session> made;
+  while (true) {
+    std::unique_lock lock(sessions_mutex());
+    if (std::shared_ptr<Session> living = platform->session.lock()) {
+      return living;
+    }
+    if (made) {
+      platform->session = made;
+      return made;
+    }
+    lock.unlock();
+    made = std::make_shared<Session>(platform);
+  }
+}
+
+DeviceLane& Session::device(const Backend& backend) {
+  return **std::ranges::find(devices_, &backend, &DeviceLane::device);
+}
+
+void Session::submit(std::unique_ptr<EagerTask> task, Place place, bool is_light) {
+  const Watch* watch = thread_watch().get();
+  task->is_synchronous_ = platform_->config.synchronous;
+  if (task->is_synchronous_ || task->uses_shared_memory_) {
+    engine_.run_here(*task, watch);
+    return;
+  }
+  Lane& where = lane(place);
+  const bool is_observed = watch != nullptr && !watch->observers.empty();
+  if (is_light && !is_observed && where.is_free() && engine_.try_here(task->uses, [&] { task->run(); })) {
+    return;
+  }
+  Bulking& bulking = thread_bulking();
+  bulking.held_back = (bulking.held_back + 1) % bulking.size;
+  engine_.push(std::move(task), where.queue(), bulking.held_back == 0, watch);
+}
+
+void Session::visit(Cell& cell, Access access, const std::function<void()>& body) {
+  const std::shared_ptr<const Watch> watch = thread_watch();
+  engine_.run_here({{&cell.variable, access}}, body, watch.get());
+}
+
+void Session::shielded(const std::function<void()>& body) {
+  if (Engine::is_inside_task()) {
+    body();
+  } else {
+    engine_.run_here({}, body);
+  }
+}
+
+void Session::finish_devices() {
+  for (const std::unique_ptr<DeviceLane>& lane : devices_) {
+    lane->finish();
+  }
+}
+
+void Session::finish(const Interruption* interruption) {
+  engine_.drain(interruption);
+  engine_.run_here({}, [&] { finish_devices(); });
+}
+
+void Session::trim() {
+  finish(thread_watch().get());
+  engine_.run_here({}, [&] {
+    dispatches_.clear();
+    for (const std::unique_ptr<DeviceLane>& lane : devices_) {
+      lane->trim();
+    }
+    host_.trim();
+  });
+}
+
+void Session::log_unreported() {
+  while (const FailurePtr failure = engine_.take_unreported()) {
+    platform_->host.write_log(LogLevel::warning,
+                              fmt::format("a call failed, and nothing read it: {}", failure->what()));
+  }
+}
+
+void Session::seed(std::uint64_t number) {
+  // An odd multiplier puts the sequences of nearby seeds far apart.
+  draws_ = number * 0x9E3779B97F4A7C15ULL;
+}
+
+std::uint64_t Session::next_draw() { return draws_++; }
+
+Bulking& thread_bulking() {
+  thread_local Bulking bulking;
+  return bulking;
+}
+
+const OpRegistry& operators_of(const Session& session) { return session.platform()->plugins.operators(); }
+
+const Config& config_of(const Session& session) { return session.platform()->config; }
+
+Runtime runtime_of(const std::shared_ptr<Session>& session) {
+  return RuntimeAccess::runtime(std::const_pointer_cast<Platform>(session->platform()), session);
+}
+
+std::uint64_t next_draw(Session& session) { return session.next_draw(); }
+
+SparseState& sparse_state(Session& session) { return session.sparse(); }
+
+}  // namespace tenon

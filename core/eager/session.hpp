@@ -1,0 +1,101 @@
+// The eager side of a runtime: its engine, its lanes and its caches.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/eager/device_lane.hpp"
+#include "core/eager/dispatch_cache.hpp"
+#include "core/eager/operator_names.hpp"
+#include "core/execute/watch.hpp"
+#include "tenon/program.hpp"
+
+namespace tenon {
+
+class SparseState;
+
+/// A task that an eager call makes.
+class EagerTask : public Task {
+ public:
+  void run() final;
+
+  /// `cell` may be null.
+  void use(const CellPtr& cell, Access access);
+
+ protected:
+  const Watch* watch() const { return watched_.get(); }
+  /// Whether its caller waits for it to have ended, on its device too.
+  bool is_synchronous() const { return is_synchronous_; }
+
+ private:
+  friend class Session;
+
+  virtual void perform() = 0;
+
+  Watched watched_{thread_watch()};
+  bool is_synchronous_ = false;
+  bool uses_shared_memory_ = false;
+};
+
+/// Arrays, Devices and the Runtime keep it alive. Its tasks do not, so it waits for them when it ends.
+class Session {
+ public:
+  explicit Session(std::shared_ptr<const Platform> platform);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// These make it if there is none.
+  static std::shared_ptr<Session> of(const Runtime& runtime);
+  static std::shared_ptr<Session> of(const std::shared_ptr<const Platform>& platform);
+
+  const std::shared_ptr<const Platform>& platform() const { return platform_; }
+  Place default_place() const { return default_place_; }
+  const OperatorNames& operator_names() const { return operator_names_; }
+  DispatchCache& dispatches() { return dispatches_; }
+  SparseState& sparse() { return *sparse_; }
+
+  Engine& engine() { return engine_; }
+  HostLane& host() { return host_; }
+  DeviceLane& device(const Backend& backend);
+  Lane& lane(Place place) { return place != nullptr ? static_cast<Lane&>(device(*place)) : host_; }
+
+  /// Queues a task for a place's lane. One that is light runs on this thread if it can start at once.
+  void submit(std::unique_ptr<EagerTask> task, Place place, bool is_light);
+  /// Runs `body` on this thread once the cell's turn has come, and throws the failure of either.
+  void visit(Cell& cell, Access access, const std::function<void()>& body);
+  /// Runs `body` on this thread, where a fork waits for it.
+  void shielded(const std::function<void()>& body);
+
+  /// Waits for every task and device.
+  void finish(const Interruption* interruption);
+  void trim();
+
+  void seed(std::uint64_t number);
+  std::uint64_t next_draw();
+
+ private:
+  void finish_devices();
+  void log_unreported();
+
+  std::shared_ptr<const Platform> platform_;
+  Place default_place_;
+  OperatorNames operator_names_;
+  std::atomic<std::uint64_t> draws_ = 0;
+  std::shared_ptr<SparseState> sparse_;
+  Engine engine_;
+  HostLane host_;
+  std::vector<std::unique_ptr<DeviceLane>> devices_;
+  DispatchCache dispatches_;
+};
+
+/// How many calls of this thread share one wake-up of a worker.
+struct Bulking {
+  std::size_t size = 1;
+  std::size_t held_back = 0;
+};
+Bulking& thread_bulking();
+
+}  // namespace tenon

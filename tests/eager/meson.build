@@ -1,0 +1,9 @@
+test_sources += files(
+  'calls_test.cpp',
+  'devices_test.cpp',
+  'ordering_test.cpp',
+  'probes.cpp',
+  'programs_test.cpp',
+  'watching_test.cpp',
+)
+test_dependencies += relay_dependency

@@ -1,0 +1,1 @@
+test_sources += files('engine_test.cpp')
