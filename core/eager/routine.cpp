@@ -27,6 +27,14 @@ class StateScope {
   NodeStates& nodes_;
 };
 
+/// Sums what the steps of one operator write, scratch included.
+struct ByteCounter final : Observer {
+  ByteCounter() : Observer(false) {}
+  void see(const StepRecord& record) override { bytes += record.is_node ? record.bytes : 0; }
+
+  std::size_t bytes = 0;
+};
+
 class RunTask final : public EagerTask {
  public:
   RunTask(Session& session, Run run) : session_(session), run_(std::move(run)), routine_(*run_.routine) {
@@ -144,16 +152,16 @@ class RunTask final : public EagerTask {
       const Value value = constant ? TensorAccess::of(constant) : (input ? input->value() : Value());
       record.event.inputs.push_back(dense_host_copy(value, workspace));
     }
+    const auto counter = std::make_shared<ByteCounter>();
+    Watch inner;
+    inner.observers = {counter};
+    workspace.set_watch(&inner);
     const auto start = wait();
-    workspace.set_watch(nullptr);
     compute(workspace);
     record.time = wait() - start;
-    for (const CellPtr& output : run_.outputs) {
-      const Value value = output ? output->value() : Value();
-      record.bytes += bytes_in(value);
-      if (watching.wants_values()) {
-        record.event.outputs.push_back(dense_host_copy(value, workspace));
-      }
+    record.bytes = counter->bytes;
+    for (const CellPtr& output : std::span(run_.outputs).first(watching.wants_values() ? run_.outputs.size() : 0)) {
+      record.event.outputs.push_back(output ? dense_host_copy(output->value(), workspace) : Value());
     }
     watching.show(std::move(record));
   }

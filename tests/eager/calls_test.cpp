@@ -19,7 +19,8 @@ TEST_CASE("operators are called by name, or as they are usually written") {
   CHECK_ARRAY(call("LeakyRelu", {a}, {{"alpha", 2}}), "float[2, 2] {1, -4, 3, 4}");
   CHECK_ARRAY(call("ai.onnx.Clip", {a, Array(), lab.array("float {2}")}), "float[2, 2] {1, -2, 2, 2}");
   CHECK_ARRAY(call("Squeeze", {lab.array("float[1, 1] {5}")}, {{"axes", {0}}}, {.version = 11}), "float[1] {5}");
-  CHECK_ARRAY(call("Constant", {}, {{"value", tensor("int32[2] {4, 5}")}}, {.device = lab.host}), "int32[2] {4, 5}");
+  CHECK_ARRAY(call("ConstantOfShape", {lab.array("int64[1] {2}")}, {{"value", tensor("int32[1] {4}")}}),
+              "int32[2] {4}");
   CHECK_ARRAY(call("Shape", {a}), "int64[2] {2, 2}");
   CHECK_ARRAY(call("probe.Twice", {b}), "float[2] {20, 40}");
   CHECK_ARRAY(call("Twice", {b}), "float[2] {20, 40}");

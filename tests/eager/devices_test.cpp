@@ -35,8 +35,8 @@ TEST_CASE("the device comes from the inputs, else the given output, else the req
 TEST_CASE("mixed devices are an error that names the argument") {
   const Lab lab;
   const Array x = lab.array("float[2] {1, 2}");
-  CHECK_ERROR("operator Add: input 1 (b) is on foo:0, but input 0 (a) is on cpu", x + x.to(lab.foo));
-  CHECK_ERROR("is on foo:1, but input 0 (a) is on foo:0", x.to(lab.foo) + x.to(lab.other_foo));
+  CHECK_ERROR("operator Add: input 1 (B) is on foo:0, but input 0 (A) is on cpu", x + x.to(lab.foo));
+  CHECK_ERROR("is on foo:1, but input 0 (A) is on foo:0", x.to(lab.foo) + x.to(lab.other_foo));
   Output output{x.to(lab.foo)};
   CHECK_ERROR("output 0", call_into({&output, 1}, "Neg", {x}));
   CHECK_ERROR("the requested device is foo:0", call("Neg", {x}, {}, {.device = lab.foo}));

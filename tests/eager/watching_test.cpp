@@ -52,7 +52,7 @@ TEST_CASE("a monitor sees the operands of each call, in every mode") {
               const Bulk bulk;
               call("Clip", {reshape(x, {1, 1}), Array(), scalar_like(x, 4)});
             }) == Lines{"net: Add@" + backend + " 3 3 > 6", "net/head: Reshape@core 6 * > 6",
-                        "net/head: Clip@" + (device == lab.host ? backend : "reference") + " 6 - 4 > 4"});
+                        "net/head: Clip@" + backend + " 6 - 4 > 4"});
       CHECK(events_of([&] {
               const Deferred deferred;
               relu(x).wait();
