@@ -1,5 +1,6 @@
 // Memory, copies, graphs and devices. The simulation also counts what the backend asks of them.
 #include "core/execute/runtime_state.hpp"
+#include "tenon/eager.hpp"
 #include "tests/backends/cuda/drawing.hpp"
 #include "tests/backends/cuda/simulation/counts.hpp"
 #include "tests/backends/cuda/subjects.hpp"
@@ -60,10 +61,28 @@ void check_devices(const Subject& subject, int count) {
     const Runtime runtime(subject.with("device", std::to_string(device)).config);
     contexts.push_back(runtime.load_bytes(drawn.model).make_context());
   }
-  for (int call = 0; call < 3 * count; ++call) {
-    check_call(contexts[call % count], drawn.inputs, drawn.expected());
+  for (int turn = 0; turn < 3 * count; ++turn) {
+    check_call(contexts[turn % count], drawn.inputs, drawn.expected());
   }
   CHECK_ERROR("the config asks for device", Runtime{subject.with("device", std::to_string(count)).config});
+}
+
+/// One runtime serves every device. Weights are arrays like any other, and images stay channels-last between calls.
+void check_eager_calls(const Subject& subject, int count) {
+  const Drawn drawn = draw("c = Conv(x, w)\n t = Tanh(c)\n y = MatMul(t, v)", {{2, 4, 6, 5}, {8, 4, 3, 3}, {3, 7}});
+  const Runtime runtime(subject.config);
+  const auto device = [&](int number) { return Device(runtime, subject.name + ":" + std::to_string(number % count)); };
+  for (int number = 0; number < count; ++number) {
+    const Array image = call("Conv", {Array(drawn.inputs[0], device(number)), Array(drawn.inputs[1], device(number))});
+    const Array moved = call("Tanh", {image}).to(device(number + 1));
+    const Array result = call("MatMul", {moved, Array(drawn.inputs[2], device(number + 1))});
+    CHECK(difference(result.read(), drawn.expected()) == "");
+  }
+  const Array table(tensor("float[2] {1, 2}"), device(0));
+  // A fault marks all that the device wrote since the last wait.
+  table.wait();
+  CHECK_ERROR("index 2 is out of range", call("Gather", {table, Array(tensor("int64[1] {2}"), device(0))}).read());
+  CHECK(difference(call("Neg", {table}).read(), tensor("float[2] {-1, -2}")) == "");
 }
 
 void check_precision(const Subject& subject) {
@@ -78,6 +97,7 @@ void check_device(const Subject& subject, int device_count) {
   SUBCASE("running out of memory fails one call") { check_shortage(subject); }
   SUBCASE("graphs follow their data and their buffers") { check_replays(subject); }
   SUBCASE("several devices") { check_devices(subject, device_count); }
+  SUBCASE("eager calls") { check_eager_calls(subject, device_count); }
   SUBCASE("float32 is exact unless the precision says otherwise") { check_precision(subject); }
 }
 
