@@ -9,6 +9,9 @@
 namespace tenon {
 namespace {
 
+/// It lies on the caller's stack.
+constexpr std::size_t most_scratch_bytes = std::size_t{16} << 10U;
+
 std::size_t position_in(const std::vector<ValueId>& values, ValueId value) {
   return std::ranges::find(values, value) - values.begin();
 }
@@ -21,6 +24,9 @@ std::unique_ptr<const DirectCall> DirectCall::of(const Schedule& schedule, Plan 
   }
   const Step& step = plan.steps.front();
   const auto is_plain = [&](const PlannedTensor& tensor) {
+    if (tensor.value == no_value) {
+      return step.kernel->scratch_bytes() <= most_scratch_bytes;
+    }
     const bool is_in_arena = tensor.region != no_index && plan.regions[tensor.region].kind == Region::Kind::arena;
     return tensor.layout == nullptr && !tensor.partial_type && tensor.dtype != DType::string && !is_in_arena;
   };
@@ -112,11 +118,21 @@ bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outpu
   call.backend = prepared.backend;
   call.state = prepared.created().state();
   call.prepared = prepared.prepared();
+  alignas(64) std::array<std::byte, most_scratch_bytes> scratch_memory;
+  tenon_tensor scratch{sizeof(tenon_tensor), static_cast<tenon_dtype>(DType::uint8), 0, 1};
+  if (step_.scratch != no_index) {
+    scratch.shape = plan_.tensors[step_.scratch].shape.data();
+    scratch.data = scratch_memory.data();
+    call.scratch = &scratch;
+  }
   ErrorSink error;
-  try {
-    error.check(prepared.created().kernel().table.run(&call, &error));
-  } catch (const Error& fault) {
-    throw kernel_fault(schedule_.graph(), *step_.node, {schedule_.graph(), schedule_.surroundings().is_result}, fault);
+  if (const tenon_status status = prepared.created().kernel().table.run(&call, &error); status != TENON_OK) {
+    try {
+      error.check(status);
+    } catch (const Error& fault) {
+      throw kernel_fault(schedule_.graph(), *step_.node, {schedule_.graph(), schedule_.surroundings().is_result},
+                         fault);
+    }
   }
 
   for (std::size_t output = 0; output < step_.output_count; ++output) {
