@@ -5,6 +5,7 @@
 #include "core/eager/deferred/tracer.hpp"
 #include "core/eager/sparse/parts.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
+#include "core/execute/runtime_state.hpp"
 
 namespace tenon {
 namespace {
@@ -63,7 +64,7 @@ std::vector<Promise> promises_of(const Sketch& sketch, const std::vector<ValueId
 
 /// Infers with what is known. A few operators cannot do without a rank or a value, which is then computed.
 template <typename Infer>
-std::vector<Promise> infer_or_compute(Inputs inputs, const Infer& infer) {
+auto infer_or_compute(Inputs inputs, const Infer& infer) {
   try {
     return infer();
   } catch (const Error& fault) {
@@ -79,35 +80,23 @@ std::vector<Promise> infer_or_compute(Inputs inputs, const Infer& infer) {
   return infer();
 }
 
-std::vector<Promise> infer_call(const Call& call) {
-  Sketch sketch(*call.session);
-  std::vector<ValueId> inputs;
-  for (const Array& input : call.inputs) {
-    inputs.push_back(input ? sketch.add_foreign_value(input_type(call, inputs.size())) : no_value);
-  }
-  std::vector<Promise> promises = promises_of(sketch, sketch.add_call(call, std::move(inputs)));
-  const std::vector<StorageKind> storages = infer_storage(call);
-  for (std::size_t position = 0; position < promises.size(); ++position) {
-    promises[position].storage = storages[position];
-  }
-  return promises;
-}
+/// A call or a run of a Program, once it has been inferred.
+struct Postponed {
+  std::vector<Promise> outputs;
+  /// The positions of the inputs that it writes to.
+  std::vector<std::size_t> mutated;
+  DeferredWork::Compute compute;
+};
 
-/// A call with all that it refers to, to be made later. Its results are its outputs, and then its mutated inputs.
+/// A call with all that it refers to, to be made later.
 struct KeptCall {
-  std::vector<Array> operator()(Inputs given) const {
-    std::vector<Array> inputs(given.begin(), given.end());
-    for (const std::size_t position : mutated) {
-      inputs[position] = frozen_copy(inputs[position]);
-    }
+  std::vector<Array> operator()(Inputs inputs) const {
     std::vector<Output> written = outputs;
     make_call({session, place, *definition, attributes, inputs, written, opset, nullptr, draw});
     std::vector<Array> results;
+    results.reserve(written.size());
     for (const Output& output : written) {
       results.push_back(output.array ? converted(output.array, storages[results.size()]) : Array());
-    }
-    for (const std::size_t position : mutated) {
-      results.push_back(inputs[position]);
     }
     return results;
   }
@@ -120,43 +109,77 @@ struct KeptCall {
   std::optional<std::uint64_t> draw;
   std::vector<Output> outputs;  ///< With no arrays.
   std::vector<StorageKind> storages;
-  std::vector<std::size_t> mutated;
 };
 
-/// New arrays for the outputs, and then for the inputs whose positions it adds to `mutated`.
-std::vector<Array> deferred_results(const Call& call, std::vector<std::size_t>& mutated) {
-  const Device device = ArrayAccess::device(call.session, call.place);
-  std::vector<Promise> promises = infer_or_compute(call.inputs, [&] { return infer_call(call); });
-  if (call.definition.execution == Execution::contents && promises[0].type.contents) {
-    if (const std::optional<Integers> sizes = constants_of(*promises[0].type.contents)) {
-      capture(call.inputs.front());  // It refuses an array of a trace.
-      const ConstantPtr elements =
-          Constant::from_integers(DType::int64, *constants_of(*promises[0].type.shape), *sizes);
-      return defer({}, std::move(promises), device,
-                   [elements, device](Inputs /*none*/) { return std::vector{constant_array(elements, device)}; });
+Postponed postpone_call(const Call& call) {
+  Sketch sketch(*call.session);
+  Postponed postponed;
+  std::vector<ValueId> inputs;
+  for (const Array& input : call.inputs) {
+    if (is_mutated(call, inputs.size())) {
+      postponed.mutated.push_back(inputs.size());
     }
+    inputs.push_back(input ? sketch.add_foreign_value(input_type(call, inputs.size())) : no_value);
   }
+  postponed.outputs = promises_of(sketch, sketch.add_call(call, std::move(inputs)));
+
   KeptCall kept{call.session, call.place, &call.definition, call.attributes, call.opset, call.draw};
-  for (const Output& output : call.outputs) {
-    kept.storages.push_back(promises[kept.outputs.size()].storage);
-    kept.outputs.push_back({{}, output.mode == Write::skip ? Write::skip : Write::overwrite});
+  kept.storages = infer_storage(call);
+  for (std::size_t position = 0; position < call.outputs.size(); ++position) {
+    postponed.outputs[position].storage = kept.storages[position];
+    kept.outputs.push_back({{}, call.outputs[position].mode == Write::skip ? Write::skip : Write::overwrite});
   }
-  for (std::size_t position = 0; position < call.inputs.size(); ++position) {
-    if (is_mutated(call, position)) {
-      mutated.push_back(position);
-      promises.push_back({input_type(call, position), call.inputs[position].storage()});
+  if (sketch.is_random() && !kept.draw) {
+    kept.draw = next_draw(*call.session);
+  }
+  postponed.compute = std::move(kept);
+  return postponed;
+}
+
+Postponed postpone_run(const Program& program, Inputs inputs, const Device& device) {
+  const Model& model = *RuntimeAccess::model(program);
+  Sketch sketch(*ArrayAccess::session(device));
+  Postponed postponed;
+  std::vector<ValueId> given;
+  for (const Array& input : inputs) {
+    ValueType type = input ? known_type(input) : ValueType();
+    if (input && model.compiled({})->main->is_mutated(model.source().inputs.at(given.size()))) {
+      postponed.mutated.push_back(given.size());
+      type = without_elements(std::move(type));
     }
+    given.push_back(input ? sketch.add_foreign_value(std::move(type)) : no_value);
   }
-  kept.mutated = mutated;
-  return defer(call.inputs, std::move(promises), device, std::move(kept));
+  postponed.outputs = promises_of(sketch, sketch.add_run(program, given));
+  postponed.compute = [program, device, draw = next_draw(*ArrayAccess::session(device))](Inputs arrays) {
+    const PlainCalls plain;
+    thread_modes().draw = draw;
+    return call(program, arrays, {.device = device});
+  };
+  return postponed;
+}
+
+/// The result of Shape or Size, if it follows from no work. Otherwise no array.
+Array known_sizes(const Call& call, const Postponed& postponed) {
+  if (call.definition.execution != Execution::contents) {
+    return {};
+  }
+  const ValueType& type = postponed.outputs.front().type;
+  const std::optional<Integers> sizes = type.contents ? constants_of(*type.contents) : std::nullopt;
+  if (!sizes) {
+    return {};
+  }
+  const Device device = ArrayAccess::device(call.session, call.place);
+  const ConstantPtr elements = Constant::from_integers(type.dtype, *constants_of(*type.shape), *sizes);
+  const auto give = [elements, device](Inputs /*none*/) { return std::vector{constant_array(elements, device)}; };
+  return defer({}, postponed.outputs, device, give).front();
 }
 
 /// A size that depends on data is computed for this. In a trace, sizes that may differ do not fit.
 bool fits(const Array& target, const Array& result) {
   const ValueType wanted = known_type(target);
   const ValueType type = known_type(result);
-  if (wanted.dtype != type.dtype || wanted.is_sequence != type.is_sequence || wanted.is_sequence) {
-    return wanted.dtype == type.dtype && wanted.is_sequence == type.is_sequence;
+  if (wanted.dtype != type.dtype || !wanted.is_tensor() || !type.is_tensor()) {
+    return false;
   }
   if (!is_tracing()) {
     return target.shape() == result.shape();
@@ -165,16 +188,21 @@ bool fits(const Array& target, const Array& result) {
   return wanted.shape && type.shape && std::ranges::equal(*wanted.shape, *type.shape, is_same);
 }
 
-void admit_writes(std::span<const Output> outputs) {
+void refuse_if_traced(const Array& array) {
+  if (const std::optional<Provenance> known = array ? provenance_of(array) : std::nullopt;
+      known && known->is_traced()) {
+    refuse_traced(known->type);
+  }
+}
+
+void admit_operands(Inputs inputs, std::span<const Output> outputs) {
+  const Tracer* tracer = Tracer::current();
+  if (tracer == nullptr) {
+    std::ranges::for_each(inputs, refuse_if_traced);
+  }
   for (const auto& [array, mode] : outputs) {
-    if (!array || mode == Write::skip) {
-      continue;
-    }
-    if (const Tracer* tracer = Tracer::current()) {
-      tracer->admit_write(array);
-    } else if (const std::optional<Provenance> provenance = provenance_of(array);
-               provenance && provenance->is_traced()) {
-      refuse_traced(provenance->type);
+    if (array && mode != Write::skip) {
+      tracer != nullptr ? tracer->admit_write(array) : refuse_if_traced(array);
     }
   }
 }
@@ -192,6 +220,7 @@ Array new_contents(const Output& output, Array result) {
                 {&sum, 1}});
     result = sum.array;
   }
+  // Checking a size that depends on data has computed it.
   const bool is_ready = provenance_of(result) && result.storage() == output.array.storage();
   return is_ready ? result : defer_conversion(result, output.array.storage());
 }
@@ -204,7 +233,7 @@ void deliver(std::string_view heading, std::vector<Array> results, std::span<Out
       continue;
     }
     if (!fits(output.array, results[position])) {
-      invalid("{}: output {} must be {}, got {}", heading, position, results[position].type_name(),
+      invalid("{}: output {} is {}, but the array given for it is {}", heading, position, results[position].type_name(),
               output.array.type_name());
     }
     results[position] = new_contents(output, results[position]);
@@ -219,11 +248,35 @@ void deliver(std::string_view heading, std::vector<Array> results, std::span<Out
   }
 }
 
+void deliver(std::string_view heading, Postponed postponed, Inputs inputs, std::span<Output> outputs,
+             const Device& device) {
+  // The work writes to copies, which are its last results.
+  for (const std::size_t position : postponed.mutated) {
+    postponed.outputs.push_back({without_elements(known_type(inputs[position])), inputs[position].storage()});
+  }
+  auto on_copies = [mutated = postponed.mutated, compute = std::move(postponed.compute)](Inputs given) {
+    std::vector<Array> arrays(given.begin(), given.end());
+    for (const std::size_t position : mutated) {
+      arrays[position] = snapshot(arrays[position]);
+    }
+    std::vector<Array> results = compute(arrays);
+    for (const std::size_t position : mutated) {
+      results.push_back(arrays[position]);
+    }
+    return results;
+  };
+  const std::vector<Array> results = defer(inputs, std::move(postponed.outputs), device, std::move(on_copies));
+  deliver(heading, results, outputs);
+  for (std::size_t index = 0; index < postponed.mutated.size(); ++index) {
+    overwrite(inputs[postponed.mutated[index]], results[outputs.size() + index]);
+  }
+}
+
 }  // namespace
 
 void defer_call(const Call& call) {
   const std::string heading = "operator " + call.definition.name;
-  admit_writes(call.outputs);
+  admit_operands(call.inputs, call.outputs);
   if (Tracer* tracer = Tracer::current()) {
     deliver(heading, tracer->add_call(call), call.outputs);
     return;
@@ -234,35 +287,23 @@ void defer_call(const Call& call) {
     make_call(call);
     return;
   }
-  std::vector<std::size_t> mutated;
-  const std::vector<Array> results = deferred_results(call, mutated);
-  deliver(heading, results, call.outputs);
-  for (std::size_t index = 0; index < mutated.size(); ++index) {
-    overwrite(call.inputs[mutated[index]], results[call.outputs.size() + index]);
+  Postponed postponed = infer_or_compute(call.inputs, [&] { return postpone_call(call); });
+  if (const Array sizes = known_sizes(call, postponed)) {
+    deliver(heading, {sizes}, call.outputs);
+  } else {
+    deliver(heading, std::move(postponed), call.inputs, call.outputs, ArrayAccess::device(call.session, call.place));
   }
 }
 
 void defer_run(const Program& program, std::span<const Array> inputs, std::span<Output> outputs, const Device& device) {
-  if (outputs.size() > program.outputs().size()) {
-    invalid("the model has {} outputs, but was given {}", program.outputs().size(), outputs.size());
-  }
-  admit_writes(outputs);
+  constexpr std::string_view heading = "the Program";
+  admit_operands(inputs, outputs);
   if (Tracer* tracer = Tracer::current()) {
-    deliver("the model", tracer->add_run(program, inputs, device), outputs);
-    return;
+    deliver(heading, tracer->add_run(program, inputs, device), outputs);
+  } else {
+    deliver(heading, infer_or_compute(inputs, [&] { return postpone_run(program, inputs, device); }), inputs, outputs,
+            device);
   }
-  std::vector<Promise> promises = infer_or_compute(inputs, [&] {
-    Sketch sketch(*ArrayAccess::session(device));
-    std::vector<ValueId> given;
-    for (const Array& input : inputs) {
-      ValueType type = input ? known_type(input) : ValueType();
-      type.constant = nullptr;  // The model may write to it.
-      given.push_back(input ? sketch.add_foreign_value(std::move(type)) : no_value);
-    }
-    return promises_of(sketch, sketch.add_run(program, given));
-  });
-  const auto run = [program, device](Inputs given) { return call(program, given, {.device = device}); };
-  deliver("the model", defer(inputs, std::move(promises), device, run), outputs);
 }
 
 Array defer_copy(const Array& source, const Device& device) {
@@ -275,10 +316,11 @@ Array defer_copy(const Array& source, const Device& device) {
 
 void defer_assign(const Array& target, const Array& source) {
   const Output output{target};
-  admit_writes({&output, 1});
+  admit_operands({}, {&output, 1});
   const Array copy = defer_copy(source, target.device());
   if (!fits(target, copy)) {
-    invalid("cannot assign {} to {}: the types and the shapes must match", copy.type_name(), target.type_name());
+    invalid("assign needs two tensors of one type and shape, but the target is {} and the source {}",
+            target.type_name(), copy.type_name());
   }
   overwrite(target, new_contents(output, copy));
 }

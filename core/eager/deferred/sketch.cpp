@@ -8,6 +8,10 @@
 namespace tenon {
 namespace {
 
+bool draws_numbers(const Node& node) {
+  return node.definition->is_random || std::ranges::any_of(node.body, draws_numbers);
+}
+
 bool may_feed(const ValueType& type, const ValueInfo& input) {
   const auto may_match = [](const Dim& size, const SizeInfo& wanted) {
     return !wanted.number || size == -1 || equal(size, *wanted.number).decide() != Truth::no;
@@ -54,7 +58,9 @@ ValueId Sketch::add_foreign_value(ValueType type) {
 }
 
 void Sketch::place(Node node) {
-  NodeInferer(inference_, graph_, checks_).place(node);
+  NodeInferer inferer(inference_, graph_, checks_);
+  inferer.place(node);
+  is_random_ = is_random_ || std::ranges::any_of(inferer.take_nodes(), draws_numbers);
   graph_.nodes.push_back(std::move(node));
 }
 
@@ -87,9 +93,6 @@ ValueId Sketch::constant(const GraphValue& value) {
 std::vector<ValueId> Sketch::add_run(const Program& program, std::span<const ValueId> inputs,
                                      const std::string& prefix) {
   const Model& model = *RuntimeAccess::model(program);
-  if (inputs.size() > model.inputs().size()) {
-    invalid("the model has {} inputs, but was given {}", model.inputs().size(), inputs.size());
-  }
   // Nothing will check the model's assumptions once its nodes are among others.
   Variant variant{.makes_assumptions = false};
   for (std::size_t position = 0; position < model.inputs().size(); ++position) {

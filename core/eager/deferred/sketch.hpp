@@ -32,6 +32,8 @@ class Sketch {
 
   /// Its nodes are as they were given, like those of an imported model, but its values have types.
   const Graph& graph() const { return graph_; }
+  /// Whether some node draws random numbers.
+  bool is_random() const { return is_random_; }
 
  private:
   void place(Node node);
@@ -45,6 +47,7 @@ class Sketch {
   CheckList checks_;
   const Inference inference_;
   Graph graph_;
+  bool is_random_ = false;
   /// So that a Program that is called twice brings its weights once.
   std::map<const Constant*, ValueId> constants_;
 };

@@ -75,6 +75,9 @@ void Tracer::name(std::string name, const Array& array) {
 }
 
 ValueId Tracer::add_weight(const Array& array) {
+  if (known_type(array).is_optional) {
+    unsupported("an optional cannot be a weight of a trace; make it inside the trace, with the operator Optional");
+  }
   if (!array.is_sequence()) {
     return sketch_.add_value(ValueType::of(elements_of(array)));
   }

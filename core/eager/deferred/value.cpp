@@ -1,9 +1,7 @@
 #include "core/eager/deferred/value.hpp"
 
-#include <fmt/ranges.h>
-
+#include "core/eager/cell.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
-#include "core/eager/sparse/storage.hpp"
 #include "tenon/trace.hpp"
 
 namespace tenon {
@@ -77,10 +75,10 @@ ValueType known_type(const Array& array) {
   if (std::optional<Provenance> provenance = provenance_of(array)) {
     return std::move(provenance->type);
   }
-  if (array.is_sequence()) {
-    return {.dtype = array.dtype(), .is_sequence = true};
+  if (const CellPtr& cell = ArrayAccess::state(array).cell; cell && !cell->type->is_tensor()) {
+    return {.dtype = array.dtype(), .is_sequence = cell->type->is_sequence, .is_optional = cell->type->is_optional};
   }
-  if (ConstantPtr elements = array.storage() == StorageKind::dense ? known_elements(array) : nullptr) {
+  if (ConstantPtr elements = known_elements(array)) {
     return ValueType::of(std::move(elements));
   }
   return ValueType::tensor(array.dtype(), Shape(array.shape().begin(), array.shape().end()));
@@ -97,7 +95,7 @@ DeferredSource capture(const Array& array) {
     return std::move(provenance->source);
   }
   const PlainCalls plain;
-  return {.copy = frozen_copy(array)};
+  return {.copy = snapshot(array)};
 }
 
 void refuse_traced(const ValueType& type) {
@@ -124,7 +122,7 @@ void materialise(const Array& array) {
     // The array may share its memory with a tensor.
     assign(earlier_self(state), result);
   } else {
-    const Array own = frozen_copy(result);
+    const Array own = snapshot(result);
     state.cell = ArrayAccess::state(own).cell;
     state.sparse = ArrayAccess::state(own).sparse;
   }
@@ -168,7 +166,10 @@ const std::vector<std::int64_t>& deferred_shape(const Array& array) {
 
 ValueType deferred_type(const Array& array) { return known_type(array); }
 
-bool deferred_is_sequence(const Array& array) { return known_type(array).is_sequence; }
+bool deferred_is_sequence(const Array& array) {
+  const std::optional<Provenance> provenance = provenance_of(array);
+  return provenance ? provenance->type.is_sequence : array.is_sequence();
+}
 
 std::string deferred_type_name(const Array& array) {
   std::optional<Provenance> provenance = provenance_of(array);

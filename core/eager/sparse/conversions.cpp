@@ -110,7 +110,8 @@ void assign_sparse(const Array& target, const Array& source) {
   const PlainCalls plain;
   if (target.is_sequence() || source.is_sequence() || target.dtype() != source.dtype() ||
       target.shape() != source.shape()) {
-    invalid("cannot assign {} to {}: the types and the shapes must match", source.type_name(), target.type_name());
+    invalid("assign needs two tensors of one type and shape, but the target is {} and the source {}",
+            target.type_name(), source.type_name());
   }
   const StorageKind storage = ArrayAccess::state(target).storage;
   if (storage == StorageKind::dense) {

@@ -89,7 +89,7 @@ void check_given_outputs(const Call& call, const Lowering& lowering) {
     const DType dtype = lowering.graph.type(lowering.outputs[position].values).dtype;
     const Integers& shape = lowering.output_shapes[position];
     if (array && mode != Write::skip && (array.is_sequence() || array.dtype() != dtype || array.shape() != shape)) {
-      invalid("operator {}: output {} must be {}, got {}", call.definition.name, position,
+      invalid("operator {}: output {} is {}, but the array given for it is {}", call.definition.name, position,
               ValueType::tensor(dtype, Shape(shape.begin(), shape.end())).to_string(), array.type_name());
     }
   }
