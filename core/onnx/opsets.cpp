@@ -157,7 +157,7 @@ class Settler {
     for (Node& node : graph.nodes) {
       if (!node.subgraphs.empty()) {
         twin = std::find_if(twin, typed.nodes.end(), [](const Node& other) { return !other.subgraphs.empty(); });
-        rewrite_subgraphs(node, *twin++);
+        rewrite_subgraphs(node, *twin++, table);
       }
       add(std::move(node), table);
     }
@@ -165,12 +165,27 @@ class Settler {
     graph.values.insert(graph.values.end(), table.values.begin() + std::ssize(graph.values), table.values.end());
   }
 
-  void rewrite_subgraphs(Node& node, const Node& typed) {
+  void rewrite_subgraphs(Node& node, const Node& typed, const Graph& table) {
     for (Subgraph& subgraph : node.subgraphs) {
+      const Subgraph& twin = *std::ranges::find(typed.subgraphs, subgraph.name, &Subgraph::name);
       auto copy = std::make_shared<Graph>(*subgraph.graph);
-      rewrite(*copy, *std::ranges::find(typed.subgraphs, subgraph.name, &Subgraph::name)->graph);
+      rewrite(*copy, twin.fault ? typed_with_no_shapes(*copy, node, table) : *twin.graph);
       subgraph.graph = std::move(copy);
     }
+  }
+
+  /// For a subgraph that cannot run on the sizes that it gets, or that a constant condition rules out.
+  Graph typed_with_no_shapes(const Graph& subgraph, const Node& node, const Graph& table) {
+    std::vector<ValueType> inputs;
+    for (const ValueId input : std::span(subgraph.inputs).first(subgraph.inputs.size() - node.captured_count)) {
+      const DeclaredType declared = subgraph.values[input].declared ? *subgraph.values[input].declared : DeclaredType();
+      inputs.push_back({declared.dtype, std::nullopt, declared.is_sequence, declared.is_optional});
+    }
+    for (const ValueId captured : std::span(node.inputs).last(node.captured_count)) {
+      const ValueType& type = table.type(captured);
+      inputs.push_back({type.dtype, std::nullopt, type.is_sequence, type.is_optional});
+    }
+    return infer_graph(inference_, subgraph, inputs);
   }
 
   /// Adds to the table's nodes those that stand for one in the file.
