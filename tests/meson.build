@@ -23,6 +23,8 @@ test_folders = [
   'backends/cpu-onednn',
   'backends/cuda',
   'backends/foo',
+  'sparse',
+  'tracing',
   'plugins',
   'gradients',
 ]
