@@ -1,7 +1,6 @@
 #include "core/ops/gradients/phrases.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "core/ops/nn/phrases.hpp"
 
@@ -74,7 +73,8 @@ Term summed(const Term& value, const Integers& axes, bool keeps_axes) {
 }
 
 Term filled(const Term& sizes, DType dtype, double number) {
-  return sizes.then("ConstantOfShape", {}, {{"value", Constant::from_reals(dtype, {1}, std::span(&number, 1))}});
+  // More backends have Expand than ConstantOfShape.
+  return Term(sizes.builder(), sizes.builder().scalar(number, dtype)).then("Expand", {sizes});
 }
 
 Term unbroadcast(const Term& gradient, const Term& operand) { return unbroadcast_leading(gradient, operand, 0); }

@@ -1,6 +1,7 @@
 // Gradients of convolutions and pools, all written as convolutions or as scatters.
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <string>
 
 #include "core/ops/gradients/families.hpp"
@@ -27,21 +28,28 @@ class Window {
         before_(pads_before(backward.attributes())),
         after_(covered_ - image_sizes_ - before_) {}
 
-  Term gather(const Term& image, const Term& weight) const { return convolve(image, weight, strides_, dilations_); }
+  Term gather(const Term& image, const Term& weight) const {
+    return convolve(image, weight, strides_, dilations_, pads());
+  }
 
   Term spread(const Term& places, const Term& weight) const {
+    // With no stride it is a plain convolution too, for which backends have their best kernels.
+    if (std::ranges::max(strides_) == 1) {
+      const Term reach = (spatial_sizes(weight) - 1) * weight.integers(dilations_);
+      return convolve(places, mirrored(weight), strides_, dilations_, joined({reach, reach}) - pads());
+    }
     Attributes attributes{{"strides", strides_}, {"dilations", dilations_}, {"group", groups_}};
-    if (const std::optional<Integers> pads = plain_pads()) {
-      attributes.set("pads", *pads);
+    if (const std::optional<Integers> plain = plain_pads(pads())) {
+      attributes.set("pads", *plain);
       return places.then("ConvTranspose", {weight}, attributes);
     }
-    return padded(places.then("ConvTranspose", {weight}, attributes), -joined({before_, after_}));
+    return padded(places.then("ConvTranspose", {weight}, attributes), -pads());
   }
 
   /// The gradient of the weight: a convolution that sums over the batch, with the places as its kernel.
   Term correlate(const Term& image, const Term& places) const {
     const Term kernel = swap_batch_and_channels(places);
-    return swap_batch_and_channels(convolve(samples_as_channels(image), kernel, dilations_, strides_));
+    return swap_batch_and_channels(convolve(samples_as_channels(image), kernel, dilations_, strides_, pads()));
   }
 
  private:
@@ -60,23 +68,36 @@ class Window {
     return mode == "SAME_UPPER" ? total / 2 : total - (total / 2);
   }
 
+  Term pads() const { return joined({before_, after_}); }
+
   /// The pads, if an attribute can hold them.
-  std::optional<Integers> plain_pads() const {
-    std::optional<Integers> pads = numbers_in(joined({before_, after_}));
-    return pads && std::ranges::min(*pads) >= 0 ? pads : std::nullopt;
+  static std::optional<Integers> plain_pads(const Term& pads) {
+    std::optional<Integers> numbers = numbers_in(pads);
+    return numbers && std::ranges::min(*numbers) >= 0 ? numbers : std::nullopt;
   }
 
+  /// A negative pad crops. Unlike Pad it does so last, so it may cut into the zeros from the other side.
   static Term padded(const Term& images, const Term& pads) {
-    return images.then("Pad", {pads, omitted(images), images.integers(nn::axes_between(2, rank_of(images)))});
+    const std::int64_t count = rank_of(images) - 2;
+    const Term axes = images.integers(nn::axes_between(2, 2 + count));
+    const Term added = pads.then("Max", {pads.number(0)});
+    const Term cut = added - pads;
+    const auto is_none = [count](const Term& amounts) { return numbers_in(amounts) == Integers(2 * count, 0); };
+    const Term grown = is_none(added) ? images : images.then("Pad", {added, omitted(images), axes});
+    const auto half = [&](std::int64_t first) {
+      return cut.then("Gather", {cut.integers(nn::axes_between(first, first + count))});
+    };
+    return is_none(cut) ? grown : grown.then("Slice", {half(0), spatial_sizes(grown) - half(count), axes});
   }
 
-  Term convolve(const Term& image, const Term& kernel, const Integers& strides, const Integers& dilations) const {
+  Term convolve(const Term& image, const Term& kernel, const Integers& strides, const Integers& dilations,
+                const Term& pads) const {
     Attributes attributes{{"strides", strides}, {"dilations", dilations}, {"group", groups_}};
-    if (const std::optional<Integers> pads = plain_pads()) {
-      attributes.set("pads", *pads);
+    if (const std::optional<Integers> plain = plain_pads(pads)) {
+      attributes.set("pads", *plain);
       return image.then("Conv", {kernel}, attributes);
     }
-    return padded(image, joined({before_, after_})).then("Conv", {kernel}, attributes);
+    return padded(image, pads).then("Conv", {kernel}, attributes);
   }
 
   /// From [batch, groups * channels, ...] to [channels, groups * batch, ...].
@@ -91,6 +112,19 @@ class Window {
     std::swap(order[0], order[2]);
     const Term grouped = reshaped(image, joined({batch, groups, channels, image_sizes_}));
     return reshaped(grouped.then("Transpose", {}, {{"perm", order}}), joined({channels, groups * batch, image_sizes_}));
+  }
+
+  /// The weight with its taps reversed, and the inputs and outputs of each group swapped.
+  Term mirrored(const Term& weight) const {
+    const auto each = [&](std::int64_t number) { return weight.integers(Integers(strides_.size(), number)); };
+    const Term axes = weight.integers(nn::axes_between(2, rank_of(weight)));
+    const Term reversed =
+        weight.then("Slice", {each(-1), each(std::numeric_limits<std::int64_t>::min()), axes, each(-1)});
+    const Term groups = weight.integers({groups_});
+    const Term outputs = sizes_of(weight, 0, 1) / groups;
+    const Term inputs = sizes_of(weight, 1, 2);
+    const Term grouped = reshaped(reversed, joined({groups, outputs, inputs, spatial_sizes(weight)}));
+    return reshaped(with_axes_moved(grouped, 2, 1), joined({groups * inputs, outputs, spatial_sizes(weight)}));
   }
 
   Integers strides_;
