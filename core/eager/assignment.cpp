@@ -1,7 +1,7 @@
 // Copies of arrays as the user asks for them, through the layers that a call passes.
 #include "core/eager/call.hpp"
 #include "core/eager/copies.hpp"
-#include "core/eager/deferred/deferred.hpp"
+#include "core/eager/deferred/value.hpp"
 #include "core/eager/outputs.hpp"
 #include "core/eager/sparse/storage.hpp"
 
@@ -50,6 +50,9 @@ void admit_write(std::span<const Array> inputs, const Array& target) {
 }
 
 Array snapshot(const Array& array) {
+  if (std::optional<Provenance> provenance = provenance_of(array)) {
+    return deferred_array(std::move(*provenance), array.storage(), array.device());
+  }
   const ArrayState& state = materialised(array);
   return state.storage == StorageKind::dense ? dense_copy(state, state.place) : frozen_copy(array);
 }

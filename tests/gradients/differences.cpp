@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/eager/call.hpp"
+#include "core/execute/runtime_state.hpp"
+
 namespace tenon::testing {
 namespace {
 
@@ -137,7 +140,84 @@ void check_narrow(const Runtime& runtime, const Trial& trial, const Point& wide)
   }
 }
 
+/// Makes a call for each node of the Program's file, on a tape.
+std::vector<Array> call_nodes(const Program& program, const std::vector<Array>& inputs, const Device& device) {
+  const Graph& graph = RuntimeAccess::model(program)->source();
+  const std::shared_ptr<Session>& session = ArrayAccess::session(device);
+  std::map<ValueId, Array> arrays;
+  const auto arrays_of = [&](const std::vector<ValueId>& values) {
+    std::vector<Array> found;
+    for (const ValueId value : values) {
+      const ConstantPtr elements = value != no_value ? graph.type(value).constant : nullptr;
+      found.push_back(elements ? constant_array(elements, device) : arrays[value]);
+    }
+    return found;
+  };
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    arrays[graph.inputs[position]] = inputs[position];
+  }
+  const Recording recording;
+  for (const Node& node : graph.nodes) {
+    const std::vector<Array> operands = arrays_of(node.inputs);
+    std::vector<Output> outputs(node.outputs.size());
+    make_call({session, ArrayAccess::place(device), *operators_of(*session).find(node.domain, node.op, node.opset),
+               node.attributes, operands, outputs, node.opset});
+    for (std::size_t position = 0; position < outputs.size(); ++position) {
+      arrays[node.outputs[position]] = outputs[position].array;
+    }
+  }
+  return arrays_of(graph.outputs);
+}
+
+/// The tape's gradients of some results, and zeros if none of them is tracked.
+std::vector<Array> tape_gradients(const std::vector<Array>& results, const std::vector<Array>& sources,
+                                  const std::vector<Array>& seeds) {
+  std::vector<Array> tracked{sources[0]};
+  std::vector<Array> their_seeds{Array::full(DType::float64, sources[0].shape(), 0, sources[0].device())};
+  for (std::size_t position = 0; position < results.size(); ++position) {
+    if (is_tracked(results[position])) {
+      tracked.push_back(results[position]);
+      their_seeds.push_back(seeds[position]);
+    }
+  }
+  return gradients(tracked, sources, their_seeds, {.is_recorded = true});
+}
+
 }  // namespace
+
+void check_tape(const Runtime& runtime, const Program& program, const std::vector<Value>& inputs) {
+  const Point point(program, inputs);
+  const Device device(runtime);
+  std::vector<Array> given;
+  std::vector<Array> sources;
+  for (const Value& input : inputs) {
+    given.emplace_back(input, device);
+    if (holds_doubles(input)) {
+      require_gradient(sources.emplace_back(given.back()));
+    }
+  }
+  const std::vector<Array> outputs = call_nodes(program, given, device);
+  std::vector<Array> results;
+  for (const std::size_t result : point.results) {
+    results.push_back(outputs[result]);
+  }
+
+  // Each order differentiates the results and the gradients so far.
+  const Point next(differentiate(program, point.options), point.inputs_and_seeds());
+  for (const Point* order : {&point, &next}) {
+    std::vector<Array> seeds;
+    for (const Value& seed : order->seeds) {
+      seeds.emplace_back(seed, device);
+    }
+    const std::vector<Array> found = tape_gradients(results, sources, seeds);
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      const std::string fault =
+          difference(found[index].read(), order->differences(point.sources[index]), of_differences);
+      CHECK_MESSAGE(fault.empty(), "order ", order == &point ? 1 : 2, ", source ", index, ": ", fault);
+    }
+    results.insert(results.end(), found.begin(), found.end());
+  }
+}
 
 void check_differences(const Program& program, const std::vector<Value>& inputs, int order) {
   const Point point(program, inputs);
@@ -173,6 +253,9 @@ void check_gradients(const std::vector<GradientCase>& cases) {
     const Trial unknown = trial_of(row, row.needs_fixed_sizes);
     attempt("with fixed sizes", [&] { check_differences(reference.load_bytes(fixed.model), fixed.inputs); });
     attempt("with unknown sizes", [&] { check_differences(reference.load_bytes(unknown.model), unknown.inputs); });
+    if (!row.draws) {
+      attempt("on the tape", [&] { check_tape(reference, reference.load_bytes(fixed.model), fixed.inputs); });
+    }
     attempt("in float32", [&] {
       check_narrow(cpu, trial_of(row, true, true), Point(reference.load_bytes(fixed.model), fixed.inputs));
     });

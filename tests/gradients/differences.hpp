@@ -14,6 +14,9 @@ namespace tenon::testing {
 /// gradients in turn.
 void check_differences(const Program& program, const std::vector<Value>& inputs, int order = 2);
 
+/// The same for the tape, at the first and second order, with an eager call for each node.
+void check_tape(const Runtime& runtime, const Program& program, const std::vector<Value>& inputs);
+
 struct GradientCase {
   std::string nodes;
   /// A shape such as "[2, 3]" is drawn from -1 to 1, and "+[2, 3]" from 0.5 to 2. Anything else is a tensor's text:
@@ -21,10 +24,12 @@ struct GradientCase {
   std::vector<const char*> inputs;
   std::int64_t opset = newest_opset;
   bool needs_fixed_sizes = false;
+  /// An eager call draws other numbers than the Program whose differences are taken.
+  bool draws = false;
 };
 
-/// The first and second order against differences, with fixed sizes and with unknown ones. Then the first order in
-/// float32 on the CPU backend against that.
+/// The first and second order against differences, with fixed sizes, with unknown ones and on the tape. Then the first
+/// order in float32 on the CPU backend against that.
 void check_gradients(const std::vector<GradientCase>& cases);
 
 }  // namespace tenon::testing

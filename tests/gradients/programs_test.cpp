@@ -230,6 +230,7 @@ Config config_with() {
 
 TEST_CASE("a plugin registers a gradient for its own operator") {
   const Config config = config_with<add_gradients>();
+  const Runtime runtime(config);
   const auto program = [&](const std::string& nodes) {
     return load("g (double[N] x) => (double[N] y) { " + nodes + " }", config);
   };
@@ -237,6 +238,7 @@ TEST_CASE("a plugin registers a gradient for its own operator") {
                             "a, y = test.Cube(x)", "y = test.Fourth(x)"}) {
     INFO(std::string(nodes));
     check_differences(program(nodes), {drawn({4}, 1)});
+    check_tape(runtime, program(nodes), {drawn({4}, 1)});
   }
   CHECK_ERROR("Opaque has no gradient", differentiate(program("y = test.Opaque(x)")));
   CHECK_ERROR("(HoldsOpaque): Opaque has no gradient, and is one of its parts",
@@ -247,6 +249,8 @@ TEST_CASE("a plugin registers a gradient for its own operator") {
               differentiate(load("g (double[2] x) => (double[2] y) { y = test.Misshapen(x) }", config)));
   CHECK_ERROR("it writes to input 0, which the gradients depend on",
               differentiate(program("y = Exp(x)  old = test.Increment(y)")));
+  CHECK_ERROR("Increment writes to its input x, which is recorded",
+              check_tape(runtime, program("y = Exp(x)  old = test.Increment(y)"), {drawn({4}, 1)}));
 }
 
 void add_standard_gradient(kit::Extensions& extensions) { extensions.add(kit::Gradient("", "Det", cube_gradient)); }
