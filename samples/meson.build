@@ -15,6 +15,8 @@ endforeach
 # What `./dev run` runs.
 executable('read_digit', 'app/read_digit.cpp', dependencies: libtenon)
 
+executable('train_digits', 'training/train_digits.cpp', dependencies: libtenon)
+
 # FOO is installed with the other backends.
 foo_sources = []
 foreach name : ['assembler', 'device', 'fusions', 'instructions', 'kernels', 'plugin', 'regions', 'simulator', 'super_operators']
