@@ -2,6 +2,7 @@
 #include <random>
 #include <thread>
 
+#include "tenon/monitor.hpp"
 #include "tests/tracing/tracing.hpp"
 
 namespace tenon::testing {
@@ -118,6 +119,25 @@ TEST_CASE_FIXTURE(WithEffects, "the training mode is taken at the call, not at t
   const Array first = dropped();
   CHECK_NE(difference(dropped().read(), expected), "");
   CHECK_EQ(difference(first.read(), expected), "");
+}
+
+TEST_CASE_FIXTURE(WithEffects, "a deferred or traced call keeps the named scope that it was made in") {
+  const auto negated = [](const Array& x) {
+    const Scope scope("encoder");
+    return -x;
+  };
+  Trace trace(host);
+  const Program program = trace.finish({{"y", negated(trace.input("x", DType::float32, {}))}});
+  Names names;
+  {
+    const Monitor monitor(
+        [&](const NodeEvent& event) { names.push_back(event.nodes.empty() ? event.scope : event.nodes[0]); });
+    const Deferred deferred;
+    const Array y = negated(array("float {1}"));
+    const Scope scope("reader");
+    run(program, {relu(y).read()});
+  }
+  CHECK((names == Names{"encoder", "reader", "encoder/Neg_0"}));
 }
 
 TEST_CASE_FIXTURE(WithEffects, "a call of a Program is deferred too") {

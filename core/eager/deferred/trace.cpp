@@ -11,15 +11,19 @@ namespace {
 struct OpenTrace {
   std::weak_ptr<Tracer> tracer;
   bool was_deferring = false;
+  OpenTrace* outer = nullptr;
 };
 
-/// This thread's, the innermost last. One that ends out of turn, or on another thread, stays until those inside it end.
-std::vector<OpenTrace>& open_traces() {
-  thread_local std::vector<OpenTrace> traces;
-  for (; !traces.empty() && traces.back().tracer.expired(); traces.pop_back()) {
-    thread_modes().is_deferring = traces.back().was_deferring;
+/// This thread's innermost. One that ends out of turn, or on another thread, stays until those inside it end.
+OpenTrace*& innermost_trace() {
+  // It has no destructor, since a static Trace ends after the main thread's variables.
+  thread_local OpenTrace* innermost = nullptr;
+  while (innermost != nullptr && innermost->tracer.expired()) {
+    const std::unique_ptr<OpenTrace> ended(innermost);
+    thread_modes().is_deferring = ended->was_deferring;
+    innermost = ended->outer;
   }
-  return traces;
+  return innermost;
 }
 
 }  // namespace
@@ -37,7 +41,7 @@ struct Trace::State {
 
   void end() {
     tracer.reset();
-    open_traces();
+    innermost_trace();
   }
 
   std::shared_ptr<Tracer> tracer;
@@ -45,15 +49,15 @@ struct Trace::State {
 };
 
 Tracer* Tracer::current() {
-  const std::vector<OpenTrace>& traces = open_traces();
-  return traces.empty() ? nullptr : traces.back().tracer.lock().get();
+  const OpenTrace* trace = innermost_trace();
+  return trace != nullptr ? trace->tracer.lock().get() : nullptr;
 }
 
 bool is_tracing() { return thread_modes().is_deferring && Tracer::current() != nullptr; }
 
 Trace::Trace(const Device& device) : state_(std::make_unique<State>(std::make_shared<Tracer>(device))) {
-  std::vector<OpenTrace>& traces = open_traces();
-  traces.push_back({state_->tracer, thread_modes().is_deferring});
+  OpenTrace*& innermost = innermost_trace();
+  innermost = new OpenTrace{state_->tracer, thread_modes().is_deferring, innermost};
   thread_modes().is_deferring = true;
 }
 

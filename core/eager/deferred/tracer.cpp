@@ -5,6 +5,7 @@
 #include "core/eager/deferred/extraction.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
 #include "core/execute/runtime_state.hpp"
+#include "core/execute/watch.hpp"
 #include "core/graph/limit_checks.hpp"
 
 namespace tenon {
@@ -25,7 +26,8 @@ void Tracer::require_unused(const std::string& name) const {
 }
 
 std::string Tracer::node_name(std::string_view op) const {
-  return fmt::format("{}_{}", op, sketch_.graph().nodes.size());
+  const std::string scope = thread_watch() ? thread_watch()->scope : std::string();
+  return fmt::format("{}{}{}_{}", scope, scope.empty() ? "" : "/", op, sketch_.graph().nodes.size());
 }
 
 Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSize>& shape) {

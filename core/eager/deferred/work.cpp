@@ -3,8 +3,35 @@
 #include <ranges>
 
 #include "core/eager/sparse/plain_calls.hpp"
+#include "core/execute/watch.hpp"
 
 namespace tenon {
+namespace {
+
+std::string thread_scope() { return thread_watch() ? thread_watch()->scope : std::string(); }
+
+/// Puts a whole path of scopes in the place of this thread's.
+class ScopePath {
+ public:
+  explicit ScopePath(const std::string& path) { enter(path); }
+  ScopePath(const ScopePath&) = delete;
+  ScopePath& operator=(const ScopePath&) = delete;
+  ~ScopePath() { enter(previous_); }
+
+ private:
+  static void enter(const std::string& path) {
+    if (path != thread_scope()) {
+      edit_thread_watch([&](Watch& watch) { watch.scope = path; });
+    }
+  }
+
+  std::string previous_ = thread_scope();
+};
+
+}  // namespace
+
+DeferredWork::DeferredWork(std::vector<DeferredSource> inputs, Compute compute)
+    : inputs_(std::move(inputs)), compute_(std::move(compute)), scope_(thread_scope()) {}
 
 DeferredWork::~DeferredWork() {
   // The outermost destructor frees the whole chain, one link at a time.
@@ -53,6 +80,7 @@ void DeferredWork::try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& miss
   for (const DeferredSource& input : inputs_) {
     arrays.push_back(input.work ? input.work->results_[input.result] : input.copy);
   }
+  const ScopePath scope(scope_);
   results_ = compute_(arrays);
   is_queued_ = true;
   inputs_.clear();

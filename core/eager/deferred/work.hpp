@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "tenon/eager.hpp"
@@ -27,8 +28,8 @@ class DeferredWork {
   /// It must not write to its inputs.
   using Compute = std::function<std::vector<Array>(Inputs)>;
 
-  DeferredWork(std::vector<DeferredSource> inputs, Compute compute)
-      : inputs_(std::move(inputs)), compute_(std::move(compute)) {}
+  /// It will run under the named scopes that are around this call.
+  DeferredWork(std::vector<DeferredSource> inputs, Compute compute);
   DeferredWork(const DeferredWork&) = delete;
   DeferredWork& operator=(const DeferredWork&) = delete;
   ~DeferredWork();
@@ -46,6 +47,7 @@ class DeferredWork {
   std::atomic<bool> is_queued_ = false;
   std::vector<DeferredSource> inputs_;
   Compute compute_;
+  std::string scope_;
   std::vector<Array> results_;
 };
 

@@ -9,6 +9,7 @@
 #include "core/eager/sparse/lowering.hpp"
 #include "core/eager/sparse/parts.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
+#include "core/engine/process.hpp"
 #include "core/execute/runtime_state.hpp"
 
 namespace tenon {
@@ -24,7 +25,7 @@ class SparseState {
 
   Choice choose(const SparseCall& call, const Session& session) {
     {
-      const std::scoped_lock lock(mutex_);
+      const std::scoped_lock lock(mutex());
       if (const auto known = std::ranges::find(choices_, call, &Entry::first); known != choices_.end()) {
         choices_.splice(choices_.begin(), choices_, known);
         return known->second;
@@ -38,7 +39,7 @@ class SparseState {
       choice.rejected.insert(choice.rejected.end(), choice.lowering->forms.begin(), choice.lowering->forms.end());
     }
     choice.lowering = lower(call, session, choice.rejected);
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex());
     choices_.remove_if([&](const Entry& entry) { return entry.first == call; });
     choices_.emplace_front(call, choice);
     choices_.resize(std::min(choices_.size(), most_choices));
@@ -46,7 +47,7 @@ class SparseState {
   }
 
   bool is_news(const std::string& warning) {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(mutex());
     return warnings_.insert(warning).second;
   }
 
@@ -54,7 +55,8 @@ class SparseState {
   using Entry = std::pair<SparseCall, Choice>;
   static constexpr std::size_t most_choices = 256;
 
-  std::mutex mutex_;
+  static std::mutex& mutex() { return Process::mutex_of(Process::Shared::dispatch); }
+
   std::list<Entry> choices_;  ///< The last used first.
   std::set<std::string> warnings_;
 };
