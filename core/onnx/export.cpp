@@ -166,6 +166,7 @@ class GraphWriter {
     std::set<ValueId> results;
     for (const Node& node : graph_.nodes) {
       std::vector<std::string> inputs;
+      inputs.reserve(node.inputs.size());
       for (const ValueId input : node.inputs) {
         inputs.push_back(read(input));
       }
