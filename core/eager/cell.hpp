@@ -1,6 +1,7 @@
 // The engine's side of a dense array: what queued work reads and writes.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -25,6 +26,10 @@ struct ArrayType {
   std::string name;
 
   bool is_tensor() const { return !is_sequence && !is_optional; }
+  /// For two that have shapes.
+  bool is_same_tensor(const ArrayType& other) const {
+    return this == &other || (dtype == other.dtype && std::ranges::equal(*shape, *other.shape, std::equal_to()));
+  }
   /// 0 if it has no shape.
   std::size_t bytes() const { return shape ? byte_size(dtype, checked_count(*shape)) : 0; }
 

@@ -8,9 +8,6 @@
 namespace tenon {
 namespace {
 
-/// Copying this much on the caller's thread costs less than waking a worker.
-constexpr std::size_t most_light_bytes = std::size_t{64} << 10U;
-
 bool are_siblings(Place first, Place second) {
   return first != nullptr && second != nullptr && first->name == second->name;
 }

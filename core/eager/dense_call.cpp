@@ -1,12 +1,10 @@
 // The last layer of a call: chooses the cheapest way to give dense arrays their elements.
 #include <algorithm>
-#include <array>
 
 #include "core/eager/copies.hpp"
-#include "core/eager/dispatch.hpp"
+#include "core/eager/inline_call.hpp"
 #include "core/eager/outputs.hpp"
 #include "core/eager/session.hpp"
-#include "core/loader/float_mode.hpp"
 
 namespace tenon {
 namespace {
@@ -26,47 +24,6 @@ Run run_for(const Call& call, const Dispatch& dispatch, std::span<const CellPtr>
     run.draw = call.draw ? *call.draw : call.session->next_draw();
   }
   return run;
-}
-
-/// Returns false, having done nothing, if the call would have to wait.
-bool try_direct(const Call& call, const Dispatch& dispatch) {
-  std::array<Cell*, DirectCall::most_inputs> inputs{};
-  std::array<CellPtr, DirectCall::most_outputs> cells;
-  std::array<Cell*, DirectCall::most_outputs> outputs{};
-  std::size_t output_count = 0;
-  Uses uses;
-  bool uses_shared_memory = false;
-  for (std::size_t position = 0; position < call.inputs.size(); ++position) {
-    if (call.inputs[position] && dispatch.routine->access_to(position)) {
-      Cell& cell = *(inputs[position] = cell_of(call.inputs[position]).get());
-      uses.add(cell.variable, Access::read);
-      uses_shared_memory = uses_shared_memory || cell.is_shared;
-    }
-  }
-  for (std::size_t position = 0; position < call.outputs.size(); ++position) {
-    if ((cells[position] = cell_for(call.outputs[position], dispatch.types[position], nullptr))) {
-      Cell& cell = *(outputs[output_count++] = cells[position].get());
-      uses.add(cell.variable, Access::write);
-      uses_shared_memory = uses_shared_memory || cell.is_shared;
-    }
-  }
-  Session& session = *call.session;
-  const Config& config = session.platform()->config;
-  bool has_succeeded = false;
-  const bool has_run = session.engine().try_here(uses, [&] {
-    const FloatModeScope float_mode_scope(config.flush_denormals);
-    if (!dispatch.direct->run(inputs, outputs, session.host())) {
-      perform_here(session, run_for(call, dispatch, std::span(cells).first(call.outputs.size())));
-    }
-    has_succeeded = true;
-  });
-  if (has_run && !has_succeeded && (uses_shared_memory || config.synchronous)) {
-    session.visit(*outputs.front(), Access::read, [] {});
-  }
-  if (has_run) {
-    fill_in(call.outputs, cells, call.session);
-  }
-  return has_run;
 }
 
 void give_constants(const Call& call, const Dispatch& dispatch) {
@@ -106,7 +63,8 @@ void call_dense(const Call& call) {
     give_constants(call, dispatch);
     return;
   }
-  if (dispatch.direct && !is_observed && (watch == nullptr || watch->signals.empty()) && try_direct(call, dispatch)) {
+  if (dispatch.direct && !is_observed && (watch == nullptr || watch->signals.empty()) &&
+      try_direct(call.session, dispatch, call.inputs, call.outputs)) {
     return;
   }
   std::vector<CellPtr> cells;

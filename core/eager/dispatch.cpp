@@ -9,9 +9,6 @@
 namespace tenon {
 namespace {
 
-/// Operands of this size take a kernel about as long as a worker takes to wake.
-constexpr std::size_t most_light_operand_bytes = std::size_t{64} << 10U;
-
 ValueType type_of(const Array& input, const ConstantPtr& constant) {
   if (constant) {
     return ValueType::of(constant);
@@ -107,7 +104,7 @@ bool is_light(const Plan& plan, Place place) {
     bytes += region.bytes;
   }
   return std::ranges::none_of(plan.steps, ends_later) &&
-         (place != nullptr ? std::ranges::all_of(plan.steps, only_queues) : bytes <= most_light_operand_bytes);
+         (place != nullptr ? std::ranges::all_of(plan.steps, only_queues) : bytes <= most_light_bytes);
 }
 
 /// Who runs a call, as far as that is known before it runs.

@@ -12,6 +12,9 @@
 
 namespace tenon {
 
+/// Work on this much memory takes about as long as a worker takes to wake, so the caller does less than that itself.
+inline constexpr std::size_t most_light_bytes = std::size_t{64} << 10U;
+
 /// What a task is about to do in a lane.
 struct Errand {
   /// As in "Add", for a fault that the device reports later.

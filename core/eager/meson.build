@@ -13,6 +13,7 @@ core_sources += files(
   'direct_call.cpp',
   'dispatch.cpp',
   'dispatch_cache.cpp',
+  'inline_call.cpp',
   'lane.cpp',
   'named_call.cpp',
   'operator_names.cpp',

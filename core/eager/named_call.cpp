@@ -3,6 +3,7 @@
 
 #include "core/eager/call.hpp"
 #include "core/eager/device_choice.hpp"
+#include "core/eager/inline_call.hpp"
 #include "core/eager/session.hpp"
 
 namespace tenon {
@@ -72,6 +73,10 @@ std::size_t required_outputs(const Definition& definition) {
   return count;
 }
 
+bool is_bare(const NamedAttributes& attributes, const CallOptions& options) {
+  return attributes.empty() && !options.device && !options.state && options.version == 0;
+}
+
 /// A call before its outputs are known.
 class NamedCall {
  public:
@@ -130,10 +135,13 @@ class NamedCall {
 }  // namespace
 
 Array call(std::string_view op, Inputs inputs, const NamedAttributes& attributes, const CallOptions& options) {
+  Output output;
+  if (is_bare(attributes, options) && try_shortcut(op, inputs, output)) {
+    return std::move(output.array);
+  }
   NamedCall named(op, inputs, {}, attributes, options);
   const std::vector<Operand>& operands = named.definition().signature.outputs;
   if (operands.size() == 1 && !(operands.front().is_variadic && attributes.contains("num_outputs"))) {
-    Output output;
     named.make({&output, 1});
     return std::move(output.array);
   }
@@ -148,7 +156,9 @@ Array call(std::string_view op, Inputs inputs, const NamedAttributes& attributes
 
 void call_into(std::span<Output> outputs, std::string_view op, Inputs inputs, const NamedAttributes& attributes,
                const CallOptions& options) {
-  NamedCall(op, inputs, outputs, attributes, options).make(outputs);
+  if (outputs.size() != 1 || !is_bare(attributes, options) || !try_shortcut(op, inputs, outputs.front())) {
+    NamedCall(op, inputs, outputs, attributes, options).make(outputs);
+  }
 }
 
 std::vector<Array> call_for(std::size_t output_count, std::string_view op, Inputs inputs,

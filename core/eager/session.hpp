@@ -9,6 +9,7 @@
 #include "core/eager/device_lane.hpp"
 #include "core/eager/dispatch_cache.hpp"
 #include "core/eager/operator_names.hpp"
+#include "core/eager/shortcuts.hpp"
 #include "core/execute/watch.hpp"
 #include "tenon/program.hpp"
 
@@ -55,6 +56,7 @@ class Session {
   Place default_place() const { return default_place_; }
   const OperatorNames& operator_names() const { return operator_names_; }
   DispatchCache& dispatches() { return dispatches_; }
+  Shortcuts& shortcuts() { return shortcuts_; }
   SparseState& sparse() { return *sparse_; }
 
   Engine& engine() { return engine_; }
@@ -89,6 +91,7 @@ class Session {
   HostLane host_;
   std::vector<std::unique_ptr<DeviceLane>> devices_;
   DispatchCache dispatches_;
+  Shortcuts shortcuts_;
 };
 
 /// How many calls of this thread share one wake-up of a worker.

@@ -256,17 +256,36 @@ TEST_CASE("the training mode is the calling thread's, and is taken at the call")
 TEST_CASE("dispatch is cached by operator, attributes and types, and the cache is bounded") {
   const Lab lab;
   const int before = probes().preparations;
+  const auto twice = [&](const char* input) { call("Twice", {lab.array(input)}, {}, {.device = lab.host}).wait(); };
   for (int round = 0; round < 3; ++round) {
-    call("Twice", {lab.array("float[2] {1}")}).wait();
-    call("Twice", {lab.array("float[3] {1}")}).wait();
+    twice("float[2] {1}");
+    twice("float[3] {1}");
   }
   CHECK(probes().preparations == before + 2);
   const Array x = lab.array("float[1] {-1}");
   for (int alpha = 0; alpha < 2200; ++alpha) {
     REQUIRE(first_of(call("LeakyRelu", {x}, {{"alpha", alpha}})) == -alpha);
   }
-  call("Twice", {lab.array("float[2] {1}")}).wait();
+  twice("float[2] {1}");
   CHECK(probes().preparations == before + 3);
+}
+
+TEST_CASE("a call that is repeated is checked as the first one was") {
+  const Lab lab;
+  const Array x = lab.array("float[2] {1, 2}");
+  for (int round = 0; round < 3; ++round) {
+    CHECK_ARRAY(x + x, "float[2] {2, 4}");
+    CHECK_ARRAY(x - lab.array("float[2, 1] {1}"), "float[2, 2] {0, 1, 0, 1}");
+    CHECK_ARRAY(call("Tile", {x, Array::from<std::int64_t>({1}, {1 + round % 2}, lab.host)}),
+                round % 2 == 0 ? "float[2] {1, 2}" : "float[4] {1, 2, 1, 2}");
+    for (Output wrong : {Output{lab.array("float[3] {1}")}, Output{lab.array("float[2] {1}"), Write::in_place},
+                         Output{x.to(lab.foo)}, Output{Array(), Write::accumulate}}) {
+      CHECK_ERROR("operator Add: output 0", call_into({&wrong, 1}, "Add", {x, x}));
+    }
+  }
+  for (std::int64_t size = 1; size < 1200; ++size) {
+    REQUIRE(call("Neg", {Array::full(DType::int8, {size}, 1, lab.host)}).shape()[0] == size);
+  }
 }
 
 }  // namespace
