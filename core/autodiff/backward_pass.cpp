@@ -176,6 +176,7 @@ class BackwardPass {
 
   void step_back(Visit& visit) {
     std::vector<Array> seeds;
+    seeds.reserve(visit.sums.size());
     for (Sum& sum : visit.sums) {
       seeds.push_back(sum.is_source ? sum.total : std::move(sum.total));
     }
@@ -190,6 +191,7 @@ class BackwardPass {
     }
     const std::vector<Origin>& origins = visit.entry->origins();
     std::vector<bool> wanted;
+    wanted.reserve(origins.size());
     for (const Origin& origin : origins) {
       wanted.push_back(wants(origin));
     }

@@ -95,6 +95,7 @@ class ChainRule {
         return;
       }
       std::vector<bool> wanted;
+      wanted.reserve(node.inputs.size());
       for (const ValueId input : node.inputs) {
         wanted.push_back(active_.contains(input));
       }

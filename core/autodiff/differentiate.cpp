@@ -94,10 +94,12 @@ class GradientWriter {
     CheckList checks;
     NodeInferer inferer(inference, graph, checks);
     std::vector<Seed> seeds;
+    seeds.reserve(request_.results.size());
     for (const std::size_t position : request_.results) {
       seeds.push_back(add_seed(inferer, source_.outputs[position]));
     }
     std::vector<ValueId> sources;
+    sources.reserve(request_.sources.size());
     for (const std::size_t position : request_.sources) {
       sources.push_back(source_.inputs[position]);
     }

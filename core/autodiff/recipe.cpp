@@ -212,6 +212,7 @@ std::vector<Array> follow(const Recipe& recipe, std::vector<Array> values, const
   for (const Node& node : recipe.nodes) {
     const std::vector<Array> inputs = read(node.inputs);
     std::vector<Output> outputs;
+    outputs.reserve(node.outputs.size());
     for (const ValueId output : node.outputs) {
       outputs.push_back({{}, output != no_value && reads_left[output] > 0 ? Write::overwrite : Write::skip});
     }

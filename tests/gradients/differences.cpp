@@ -198,6 +198,7 @@ void check_tape(const Runtime& runtime, const Program& program, const std::vecto
   }
   const std::vector<Array> outputs = call_nodes(program, given, device);
   std::vector<Array> results;
+  results.reserve(point.results.size());
   for (const std::size_t result : point.results) {
     results.push_back(outputs[result]);
   }
@@ -206,6 +207,7 @@ void check_tape(const Runtime& runtime, const Program& program, const std::vecto
   const Point next(differentiate(program, point.options), point.inputs_and_seeds());
   for (const Point* order : {&point, &next}) {
     std::vector<Array> seeds;
+    seeds.reserve(order->seeds.size());
     for (const Value& seed : order->seeds) {
       seeds.emplace_back(seed, device);
     }
