@@ -31,13 +31,6 @@ foreach kind : ['bin', 'lib', 'include', 'data']
   folders += {kind: is_wheel ? python.get_install_dir() / 'tenon' / get_option(kind + 'dir') : get_option(kind + 'dir')}
 endforeach
 
-# Precompiled headers save a third of a build that is not optimised, such as a sanitized one, and little of any other.
-precompiled = {}
-foreach name : ['standard', 'formatting']
-  header = meson.project_source_root() / 'tools/dev/precompiled' / name + '.hpp'
-  precompiled += {name: get_option('optimization') == '0' ? [header] : []}
-endforeach
-
 subdir('backend_api')
 subdir('shape_inference')
 subdir('core')

@@ -22,7 +22,6 @@ core_library = static_library(
   include_directories: public_headers,
   implicit_include_directories: false,
   dependencies: core_dependencies,
-  cpp_pch: precompiled['formatting'],
   gnu_symbol_visibility: 'inlineshidden',
 )
 

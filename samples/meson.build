@@ -22,10 +22,4 @@ foo_sources = []
 foreach name : ['assembler', 'device', 'fusions', 'instructions', 'kernels', 'plugin', 'regions', 'simulator', 'super_operators']
   foo_sources += 'vendor_backend' / name + '.cpp'
 endforeach
-shared_module(
-  'tenon_foo',
-  foo_sources,
-  cpp_pch: precompiled['standard'],
-  dependencies: [backend_api, threads],
-  kwargs: plugin_settings,
-)
+shared_module('tenon_foo', foo_sources, dependencies: [backend_api, threads], kwargs: plugin_settings)

@@ -16,7 +16,6 @@ shape_inference = declare_dependency(
     include_directories: project_root,
     implicit_include_directories: false,
     dependencies: [backend_api, fmt],
-    cpp_pch: precompiled['formatting'],
     gnu_symbol_visibility: 'inlineshidden',
   ),
 )

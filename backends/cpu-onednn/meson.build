@@ -42,7 +42,6 @@ cpu_onednn = shared_module(
   cpu_sources,
   cpp_args: '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
   dependencies: [backend_api, highway, onednn],
-  cpp_pch: precompiled['standard'],
   # With no optimisation at all, each vector operation would be a call.
   override_options: {'optimization': get_option('optimization') == '0' ? '1' : '3'},
   kwargs: plugin_settings,

@@ -5,10 +5,4 @@ subdir('nn')
 subdir('sparse')
 
 pcre2 = dependency('libpcre2-8', include_type: 'system')
-reference = shared_module(
-  'tenon_reference',
-  reference_sources,
-  cpp_pch: precompiled['standard'],
-  dependencies: [backend_api, pcre2],
-  kwargs: plugin_settings,
-)
+reference = shared_module('tenon_reference', reference_sources, dependencies: [backend_api, pcre2], kwargs: plugin_settings)

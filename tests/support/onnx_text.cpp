@@ -1,6 +1,9 @@
 // The one file that uses libonnx, for its text parser.
 #include "tests/support/onnx_text.hpp"
 
+// Under ThreadSanitizer, protobuf's headers add a member to each message, which those that libonnx makes do not have.
+#include <absl/base/config.h>
+#undef ABSL_HAVE_THREAD_SANITIZER
 #include <onnx/defs/parser.h>
 
 #include <algorithm>
