@@ -5,10 +5,10 @@
 namespace tenon {
 namespace {
 
-const Array& update(std::string_view op, const Array& left, const Array& right) {
+Array update(std::string_view op, const Array& left, const Array& right) {
   Output output{left, Write::in_place};
   call_into({&output, 1}, op, {left, right});
-  return left;
+  return std::move(output.array);
 }
 
 Array integers_like(const Array& like, const std::vector<std::int64_t>& values) {
@@ -27,10 +27,10 @@ Array operator*(const Array& left, const Array& right) { return call("Mul", {lef
 Array operator/(const Array& left, const Array& right) { return call("Div", {left, right}); }
 Array operator-(const Array& array) { return call("Neg", {array}); }
 
-const Array& operator+=(const Array& left, const Array& right) { return update("Add", left, right); }
-const Array& operator-=(const Array& left, const Array& right) { return update("Sub", left, right); }
-const Array& operator*=(const Array& left, const Array& right) { return update("Mul", left, right); }
-const Array& operator/=(const Array& left, const Array& right) { return update("Div", left, right); }
+Array operator+=(const Array& left, const Array& right) { return update("Add", left, right); }
+Array operator-=(const Array& left, const Array& right) { return update("Sub", left, right); }
+Array operator*=(const Array& left, const Array& right) { return update("Mul", left, right); }
+Array operator/=(const Array& left, const Array& right) { return update("Div", left, right); }
 
 Array matmul(const Array& left, const Array& right) { return call("MatMul", {left, right}); }
 

@@ -27,11 +27,13 @@ std::size_t class_of(std::size_t bytes) {
 template <std::size_t Bytes>
 struct InlineStorage : Storage {
   InlineStorage() {  // NOLINT(modernize-use-equals-default)
-    data = bytes.data();
+    data = bytes.data() + (-reinterpret_cast<std::uintptr_t>(bytes.data()) % alignment);
     capacity = Bytes;
   }
 
-  alignas(16) std::array<std::byte, Bytes> bytes;
+  /// What kernels are promised. Asking the allocator for it would cost more than the padding does.
+  static constexpr std::size_t alignment = 64;
+  std::array<std::byte, Bytes + alignment> bytes;
 };
 
 }  // namespace

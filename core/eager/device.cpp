@@ -56,7 +56,7 @@ Runtime Device::runtime() const { return runtime_of(session_); }
 
 void wait_for_all(const Runtime& runtime) {
   const std::shared_ptr<Session> session = Session::of(runtime);
-  session->finish(std::shared_ptr(thread_watch()).get());
+  session->finish(thread_watch().get());
   if (const FailurePtr failure = session->engine().take_unreported()) {
     failure->report();
   }

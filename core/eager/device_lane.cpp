@@ -79,10 +79,10 @@ std::shared_ptr<Storage> DeviceLane::allocate(Place place, std::size_t bytes) {
   }
 }
 
-void DeviceLane::keep(std::shared_ptr<const void> used) {
+void DeviceLane::keep(const std::shared_ptr<const void>& used) {
   if (used && stream()->is_busy() && (kept_.empty() || kept_.back() != used)) {
     try {
-      kept_.push_back(std::move(used));
+      kept_.push_back(used);
     } catch (const std::bad_alloc&) {
       stream()->drain();
       throw;
@@ -90,9 +90,9 @@ void DeviceLane::keep(std::shared_ptr<const void> used) {
   }
 }
 
-void DeviceLane::keep_source(std::shared_ptr<const Storage> source) {
+void DeviceLane::keep_source(const std::shared_ptr<Storage>& source) {
   kept_bytes_ += stream()->is_busy() ? source->capacity : 0;
-  keep(std::move(source));
+  keep(source);
 }
 
 void DeviceLane::run(const Errand& errand, const Work& work) {

@@ -19,9 +19,9 @@ class DeviceLane final : public Lane {
   Place device() const override { return &backend_; }
   std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) override;
   Stream* stream() override;
-  void keep(std::shared_ptr<const void> used) override;
+  void keep(const std::shared_ptr<const void>& used) override;
   /// The same for host memory that an upload reads.
-  void keep_source(std::shared_ptr<const Storage> source);
+  void keep_source(const std::shared_ptr<Storage>& source);
 
   bool is_free() const override { return !is_taken_.load(std::memory_order_relaxed); }
   void run(const Errand& errand, const Work& work) override;

@@ -37,7 +37,8 @@ bool run_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
   std::array<CellPtr, DirectCall::most_outputs> cells;
   std::array<Cell*, DirectCall::most_outputs> written{};
   for (std::size_t position = 0, count = 0; position < outputs.size(); ++position) {
-    if ((cells[position] = cell_for(outputs[position], dispatch.types[position], nullptr))) {
+    cells[position] = cell_for(outputs[position], dispatch.types[position], nullptr);
+    if (cells[position]) {
       Cell& cell = *(written[count++] = cells[position].get());
       uses.add(cell.variable, Access::write);
       throws_own_fault = throws_own_fault || cell.is_shared;

@@ -83,6 +83,7 @@ bool check_given(Callee callee, std::span<const Output> outputs, std::span<const
 void write_indirectly(Callee callee, std::span<Output> outputs, std::span<const ArrayTypePtr> types,
                       const std::function<void(std::span<Output>)>& call) {
   std::vector<Output> direct;
+  direct.reserve(outputs.size());
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     direct.push_back(is_indirect(outputs[position], types[position]) ? Output() : outputs[position]);
   }
@@ -117,7 +118,7 @@ CellPtr cell_for(const Output& output, const ArrayTypePtr& type, Place place) {
 }
 
 Array array_around(CellPtr cell, const std::shared_ptr<Session>& session) {
-  auto state = std::make_shared<ArrayState>();
+  auto state = std::make_shared_for_overwrite<ArrayState>();
   state->session = session;
   state->place = cell->place;
   state->dtype = cell->type->dtype;

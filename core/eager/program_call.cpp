@@ -137,7 +137,11 @@ void run_program(const std::shared_ptr<Session>& session, const Program& program
                  std::span<Output> outputs, Place place, const std::shared_ptr<KeptState>& state) {
   std::vector<Array> inputs;
   for (const Array& input : given) {
-    inputs.push_back(input && materialised(input).storage != StorageKind::dense ? densify(input) : input);
+    const bool is_sparse = input && materialised(input).storage != StorageKind::dense;
+    if (is_sparse) {
+      warn_once(*session, "a Program computes on dense tensors, so its sparse inputs are made dense");
+    }
+    inputs.push_back(is_sparse ? densify(input) : input);
   }
   for (const Output& output : outputs) {
     if (is_given(output)) {
@@ -158,7 +162,8 @@ void run_program(const std::shared_ptr<Session>& session, const Program& program
       cell->is_written = true;
     }
   }
-  if ((run.state = state)) {
+  if (state) {
+    run.state = state;
     state->bind_to(RuntimeAccess::model(program).get(), the_program.name);
   }
   std::vector<ArrayTypePtr> types;

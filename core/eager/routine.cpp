@@ -78,18 +78,28 @@ class RunTask final : public EagerTask {
       if (output) {
         const auto same = std::ranges::find(run_.inputs, output);
         targets.push_back(output.get());
-        donors.push_back(same != run_.inputs.end() && output->is_writable() ? same - run_.inputs.begin() : no_index);
+        donors.push_back(same != run_.inputs.end() && may_overwrite(*output) ? same - run_.inputs.begin() : no_index);
       }
     }
     std::vector<Value> results(targets.size());
     routine_.run(workspace, run_.bindings, input_values(workspace), results, donors);
     // One that is stored may be another's input, so none is until all are ready.
-    for (Value& result : results) {
-      result = kept_apart(result, workspace);
+    for (std::size_t position = 0; position < targets.size(); ++position) {
+      const Value& result = results[position];
+      if (!result.is_tensor() || donors[position] == no_index ||
+          TensorAccess::storage(result.tensor()) != targets[position]->storage) {
+        results[position] = kept_apart(result, workspace);
+      }
     }
     for (std::size_t position = 0; position < targets.size(); ++position) {
       targets[position]->store(results[position], workspace);
     }
+  }
+
+  /// Two of the user's arrays may overlap in ways that a plan cannot see.
+  bool may_overwrite(const Cell& cell) const {
+    const auto may_overlap = [&](const CellPtr& input) { return input && input.get() != &cell && input->is_shared; };
+    return cell.is_shared ? std::ranges::none_of(run_.inputs, may_overlap) : cell.is_writable();
   }
 
   std::vector<Value> input_values(Workspace& workspace) {

@@ -120,8 +120,7 @@ void Session::submit(std::unique_ptr<EagerTask> task, Place place, bool is_light
 }
 
 void Session::visit(Cell& cell, Access access, const std::function<void()>& body) {
-  const std::shared_ptr<const Watch> watch = thread_watch();
-  engine_.run_here({{&cell.variable, access}}, body, watch.get());
+  engine_.run_here({{&cell.variable, access}}, body, thread_watch().get());
 }
 
 void Session::shielded(const std::function<void()>& body) {

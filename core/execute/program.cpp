@@ -93,7 +93,7 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
     }
   }
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
-  const std::shared_ptr<const Watch> watch = thread_watch();
+  const Watched watch(thread_watch());
   workspace.set_watch(watch.get());
   executor.run(inputs, outputs, stays_on_device, watchers);
 }

@@ -37,9 +37,9 @@ std::shared_ptr<Storage> Workspace::allocate(Place place, std::size_t bytes) con
   return is_lent ? lender_->allocate(place, bytes) : allocate_on(place, bytes, platform_);
 }
 
-void Workspace::retire(std::shared_ptr<const void> used) const {
+void Workspace::retire(const std::shared_ptr<const void>& used) const {
   if (lender_ != nullptr && used) {
-    lender_->keep(std::move(used));
+    lender_->keep(used);
   }
 }
 

@@ -36,7 +36,7 @@ class Lender {
   /// Only for a device.
   virtual Stream* stream() { return nullptr; }
   /// Keeps something alive until the device has passed all that is queued.
-  virtual void keep(std::shared_ptr<const void> /*used*/) {}
+  virtual void keep(const std::shared_ptr<const void>& /*used*/) {}
 };
 
 struct Watch;
@@ -50,7 +50,7 @@ class Workspace {
   /// The device whose work may still be queued when a run returns; null for none.
   Place lent_device() const { return lent_device_; }
   /// Drops something that queued work may still use.
-  void retire(std::shared_ptr<const void> used) const;
+  void retire(const std::shared_ptr<const void>& used) const;
 
   /// Who watches the run that is under way; null for nobody.
   const Watch* watch() const { return watch_; }

@@ -145,6 +145,13 @@ std::size_t PlanWriter::transfer(std::size_t source, Place place) {
   }
   const std::size_t target = add_result(moved(tensor(source), place), nullptr);
   add_copy(source, target);
+  // A copy in the middle would end a capture.
+  const Region::Kind kind = buffers_[buffer_of_[source]].region.kind;
+  if (place != nullptr && place->capture.begin != nullptr && kind != Region::Kind::arena &&
+      kind != Region::Kind::outgoing && !may_have_written_inputs_) {
+    early_steps_.push_back(plan_.steps.size() - 1);
+    buffers_[buffer_of_[target]].first_step = 0;
+  }
   return target;
 }
 
@@ -193,6 +200,7 @@ void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::s
       wait_before_host_uses(buffer_of_[input], may_write_inputs);
     }
   }
+  may_have_written_inputs_ = may_have_written_inputs_ || may_write_inputs;
   step.first_operand = plan_.operands.size();
   step.input_count = inputs.size();
   step.output_count = outputs.size();
@@ -307,6 +315,22 @@ void PlanWriter::assign_memory() {
   }
 }
 
+void PlanWriter::hoist_uploads() {
+  if (early_steps_.empty()) {
+    return;
+  }
+  std::vector<Step> steps;
+  steps.reserve(plan_.steps.size());
+  for (const bool wants_early : {true, false}) {
+    for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
+      if (std::ranges::binary_search(early_steps_, index) == wants_early) {
+        steps.push_back(std::move(plan_.steps[index]));
+      }
+    }
+  }
+  plan_.steps = std::move(steps);
+}
+
 Plan PlanWriter::finish(bool reuses_in_place) {
   for (const auto& [value, incoming] : stale_incoming_) {
     const std::size_t current = fetch(value, tensor(incoming).place);
@@ -327,6 +351,7 @@ Plan PlanWriter::finish(bool reuses_in_place) {
     }
   }
   assign_memory();
+  hoist_uploads();
   return std::move(plan_);
 }
 

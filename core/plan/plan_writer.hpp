@@ -78,6 +78,7 @@ class PlanWriter {
   void merge_in_place(std::size_t step_index);
   std::size_t root_of(std::size_t buffer) const;
   void assign_memory();
+  void hoist_uploads();
 
   Plan plan_;
   /// New sizes may come with every call, so the many small records below do not go to the heap one by one.
@@ -91,6 +92,9 @@ class PlanWriter {
   std::unordered_map<ValueId, std::size_t> stale_incoming_;
   std::vector<Transfer> transfers_;
   std::vector<Place> busy_devices_;
+  /// The uploads that could as well come first, since nothing before them changes their source.
+  std::vector<std::size_t> early_steps_;
+  bool may_have_written_inputs_ = false;
 };
 
 }  // namespace tenon

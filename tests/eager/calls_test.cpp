@@ -1,4 +1,6 @@
 // One call: what is settled where it is made, the write modes, and what kernels can ask for.
+#include <algorithm>
+
 #include "tests/eager/probes.hpp"
 
 namespace tenon::testing {
@@ -186,6 +188,18 @@ TEST_CASE("borrowed memory is read and written where it lies, and no result shar
   CHECK_ERROR("on foo:0", made.to(lab.foo).view());
 }
 
+TEST_CASE("borrowed arrays that overlap give the result of reading before writing") {
+  const Lab lab;
+  for (const std::int64_t count : {40, 1 << 15}) {
+    std::vector<float> memory(count + 1, 1);
+    const auto at = [&](int start) {
+      return Array::borrow(Tensor::borrow(DType::float32, {count}, &memory[start]), lab.runtime);
+    };
+    at(1) += at(0);
+    CHECK(std::ranges::count(memory, 2.0F) == count);
+  }
+}
+
 TEST_CASE("a mutated input changes for its own array alone, on any device") {
   const Lab lab;
   for (const Device& device : {lab.host, lab.foo}) {
@@ -196,6 +210,16 @@ TEST_CASE("a mutated input changes for its own array alone, on any device") {
     CHECK_ARRAY(x, "float[2] {3, 4}");
     CHECK_ARRAY(before, "float[2] {1, 2}");
     CHECK_ARRAY(view, "float[2, 1] {1, 2}");
+  }
+}
+
+TEST_CASE("scratch memory of any size is aligned, also where a monitor makes the call take the long way") {
+  for (std::int64_t size = 1; size < 400; size += 37) {
+    const Lab lab;
+    const Array x = Array::full(DType::float32, {size}, 1, lab.host);
+    CHECK(first_of(call("Twice", {x})) == 2);
+    const Monitor monitor([](const NodeEvent& /*event*/) {});
+    CHECK(first_of(call("Twice", {x})) == 2);
   }
 }
 

@@ -1,6 +1,7 @@
 // Queued calls: their order, their failures, their memory, and what fork and exit do to them.
 #include <cstdlib>
 #include <random>
+#include <ranges>
 
 #include "core/execute/runtime_state.hpp"
 #include "tests/eager/probes.hpp"
@@ -19,6 +20,7 @@ void check_random_program(const Lab& lab, std::uint32_t seed, int steps) {
       model_bytes("g (float[n] a, float[n] b) => (float[] y) { c = Relu(a) d = Add(c, b) y = Sub(d, a) }"));
   std::vector<Array> arrays;
   std::vector<float> expected;
+  arrays.reserve(count);
   for (std::size_t index = 0; index < count; ++index) {
     arrays.push_back(Array::full(DType::float32, {size}, expected.emplace_back(index), devices[index % 3]));
   }
@@ -67,6 +69,7 @@ TEST_CASE("threads share one runtime and its arrays") {
   const Array total = lab.array("float[2] {0}");
   const Array on_device = total.to(lab.foo);
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (std::uint32_t number = 0; number < 4; ++number) {
     threads.emplace_back([&, number] {
       check_random_program(lab, 10 + 2 * number, 300);
@@ -224,7 +227,7 @@ TEST_CASE("exit waits for queued work before anything static is destroyed") {
   CHECK(status_of_child([] {
           set_default_runtime(Lab().runtime);
           Array x = Array::full(DType::float32, {1 << 15}, 0);
-          for (int step = 0; step < 100; ++step) {
+          for (const int step : std::views::iota(0, 100)) {
             x = x.to(Device(step % 10 == 0 ? "cpu" : "foo:1")) + 1;
           }
           // Handlers run last first, so this one sees what a plugin's newest static would.

@@ -45,6 +45,9 @@ std::unique_ptr<kit::Prepared> prepare_twice(const kit::Preparation& preparation
   }
   preparation.request_scratch(preparation.input(0).count() * sizeof(float));
   return kit::prepared([](const kit::Call& call) {
+    if (reinterpret_cast<std::uintptr_t>(call.scratch()) % 64 != 0) {
+      kit::failed("the scratch memory is not aligned");
+    }
     probes().thread = std::this_thread::get_id();
     probes().was_in_place = call.input(0).data<float>() == call.output().data<float>();
     const std::int64_t count = call.input(0).count();

@@ -208,7 +208,7 @@ TEST_CASE("a fork waits for queued work, while other threads push more, and both
       bench.push({{&bench.x, Access::update}}, [&] { ++value; });
     }
     CHECK(status_of_child([&] {
-            bench.push({{&bench.x, Access::update}, {&bench.y, Access::update}}, [&] { ++value; });
+            bench.push({{&bench.x, Access::update}, {&bench.y, Access::update}}, [&] { value += 1; });
             bench.read(bench.x);
             return value == 200 * round + 1 ? 0 : 1;
           }) == 0);

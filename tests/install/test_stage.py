@@ -50,7 +50,7 @@ def test_a_plugin_exports_one_symbol_and_takes_nothing_from_the_core(plugin):
 def test_the_library_exports_only_what_its_headers_mark():
     headers = "".join(header.read_text() for header in (STAGE / "include/tenon").glob("*.hpp"))
     public = set(re.findall(r"(?:class|struct) TENON_API (\w+)", headers))
-    public |= set(re.findall(r"^TENON_API .*?(\w+)\(", headers, re.MULTILINE))
+    public |= set(re.findall(r"^TENON_API .*?(\w+)[-+*/=]*\(", headers, re.MULTILINE))
     exported = {
         re.match(r"(?:tenon::)?(\w+)", name)[1] for name in symbols(STAGE / "lib/libtenon.so", "--defined-only")
     }

@@ -5,12 +5,12 @@
 #include <set>
 
 #include "core/eager/deferred/deferred.hpp"
+#include "core/eager/session.hpp"
 #include "core/eager/sparse/fallback.hpp"
 #include "core/eager/sparse/lowering.hpp"
 #include "core/eager/sparse/parts.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
 #include "core/engine/process.hpp"
-#include "core/execute/runtime_state.hpp"
 
 namespace tenon {
 
@@ -249,8 +249,12 @@ void call_sparse(const Call& call) {
     }
   }
   call_through_dense(call);
-  if (const std::string warning = fallback_warning(call); state.is_news(warning)) {
-    RuntimeAccess::platform(runtime_of(call.session)).host.write_log(LogLevel::warning, warning);
+  warn_once(*call.session, fallback_warning(call));
+}
+
+void warn_once(Session& session, const std::string& warning) {
+  if (sparse_state(session).is_news(warning)) {
+    session.platform()->host.write_log(LogLevel::warning, warning);
   }
 }
 

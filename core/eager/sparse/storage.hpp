@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/eager/call.hpp"
@@ -14,6 +15,9 @@ namespace tenon {
 class SparseState;
 std::shared_ptr<SparseState> make_sparse_state();
 SparseState& sparse_state(Session& session);
+
+/// Logs it, unless the runtime has before.
+void warn_once(Session& session, const std::string& warning);
 
 /// Serves a call of which some input or given output is not dense, by one or more of `call_dense`.
 void call_sparse(const Call& call);

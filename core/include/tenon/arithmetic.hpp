@@ -15,10 +15,10 @@ TENON_API Array operator/(const Array& left, const Array& right);
 TENON_API Array operator-(const Array& array);
 
 /// These write to the array on the left, which every copy of it sees.
-TENON_API const Array& operator+=(const Array& left, const Array& right);
-TENON_API const Array& operator-=(const Array& left, const Array& right);
-TENON_API const Array& operator*=(const Array& left, const Array& right);
-TENON_API const Array& operator/=(const Array& left, const Array& right);
+TENON_API Array operator+=(const Array& left, const Array& right);
+TENON_API Array operator-=(const Array& left, const Array& right);
+TENON_API Array operator*=(const Array& left, const Array& right);
+TENON_API Array operator/=(const Array& left, const Array& right);
 
 /// An array of rank 0. Throws if the type of `like` is an integer one that cannot hold the number.
 TENON_API Array scalar_like(const Array& like, double number);

@@ -61,6 +61,18 @@ TEST_CASE("a steady plan is captured once and replayed, and captured again when 
   CHECK(counters_of(runtime).captures == 1 + 3);
 }
 
+TEST_CASE("inputs are uploaded first, so that one capture covers the kernels that read them") {
+  const Runtime runtime(foo_config());
+  const Program program = runtime.load_bytes(model_bytes(
+      "g (float[n] x, float[n] late) => (float[] y) { a = Relu(x) b = Add(a, a) c = Mul(b, late) y = Sub(c, a) }"));
+  const std::vector<Value> inputs{tensor("float[2] {1, 2}"), tensor("float[2] {10, 20}")};
+  CHECK(steps_of(program, inputs) == "Copy Copy Relu Add Mul Sub Copy");
+  for (int round = 0; round < 3; ++round) {
+    CHECK(difference(run(program, inputs)[0], tensor("float[2] {19, 78}")) == "");
+  }
+  CHECK(counters_of(runtime).captures == 1);
+}
+
 TEST_CASE("a decoder's cache stays on the device between calls") {
   const Runtime runtime(foo_config({{"device", "1"}}));
   Context context = runtime
