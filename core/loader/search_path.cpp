@@ -61,7 +61,13 @@ fs::path install_folder() {
   }
   // Unlike the library's name, its origin stays right when the working directory changes.
   std::array<char, PATH_MAX> origin{};
-  return dlinfo(module, RTLD_DI_ORIGIN, origin.data()) == 0 ? fs::path(origin.data()) / "tenon" : fs::path();
+  if (dlinfo(module, RTLD_DI_ORIGIN, origin.data()) != 0) {
+    return {};
+  }
+  // The Python extension lies beside lib/, and libtenon inside it.
+  const fs::path beside = fs::path(origin.data()) / "lib" / "tenon";
+  std::error_code fault;
+  return fs::is_directory(beside, fault) ? beside : fs::path(origin.data()) / "tenon";
 }
 
 bool is_plugin_name(std::string_view text) {

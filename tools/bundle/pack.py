@@ -20,7 +20,7 @@ MOST_BYTES = 40_000_000
 
 
 def assemble(folder: Path, stage: Path, tests: Path, libraries: Path) -> None:
-    shutil.copytree(stage, folder, symlinks=True)
+    shutil.copytree(stage, folder, symlinks=True, ignore=shutil.ignore_patterns("python"))
     shutil.copy2(tests, folder / "bin")
     # A test program looks for backends and plugins where a build tree has them.
     (folder / "backends").symlink_to("lib/tenon")

@@ -44,7 +44,7 @@ def make_relative(binary: Path, library_folder: Path) -> None:
 
 def bundle(stage: Path, libraries: Path) -> None:
     library_folder = stage / "lib"
-    own = [file for top in ("bin", "lib") for file in (stage / top).rglob("*") if is_binary(file)]
+    own = [file for top in ("bin", "lib", "python") for file in (stage / top).rglob("*") if is_binary(file)]
     waiting = [file for file in own if not (libraries / file.name).exists()]
     seen: set[str] = set()
     while waiting:

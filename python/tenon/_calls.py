@@ -1,0 +1,141 @@
+"""Calls of operators by name, on tensors and on whatever can become one."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _native
+from ._errors import InvalidError
+from ._memory import DTYPES, as_array, is_integral, is_literal, literal_array, number_of, to_dense
+from ._runtime import Runtime, find_device
+
+if TYPE_CHECKING:
+    from ._native import Attribute, Operand
+    from ._tensor import Tensor
+
+_MOST_OUTPUTS = 1 << 20
+_FLOAT32, _INT64, _FLOAT64 = (number_of(name) for name in ("float32", "int64", "float64"))
+
+
+def device_of(operands: Iterable[object]) -> _native.Device | None:
+    """That of the first tensor."""
+    for operand in operands:
+        if isinstance(operand, _native.TensorBase):
+            return _native.device(operand)
+    return None
+
+
+def choose_device(operands: Iterable[object], name: str | None, runtime: Runtime | None) -> _native.Device:
+    own = device_of(operands)
+    if own is None or runtime is not None:
+        return find_device(name or (own.name() if own else None), runtime)
+    return _native.Device.of(own.runtime(), name) if name else own
+
+
+def as_operand(given: Any, device: _native.Device, literal_dtype: np.dtype[Any] | None = None) -> Any:
+    """A Tensor, or None for None."""
+    if given is None or isinstance(given, _native.TensorBase):
+        return given
+    return _native.copy_in(to_dense(as_array(given, literal_dtype)), device)
+
+
+def _literal_dtype(operand: Operand, peers: list[Any], first: Tensor | None) -> np.dtype[Any]:
+    """The type for plain Python numbers. `peers` are the inputs that must have one type, these numbers among them."""
+    for peer in peers:
+        if isinstance(peer, _native.TensorBase):
+            return DTYPES[_native.dtype(peer)]
+    for peer in peers:
+        if not is_literal(peer):
+            return as_array(peer).dtype
+    natural = [number_of(literal_array(peer).dtype) for peer in peers]
+    if _FLOAT32 in natural and first is not None and not is_integral(first.dtype):
+        natural.insert(0, number_of(first.dtype))
+    natural.sort(key=lambda number: is_integral(DTYPES[number]))
+    allowed = operand[2]
+    candidates = (*natural, _INT64, _FLOAT32, _FLOAT64, *DTYPES)
+    return DTYPES[next((number for number in candidates if allowed >> number & 1), natural[0])]
+
+
+def _converted(op: str, inputs: Sequence[Any], device: _native.Device, version: int) -> list[Any]:
+    _, operands, is_variadic, _ = _native.describe_operator(device, op, version)
+    if is_variadic:
+        operands += [operands[-1]] * (len(inputs) - len(operands))
+    first: Any = next((given for given in inputs if isinstance(given, _native.TensorBase)), None)
+    pairs = list(zip(inputs, operands, strict=False))
+    converted = []
+    for given, operand in pairs:
+        _, variable, _, is_sequence = operand
+        if is_sequence and isinstance(given, list | tuple):
+            converted.append(_native.copy_in([to_dense(as_array(element)) for element in given], device))
+        elif is_literal(given):
+            peers = [peer for peer, other in pairs if variable and other[1] == variable and peer is not None]
+            converted.append(as_operand(given, device, _literal_dtype(operand, peers or [given], first)))
+        else:
+            converted.append(as_operand(given, device))
+    # The runtime says what is wrong with too many inputs.
+    return converted + [as_operand(given, device) for given in inputs[len(operands) :]]
+
+
+def _attribute(name: str, value: Any) -> Attribute:
+    if isinstance(value, str | bytes):
+        return value
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, np.dtype | type):
+        return number_of(value)
+    if isinstance(value, list | tuple | range):
+        if all(isinstance(item, numbers.Integral) for item in value):
+            return [int(item) for item in value]
+        if all(isinstance(item, numbers.Real) for item in value):
+            return [float(item) for item in value]
+        if all(isinstance(item, str | bytes) for item in value):
+            return list(value)
+    elif hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        return to_dense(as_array(value))
+    raise TypeError(f'attribute "{name}" must be a number, a string, a list of either, a type or an array: {value!r}')
+
+
+def call(
+    op: str,
+    inputs: Sequence[Any] = (),
+    attributes: Mapping[str, Any] | None = None,
+    *,
+    outputs: int | None = None,
+    out: Tensor | Sequence[Tensor | None] | None = None,
+    accumulate: bool = False,
+    device: str | None = None,
+    runtime: Runtime | None = None,
+    state: _native.OperatorState | None = None,
+    version: int = 0,
+) -> Any:
+    """Calls an operator, and gives a Tensor or a tuple of them. An omitted input or attribute is None.
+
+    `outputs` says how many to make; by default, those that are not optional. `out` gives tensors to write to instead,
+    or with `accumulate` to add to. `version` is an opset, or the version of a plugin's domain; 0 is the newest.
+    """
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"the inputs of {op} must be a list, got {type(inputs).__name__}")
+    targets = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
+    if not all(target is None or isinstance(target, _native.TensorBase) for target in targets):
+        raise TypeError("`out` takes tensors; tenon.from_numpy makes one that writes to a NumPy array")
+    if outputs is not None and (not 1 <= outputs <= _MOST_OUTPUTS or targets):
+        raise InvalidError(f"`outputs` must be from 1 to {_MOST_OUTPUTS}, and cannot go with `out`")
+    if accumulate and not targets:
+        raise InvalidError("`accumulate` needs `out`")
+    place = choose_device((*inputs, *targets), device, runtime)
+    if not all(given is None or isinstance(given, _native.TensorBase) for given in inputs):
+        inputs = _converted(op, inputs, place, version)
+    named = {name: _attribute(name, value) for name, value in (attributes or {}).items() if value is not None}
+    is_placed = device is None and runtime is None and (any(given is not None for given in inputs) or bool(targets))
+    options = _native.CallOptions(None if is_placed else place, state, version)
+    if targets:
+        _native.call_into(op, inputs, named, options, targets, accumulate)  # type: ignore[arg-type]
+        return out
+    results = _native.call(op, inputs, named, options, outputs or 0)
+    return results[0] if len(results) == 1 and outputs is None else tuple(results)

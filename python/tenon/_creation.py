@@ -1,0 +1,111 @@
+"""The ways to make a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native
+from ._calls import as_operand
+from ._errors import InvalidError
+from ._memory import DTYPES, Array, as_array, dlpack_array, literal_array, number_of, to_dense, why_unshareable
+from ._runtime import Runtime, find_device
+from ._tensor import Storage, Tensor, sizes_of, storage_named
+
+
+def tensor(
+    data: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
+    copy: bool | None = True,
+    runtime: Runtime | None = None,
+) -> Tensor:
+    """A tensor with the elements of a NumPy array, a DLPack tensor, a SciPy sparse matrix, or Python numbers and lists.
+
+    It has a copy of them. With `copy=None` it shares their memory if it can, and with `copy=False` it must.
+    Python floats become float32.
+    """
+    place = find_device(device, runtime)
+    wanted = None if dtype is None else DTYPES[number_of(dtype)]
+    if hasattr(data, "tocsr"):
+        if copy is False:
+            raise InvalidError("a sparse matrix cannot be shared without a copy")
+        made = _from_scipy(data if wanted is None else data.astype(wanted), place)
+    else:
+        is_view = copy is not True and isinstance(data, Tensor)
+        made = _from_array(data.numpy(copy=copy) if is_view else as_array(data, wanted), wanted, place, copy)
+    return made.requires_grad_() if requires_grad else made
+
+
+def _from_array(array: Array, wanted: np.dtype[Any] | None, place: _native.Device, copy: bool | None) -> Tensor:
+    if wanted is not None and number_of(array.dtype) != number_of(wanted):
+        if copy is False:
+            raise InvalidError(f"{array.dtype} cannot become {wanted} without a copy")
+        return _native.copy_in(to_dense(array.astype(str if wanted.kind == "O" else wanted)), place)
+    if not copy:
+        obstacle = why_unshareable(array) if place.name() == "cpu" else f"the tensor is to be on {place.name()}"
+        if obstacle is None:
+            return _native.borrow(to_dense(array), place.runtime())
+        if copy is False:
+            raise InvalidError(f"the array cannot be shared without a copy: {obstacle}")
+    return _native.copy_in(to_dense(array), place)
+
+
+def _from_scipy(matrix: Any, place: _native.Device) -> Tensor:
+    matrix = matrix.tocsr(copy=True)
+    matrix.sum_duplicates()
+    parts = (as_operand(part, place) for part in (matrix.data, matrix.indices, matrix.indptr))
+    return _native.csr(matrix.shape, *parts)
+
+
+def from_numpy(array: Array, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
+    """A tensor in the array's own memory, or in a copy if that is read-only or not contiguous.
+
+    Calls that use shared memory end before they return, so between calls it is yours to read and write.
+    """
+    return tensor(array, device="cpu", copy=copy, runtime=runtime)
+
+
+def from_dlpack(source: Any, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
+    """As `from_numpy`, for an object with `__dlpack__`, or a capsule, in host memory."""
+    return from_numpy(dlpack_array(source), copy=copy, runtime=runtime)
+
+
+def full(
+    shape: int | Sequence[int],
+    value: float,
+    dtype: DTypeLike = "float32",
+    *,
+    device: str | None = None,
+    runtime: Runtime | None = None,
+) -> Tensor:
+    number, place = number_of(dtype), find_device(device, runtime)
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
+        return _native.full(number, sizes_of(shape), float(value), place)
+    return _from_array(np.broadcast_to(literal_array(value, DTYPES[number]), shape), DTYPES[number], place, True)
+
+
+def zeros(
+    shape: int | Sequence[int],
+    dtype: DTypeLike = "float32",
+    *,
+    storage: Storage = "dense",
+    device: str | None = None,
+    runtime: Runtime | None = None,
+) -> Tensor:
+    return _native.zeros(storage_named(storage), number_of(dtype), sizes_of(shape), find_device(device, runtime))
+
+
+def ones(
+    shape: int | Sequence[int],
+    dtype: DTypeLike = "float32",
+    *,
+    device: str | None = None,
+    runtime: Runtime | None = None,
+) -> Tensor:
+    return full(shape, 1, dtype, device=device, runtime=runtime)

@@ -1,0 +1,180 @@
+"""NumPy arrays and DLPack tensors as the runtime's dense tensors, and back."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._errors import InvalidError, UnsupportedError
+
+Array: TypeAlias = NDArray[Any]
+#: What a model takes and gives: an array, a sequence of them, or an optional with no value.
+Value: TypeAlias = Array | list[Array] | None
+
+_NAMES = """
+    float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64 complex64 complex128 bfloat16
+    float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn float8_e8m0fnu uint2 int2
+"""
+#: By ONNX's numbers. Strings are objects.
+DTYPES: dict[int, np.dtype[Any]] = {
+    number: np.dtype(getattr(ml_dtypes, name, name)) for number, name in enumerate(_NAMES.split(), 1)
+}
+_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+_STRING = _NUMBERS[np.dtype(object)]
+#: NumPy gives each of these elements a byte, and the runtime packs them, low bits first.
+_PACKED_BITS = {
+    _NUMBERS[np.dtype(name)]: bits
+    for name, bits in {"uint4": 4, "int4": 4, "float4_e2m1fn": 4, "uint2": 2, "int2": 2}.items()
+}
+#: The runtime's names, where they are not NumPy's.
+_OWN_NAMES = {"string": "object", "float4_e2m1": "float4_e2m1fn", "float8_e8m0": "float8_e8m0fnu"}
+DLPACK_HOST = (1, 0)
+
+
+def number_of(dtype: DTypeLike) -> int:
+    resolved = np.dtype(_OWN_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype)
+    if resolved.kind in "UST":
+        return _STRING
+    number = _NUMBERS.get(resolved) or _NUMBERS.get(resolved.newbyteorder("="))
+    if number is None:
+        raise UnsupportedError(f"the element type {resolved} is not supported")
+    return number
+
+
+def is_integral(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biu" or "int" in dtype.name
+
+
+def is_literal(data: object) -> bool:
+    """Whether it is written in plain Python, and so has no element type of its own."""
+    return isinstance(data, int | float | complex | str | bytes | list | tuple | range) and not isinstance(
+        data, np.generic
+    )
+
+
+def literal_array(data: object, dtype: np.dtype[Any] | None = None) -> Array:
+    """Floats are float32 unless a type is given. An integer type must hold the numbers exactly."""
+    given = np.asarray(data)
+    if given.dtype.kind in "USO":
+        # NumPy's own string types drop the zeros at a string's end, and turn numbers among strings into text.
+        return np.asarray(data, object)
+    if dtype is None or dtype.kind == "O" or given.dtype.kind == "c":
+        is_plain = given.dtype == np.float64 and not _starts_with_array(data)
+        return given.astype(np.float32) if is_plain else given
+    with np.errstate(invalid="ignore"):
+        converted = given.astype(dtype)
+    if is_integral(dtype) and np.any(wrong := converted.astype(object) != given.astype(object)):
+        raise InvalidError(f"{dtype} cannot hold the number {given[wrong].flat[0]}")
+    return converted
+
+
+def _starts_with_array(data: object) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return not is_literal(data)
+
+
+class _Imported:
+    """Shows NumPy the memory of a DLPack capsule, which it keeps alive."""
+
+    def __init__(self, capsule: object) -> None:
+        self.owner, address, number, shape, strides, is_read_only = _native.import_dlpack(capsule)
+        self.dtype = DTYPES[number]
+        self.shape = tuple(shape)
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, is_read_only),
+            "typestr": f"|V{self.dtype.itemsize}",
+            "shape": self.shape,
+            "strides": tuple(stride * self.dtype.itemsize for stride in strides),
+        }
+
+
+def dlpack_array(source: Any) -> Array:
+    """A view of the memory of an object with `__dlpack__`, or of a capsule. NumPy's own import has no bfloat16."""
+    if hasattr(source, "__dlpack__"):
+        try:
+            source = source.__dlpack__(max_version=(1, 1))
+        except TypeError:
+            source = source.__dlpack__()
+    imported = _Imported(source)
+    return (
+        np.empty(imported.shape, imported.dtype) if 0 in imported.shape else np.asarray(imported).view(imported.dtype)
+    )
+
+
+def as_array(data: Any, literal_dtype: np.dtype[Any] | None = None) -> Array:
+    """Shares the memory of whatever has some."""
+    if isinstance(data, np.ndarray):
+        if type(data) is not np.ndarray and np.ma.is_masked(data):
+            raise InvalidError("the array has masked elements; fill them first")
+        return data
+    if is_literal(data):
+        return literal_array(data, literal_dtype)
+    if isinstance(data, _native.TensorBase):
+        return dense_to_numpy(_native.read(data))
+    if hasattr(data, "__dlpack__"):
+        return dlpack_array(data)
+    array = np.asarray(data)
+    if array.dtype.kind == "O" and array.ndim == 0:
+        raise TypeError(f"expected an array, a number or a list, got {type(data).__name__}")
+    return array
+
+
+def why_unshareable(array: Array) -> str | None:
+    """What keeps the runtime from reading and writing the array where it lies."""
+    number = number_of(array.dtype)
+    if number == _STRING or number in _PACKED_BITS:
+        return f"NumPy lays out {array.dtype} in another way"
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+        return "it is not contiguous, aligned and in this machine's byte order"
+    return None if array.flags.writeable else "it is read-only"
+
+
+def to_dense(array: Array) -> _native.Dense:
+    """Shares the array's memory if it is laid out as the runtime needs, even if it is read-only."""
+    number = _NUMBERS.get(array.dtype)
+    flags = array.flags
+    if number is None or not (flags.c_contiguous and flags.aligned):
+        number = number_of(array.dtype)
+        array = np.array(array, DTYPES[number], order="C")
+    if number == _STRING:
+        strings = list(np.asarray(array).flat)
+        for element in strings:
+            if not isinstance(element, str | bytes):
+                raise InvalidError(f"an array of objects must hold strings, and this has {type(element).__name__}")
+        return _native.Dense.from_strings(array.shape, strings)
+    elements = _packed(array, _PACKED_BITS[number]) if number in _PACKED_BITS else array
+    return _native.Dense.borrow(elements, number, array.shape)
+
+
+def to_numpy(value: _native.Dense | list[_native.Dense] | None) -> Value:
+    if isinstance(value, list):
+        return [dense_to_numpy(element) for element in value]
+    return None if value is None else dense_to_numpy(value)
+
+
+def dense_to_numpy(dense: _native.Dense) -> Array:
+    number = dense.dtype
+    if number == _STRING:
+        return np.array(dense.strings(), object).reshape(dense.shape)
+    memory: Any = dense
+    if number in _PACKED_BITS:
+        elements = _unpacked(np.frombuffer(memory, np.uint8), _PACKED_BITS[number])
+        return elements[: math.prod(dense.shape)].view(DTYPES[number]).reshape(dense.shape)
+    return np.ndarray(dense.shape, DTYPES[number], memory)
+
+
+def _packed(array: Array, bits: int) -> Array:
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    elements = np.pad(np.ravel(array).view(np.uint8) & ((1 << bits) - 1), (0, -array.size % len(shifts)))
+    return np.asarray(np.bitwise_or.reduce(elements.reshape(-1, len(shifts)) << shifts, axis=1))
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    return np.ravel((packed[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1))

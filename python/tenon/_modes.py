@@ -1,0 +1,146 @@
+"""`with` blocks that change or watch what their thread calls. Each also works as a decorator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._calls import as_operand
+from ._errors import InvalidError
+from ._memory import Value, to_numpy
+from ._tensor import Tensor
+
+
+@contextmanager
+def holding(begin: Callable[..., _native.Mode], *arguments: Any) -> Iterator[_native.Mode]:
+    mode = begin(*arguments)
+    try:
+        yield mode
+    finally:
+        mode.end()
+
+
+@contextmanager
+def record(is_on: bool = True) -> Iterator[None]:
+    """Calls on variables, and on what follows from them, go on a tape. `record(False)` pauses an outer block."""
+    with holding(_native.Mode.recording, bool(is_on)):
+        yield
+
+
+def gradients(
+    results: Tensor | Sequence[Tensor],
+    sources: Tensor | Sequence[Tensor],
+    seeds: Sequence[Any] = (),
+    *,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+) -> list[Tensor]:
+    """The gradients of the sum of the results for any recorded tensors. It changes no `grad`."""
+    ends, starts = ([side] if isinstance(side, Tensor) else list(side) for side in (results, sources))
+    if len(seeds) not in (0, len(ends)):
+        raise InvalidError(f"there are {len(seeds)} seeds for {len(ends)} results")
+    given = [as_operand(seed, _native.device(end), end.dtype) for seed, end in zip(seeds, ends, strict=False)]
+    return _native.gradients(ends, starts, given, retain_graph, create_graph)
+
+
+@contextmanager
+def training(is_on: bool = True) -> Iterator[None]:
+    """Dropout, BatchNormalization and their kin get `training_mode`, unless a call gives it."""
+    with holding(_native.Mode.training, bool(is_on)):
+        yield
+
+
+@contextmanager
+def deferred(is_on: bool = True) -> Iterator[None]:
+    """Calls are checked, but compute nothing until something reads their results."""
+    with holding(_native.Mode.deferred, bool(is_on)):
+        yield
+
+
+@contextmanager
+def bulk(size: int = 16) -> Iterator[None]:
+    """A worker is woken once for every `size` queued calls, or when someone waits."""
+    with holding(_native.Mode.bulk, max(size, 0)):
+        yield
+
+
+@contextmanager
+def scope(name: str) -> Iterator[None]:
+    """Names the calls for monitors and profiles. Scopes nest, as in "encoder/layer1"."""
+    with holding(_native.Mode.scope, name):
+        yield
+
+
+@contextmanager
+def cancellation(timeout: float | None = None) -> Iterator[Callable[[], None]]:
+    """Gives a function that any thread may call to stop the block's runs and waits, which then raise FailedError.
+
+    They also stop once `timeout` seconds have passed.
+    """
+    if timeout is not None and not timeout >= 0:
+        raise InvalidError(f"a timeout cannot be {timeout}")
+    with holding(_native.Mode.cancellation, math.inf if timeout is None else float(timeout)) as mode:
+        yield mode.cancel
+
+
+@dataclass(frozen=True)
+class NodeEvent:
+    """One step that has run: a node, or the nodes that a backend fused."""
+
+    op: str
+    backend: str
+    #: The names of the model's nodes that the step covers; empty for an eager call.
+    nodes: list[str]
+    scope: str
+    inputs: list[Value]
+    outputs: list[Value]
+
+
+@contextmanager
+def monitor() -> Iterator[list[NodeEvent]]:
+    """Gives a list that, once the block has ended, holds each step with copies of its inputs and outputs."""
+    events: list[NodeEvent] = []
+    with holding(_native.Mode.monitor) as mode:
+        try:
+            yield events
+        finally:
+            for op, backend, nodes, within, inputs, outputs in mode.take_events():
+                operands = ([to_numpy(value) for value in side] for side in (inputs, outputs))
+                events.append(NodeEvent(op, backend, nodes, within, *operands))
+
+
+@dataclass(frozen=True)
+class ProfileEntry:
+    scope: str
+    #: The first node that the step covers; empty for an eager call.
+    node: str
+    op: str
+    backend: str
+    runs: int
+    seconds: float
+    #: Of the outputs and the scratch memory, over all runs.
+    bytes: int
+
+
+@dataclass
+class Profile:
+    """The slowest come first. A scope includes those inside it, so the scope "" is the total."""
+
+    by_node: list[ProfileEntry]
+    by_scope: list[ProfileEntry]
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Gives a Profile that, once the block has ended, holds the time and the memory of each step."""
+    result = Profile([], [])
+    with holding(_native.Mode.profile) as mode:
+        try:
+            yield result
+        finally:
+            result.by_node = [ProfileEntry(*row) for row in mode.profile_entries(False)]
+            result.by_scope = [ProfileEntry(*row) for row in mode.profile_entries(True)]

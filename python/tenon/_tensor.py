@@ -1,0 +1,352 @@
+"""Eager tensors."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native
+from ._calls import as_operand, call
+from ._errors import InvalidError, UnsupportedError
+from ._indexing import indexed
+from ._memory import DLPACK_HOST, DTYPES, Array, dense_to_numpy, is_literal, number_of, to_numpy
+from ._runtime import find_device
+
+Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
+Axes: TypeAlias = int | Sequence[int] | None
+_DLPACK_OTHER_DEVICE = (12, 0)
+
+
+def storage_named(name: str) -> _native.Storage:
+    if name not in _native.Storage.__members__:
+        raise InvalidError(f"the storage must be one of {', '.join(_native.Storage.__members__)}, got {name!r}")
+    return _native.Storage[name]
+
+
+def sizes_of(shape: int | Sequence[int]) -> list[int]:
+    return [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
+
+
+class Tensor(_native.TensorBase):
+    """An array whose elements may still be on their way. Whatever reads them waits, and raises if a kernel failed.
+
+    `+ - * / @` and their in-place forms come from the base class. A Python number takes the type of the tensor.
+    """
+
+    __module__ = "tenon"
+    __slots__ = ("__weakref__",)
+    # Has NumPy leave `array + tensor` to the tensor.
+    __array_priority__ = 1000
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[_native.dtype(self)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """It waits only if the shape depends on data."""
+        return tuple(_native.shape(self))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        """Either "cpu", or a backend and a number, as in "cuda:0"."""
+        return _native.device(self).name()
+
+    @property
+    def storage(self) -> str:
+        """One of "dense", "csr" and "row_sparse"."""
+        return _native.storage(self).name
+
+    def is_ready(self) -> bool:
+        """Whether `wait` would return at once."""
+        return _native.is_ready(self)
+
+    def wait(self) -> Self:
+        _native.wait(self)
+        return self
+
+    def numpy(self, *, copy: bool | None = None) -> Array:
+        """The elements, in the tensor's own memory if it is dense and on the host. From then on, calls that use the
+        tensor end before they return. With `copy=False`, a copy is an error.
+        """
+        if not copy and self._is_viewable():
+            array = dense_to_numpy(_native.view(self))
+            if copy is None or isinstance(array.base, _native.Dense):
+                return array
+        if copy is False:
+            raise InvalidError(f"{self._description()} cannot be shared with NumPy without a copy")
+        return dense_to_numpy(_native.read(self))
+
+    def value(self) -> Any:
+        """A copy of anything that an operator can give: an array, a list for a sequence, None for no value."""
+        return to_numpy(_native.value(self))
+
+    def item(self) -> Any:
+        return self.numpy(copy=True).item()
+
+    def tolist(self) -> Any:
+        return self.numpy(copy=True).tolist()
+
+    def to(self, device: str) -> Tensor:
+        """The tensor itself if it is on that device, else a copy."""
+        target = _native.Device.of(_native.device(self).runtime(), device)
+        return self if target.name() == self.device else _native.to(self, target)
+
+    def to_storage(self, storage: Storage) -> Tensor:
+        """The tensor itself if it has that storage, else a conversion, which leaves out zeros."""
+        return self if storage == self.storage else _native.to_storage(self, storage_named(storage))
+
+    def assign(self, source: Any) -> Self:
+        """Overwrites the elements with those of an array of the same type and shape."""
+        _native.assign(self, as_operand(source, _native.device(self), self.dtype))
+        return self
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return self._call("Cast", to=number_of(dtype))
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """Takes sizes, a list of them, or a tensor of them. One may be -1."""
+        is_list = len(shape) == 1 and not isinstance(shape[0], int | np.integer)
+        return self._call("Reshape", shape[0] if is_list else shape, allowzero=1)
+
+    def transpose(self, *order: Any) -> Tensor:
+        """With no order, the axes are reversed."""
+        axes = sizes_of(order[0] if len(order) == 1 else order)
+        return self._call("Transpose", perm=[axis + len(axes) if axis < 0 else axis for axis in axes] or None)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceSum", axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceMean", axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceMax", axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceMin", axis, keepdims)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the tensor is a variable, or was recorded as following from one."""
+        return _native.is_tracked(self)
+
+    def requires_grad_(self, is_on: bool = True, *, accumulate: bool = False, sparse: bool = False) -> Self:
+        """Makes it a variable, or an ordinary tensor. Each `backward` replaces its gradient, or with `accumulate` adds
+        to it. With `sparse`, a table that Gather reads gets a row-sparse gradient.
+        """
+        mode = _native.GradientMode["none" if not is_on else "accumulate" if accumulate else "write"]
+        _native.require_gradient(self, mode, storage_named("row_sparse" if sparse else "dense"))
+        return self
+
+    @property
+    def grad(self) -> Tensor | None:
+        """A variable's gradient, once `backward` has reached it. Set it to None to clear it."""
+        return None if _native.gradient_mode(self) == _native.GradientMode.none else _native.gradient(self)
+
+    @grad.setter
+    def grad(self, value: None) -> None:
+        if value is not None:
+            raise InvalidError("a gradient can only be set to None; to change its elements, write to them in place")
+        if self.grad is not None:
+            _native.clear_gradient(self)
+
+    def backward(self, gradient: Any = None, *, retain_graph: bool = False, create_graph: bool = False) -> None:
+        """Queues the gradients of the variables that this follows from. `gradient` is its own, by default all ones.
+
+        `retain_graph` keeps the tape for another pass, and `create_graph` records this one for higher orders.
+        """
+        seeds = [] if gradient is None else [as_operand(gradient, _native.device(self), self.dtype)]
+        _native.backward([self], seeds, retain_graph, create_graph)
+
+    def detach(self) -> Tensor:
+        """A copy through which no gradient flows."""
+        return _native.detach(self)
+
+    def __neg__(self) -> Tensor:
+        return self._call("Neg")
+
+    def __abs__(self) -> Tensor:
+        return self._call("Abs")
+
+    def __invert__(self) -> Tensor:
+        return self._call("Not" if self.dtype == bool else "BitwiseNot")
+
+    def __pow__(self, other: Any) -> Tensor:
+        return self._binary("Pow", other)
+
+    def __rpow__(self, other: Any) -> Tensor:
+        return self._binary("Pow", other, is_reflected=True)
+
+    def __and__(self, other: Any) -> Tensor:
+        return self._binary("And" if self.dtype == bool else "BitwiseAnd", other)
+
+    def __or__(self, other: Any) -> Tensor:
+        return self._binary("Or" if self.dtype == bool else "BitwiseOr", other)
+
+    def __xor__(self, other: Any) -> Tensor:
+        return self._binary("Xor" if self.dtype == bool else "BitwiseXor", other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def __lt__(self, other: Any) -> Tensor:
+        return self._binary("Less", other)
+
+    def __le__(self, other: Any) -> Tensor:
+        return self._binary("LessOrEqual", other)
+
+    def __gt__(self, other: Any) -> Tensor:
+        return self._binary("Greater", other)
+
+    def __ge__(self, other: Any) -> Tensor:
+        return self._binary("GreaterOrEqual", other)
+
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return self._binary("Equal", other)
+
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+        equal = self._binary("Equal", other)
+        return equal if equal is NotImplemented else ~equal
+
+    __hash__ = object.__hash__
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """A copy of a part, chosen by integers, slices, None and `...`, or by one array of indices or of bools."""
+        part: Tensor = indexed(self, key)
+        return part
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise InvalidError(f"{self._description()} has no one truth value")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.shape:
+            raise TypeError(f"only an integer tensor of rank 0 is an index, and this is {self._description()}")
+        return int(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.numpy(copy=copy), dtype, copy=False if copy is False else None)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST if self.device == "cpu" else _DLPACK_OTHER_DEVICE
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        may_copy = copy or (copy is None and dl_device is not None)
+        if tuple(dl_device or self.__dlpack_device__()) != DLPACK_HOST or not (self._is_viewable() or may_copy):
+            raise BufferError(f"DLPack shares dense tensors in host memory, and this is {self._description()}")
+        dense = _native.view(self) if self._is_viewable() and not copy else _native.read(self)
+        try:
+            return dense.export_dlpack().__dlpack__(max_version=max_version)
+        except UnsupportedError as fault:
+            raise BufferError(str(fault)) from None
+
+    def __repr__(self) -> str:
+        """It does not compute what is deferred, nor make dense what is sparse."""
+        if _native.is_deferred(self) or self.storage != "dense" or _native.is_sequence(self):
+            return f"<tenon.Tensor {self._description()}>"
+        elements = self.value()
+        text = "None" if elements is None else np.array2string(elements, separator=", ", prefix="tensor(")
+        device = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"tensor({text}, dtype={self.dtype}{device}{', requires_grad=True' * self.requires_grad})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A tensor comes back on the default runtime, with its elements, its storage and whether it is a variable."""
+        if self.storage != "dense":
+            parts = [part for part in _native.components(self) if part is not None]
+            return _restore_sparse, (self.shape, *parts)
+        return _restore_dense, (self.numpy(copy=True), _native.gradient_mode(self).name)
+
+    def __copy__(self) -> Tensor:
+        return _with_mode(self.detach(), _native.gradient_mode(self).name)
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.__copy__()
+
+    def _is_viewable(self) -> bool:
+        return self.device == "cpu" and self.storage == "dense" and self.dtype.kind != "O"
+
+    def _description(self) -> str:
+        kind = "deferred " if _native.is_deferred(self) else ""
+        kind += "" if self.storage == "dense" else f"{self.storage} "
+        return f"{kind}{_native.type_name(self)} on {self.device}"
+
+    def _operand(self, other: Any) -> Tensor | None:
+        """The other side of an arithmetic operator, or None if it cannot be one."""
+        if isinstance(other, np.number | np.bool_):
+            other = other.item()
+        is_text = isinstance(other, str | bytes) and self.dtype.kind != "O"
+        if is_text or not (is_literal(other) or hasattr(other, "__array__") or hasattr(other, "__dlpack__")):
+            return None
+        operand: Tensor = as_operand(other, _native.device(self), self.dtype)
+        return operand
+
+    def _binary(self, op: str, other: Any, *, is_reflected: bool = False) -> Tensor:
+        operand = self._operand(other)
+        if operand is None:
+            return NotImplemented  # type: ignore[no-any-return]
+        return operand._call(op, self) if is_reflected else self._call(op, operand)
+
+    def _call(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
+        result: Tensor = call(op, (self, *inputs), attributes)
+        return result
+
+    def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Tensor:
+        axes = None if axis is None else sizes_of(axis)
+        return self._call(op, axes, keepdims=keepdims, noop_with_empty_axes=axes == [])
+
+
+_native.set_tensor_type(Tensor)
+
+
+def _with_mode(made: Tensor, mode: str) -> Tensor:
+    return made if mode == "none" else made.requires_grad_(accumulate=mode == "accumulate")
+
+
+def _restore_dense(array: Array, mode: str) -> Tensor:
+    return _with_mode(as_operand(array, find_device(None, None)), mode)
+
+
+def _restore_sparse(shape: tuple[int, ...], *parts: Tensor) -> Tensor:
+    return _native.csr(shape, *parts) if len(parts) == 3 else _native.row_sparse(shape, *parts)
