@@ -1,6 +1,7 @@
 # Package files find the install from where they lie, so that it can be moved.
 package_settings = {
   'version': meson.project_version(),
+  'major_version': meson.project_version().split('.')[0],
   'libdir': get_option('libdir'),
   'includedir': get_option('includedir'),
   'datadir': get_option('datadir'),
@@ -16,10 +17,11 @@ foreach package : is_wheel ? ['tenon-sdk'] : ['tenon-sdk', 'tenon']
   }
     configure_file(input: name + '.in', output: name, configuration: package_settings, install_dir: folder)
   endforeach
-  import('cmake').write_basic_package_version_file(
-    name: package,
-    version: meson.project_version(),
-    compatibility: 'SameMajorVersion',
+  # The install folder of the cmake module's version file is one that meson-python cannot map into a wheel.
+  configure_file(
+    input: 'ConfigVersion.cmake.in',
+    output: package + 'ConfigVersion.cmake',
+    configuration: package_settings,
     install_dir: cmake_folder,
   )
 endforeach
