@@ -143,6 +143,7 @@ void bind_operators(nb::module_& module) {
   nb::class_<CallOptions>(module, "CallOptions")
       .def(nb::init<std::optional<Device>, std::optional<OperatorState>, std::int64_t>(), nb::arg("device").none(),
            nb::arg("state").none(), nb::arg("version"));
+  module.attr("latest_opset") = latest_opset;
   module.def("describe_operator", describe_operator);
   module.def("call", call_new, WithoutGil());
   module.def("call_on_tensors", call_on_tensors);

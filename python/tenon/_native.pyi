@@ -13,6 +13,7 @@ Operand: TypeAlias = tuple[str, str, int, bool]
 _Tensors: TypeAlias = Sequence[TensorBase | None]
 
 version: str
+latest_opset: int
 
 class Dense:
     @staticmethod

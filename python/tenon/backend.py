@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from . import _native
 from ._errors import Error, InvalidError, UnsupportedError
 from ._memory import as_array, number_of
 from ._program import Program, load
@@ -85,10 +86,13 @@ class Backend(base.Backend):
         declared = [_declared(name, value) for name, value in inputs.items()]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
         is_standard = node.domain in ("", "ai.onnx")
-        version = kwargs.get("opset_version", onnx.defs.onnx_opset_version() if is_standard else 1)
+        # The installed onnx may know a newer opset than Tenon does.
+        newest = min(onnx.defs.onnx_opset_version(), _native.latest_opset) if is_standard else 1
+        opsets = [onnx.helper.make_opsetid(node.domain, kwargs.get("opset_version", newest))]
         model = onnx.helper.make_model(
             onnx.helper.make_graph([node], "node", declared, outputs),
-            opset_imports=[onnx.helper.make_opsetid(node.domain, version)],
+            opset_imports=opsets,
+            ir_version=onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True),
         )
         return cls.prepare(model, device, **kwargs).run(inputs)
 

@@ -24,7 +24,8 @@ def test_a_model_takes_a_list_a_dict_or_one_array(model):
         prepared.run([X, X, X])
 
 
-def test_a_node_runs_alone():
+def test_a_node_runs_alone_also_under_a_newer_onnx(monkeypatch):
+    monkeypatch.setattr(onnx.defs, "onnx_opset_version", lambda: 99)
     clip = onnx.helper.make_node("Clip", ["x", "", "top"], ["y"])
     assert tenon.backend.run_node(clip, [X, np.float32(2)]).y.tolist() == [1, -2, 2]
     old = onnx.helper.make_node("Clip", ["x"], ["y"], min=0.0)
