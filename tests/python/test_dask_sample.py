@@ -49,5 +49,5 @@ def test_every_file_is_scored_with_one_load_per_worker_though_one_dies(negate, t
     assert len(loads) <= 3
     assert [(file.name, 'no input named "z"' in text) for file, text in faults.items()] == [("wrong.npz", True)]
     expected = {str(number): [-number] * (number + 1) for number in range(COUNT)} | {"named": [-7], "12-fatal": [-9]}
-    assert {file.stem: np.load(file)["y"].tolist() for file in outputs.iterdir()} == expected
+    assert {file.stem: np.load(file)["y"].tolist() for file in outputs.glob("*.npz")} == expected
     assert f"{COUNT + 3}/{COUNT + 3}" in capsys.readouterr().err
