@@ -1,5 +1,6 @@
 // The tables through which the host uses FOO's memory, streams, events and capture.
 #include <cstring>
+#include <utility>
 
 #include "backend.hpp"
 #include "simulator.hpp"
@@ -94,7 +95,11 @@ tenon_status begin_capture(void* backend, tenon_stream* stream, tenon_error* err
 }
 
 tenon_status end_capture(void* /*backend*/, tenon_stream* stream, tenon_recording** recording, tenon_error* error) {
-  return guard(error, [&] { *recording = new tenon_recording{stream->end_capture()}; });
+  return guard(error, [&] {
+    // This comes first, since the capture must end even if the rest fails.
+    Recording commands = stream->end_capture();
+    *recording = new tenon_recording{std::move(commands)};
+  });
 }
 
 tenon_status replay(void* backend, tenon_stream* stream, tenon_recording* recording, tenon_error* error) {

@@ -39,7 +39,12 @@ class AddressSpace {
       failed("out of device memory");
     }
     const std::scoped_lock lock(mutex_);
-    halves_[handle] = half;
+    try {
+      halves_[handle] = half;
+    } catch (...) {
+      munmap(handle, 2 * half);
+      throw;
+    }
     return handle;
   }
 
@@ -106,14 +111,19 @@ void Stream::enqueue(Command command) {
   {
     const std::scoped_lock lock(mutex_);
     commands_.push_back(std::move(command));
+    ++queued_count_;
   }
   has_work_.notify_one();
 }
 
-std::shared_future<void> Stream::mark() {
+void Stream::refuse_if_captured() const {
   if (recording_) {
     failed("a stream cannot be waited for while it is captured");
   }
+}
+
+std::shared_future<void> Stream::mark() {
+  refuse_if_captured();
   const auto reached = std::make_shared<std::promise<void>>();
   std::shared_future<void> future = reached->get_future().share();
   enqueue([reached] { reached->set_value(); });
@@ -121,8 +131,10 @@ std::shared_future<void> Stream::mark() {
 }
 
 void Stream::wait() {
-  mark().wait();
-  const std::scoped_lock lock(mutex_);
+  refuse_if_captured();
+  // It allocates nothing, and so cannot fail early: after any wait, the host frees what the commands use.
+  std::unique_lock lock(mutex_);
+  has_ended_.wait(lock, [&, target = queued_count_] { return ended_count_ >= target; });
   if (fault_) {
     std::rethrow_exception(std::exchange(fault_, nullptr));
   }
@@ -151,6 +163,8 @@ void Stream::work() {
     }
     lock.lock();
     fault_ = fault_ ? fault_ : fault;
+    ++ended_count_;
+    has_ended_.notify_all();
   }
 }
 

@@ -45,6 +45,7 @@ class Stream : public foo_stream {
   Recording end_capture();
 
  private:
+  void refuse_if_captured() const;
   void work();
 
   foo_core core_;
@@ -52,7 +53,10 @@ class Stream : public foo_stream {
   std::optional<Recording> recording_;
   std::mutex mutex_;
   std::condition_variable has_work_;
+  std::condition_variable has_ended_;
   std::deque<Command> commands_;
+  std::uint64_t queued_count_ = 0;
+  std::uint64_t ended_count_ = 0;
   std::exception_ptr fault_;
   bool is_closing_ = false;
   std::thread thread_;
