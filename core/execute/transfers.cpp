@@ -92,8 +92,14 @@ Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_o
       convert_layout(tensor, dense_in(*converted, tensor), *layout_owner, workspace);
       tensor = dense_in(*converted, tensor);
     }
-    workspace.stream(*place).copy(tensor, abi_view(copy), bytes);
-    workspace.stream(*place).wait();
+    Stream& stream = workspace.stream(*place);
+    try {
+      stream.copy(tensor, abi_view(copy), bytes);
+    } catch (...) {
+      stream.drain();  // The conversion may still be writing its buffer.
+      throw;
+    }
+    stream.wait();
   } else if (tensor.layout != nullptr) {
     convert_layout(tensor, abi_view(copy), *layout_owner, workspace);
   } else if (bytes > 0) {

@@ -101,7 +101,13 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
     : tenon_settings{}, backend_(std::move(backend)) {
   size = sizeof(tenon_settings);
   get = [](tenon_settings* settings, const char* key) noexcept {
-    return static_cast<BackendSettings*>(settings)->read(text_from_abi(key));
+    auto& self = *static_cast<BackendSettings*>(settings);
+    try {
+      return self.read(text_from_abi(key));
+    } catch (const std::bad_alloc&) {
+      self.has_lost_a_key_ = true;
+      return static_cast<const char*>(nullptr);
+    }
   };
   for (const auto& [name, table] : config.backend_settings) {
     if (lower_case(name) != lower_case(backend_)) {
@@ -147,6 +153,9 @@ Backend start_backend(const PluginInfo& plugin, const tenon_backend& table, Back
     call_plugin([&](tenon_error* error) { return table.start(&host, &settings, &backend.instance, error); });
   }
   try {
+    if (settings.has_lost_a_key()) {
+      failed("out of memory");
+    }
     read_memory(backend);
     read_streams(backend);
     read_capture(backend);

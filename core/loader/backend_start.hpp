@@ -18,6 +18,8 @@ class BackendSettings : public tenon_settings {
 
   bool is_optional() const { return is_optional_; }
   std::uint32_t device() const { return device_; }
+  /// Whether memory ran out during a `get`, which then answered as if its key were not set.
+  bool has_lost_a_key() const { return has_lost_a_key_; }
   /// Throws an Error that names a key that nobody asked for, and the nearest that someone did.
   void refuse_unknown_keys() const;
 
@@ -28,6 +30,7 @@ class BackendSettings : public tenon_settings {
   std::map<std::string, std::string> values_;
   std::vector<std::string> asked_;
   bool is_optional_ = false;
+  bool has_lost_a_key_ = false;
   std::uint32_t device_ = 0;
 };
 

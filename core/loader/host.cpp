@@ -11,6 +11,7 @@
 #include "core/files/config_text.hpp"
 #include "core/files/utf8.hpp"
 #include "shape_inference/fail.hpp"
+#include "tenon/kit/guard.hpp"
 
 namespace tenon {
 namespace {
@@ -52,7 +53,8 @@ Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions)
   thread_count = static_cast<std::uint32_t>(pool_.thread_count());
   log = [](const tenon_host* host, tenon_log_level severity, const char* message) {
     const auto known = static_cast<LogLevel>(std::clamp<int>(severity, TENON_LOG_DEBUG, TENON_LOG_ERROR));
-    host_of(host).write_log(known, message != nullptr ? message : "");
+    ErrorSink dropped;  // A line for which there is no memory is lost.
+    kit::guard(&dropped, [&] { host_of(host).write_log(known, message != nullptr ? message : ""); });
   };
   parallel_for = [](const tenon_host* host, std::uint64_t count, tenon_task task, void* context) {
     host_of(host).pool_.parallel_for(count, task, context);

@@ -116,7 +116,14 @@ struct Plugins::State {
         invalid("it is listed twice");
       }
       settings = BackendSettings(plugin.info.name, config);
-      Backend& backend = backends.emplace_back(start_backend(plugin.info, plugin.backend, settings, host));
+      // Its place is made first, so that nothing can fail between its start and its being listed for a stop.
+      Backend& backend = backends.emplace_back();
+      try {
+        backend = start_backend(plugin.info, plugin.backend, settings, host);
+      } catch (...) {
+        backends.pop_back();
+        throw;
+      }
       add_kernels(backend, plugin.info, backend.instance);
     } catch (const Error& fault) {
       if (!settings.is_optional()) {

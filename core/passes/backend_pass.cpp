@@ -131,10 +131,13 @@ class PassView : public tenon_graph {
 
   void fuse(const tenon_fusion* table) {
     const tenon_fusion fusion = copy_table("a fusion", table, &tenon_fusion::kernel);
-    auto fused = std::make_shared<FusedKernel>();
+    // It is owned before anything else is allocated, so that it is released whatever fails.
+    std::shared_ptr<void> user;
     if (fusion.release_user != nullptr) {
-      fused->user = {copy_table("a kernel", fusion.kernel, &tenon_kernel::user).user, fusion.release_user};
+      user = {copy_table("a kernel", fusion.kernel, &tenon_kernel::user).user, fusion.release_user};
     }
+    auto fused = std::make_shared<FusedKernel>();
+    fused->user = std::move(user);
     require_slots("a fusion", {{"name", fusion.name}});
     tenon_kernel steps = copy_kernel_table(fusion.kernel);
     steps.domain = steps.op = steps.device_kind = nullptr;
