@@ -7,6 +7,7 @@
 #include "core/execute/results.hpp"
 #include "core/execute/step_watching.hpp"
 #include "core/execute/transfers.hpp"
+#include "core/graph/limit_checks.hpp"
 
 namespace tenon {
 namespace {
@@ -16,6 +17,20 @@ const Storage& storage_of(const Value& value) { return *TensorAccess::storage(va
 void bind_symbols(const GraphValue& value, const Value& real, std::span<std::int64_t> bindings) {
   if (real.is_tensor()) {
     bind_symbols(value, real.tensor().shape(), bindings);
+  }
+}
+
+/// Some ranks are told only by real sizes, and so were not checked at load.
+void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
+  for (const PlannedTensor& tensor : plan.tensors) {
+    if (tensor.value == no_value) {
+      continue;
+    }
+    try {
+      check_rank(tensor.shape.size(), limits);
+    } catch (const Error& fault) {
+      throw located(fmt::format("value \"{}\"", graph.values[tensor.value].name), fault);
+    }
   }
 }
 
@@ -330,7 +345,9 @@ void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame
     for (const ValueId value : segment.outgoing) {
       request.to_host.push_back(frame.to_host[value]);
     }
-    return plan_segment(schedule, segment, request, bindings_);
+    Plan built = plan_segment(schedule, segment, request, bindings_);
+    check_ranks(built, schedule.graph(), workspace_->platform().config.limits);
+    return built;
   };
   std::shared_ptr<const Plan> plan = segment.plans.obtain(key_, build);
   state.key = key_;

@@ -6,6 +6,7 @@
 #include "core/execute/results.hpp"
 #include "core/execute/runtime_state.hpp"
 #include "core/execute/watch.hpp"
+#include "core/graph/limit_checks.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/loader/float_mode.hpp"
 #include "core/onnx/import.hpp"
@@ -40,6 +41,24 @@ std::size_t position_of(std::string_view name, const std::vector<ValueInfo>& val
 
 bool overrides(const Model& model, std::span<const Value> inputs, std::size_t position) {
   return model.inputs()[position].has_default && !inputs[position].is_nothing();
+}
+
+/// A model that declares no rank for an input is held to the limit only here.
+void check_ranks(const Model& model, std::span<const Value> inputs) {
+  const Limits& limits = model.platform()->config.limits;
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    const Value& input = inputs[position];
+    if (input.is_nothing()) {
+      continue;
+    }
+    try {
+      for (const Tensor& tensor : input.is_tensor() ? std::span(&input.tensor(), 1) : std::span(input.sequence())) {
+        check_rank(tensor.shape().size(), limits);
+      }
+    } catch (const Error& fault) {
+      throw located(fmt::format("input \"{}\"", model.inputs()[position].name), fault);
+    }
+  }
 }
 
 }  // namespace
@@ -83,6 +102,7 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
   if (model->platform()->compile_cache.is_ahead_of_time != 0) {
     invalid("a program that was loaded for compiling cannot run");
   }
+  check_ranks(*model, inputs);
   Executor& executor = executor_for(inputs);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const Value& output = outputs[position];
@@ -133,7 +153,9 @@ void Context::reset() { state_->workspace.reset(0); }
 const std::vector<ValueInfo>& Program::inputs() const { return state_->model->inputs(); }
 const std::vector<ValueInfo>& Program::outputs() const { return state_->model->outputs(); }
 
-Context Program::make_context() const { return Context(std::make_unique<Context::State>(state_->model)); }
+Context Program::make_context() const {
+  return with_errors_only([&] { return Context(std::make_unique<Context::State>(state_->model)); });
+}
 
 Values Program::run(const Values& inputs) const {
   Context context = [&] {
@@ -148,7 +170,7 @@ Values Program::run(const Values& inputs) const {
   context.state_->workspace.reset(state_->calls++);
   Values outputs = context.run(inputs);
   const std::scoped_lock lock(state_->idle_mutex);
-  state_->idle.push_back(std::move(context));
+  with_errors_only([&] { state_->idle.push_back(std::move(context)); });
   return outputs;
 }
 

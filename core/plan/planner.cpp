@@ -206,7 +206,8 @@ class Planner {
     for (const ValueId input : node.inputs) {
       inputs.push_back(input == no_value ? nullptr : &types.emplace_back(types_.type_with_elements(input)));
     }
-    RuleResult result = infer_real(graph_, node, inputs);
+    // A plan has any rank that the real values give. The executor holds it to the runtime's limit.
+    RuleResult result = infer_real(graph_, node, inputs, {.rank = SIZE_MAX});
     for (std::size_t position = 0; position < node.outputs.size(); ++position) {
       const ValueId output = node.outputs[position];
       if (output == no_value) {
