@@ -27,6 +27,7 @@ test_folders = [
   'tracing',
   'plugins',
   'gradients',
+  'hardening',
 ]
 
 # Tests take longer to compile than to run.
