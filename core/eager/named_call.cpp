@@ -10,6 +10,7 @@ namespace tenon {
 namespace {
 
 constexpr std::string_view training_mode = "training_mode";
+constexpr std::int64_t most_outputs = 1 << 20;
 
 const AttributeSchema* schema_of(const Definition& definition, std::string_view name) {
   const auto schema = std::ranges::find(definition.attributes, name, &AttributeSchema::name);
@@ -114,8 +115,6 @@ class NamedCall {
   }
 
  private:
-  static constexpr std::int64_t most_outputs = 1 << 20;
-
   const Device* requested() const { return options_.device ? &*options_.device : nullptr; }
 
   const std::shared_ptr<Session>& session_for(const Arguments& arguments) {
@@ -164,6 +163,9 @@ void call_into(std::span<Output> outputs, std::string_view op, Inputs inputs, co
 std::vector<Array> call_for(std::size_t output_count, std::string_view op, Inputs inputs,
                             const NamedAttributes& attributes, const CallOptions& options) {
   NamedCall named(op, inputs, {}, attributes, options);
+  if (output_count > most_outputs) {
+    invalid("operator {}: {} outputs are asked for, and a call has at most {}", op, output_count, most_outputs);
+  }
   const std::size_t fewest = std::min<std::size_t>(named.definition().signature.outputs.size(), 1);
   std::vector<Output> outputs(output_count > 0 ? output_count : std::max(named.usual_output_count(), fewest));
   named.make(outputs);

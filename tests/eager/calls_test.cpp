@@ -67,6 +67,7 @@ TEST_CASE("a wrong call fails where it is made") {
   CHECK_ERROR("alpha", call("LeakyRelu", {a}, {{"alpha", "much"}}));
   CHECK_ERROR("operator Reshape", reshape(a, {3}));
   CHECK_ERROR("operator Relu", call_for(2, "Relu", {a}));
+  CHECK_ERROR("a call has at most", call_for(1'000'000'000, "Split", {a}));
   CHECK_ERROR("not defined at version 5", call("Gelu", {a}, {}, {.version = 5}));
   CHECK_ERROR("thirteen is unlucky", call("Twice", {lab.array("float[13] {1}")}));
   CHECK_ERROR("int32 cannot hold the number 0.5", lab.array("int32[1] {1}") * 0.5);

@@ -212,6 +212,7 @@ TEST_CASE("after a fork the child has the finished arrays, and is told of a devi
   const Lab lab;
   Array x = lab.large(0);
   const Array on_device = x.to(lab.foo) + 1;
+  on_device.wait();  // The simulated driver has locks of its own, which a fork must not find taken.
   for (int step = 0; step < 50; ++step) {
     x = x + 1;
   }
