@@ -97,7 +97,9 @@ void queue_copy(Session& session, const CellPtr& source, const CellPtr& target) 
     return;
   }
   const bool is_download = from != nullptr && to == nullptr;
-  const bool is_light = from == to || (from == nullptr && source->type->bytes() <= most_light_bytes);
+  // A copy between devices waits for all that its source's stream holds, so it should get there before later calls do.
+  const bool is_light = from == to || (from == nullptr ? source->type->bytes() <= most_light_bytes
+                                                       : !is_download && session.lane(from).is_free());
   session.submit(std::make_unique<CopyTask>(session, source, target), is_download ? from : to, is_light);
 }
 

@@ -68,7 +68,7 @@ TEST_CASE("inputs are uploaded first, so that one capture covers the kernels tha
   const std::vector<Value> inputs{tensor("float[2] {1, 2}"), tensor("float[2] {10, 20}")};
   CHECK(steps_of(program, inputs) == "Copy Copy Relu Add Mul Sub Copy");
   for (int round = 0; round < 3; ++round) {
-    CHECK(difference(run(program, inputs)[0], tensor("float[2] {19, 78}")) == "");
+    CHECK(difference(program.run({{"x", inputs[0]}, {"late", inputs[1]}}).at("y"), tensor("float[2] {19, 78}")) == "");
   }
   CHECK(counters_of(runtime).captures == 1);
 }
