@@ -1,13 +1,13 @@
 /* The offsets that built plugins rely on, on a 64-bit machine. A minor version may add lines here, and
  * change none. Compiling this file also shows that the headers are C11. */
-#include "tenon/abi/base.h"
 #include "tenon/abi/async.h"
+#include "tenon/abi/base.h"
 #include "tenon/abi/compiler.h"
 #include "tenon/abi/definition.h"
 #include "tenon/abi/devices.h"
+#include "tenon/abi/gradients.h"
 #include "tenon/abi/host.h"
 #include "tenon/abi/kernel.h"
-#include "tenon/abi/gradients.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
 #include "tenon/abi/passes.h"
