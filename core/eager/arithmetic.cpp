@@ -1,13 +1,21 @@
 #include "tenon/arithmetic.hpp"
 
-#include "core/eager/array_state.hpp"
+#include <array>
+
+#include "core/eager/inline_call.hpp"
 
 namespace tenon {
 namespace {
 
-Array update(std::string_view op, const Array& left, const Array& right) {
-  Output output{left, Write::in_place};
-  call_into({&output, 1}, op, {left, right});
+/// The same array, with no count of references: a shortcut keeps none of its inputs.
+Array unowned(const Array& array) {
+  return ArrayAccess::wrap({std::shared_ptr<ArrayState>(), ArrayAccess::shared_state(array).get()});
+}
+
+Array binary(std::string_view op, const Array& left, const Array& right, Output output = {}) {
+  if (!try_shortcut(op, std::array{unowned(left), unowned(right)}, output)) {
+    call_into({&output, 1}, op, {left, right});
+  }
   return std::move(output.array);
 }
 
@@ -21,18 +29,18 @@ Array reduce(std::string_view op, const Array& array, const std::vector<std::int
 
 }  // namespace
 
-Array operator+(const Array& left, const Array& right) { return call("Add", {left, right}); }
-Array operator-(const Array& left, const Array& right) { return call("Sub", {left, right}); }
-Array operator*(const Array& left, const Array& right) { return call("Mul", {left, right}); }
-Array operator/(const Array& left, const Array& right) { return call("Div", {left, right}); }
+Array operator+(const Array& left, const Array& right) { return binary("Add", left, right); }
+Array operator-(const Array& left, const Array& right) { return binary("Sub", left, right); }
+Array operator*(const Array& left, const Array& right) { return binary("Mul", left, right); }
+Array operator/(const Array& left, const Array& right) { return binary("Div", left, right); }
 Array operator-(const Array& array) { return call("Neg", {array}); }
 
-Array operator+=(const Array& left, const Array& right) { return update("Add", left, right); }
-Array operator-=(const Array& left, const Array& right) { return update("Sub", left, right); }
-Array operator*=(const Array& left, const Array& right) { return update("Mul", left, right); }
-Array operator/=(const Array& left, const Array& right) { return update("Div", left, right); }
+Array operator+=(const Array& left, const Array& right) { return binary("Add", left, right, {left, Write::in_place}); }
+Array operator-=(const Array& left, const Array& right) { return binary("Sub", left, right, {left, Write::in_place}); }
+Array operator*=(const Array& left, const Array& right) { return binary("Mul", left, right, {left, Write::in_place}); }
+Array operator/=(const Array& left, const Array& right) { return binary("Div", left, right, {left, Write::in_place}); }
 
-Array matmul(const Array& left, const Array& right) { return call("MatMul", {left, right}); }
+Array matmul(const Array& left, const Array& right) { return binary("MatMul", left, right); }
 
 Array relu(const Array& array) { return call("Relu", {array}); }
 

@@ -57,6 +57,26 @@ class PreparedChain final : public kit::Prepared {
     scratch.request(node);
   }
 
+  /// For one step on one block of plain inputs, where finding the blocks would cost more than the loop. Else null.
+  std::unique_ptr<kit::Prepared> as_single_loop() const {
+    const auto is_plain = [](const Source& source) { return source.reader.is_plain(); };
+    if (steps_.size() != 1 || count_ > longest_block || sources_.empty() || !std::ranges::all_of(sources_, is_plain)) {
+      return nullptr;
+    }
+    auto inputs = steps_.front().operands;
+    for (auto& input : inputs) {
+      // The operation does not read an operand that it lacks, so any input will do for that.
+      input = std::ranges::count(sources_, input, &Source::input) > 0 ? input : sources_.front().input;
+    }
+    return kit::prepared([&operation = steps_.front().operation, inputs, count = count_](const kit::Call& call) {
+      operation.loop({{call.input(inputs[0]).data(), call.input(inputs[1]).data(), call.input(inputs[2]).data()},
+                      call.output().data(),
+                      count,
+                      operation.alpha,
+                      operation.beta});
+    });
+  }
+
   void run(const kit::Call& call) const override {
     const std::int64_t grain = operations_per_thread / static_cast<std::int64_t>(steps_.size());
     call.host().parallel_ranges(count_, grain, [&](std::int64_t begin, std::int64_t end, int worker) {
@@ -158,7 +178,9 @@ class Chain final : public kit::Kernel {
         node.skip_input(input);
       }
     }
-    return std::make_unique<PreparedChain>(node, steps_, used_inputs_);
+    auto chain = std::make_unique<PreparedChain>(node, steps_, used_inputs_);
+    std::unique_ptr<kit::Prepared> single = chain->as_single_loop();
+    return single ? std::move(single) : std::move(chain);
   }
 
  private:
