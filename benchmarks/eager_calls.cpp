@@ -1,10 +1,10 @@
 // Times eager calls and measures their memory, for eager.py. It prints one JSON object.
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <fstream>
+#include <string>
 #include <vector>
 
 #include "tenon/tenon.hpp"
@@ -31,10 +31,15 @@ double time_of(const Call& call) {
   return times[times.size() / 2];
 }
 
+/// getrusage would count the process that started this one too.
 long peak_kibibytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (long size = 0; word == "VmHWM:" && status >> size) {
+      return size;
+    }
+  }
+  throw tenon::Error(tenon::Status::failed, "/proc/self/status does not give the peak of memory");
 }
 
 /// Each call needs the result of the last, and is too large to run inline, so the caller is always ahead of the worker.
