@@ -124,32 +124,6 @@ std::string decode_string(std::span<const char> item, const ItemFormat& format) 
   return text;
 }
 
-Tensor decode(std::string_view bytes) {
-  const NpyHeader header = NpyHeader::take_from(bytes);
-  const ItemFormat format = parse_descr(header.descr);
-  const auto count = static_cast<std::size_t>(checked_count(header.shape));
-  if (count > bytes.size() / format.size) {
-    invalid("the file is truncated: {}{} has {} elements, and the file holds {}", format.dtype, header.shape, count,
-            bytes.size() / format.size);
-  }
-  if (count * format.size < bytes.size()) {
-    invalid("the file has {} bytes after its {}{}; it must hold one array", bytes.size() - (count * format.size),
-            format.dtype, header.shape);
-  }
-  if (format.dtype != DType::string) {
-    Tensor tensor(format.dtype, header.shape);
-    copy_items(bytes, header, format, {static_cast<char*>(tensor.data()), bytes.size()});
-    return tensor;
-  }
-  std::vector<char> items(bytes.size());
-  copy_items(bytes, header, format, items);
-  std::vector<std::string> strings(count);
-  for (std::size_t index = 0; index < count; ++index) {
-    strings[index] = decode_string(std::span(items).subspan(index * format.size, format.size), format);
-  }
-  return Tensor::from_strings(header.shape, std::move(strings));
-}
-
 void write_strings(const std::filesystem::path& file, const Tensor& tensor) {
   std::vector<std::u32string> strings(static_cast<std::size_t>(tensor.count()));
   std::size_t longest = 1;
@@ -202,9 +176,35 @@ void write_npy(const std::filesystem::path& file, const Tensor& tensor) {
   }
 }
 
+Tensor parse_npy(std::string_view bytes) {
+  const NpyHeader header = NpyHeader::take_from(bytes);
+  const ItemFormat format = parse_descr(header.descr);
+  const auto count = static_cast<std::size_t>(checked_count(header.shape));
+  if (count > bytes.size() / format.size) {
+    invalid("the file is truncated: {}{} has {} elements, and the file holds {}", format.dtype, header.shape, count,
+            bytes.size() / format.size);
+  }
+  if (count * format.size < bytes.size()) {
+    invalid("the file has {} bytes after its {}{}; it must hold one array", bytes.size() - (count * format.size),
+            format.dtype, header.shape);
+  }
+  if (format.dtype != DType::string) {
+    Tensor tensor(format.dtype, header.shape);
+    copy_items(bytes, header, format, {static_cast<char*>(tensor.data()), bytes.size()});
+    return tensor;
+  }
+  std::vector<char> items(bytes.size());
+  copy_items(bytes, header, format, items);
+  std::vector<std::string> strings(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    strings[index] = decode_string(std::span(items).subspan(index * format.size, format.size), format);
+  }
+  return Tensor::from_strings(header.shape, std::move(strings));
+}
+
 Tensor read_npy(const std::filesystem::path& file) {
   try {
-    return decode(FileBytes::open(file)->bytes());
+    return parse_npy(FileBytes::open(file)->bytes());
   } catch (const Error& fault) {
     throw located(file.string(), fault);
   }

@@ -114,6 +114,7 @@ TEST_CASE("a fault names the file, the line and the key") {
       {"threads = \n", "not valid TOML"},
       {"backends = [}]", "line 1, column 13: this is not valid TOML"},
       {"[=]", "line 1, column 2: this is not valid TOML"},
+      {"répétitions = 2", "line 1, column 2: this is not valid TOML"},
       {"\xff\xfet\0h\0"s, "UTF-16"},
   };
   for (const auto& row : cases) {

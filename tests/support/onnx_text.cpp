@@ -7,9 +7,11 @@
 #include <onnx/defs/parser.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 #include <stdexcept>
 
+#include "core/files/file_writer.hpp"
 #include "core/ops/registry.hpp"
 
 namespace tenon::testing {
@@ -22,6 +24,13 @@ void parse(const std::string& text, Parsed& parsed) {
   const onnx::Common::Status status = parser.Parse(parsed);
   if (!status.IsOK() || !parser.EndOfInput()) {
     throw std::logic_error("cannot parse " + text + "\n" + status.ErrorMessage());
+  }
+}
+
+/// The tests' models are the fuzzers' seeds.
+void keep_if_asked(const std::string& model) {
+  if (const char* folder = std::getenv("TENON_TEST_MODELS")) {
+    write_file(fmt::format("{}/{:016x}.onnx", folder, std::hash<std::string>()(model)), {model});
   }
 }
 
@@ -41,7 +50,9 @@ std::string with_head(onnx::ModelProto& model, std::int64_t opset) {
       import.set_version(domain.empty() ? standard_version : 1);
     }
   }
-  return model.SerializeAsString();
+  std::string bytes = model.SerializeAsString();
+  keep_if_asked(bytes);
+  return bytes;
 }
 
 void add_initializer(onnx::GraphProto& graph, const std::string& name, const Tensor& tensor) {
