@@ -29,6 +29,7 @@ def test_names_may_clash_and_changes_and_faults_are_seen(tmp_path):
     for value in (10, 20):
         assert build_with(f"constexpr int value = {value};\n").returncode == 0
         assert subprocess.run(tmp_path / "build/sum", check=False).returncode == 101 + value
+    assert "no work to do" in subprocess.check_output(["ninja", "-C", tmp_path / "build"], text=True)
     broken = build_with("")
     assert broken.returncode != 0
     assert "b.cpp:2:" in broken.stdout

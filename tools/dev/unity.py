@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 UNITY_FILE = re.compile(r"-unity\d+\.(c|cpp)$")
+PART_FILE = re.compile(r"\S+-unity\d+-part\d+\.(c|cpp)\b")
 
 
 def part_of(source: Path) -> Path:
@@ -55,7 +56,9 @@ class Compilation:
         objects = [file for sources in parts.values() for file in self.compile(sources)]
         compiler = itertools.takewhile(lambda word: not word.startswith("-"), self.command)
         subprocess.run([*compiler, "-r", "-o", self.object, *objects], check=True)
-        inputs = [file.with_suffix(".d").read_text().partition(":")[2].strip() for file in objects]
+        rules = [file.with_suffix(".d").read_text().partition(":")[2].strip() for file in objects]
+        # A part is newer than this command, so as an input it would make Ninja run the command every time.
+        inputs = [PART_FILE.sub("", rule) for rule in rules]
         Path(self.rule).write_text(f"{self.object}: {' '.join(inputs)}\n")
 
 
