@@ -1,3 +1,5 @@
+subdir('fuzz')
+
 test_sources += files(
   'extremes_test.cpp',
   'failing_allocations.cpp',
