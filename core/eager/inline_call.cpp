@@ -60,7 +60,7 @@ bool run_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
   return has_run;
 }
 
-/// Null unless the array is a dense tensor of a settled shape, in the host memory of this session.
+/// Null unless the array is a dense tensor of a settled shape, in the host memory of this runtime.
 Cell* plain_cell(const Array& array, const std::shared_ptr<Session>& session) {
   const ArrayState* state = ArrayAccess::shared_state(array).get();
   const bool is_plain = state != nullptr && state->session == session && state->place == nullptr &&
