@@ -54,7 +54,7 @@ std::vector<Option> with_common_options(std::vector<Option> own) {
        .is_repeatable = true},
       {"--config", "FILE", "Read settings from a TOML file; the environment and flags override it"},
       {"--threads", "N", "Compute on N threads (default: the cores that the process may use)"},
-      {.name = "--disable-pass", .value = "NAME", .help = "Switch off an optimisation, or all", .is_repeatable = true},
+      {.name = "--disable-pass", .value = "A,B", .help = "Switch off optimisations, or all", .is_repeatable = true},
       {"--seed", "N", "Seed random operators and random inputs (default: 0)"},
       {"--cache", "DIR", "Keep what backends compile in this folder"},
       {"-v", "", "Say what is happening; twice for more"},

@@ -69,7 +69,7 @@ Json as_json(const TypedGraph& typed) {
   }
   std::vector<Json> conditions;
   for (const InputCondition& condition : input_conditions(typed)) {
-    conditions.push_back(Json::object({{"condition", condition.text}, {"node", condition.node}}));
+    conditions.push_back(Json::object({{"condition", condition.text}, {"source", condition.node}}));
   }
   std::vector<Json> assumed;
   for (const std::string& assumption : assumptions(typed)) {

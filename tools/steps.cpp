@@ -45,7 +45,7 @@ Json as_json(const PlanReport& plan) {
                                   {"backend", step.backend},
                                   {"nodes", Json::strings(step.nodes)},
                                   {"reason", step.reason.empty() ? Json() : step.reason},
-                                  {"region", step.region},
+                                  {"segment", step.region},
                                   {"inputs", operands_as_json(step.inputs)},
                                   {"outputs", operands_as_json(step.outputs)}}));
   }

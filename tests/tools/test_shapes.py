@@ -37,7 +37,7 @@ def test_conditions_and_aliases_are_printed(tenon):
     alias = answer["values"]["y"]["shape"][0]
     assert alias.isidentifier()
     assert answer["aliases"] == {alias: "past + seq"}
-    assert answer["conditions"] == [{"condition": "M == 768", "node": 'node "head" (MatMul)'}]
+    assert answer["conditions"] == [{"condition": "M == 768", "source": 'node "head" (MatMul)'}]
     text = tenon("shapes", "m.onnx").stdout
     assert all(words in text for words in ("M == 768", '"head"', '"past + seq"', f"float32[{alias}, 2]"))
 

@@ -16,7 +16,7 @@ def detours(plan: dict[str, Any], backend: str) -> list[str]:
     """What makes the host compute, or wait before the end, in the output of `tenon plan --json`."""
     steps = plan["steps"]
     found = [f"{step['op']} runs on {step['backend']}" for step in steps if step["backend"] not in (backend, "core")]
-    if any(step["region"] > 0 for step in steps):
+    if any(step["segment"] > 0 for step in steps):
         found.append("a size depends on data, so the host waits for it")
     downloaded: set[str] = set()
     for step in steps:

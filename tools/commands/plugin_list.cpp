@@ -98,7 +98,7 @@ Json as_json(const std::vector<Listing>& listings) {
                                   {"description", or_null(listing.description)},
                                   {"file", or_null(listing.file)},
                                   {"operators", Json::strings(listing.operators)},
-                                  {"kernels", listing.kernel_count},
+                                  {"kernel_count", listing.kernel_count},
                                   {"error", or_null(listing.fault)}}));
   }
   return Json::object({{"plugins", Json::array(items)}});
