@@ -9,6 +9,7 @@
 #include <thread>
 #include <variant>
 
+#include "core/autodiff/tape.hpp"
 #include "core/eager/array_state.hpp"
 #include "core/eager/session.hpp"
 #include "python/native/bridge.hpp"
@@ -111,6 +112,9 @@ void bind_arrays(nb::module_& module) {
   module.def("dtype", [](const Array& array) { return array.dtype(); });
   module.def("device", [](const Array& array) { return array.device(); });
   module.def("storage", [](const Array& array) { return array.storage(); });
+  module.def("is_viewable", [](const Array& array) {
+    return array.storage() == StorageKind::dense && array.dtype() != DType::string && array.device().name() == "cpu";
+  });
   module.def("is_sequence", [](const Array& array) { return array.is_sequence(); });
   module.def("type_name", [](const Array& array) { return array.type_name(); }, WithoutGil());
   module.def("is_ready", [](const Array& array) { return array.is_ready(); }, WithoutGil());
@@ -162,6 +166,10 @@ void bind_gradients(nb::module_& module) {
       .value("accumulate", GradientMode::accumulate);
   module.def("require_gradient", require_gradient);
   module.def("gradient_mode", gradient_mode);
+  module.def("has_sparse_gradient", [](const Array& array) {
+    const std::shared_ptr<VariableState> variable = variable_of(array);
+    return variable != nullptr && variable->storage != StorageKind::dense;
+  });
   module.def("is_tracked", is_tracked);
   module.def("gradient", gradient);
   module.def("clear_gradient", clear_gradient);

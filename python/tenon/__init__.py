@@ -9,28 +9,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import _native, ops, sparse
+from . import _native, _pickles, ops, sparse  # noqa: F401
 from ._calls import call
 from ._creation import from_dlpack, from_numpy, full, ones, tensor, zeros
 from ._errors import Error, FailedError, InvalidError, UnsupportedError
-from ._modes import (
-    NodeEvent,
-    Profile,
-    ProfileEntry,
-    bulk,
-    cancellation,
-    deferred,
-    gradients,
-    monitor,
-    profile,
-    record,
-    scope,
-    training,
-)
+from ._modes import bulk, cancellation, deferred, gradients, monitor, profile, record, scope, training
 from ._native import OperatorState
-from ._program import Context, Program, ValueInfo, load, shapes
+from ._program import Context, Program, load, shapes
+from ._records import NodeEvent, Profile, ProfileEntry, ValueInfo
 from ._runtime import Runtime, configure, default_runtime, seed, wait
-from ._settings import Options
 from ._tensor import Tensor
 from ._trace import trace
 
@@ -42,7 +29,6 @@ __all__ = [
     "InvalidError",
     "NodeEvent",
     "OperatorState",
-    "Options",
     "Profile",
     "ProfileEntry",
     "Program",
@@ -83,6 +69,15 @@ def prefix() -> Path:
     """The install that the package holds: bin/tenon, include/, and lib/ with plugins and the SDK's package files."""
     return Path(__file__).parent
 
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+# Tracebacks and pickles then give the public name, and not that of a private module, which may move.
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__
 
 if TYPE_CHECKING:
     from . import backend as backend

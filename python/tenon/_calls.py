@@ -112,12 +112,12 @@ def call(
     device: str | None = None,
     runtime: Runtime | None = None,
     state: _native.OperatorState | None = None,
-    version: int = 0,
+    version: int | None = None,
 ) -> Any:
     """Calls an operator, and gives a Tensor or a tuple of them. An omitted input or attribute is None.
 
     `outputs` says how many to make; by default, those that are not optional. `out` gives tensors to write to instead,
-    or with `accumulate` to add to. `version` is an opset, or the version of a plugin's domain; 0 is the newest.
+    or with `accumulate` to add to. `version` is an opset, by default 27, or the version of a plugin's domain.
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs of {op} must be a list, got {type(inputs).__name__}")
@@ -130,10 +130,10 @@ def call(
         raise InvalidError("`accumulate` needs `out`")
     place = choose_device((*inputs, *targets), device, runtime)
     if not all(given is None or isinstance(given, _native.TensorBase) for given in inputs):
-        inputs = _converted(op, inputs, place, version)
+        inputs = _converted(op, inputs, place, version or 0)
     named = {name: _attribute(name, value) for name, value in (attributes or {}).items() if value is not None}
     is_placed = device is None and runtime is None and (any(given is not None for given in inputs) or bool(targets))
-    options = _native.CallOptions(None if is_placed else place, state, version)
+    options = _native.CallOptions(None if is_placed else place, state, version or 0)
     if targets:
         _native.call_into(op, inputs, named, options, targets, accumulate)  # type: ignore[arg-type]
         return out

@@ -63,7 +63,7 @@ def _from_scipy(matrix: Any, place: _native.Device) -> Tensor:
     return _native.csr(matrix.shape, *parts)
 
 
-def from_numpy(array: Array, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
+def from_numpy(array: Array, /, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
     """A tensor in the array's own memory, or in a copy if that is read-only or not contiguous.
 
     Calls that use shared memory end before they return, so between calls it is yours to read and write.
@@ -71,7 +71,7 @@ def from_numpy(array: Array, *, copy: bool | None = None, runtime: Runtime | Non
     return tensor(array, device="cpu", copy=copy, runtime=runtime)
 
 
-def from_dlpack(source: Any, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
+def from_dlpack(source: Any, /, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
     """As `from_numpy`, for an object with `__dlpack__`, or a capsule, in host memory."""
     return from_numpy(dlpack_array(source), copy=copy, runtime=runtime)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from . import _native
 from ._calls import as_operand
 from ._errors import InvalidError
-from ._memory import Value, to_numpy
+from ._memory import to_numpy
+from ._records import NodeEvent, Profile, ProfileEntry
 from ._tensor import Tensor
 
 
@@ -25,9 +25,9 @@ def holding(begin: Callable[..., _native.Mode], *arguments: Any) -> Iterator[_na
 
 
 @contextmanager
-def record(is_on: bool = True) -> Iterator[None]:
+def record(enabled: bool = True) -> Iterator[None]:
     """Calls on variables, and on what follows from them, go on a tape. `record(False)` pauses an outer block."""
-    with holding(_native.Mode.recording, bool(is_on)):
+    with holding(_native.Mode.recording, bool(enabled)):
         yield
 
 
@@ -48,16 +48,16 @@ def gradients(
 
 
 @contextmanager
-def training(is_on: bool = True) -> Iterator[None]:
+def training(enabled: bool = True) -> Iterator[None]:
     """Dropout, BatchNormalization and their kin get `training_mode`, unless a call gives it."""
-    with holding(_native.Mode.training, bool(is_on)):
+    with holding(_native.Mode.training, bool(enabled)):
         yield
 
 
 @contextmanager
-def deferred(is_on: bool = True) -> Iterator[None]:
+def deferred(enabled: bool = True) -> Iterator[None]:
     """Calls are checked, but compute nothing until something reads their results."""
-    with holding(_native.Mode.deferred, bool(is_on)):
+    with holding(_native.Mode.deferred, bool(enabled)):
         yield
 
 
@@ -87,19 +87,6 @@ def cancellation(timeout: float | None = None) -> Iterator[Callable[[], None]]:
         yield mode.cancel
 
 
-@dataclass(frozen=True)
-class NodeEvent:
-    """One step that has run: a node, or the nodes that a backend fused."""
-
-    op: str
-    backend: str
-    #: The names of the model's nodes that the step covers; empty for an eager call.
-    nodes: list[str]
-    scope: str
-    inputs: list[Value]
-    outputs: list[Value]
-
-
 @contextmanager
 def monitor() -> Iterator[list[NodeEvent]]:
     """Gives a list that, once the block has ended, holds each step with copies of its inputs and outputs."""
@@ -109,38 +96,24 @@ def monitor() -> Iterator[list[NodeEvent]]:
             yield events
         finally:
             for op, backend, nodes, within, inputs, outputs in mode.take_events():
-                operands = ([to_numpy(value) for value in side] for side in (inputs, outputs))
-                events.append(NodeEvent(op, backend, nodes, within, *operands))
+                taken, given = ([to_numpy(value) for value in side] for side in (inputs, outputs))
+                events.append(NodeEvent(op=op, backend=backend, nodes=nodes, scope=within, inputs=taken, outputs=given))
 
 
-@dataclass(frozen=True)
-class ProfileEntry:
-    scope: str
-    #: The first node that the step covers; empty for an eager call.
-    node: str
-    op: str
-    backend: str
-    runs: int
-    seconds: float
-    #: Of the outputs and the scratch memory, over all runs.
-    bytes: int
-
-
-@dataclass
-class Profile:
-    """The slowest come first. A scope includes those inside it, so the scope "" is the total."""
-
-    by_node: list[ProfileEntry]
-    by_scope: list[ProfileEntry]
+def _entries(mode: _native.Mode, *, is_by_scope: bool) -> list[ProfileEntry]:
+    return [
+        ProfileEntry(scope=within, node=node, op=op, backend=backend, runs=runs, seconds=seconds, bytes=size)
+        for within, node, op, backend, runs, seconds, size in mode.profile_entries(is_by_scope)
+    ]
 
 
 @contextmanager
 def profile() -> Iterator[Profile]:
     """Gives a Profile that, once the block has ended, holds the time and the memory of each step."""
-    result = Profile([], [])
+    result = Profile(by_node=[], by_scope=[])
     with holding(_native.Mode.profile) as mode:
         try:
             yield result
         finally:
-            result.by_node = [ProfileEntry(*row) for row in mode.profile_entries(False)]
-            result.by_scope = [ProfileEntry(*row) for row in mode.profile_entries(True)]
+            result.by_node = _entries(mode, is_by_scope=False)
+            result.by_scope = _entries(mode, is_by_scope=True)

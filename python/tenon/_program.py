@@ -18,7 +18,8 @@ from . import _native
 from ._calls import as_operand, device_of
 from ._errors import Error, InvalidError
 from ._memory import DTYPES, as_array, to_dense, to_numpy
-from ._runtime import Runtime, default_runtime, runtime_with
+from ._records import ValueInfo
+from ._runtime import Runtime, default_runtime
 from ._settings import Options, PathLike, Settings, path_text
 
 if TYPE_CHECKING:
@@ -30,19 +31,18 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-@dataclass(frozen=True)
-class ValueInfo:
-    """An input or output of a model."""
-
-    name: str
-    #: None if it is unknown. Strings are objects.
-    dtype: np.dtype[Any] | None
-    #: A size is a number, a Python expression of the inputs' dimensions, or None. None if the rank is unknown.
-    shape: tuple[int | str | None, ...] | None
-    is_sequence: bool
-    is_optional: bool
-    #: An input that need not be fed.
-    has_default: bool
+def _described(rows: list[tuple[Any, ...]]) -> tuple[ValueInfo, ...]:
+    return tuple(
+        ValueInfo(
+            name=name,
+            dtype=DTYPES.get(number),
+            shape=shape,
+            is_sequence=is_sequence,
+            is_optional=is_optional,
+            has_default=has_default,
+        )
+        for name, number, shape, is_sequence, is_optional, has_default in rows
+    )
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,9 @@ class _File:
         status = path.stat()
         return _File(path, (status.st_ino, status.st_size, status.st_mtime_ns))
 
+    def is_unchanged(self) -> bool:
+        return self.stamp is not None and self == _File.at(self.path)
+
     @functools.cached_property
     def digest(self) -> str:
         with self.path.open("rb") as stream:
@@ -70,10 +73,22 @@ class Program:
     def __init__(self, native: _native.Program, runtime: Runtime, file: _File | None = None) -> None:
         self._native = native
         self._file = file
-        self.runtime = runtime
-        self.inputs = tuple(ValueInfo(name, DTYPES.get(number), *rest) for name, number, *rest in native.inputs())
-        self.outputs = tuple(ValueInfo(name, DTYPES.get(number), *rest) for name, number, *rest in native.outputs())
-        self._inputs_by_name = {info.name: info for info in self.inputs}
+        self._runtime = runtime
+        self._inputs = _described(native.inputs())
+        self._outputs = _described(native.outputs())
+        self._inputs_by_name = {info.name: info for info in self._inputs}
+
+    @property
+    def inputs(self) -> tuple[ValueInfo, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[ValueInfo, ...]:
+        return self._outputs
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._runtime
 
     def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Takes arrays by name, and returns every output as a NumPy array of its own.
@@ -101,7 +116,7 @@ class Program:
         """What `tenon plan --json` prints. An input that is not fed is zeros, if its sizes are all numbers."""
         return dict(json.loads(self._native.plan(self._feeds_or_zeros(feeds))))
 
-    def profile(self, feeds: Mapping[str, Any] | None = None, calls: int = 10) -> dict[str, Any]:
+    def profile(self, feeds: Mapping[str, Any] | None = None, *, calls: int = 10) -> dict[str, Any]:
         """Times the steps of some calls: "operators" as in `tenon bench --json`, and a Chrome "trace"."""
         if calls < 1:
             raise InvalidError(f"a profile needs at least one call, got {calls}")
@@ -111,13 +126,14 @@ class Program:
         """The named constants of floats, which `differentiate` takes as sources."""
         return self._native.weight_names()
 
-    def differentiate(self, sources: Sequence[str] = (), results: Sequence[str] = ()) -> Program:
+    def differentiate(self, sources: Sequence[str] = (), *, results: Sequence[str] = ()) -> Program:
         """A Program that also takes "NAME.seed" for each result, and gives "NAME.grad" for each source."""
-        return Program(self._native.differentiate(sources, results), self.runtime)
+        names = ([side] if isinstance(side, str) else list(side) for side in (sources, results))
+        return Program(self._native.differentiate(*names), self.runtime)
 
-    def save(self, file: PathLike, *, external_data: bool = False, decompose_plugins: bool = False) -> None:
+    def save(self, path: PathLike, *, external_data: bool = False, decompose_plugins: bool = False) -> None:
         """Writes the Program as an ONNX model."""
-        self._native.save(path_text(file), external_data, decompose_plugins)
+        self._native.save(path_text(path), external_data, decompose_plugins)
 
     def to_bytes(self) -> bytes:
         """The Program as an ONNX model."""
@@ -130,11 +146,6 @@ class Program:
     def __repr__(self) -> str:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
         return f"<tenon.Program {inputs} -> {outputs}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._file and self._file.stamp and self._file == _File.at(self._file.path):
-            return _restore, (self.runtime._settings, self._file.path, self._file.digest)
-        return _restore, (self.runtime._settings, self.to_bytes())
 
     def _feeds(self, feeds: Mapping[str, Any] | None) -> dict[str, Value]:
         if feeds is None:
@@ -172,21 +183,21 @@ class Program:
         return [values.get(info.name) for info in self.inputs]
 
     def _results(self, values: dict[str, Value]) -> dict[str, Any]:
-        return {info.name: to_numpy(values[info.name]) for info in self.outputs}
+        return {info.name: to_numpy(values[info.name]) for info in self._outputs}
 
 
 class Context:
-    """The memory and the operator state of a series of runs. Threads that share one take turns."""
+    """The memory and the operator state of a series of runs, from `Program.context`. Threads take turns."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self._program = program
         self._native = program._native.make_context()
         self._turn = threading.Lock()
 
     def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """As `Program.run`."""
         with self._turn:
-            return self.program._results(self._native.run(self.program._feeds(feeds)))
+            return self._program._results(self._native.run(self._program._feeds(feeds)))
 
     def reset(self) -> None:
         """Forgets operator state, and starts random operators again from the seed."""
@@ -220,12 +231,3 @@ def load(
 def shapes(model: PathLike, **options: Unpack[Options]) -> dict[str, Any]:
     """Validates a model and infers its types, with no backend: what `tenon shapes --json` prints."""
     return dict(json.loads(_native.shapes(path_text(model), Settings.of(options).resolve())))
-
-
-# A pool sends the Program again with each task, and its workers should load it once.
-@functools.lru_cache(maxsize=4)
-def _restore(settings: Settings, source: Path | bytes, digest: str = "") -> Program:
-    program = load(source, runtime=runtime_with(settings))
-    if program._file and program._file.digest != digest:
-        raise InvalidError(f"{program._file.path}: the file is not the one that the pickled Program was loaded from")
-    return program

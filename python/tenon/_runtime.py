@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from . import _native
 from ._settings import Options, Settings
@@ -22,7 +22,7 @@ class Runtime:
         """The operators that can be called, each with its domain in front unless it is a standard one."""
         return self._native.operator_names()
 
-    def seed(self, number: int) -> None:
+    def seed(self, number: int, /) -> None:
         """Starts the random numbers of eager calls again."""
         if not 0 <= number < 2**64:
             raise ValueError(f"a seed must be from 0 to 2**64 - 1, got {number}")
@@ -35,9 +35,6 @@ class Runtime:
     def trim_memory(self) -> None:
         """Frees what eager calls keep only to be faster."""
         self._native.trim_memory()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return runtime_with, (self._settings,)
 
 
 # A dict, since `setdefault` settles a race between threads with no lock that a fork could leave held.
@@ -69,7 +66,7 @@ def find_device(name: str | None, runtime: Runtime | None) -> _native.Device:
     return _native.Device.of((runtime or default_runtime())._native, name or "")
 
 
-def seed(number: int) -> None:
+def seed(number: int, /) -> None:
     """Starts the random numbers of the default runtime's eager calls again."""
     default_runtime().seed(number)
 

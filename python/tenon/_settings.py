@@ -65,7 +65,7 @@ def _toml_lines(table: Mapping[str, object], prefix: str = "") -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Layer:
+class Layer:
     """The text of a config file."""
 
     text: bytes = b""
@@ -75,11 +75,11 @@ class _Layer:
     file: str = ""
 
     @staticmethod
-    def of(source: PathLike | Mapping[str, object]) -> _Layer:
+    def of(source: PathLike | Mapping[str, object]) -> Layer:
         if isinstance(source, Mapping):
-            return _Layer(os.fsencode("\n".join(_toml_lines(source))), str(Path.cwd())) if source else _Layer()
+            return Layer(os.fsencode("\n".join(_toml_lines(source))), str(Path.cwd())) if source else Layer()
         file = path_text(source)
-        return _Layer(_native.read_file(file), str(Path(file).absolute().parent), file)
+        return Layer(_native.read_file(file), str(Path(file).absolute().parent), file)
 
     def parse(self) -> _native.Config:
         try:
@@ -91,23 +91,23 @@ class _Layer:
 
 @dataclass(frozen=True)
 class Settings:
-    config: _Layer
-    arguments: _Layer
-    argument_names: frozenset[str]
+    config: Layer
+    keywords: Layer
+    keyword_names: frozenset[str]
 
     @staticmethod
     def of(options: Options) -> Settings:
         for name in options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unknown setting {name!r}; there are {', '.join(Options.__annotations__)}")
-        arguments = {name: value for name, value in options.items() if name != "config" and value is not None}
+        keywords = {name: value for name, value in options.items() if name != "config" and value is not None}
         config = options.get("config")
-        return Settings(_Layer.of({} if config is None else config), _Layer.of(arguments), frozenset(arguments))
+        return Settings(Layer.of({} if config is None else config), Layer.of(keywords), frozenset(keywords))
 
     def resolve(self) -> _native.Config:
         """With this process's environment and installed plugins."""
         config = self.config.parse()
         config.apply_environment()
-        config.override(self.arguments.parse(), list(self.argument_names))
+        config.override(self.keywords.parse(), list(self.keyword_names))
         config.add_folders(plugin_folders())
         return config
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +15,6 @@ from ._calls import as_operand, call
 from ._errors import InvalidError, UnsupportedError
 from ._indexing import indexed
 from ._memory import DLPACK_HOST, DTYPES, Array, dense_to_numpy, is_literal, number_of, to_numpy
-from ._runtime import find_device
 
 Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -38,7 +37,6 @@ class Tensor(_native.TensorBase):
     `+ - * / @` and their in-place forms come from the base class. A Python number takes the type of the tensor.
     """
 
-    __module__ = "tenon"
     __slots__ = ("__weakref__",)
     # Has NumPy leave `array + tensor` to the tensor.
     __array_priority__ = 1000
@@ -82,7 +80,7 @@ class Tensor(_native.TensorBase):
         """The elements, in the tensor's own memory if it is dense and on the host. From then on, calls that use the
         tensor end before they return. With `copy=False`, a copy is an error.
         """
-        if not copy and self._is_viewable():
+        if not copy and _native.is_viewable(self):
             array = dense_to_numpy(_native.view(self))
             if copy is None or isinstance(array.base, _native.Dense):
                 return array
@@ -148,11 +146,11 @@ class Tensor(_native.TensorBase):
         """Whether the tensor is a variable, or was recorded as following from one."""
         return _native.is_tracked(self)
 
-    def requires_grad_(self, is_on: bool = True, *, accumulate: bool = False, sparse: bool = False) -> Self:
+    def requires_grad_(self, enabled: bool = True, *, accumulate: bool = False, sparse: bool = False) -> Self:
         """Makes it a variable, or an ordinary tensor. Each `backward` replaces its gradient, or with `accumulate` adds
         to it. With `sparse`, a table that Gather reads gets a row-sparse gradient.
         """
-        mode = _native.GradientMode["none" if not is_on else "accumulate" if accumulate else "write"]
+        mode = _native.GradientMode["none" if not enabled else "accumulate" if accumulate else "write"]
         _native.require_gradient(self, mode, storage_named("row_sparse" if sparse else "dense"))
         return self
 
@@ -232,6 +230,13 @@ class Tensor(_native.TensorBase):
         part: Tensor = indexed(self, key)
         return part
 
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        # Tensors have no views, so if this wrote, `x[i][j] = v` would write to a copy and say nothing.
+        raise TypeError(
+            "a part of a tensor cannot be assigned. Use ops.Where(mask, value, x, out=x) or "
+            "ops.ScatterND(x, indices, values, out=x), or on the host x.numpy(copy=False)[...] = value"
+        )
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a tensor of rank 0 has no length")
@@ -273,10 +278,11 @@ class Tensor(_native.TensorBase):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        is_viewable = _native.is_viewable(self)
         may_copy = copy or (copy is None and dl_device is not None)
-        if tuple(dl_device or self.__dlpack_device__()) != DLPACK_HOST or not (self._is_viewable() or may_copy):
+        if tuple(dl_device or self.__dlpack_device__()) != DLPACK_HOST or not (is_viewable or may_copy):
             raise BufferError(f"DLPack shares dense tensors in host memory, and this is {self._description()}")
-        dense = _native.view(self) if self._is_viewable() and not copy else _native.read(self)
+        dense = _native.view(self) if is_viewable and not copy else _native.read(self)
         try:
             return dense.export_dlpack().__dlpack__(max_version=max_version)
         except UnsupportedError as fault:
@@ -291,21 +297,19 @@ class Tensor(_native.TensorBase):
         device = "" if self.device == "cpu" else f", device={self.device!r}"
         return f"tensor({text}, dtype={self.dtype}{device}{', requires_grad=True' * self.requires_grad})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A tensor comes back on the default runtime, with its elements, its storage and whether it is a variable."""
-        if self.storage != "dense":
-            parts = [part for part in _native.components(self) if part is not None]
-            return _restore_sparse, (self.shape, *parts)
-        return _restore_dense, (self.numpy(copy=True), _native.gradient_mode(self).name)
-
     def __copy__(self) -> Tensor:
-        return _with_mode(self.detach(), _native.gradient_mode(self).name)
+        options = self._variable_options()
+        return self.detach() if options is None else self.detach().requires_grad_(**options)
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return self.__copy__()
 
-    def _is_viewable(self) -> bool:
-        return self.device == "cpu" and self.storage == "dense" and self.dtype.kind != "O"
+    def _variable_options(self) -> dict[str, bool] | None:
+        """The keywords with which `requires_grad_` made it a variable, or None if it is none."""
+        mode = _native.gradient_mode(self)
+        if mode == _native.GradientMode.none:
+            return None
+        return {"accumulate": mode == _native.GradientMode.accumulate, "sparse": _native.has_sparse_gradient(self)}
 
     def _description(self) -> str:
         kind = "deferred " if _native.is_deferred(self) else ""
@@ -338,15 +342,3 @@ class Tensor(_native.TensorBase):
 
 
 _native.set_tensor_type(Tensor)
-
-
-def _with_mode(made: Tensor, mode: str) -> Tensor:
-    return made if mode == "none" else made.requires_grad_(accumulate=mode == "accumulate")
-
-
-def _restore_dense(array: Array, mode: str) -> Tensor:
-    return _with_mode(as_operand(array, find_device(None, None)), mode)
-
-
-def _restore_sparse(shape: tuple[int, ...], *parts: Tensor) -> Tensor:
-    return _native.csr(shape, *parts) if len(parts) == 3 else _native.row_sparse(shape, *parts)

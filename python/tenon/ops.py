@@ -4,8 +4,6 @@ Inputs go by position or by name, and attributes by name. The other keywords are
 spelled as attributes, as in `ops.example.bcq.BCQGather`.
 """
 
-from __future__ import annotations
-
 import typing as _typing
 
 from . import _calls, _native, _runtime
@@ -14,7 +12,7 @@ from ._errors import InvalidError as _InvalidError
 _OPTIONS = frozenset(_calls.call.__kwdefaults__ or ())
 
 
-class Operator:
+class _Operator:
     """An operator's name. It is looked up when it is called, in the runtime of its inputs."""
 
     def __init__(self, name: str) -> None:
@@ -44,24 +42,24 @@ class Operator:
                 attributes[name] = value
         return _calls.call(self._name, ordered, attributes, **options)
 
-    def __getattr__(self, name: str) -> Operator:
+    def __getattr__(self, name: str) -> "_Operator":
         if name.startswith("_"):
             raise AttributeError(name)
-        return Operator(f"{self._name}.{name}")
+        return _Operator(f"{self._name}.{name}")
 
     def __repr__(self) -> str:
         return f"tenon.ops.{self._name}"
 
-    def describe(self, runtime: _runtime.Runtime | None = None) -> str:
+    def describe(self, *, runtime: _runtime.Runtime | None = None) -> str:
         """Its signature and the names of its attributes."""
         signature, _, _, attributes = _native.describe_operator(_runtime.find_device("cpu", runtime), self._name, 0)
         return f"{self._name}: {signature}" + (f"; attributes {', '.join(attributes)}" if attributes else "")
 
 
-def __getattr__(name: str) -> Operator:
+def __getattr__(name: str) -> _Operator:
     if name.startswith("_"):
         raise AttributeError(name)
-    operator = globals()[name] = Operator(name)
+    operator = globals()[name] = _Operator(name)
     return operator
 
 

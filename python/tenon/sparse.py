@@ -44,19 +44,19 @@ def sum_into_rows(shape: Sequence[int], values: Any, rows: Any) -> Tensor:
     return _native.sum_into_rows(sizes_of(shape), *_parts(values, rows))
 
 
-def components(sparse: Tensor) -> Components:
+def components(sparse: Tensor, /) -> Components:
     """Copies of what a sparse tensor holds."""
     return Components(*_native.components(sparse))
 
 
-def from_scipy(matrix: Any, *, device: str | None = None, runtime: Runtime | None = None) -> Tensor:
+def from_scipy(matrix: Any, /, *, device: str | None = None, runtime: Runtime | None = None) -> Tensor:
     """A CSR copy of a SciPy sparse matrix of any format. Entries that repeat are added up."""
     if not hasattr(matrix, "tocsr"):
         raise TypeError(f"expected a SciPy sparse matrix, got {type(matrix).__name__}")
     return tensor(matrix, device=device, runtime=runtime)
 
 
-def to_scipy(matrix: Tensor) -> Any:
+def to_scipy(matrix: Tensor, /) -> Any:
     """A `scipy.sparse.csr_array` with the elements of a tensor of rank 2, of any storage."""
     import scipy.sparse
 

@@ -49,3 +49,19 @@ def test_onnxs_runner_passes_cases_of_each_kind():
     cases = onnx.backend.test.BackendTest(tenon.backend, __name__).tests
     result = unittest.TestSuite(cases(f"{name}_cpu") for name in names).run(unittest.TestResult())
     assert (result.testsRun, result.errors, result.failures, result.skipped) == (len(names), [], [], [])
+
+
+@pytest.mark.parametrize("name", ["test_dft_inverse", "test_dft_inverse_opset19"])
+def test_where_onnxs_inverse_dft_is_off_tenon_gives_the_exact_result(name):
+    """ONNX's runner fails these. Its stored result is a float32 FFT's, and lies outside its tolerance of the truth."""
+    folder = Path(onnx.backend.test.__file__).parent / "data/node" / name
+    if not folder.exists():
+        pytest.skip("this onnx package has no test data")
+    data = sorted(folder.glob("test_data_set_0/*.pb"))
+    *inputs, stored = (onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in data)
+    spectrum = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([spectrum.real, spectrum.imag], axis=-1)
+    (ours,) = tenon.backend.run_model(onnx.load(folder / "model.onnx"), inputs)
+    np.testing.assert_allclose(ours, exact, rtol=1e-7, atol=1e-12)
+    # Once ONNX mends its data this fails, and the cases belong in the test above.
+    assert not np.allclose(exact, stored, rtol=1e-3, atol=1e-7)

@@ -1,6 +1,7 @@
 """Pickles, child processes, threads, Ctrl-C, and other runtimes in the same process."""
 
 import importlib.util
+import io
 import itertools
 import pickle
 
@@ -51,6 +52,20 @@ def test_a_program_pickles_as_its_path_and_settings(model, tmp_path, monkeypatch
     assert {step["backend"] for step in program.plan()["steps"]} == {"reference"}
     assert program.run({"x": X})["y"].tolist() == [1, 1, 1]
     assert pickle.loads(pickled) is program
+
+
+def test_a_pickle_names_nothing_private_but_its_reader(negate):
+    names = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    program = tenon.load(negate, threads=1)
+    things = [program, program.runtime, program.inputs, tenon.load(negate.read_bytes()), tenon.ones(1), tenon.ops.Neg]
+    Noting(io.BytesIO(pickle.dumps(things))).load()
+    assert {name for name in names if not name.startswith("numpy")} == {"tenon._pickles.restore", "tenon.ValueInfo"}
 
 
 def test_a_pickle_never_stands_for_another_model(negate, model):

@@ -1,7 +1,9 @@
 """Loading, running and inspecting models, and the settings of runtimes."""
 
+import ast
 import json
 import subprocess
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -40,7 +42,9 @@ def test_a_program_describes_its_inputs_and_outputs(model):
         ("x", ("N", 2), False),
         ("b", (2,), True),
     ]
-    assert program.outputs == (tenon.ValueInfo("z", np.dtype("float32"), ("2*N", 2), False, False, False),)
+    assert [(info.name, info.dtype, info.shape, info.is_sequence, info.is_optional) for info in program.outputs] == [
+        ("z", np.float32, ("2*N", 2), False, False)
+    ]
     assert program.run({"x": [[0, 0]]})["z"].tolist() == [[1, 2], [1, 2]]
     assert program.run({"x": [[0, 0]], "b": [5, 6]})["z"].tolist() == [[5, 6], [5, 6]]
 
@@ -59,6 +63,18 @@ def test_a_program_describes_its_inputs_and_outputs(model):
 )
 def test_any_layout_of_a_feed_will_do(negate, feed):
     assert tenon.load(negate).run({"x": feed})["y"].tolist() == [-value for value in feed.tolist()]
+
+
+def test_feeds_and_outputs_are_not_copied(negate):
+    feed = np.ones(1 << 20, np.float32)
+    # NumPy reports its memory to tracemalloc, and the runtime's limit has room for the output alone.
+    tight = tenon.load(negate, config={"limits": {"memory_bytes": feed.nbytes * 3 // 2}})
+    tracemalloc.start()
+    output = tight.run({"x": feed})["y"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (output[-1], output.flags.owndata) == (-1, False)
+    assert peak < feed.nbytes // 2
 
 
 def test_outputs_are_the_callers_own_and_feeds_are_let_go(model):
@@ -158,6 +174,22 @@ def test_arguments_override_the_environment_which_overrides_the_config(negate, t
 def test_a_bad_setting_is_named(negate, options, kind, text):
     with pytest.raises(kind, match=text):
         tenon.load(negate, **options)
+
+
+def test_the_stub_lists_what_the_extension_has():
+    def declared(scope):
+        nodes = [node for node in scope.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+        return {node.name: node for node in nodes if not node.name.startswith("_")}
+
+    def present(owner):
+        members = {name: member for name, member in vars(owner).items() if not name.startswith("_")}
+        return {name for name, member in members.items() if callable(member) or isinstance(member, property)}
+
+    stub = declared(ast.parse((tenon.prefix() / "_native.pyi").read_text()))
+    assert set(stub) == present(tenon._native)
+    for name, node in stub.items():
+        if isinstance(node, ast.ClassDef):
+            assert set(declared(node)) == present(getattr(tenon._native, name)), name
 
 
 def test_a_context_starts_its_random_numbers_again(model):

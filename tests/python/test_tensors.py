@@ -74,6 +74,16 @@ def test_writes_reach_the_tensor_and_not_what_it_was_copied_from():
     assert x.assign([1, 2, 3, 4]).tolist() == [1, 2, 3, 4]
 
 
+def test_writing_to_a_part_is_refused_with_ways_that_work():
+    x = tenon.tensor(B)
+    with pytest.raises(TypeError, match=r"ops\.Where.*ops\.ScatterND.*x\.numpy"):
+        x[0] = 1
+    ops.Where(x < 0, 0, x, out=x)
+    ops.ScatterND(x, [[0]], [7], out=x)
+    x.numpy(copy=False)[2:] = 9
+    assert x.tolist() == [7, 0, 9, 9]
+
+
 def test_a_tensor_behaves_as_python_expects():
     x = tenon.tensor([[1.5, 2], [3, 4]])
     assert (x.dtype, x.shape, x.ndim, x.size, x.device, len(x)) == (np.float32, (2, 2), 2, 4, "cpu", 2)
@@ -107,6 +117,14 @@ def test_operators_take_attributes_and_inputs_by_name_and_plain_numbers():
     assert [part.tolist() for part in ops.SequenceInsert([B[:1]], B[1:2]).value()] == [[2], [-1]]
     assert ops.StringConcat(["a", "b"], "c").tolist() == ["ac", "bc"]
     assert "Conv" in dir(ops) and "strides" in ops.Conv.describe()
+
+
+def test_every_operator_of_the_runtime_has_a_function():
+    runtime = tenon.Runtime(plugins=["bcq", "ort-contrib"])
+    names = runtime.operators()
+    assert {"Conv", "example.bcq.BCQGather", "com.microsoft.FusedConv"} <= set(names)
+    for name in names:
+        assert operator.attrgetter(name)(ops).describe(runtime=runtime).startswith(f"{name}: ")
 
 
 def test_an_operator_writes_or_adds_to_given_tensors():
@@ -255,6 +273,12 @@ def test_a_monitor_and_a_profile_see_calls_and_runs(negate):
 def test_tensors_and_errors_pickle():
     variable = pickle.loads(pickle.dumps(tenon.tensor(A, requires_grad=True)))
     assert (variable.tolist(), variable.requires_grad) == (A.tolist(), True)
+    table = tenon.tensor(A).requires_grad_(sparse=True)
+    for twin in (pickle.loads(pickle.dumps(table)), copy.copy(table)):
+        with tenon.record():
+            ops.Gather(twin, [1]).sum().backward()
+        assert twin.grad.storage == "row_sparse"
+    assert pickle.loads(pickle.dumps(ops.Neg))(B).tolist() == (-B).tolist()
     for storage in ("csr", "row_sparse"):
         sparse = pickle.loads(pickle.dumps(tenon.tensor(A[0]).to_storage(storage)))
         assert (sparse.tolist(), sparse.storage) == (A[0].tolist(), storage)
