@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,35 @@ def test_cuda_plugins_need_only_nvidias_libraries_besides():
 
 def test_a_moved_stage_runs_a_model(moved):
     output_of(moved / "bin/tenon", "verify", DIGITS / "digits.onnx", env={}, cwd=moved.parent)
+
+
+def test_a_moved_stage_uses_nothing_of_the_checkout(moved):
+    for file in moved.rglob("*"):
+        assert file.resolve().is_relative_to(moved) and file.exists(), file
+        if file.suffix in (".pc", ".cmake", ".py", ".h", ".hpp"):
+            assert str(ROOT) not in file.read_text(), file
+    script = """if True:
+        import sys, tenon
+        tenon.load(sys.argv[1], plugins=["bcq"], dims={"batch": 1}).profile()
+        tenon.ones(2) + 1
+        print(open("/proc/self/maps").read())
+    """
+    variables = {"PYTHONPATH": str(moved / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
+    maps = output_of(sys.executable, "-c", script, DIGITS / "digits.onnx", env=variables, cwd=moved.parent)
+    own = set(re.findall(r"/.*/(?:libtenon_|_native\.|libdnnl).*", maps))
+    assert len(own) >= 4 and all(Path(file).is_relative_to(moved) for file in own), own
+
+
+def test_each_bundled_library_has_its_licence():
+    folder = STAGE / "share/tenon/licenses"
+    assert (folder / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    lines = (folder / "bundled/LIST").read_text().splitlines()
+    for library in (file.name for file in STAGE.glob("lib/*.so*") if not file.name.startswith("libtenon")):
+        (package,) = (line.partition(":")[0] for line in lines if library in line)
+        texts = "".join(file.read_text() for file in (folder / "bundled" / package).iterdir() if file.is_file())
+        assert "copyright" in texts.lower(), library
+        if library.startswith(("libstdc++", "libgcc")):
+            assert "GCC RUNTIME LIBRARY EXCEPTION" in texts and "TERMS AND CONDITIONS" in texts, library
 
 
 def test_shapes_needs_no_backend(tmp_path):

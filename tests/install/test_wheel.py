@@ -1,5 +1,6 @@
 """The wheel, as pip builds it from the checkout, in a fresh virtual environment somewhere else."""
 
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -67,8 +68,39 @@ def test_it_shares_no_library_and_no_symbol_with_other_packages(package):
         assert [name for name in symbols if re.match("_ZNSt6locale|_ZN3fmt|dnnl_|__cxa_throw", name)] == [], binary
 
 
-def test_it_is_typed_and_a_plugin_builds_against_it(environment, package, tmp_path):
-    assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+def test_its_metadata_has_the_version_and_every_licence(environment, package):
+    (folder,) = package.parent.glob("tenon_runtime-*.dist-info")
+    metadata = importlib.metadata.Distribution.at(folder).metadata
+    assert output_of(environment / "bin/tenon", "--version", env={}) == f"tenon {metadata['Version']}\n"
+    assert (metadata["Name"], metadata["License-Expression"]) == ("tenon-runtime", "Apache-2.0")
+    assert "manylinux_2_28_x86_64" in (folder / "WHEEL").read_text()
+
+    texts = {name: (folder / "licenses" / name).read_text() for name in metadata.get_all("License-File")}
+    lines = texts["bundled/LIST"].splitlines()
+    libraries = [file.name.replace("tenon_private_", "") for file in package.glob("lib/libtenon_private_*")]
+    assert "libstdc++.so.6" in libraries
+    for part in (*libraries, "nanobind:", "cli11:", "tomlplusplus:", "nlohmann_json:", "xxhash:"):
+        (owner,) = (line.partition(":")[0] for line in lines if part in line)
+        own = "".join(text for name, text in texts.items() if name.startswith(f"bundled/{owner}/"))
+        assert "copyright" in own.lower(), part
+        if part.startswith(("libstdc++", "libgcc")):
+            assert "GCC RUNTIME LIBRARY EXCEPTION" in own and "TERMS AND CONDITIONS" in own, part
+
+
+def test_a_type_checker_sees_its_types(environment, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import tenon\n"
+        "reveal_type(tenon.load('m.onnx', threads=2).inputs[0].name)\n"
+        "reveal_type((tenon.ones(2) + 1).shape)\n"
+        "tenon.load('m.onnx', treads=2)\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--strict", "--python-executable", environment / "bin/python", "app.py"]
+    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout.splitlines()
+    name, shape, slip = (line.replace("builtins.", "") for line in lines if line.startswith("app.py"))
+    assert name.endswith('"str"') and shape.endswith('"tuple[int, ...]"') and '"treads"' in slip
+
+
+def test_a_plugin_builds_against_it(environment, package, tmp_path):
     assert (package / "lib/cmake/tenon-sdk/tenon-sdkConfig.cmake").exists()
     source = ROOT / "samples/host_backend"
     variables = os.environ | {"PKG_CONFIG_PATH": str(package / "lib/pkgconfig")}

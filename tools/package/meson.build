@@ -8,6 +8,10 @@ package_settings = {
   'up_from_libdir': import('fs').relative_to(get_option('prefix'), get_option('prefix') / get_option('libdir')),
 }
 
+if not is_wheel
+  install_data(meson.project_source_root() / 'LICENSE', install_dir: folders['data'] / 'tenon/licenses')
+endif
+
 # How projects that build against the install find it: `tenon-sdk` for a plugin, and `tenon` for an app.
 foreach package : is_wheel ? ['tenon-sdk'] : ['tenon-sdk', 'tenon']
   cmake_folder = folders['lib'] / 'cmake' / package

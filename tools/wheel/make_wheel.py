@@ -5,15 +5,14 @@ hold an older libstdc++ or another oneDNN, and the loader would otherwise bind t
 """
 
 import argparse
-import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import licenses
 import mesonpy
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -85,17 +84,15 @@ def bundle(package: Path, libraries: Path, scratch: Path) -> list[str]:
     return list(bundled.values())
 
 
-def credit(names: list[str], environment: Path, folder: Path) -> None:
-    """Lists the packages that the libraries came from, with the texts of their licences where conda has kept them."""
-    folder.mkdir(parents=True)
-    lines = []
-    for record in sorted(environment.glob("conda-meta/*.json")):
-        package = json.loads(record.read_text())
-        if any(f"lib/{name}" in package.get("files", ()) for name in names):
-            lines.append(f"{package['name']} {package['version']}: {package.get('license')}\n")
-            if (texts := Path(package.get("extracted_package_dir") or folder, "info/licenses")).is_dir():
-                shutil.copytree(texts, folder / package["name"])
-    (folder / "LIST").write_text("".join(lines))
+def credit(libraries: list[str], environment: Path, metadata: Path) -> None:
+    """Adds the licences of the libraries, and of what is compiled in, to the wheel's own."""
+    folder = metadata / "licenses"
+    if missing := licenses.gather(libraries, environment, folder / "bundled"):
+        sys.exit(f"error: {licenses.complaint(missing, environment)}")
+    texts = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    fields, own = metadata / "METADATA", "License-File: LICENSE\n"
+    listed = "".join(f"License-File: {text}\n" for text in texts)
+    fields.write_text(fields.read_text("utf-8").replace(own, listed, 1), "utf-8")
 
 
 def main() -> None:
@@ -117,7 +114,7 @@ def main() -> None:
         output_of(sys.executable, "-m", "wheel", "unpack", "--dest", scratch / "unpacked", scratch / plain)
         (contents,) = (scratch / "unpacked").iterdir()
         (metadata,) = contents.glob("*.dist-info")
-        credit(bundle(contents / "tenon", environment / "lib", scratch), environment, metadata / "licenses/bundled")
+        credit(bundle(contents / "tenon", environment / "lib", scratch), environment, metadata)
         tags = metadata / "WHEEL"
         tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
         (scratch / plain).unlink()
