@@ -29,6 +29,7 @@ core_library = static_library(
 core = declare_dependency(include_directories: public_headers, link_with: core_library, dependencies: core_dependencies)
 
 # The public API alone, for apps.
+version_parts = meson.project_version().split('.')
 libtenon = declare_dependency(
   include_directories: public_headers,
   dependencies: backend_api,
@@ -40,7 +41,8 @@ libtenon = declare_dependency(
     dependencies: core_dependencies,
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'tenon.map',
     link_depends: files('tenon.map'),
-    soversion: meson.project_version().split('.')[0],
+    # Apps hold Config and the like by value, so only a patch release keeps the binary interface.
+    soversion: '@0@.@1@'.format(version_parts[0], version_parts[1]),
     install: not is_wheel,
     install_rpath: '$ORIGIN',
   ),

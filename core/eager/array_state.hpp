@@ -12,6 +12,12 @@
 
 namespace tenon {
 
+using detail::ArrayAccess;
+using detail::ArrayState;
+using detail::Backend;
+using detail::KeptState;
+using detail::Session;
+
 struct Cell;
 struct DeferredValue;
 struct SparseParts;
@@ -25,7 +31,7 @@ class Tracking {
 };
 
 /// The caller's side of an array. Queued work holds only the cell, so the rest never dies on a worker.
-struct ArrayState {
+struct detail::ArrayState {
   std::shared_ptr<Session> session;
   const Backend* place = nullptr;  ///< Null for the host.
   DType dtype = DType::none;
@@ -40,7 +46,7 @@ struct ArrayState {
   std::shared_ptr<Tracking> tracking;
 };
 
-struct ArrayAccess {
+struct detail::ArrayAccess {
   /// Throws if there is no array.
   static ArrayState& state(const Array& array);
   static const std::shared_ptr<ArrayState>& shared_state(const Array& array) { return array.state_; }

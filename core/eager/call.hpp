@@ -11,6 +11,8 @@
 
 namespace tenon {
 
+using detail::Recorder;
+
 struct Call {
   const std::shared_ptr<Session>& session;
   const Backend* place;  ///< That of every input and given output.
@@ -42,7 +44,7 @@ Runtime runtime_of(const std::shared_ptr<Session>& session);
 std::uint64_t next_draw(Session& session);
 
 /// Is told of each call, on the thread that makes it.
-class Recorder {
+class detail::Recorder {
  public:
   virtual ~Recorder() = default;
   /// Is asked first. It may make the call itself, with the recorder paused, and then returns true.

@@ -5,7 +5,7 @@
 
 namespace tenon {
 
-class Session;
+using detail::Session;
 
 /// Gives `target` the elements of `source`, which has the same type and count. In one place they share memory.
 void queue_copy(Session& session, const CellPtr& source, const CellPtr& target);

@@ -8,10 +8,12 @@
 #include <utility>
 
 #include "core/eager/operator_names.hpp"
+#include "tenon/detail/library.hpp"
 
 namespace tenon {
 
-struct Backend;
+using detail::Backend;
+
 struct Call;
 struct Dispatch;
 

@@ -41,7 +41,8 @@ Attributes attributes_for(const Definition& definition, const NamedAttributes& g
   Attributes attributes;
   for (const auto& [name, value] : given) {
     const AttributeSchema* schema = schema_of(definition, name);
-    attributes.set(name, std::visit(Coercion{schema != nullptr ? schema->kind : TENON_ATTRIBUTE_NONE}, value.held()));
+    attributes.set(name,
+                   std::visit(Coercion{schema != nullptr ? schema->kind : TENON_ATTRIBUTE_NONE}, detail::held(value)));
   }
   return attributes;
 }

@@ -13,10 +13,11 @@
 
 namespace tenon {
 
-class Session;
+using detail::KeptState;
+using detail::Session;
 
 /// What an OperatorState holds.
-struct KeptState {
+struct detail::KeptState {
   /// Throws if it has served anything else.
   void bind_to(const void* user, std::string_view label);
 

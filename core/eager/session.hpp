@@ -15,6 +15,8 @@
 
 namespace tenon {
 
+using detail::Session;
+
 class SparseState;
 
 /// A task that an eager call makes.
@@ -31,7 +33,7 @@ class EagerTask : public Task {
   bool is_synchronous() const { return is_synchronous_; }
 
  private:
-  friend class Session;
+  friend Session;
 
   virtual void perform() = 0;
 
@@ -41,7 +43,7 @@ class EagerTask : public Task {
 };
 
 /// Arrays, Devices and the Runtime keep it alive. Its tasks do not, so it waits for them when it ends.
-class Session {
+class detail::Session {
  public:
   explicit Session(std::shared_ptr<const Platform> platform);
   Session(const Session&) = delete;

@@ -28,7 +28,10 @@ constexpr tenon_call_api bare_services{
             *memory = state.data();
           });
         },
-    .random_key = [](const tenon_call* /*call*/) { return std::uint64_t{0}; },
+    .random_key =
+        [](const tenon_call* /*call*/, std::uint64_t* /*key*/, tenon_error* error) {
+          return error->report(error, TENON_FAILED, "the kernel draws a key, but its operator is not TENON_OP_RANDOM");
+        },
 };
 
 }  // namespace

@@ -93,7 +93,10 @@ constexpr tenon_call_api services{
             *memory = state.data();
           });
         },
-    .random_key = [](const tenon_call* call) { return call_of(call).workspace.draw_key(identity_of(call_of(call))); },
+    .random_key =
+        [](const tenon_call* call, std::uint64_t* key, tenon_error* error) {
+          return kit::guard(error, [&] { *key = call_of(call).workspace.draw_key(identity_of(call_of(call))); });
+        },
 };
 
 constexpr tenon_strings_api strings{

@@ -12,7 +12,7 @@
 
 namespace tenon {
 
-class Session;
+using detail::Session;
 
 enum class Purpose : std::uint8_t { run, compile };
 

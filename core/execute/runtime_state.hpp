@@ -11,7 +11,9 @@
 
 namespace tenon {
 
-class Session;
+using detail::RuntimeAccess;
+using detail::Session;
+
 struct ProgramRoutines;
 
 struct Runtime::State {
@@ -48,7 +50,7 @@ struct Program::State {
   std::list<std::pair<std::string, Program>> derived;
 };
 
-struct RuntimeAccess {
+struct detail::RuntimeAccess {
   static Platform& platform(const Runtime& runtime) { return *runtime.state_->platform; }
   static void replace_platform(Runtime& runtime, std::shared_ptr<Platform> other) {
     runtime.state_->platform = std::move(other);

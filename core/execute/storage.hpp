@@ -13,7 +13,10 @@
 
 namespace tenon {
 
-struct Storage {
+using detail::Storage;
+using detail::TensorAccess;
+
+struct detail::Storage {
   Storage() = default;
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -43,7 +46,7 @@ struct Storage {
   std::vector<std::string> text;
 };
 
-struct TensorAccess {
+struct detail::TensorAccess {
   static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
 
   /// These two keep the capacity of the value's shape, so that a repeated call allocates nothing.

@@ -17,6 +17,11 @@
 
 namespace tenon {
 
+using detail::Observer;
+using detail::StopSignal;
+
+class Watched;
+
 struct StepRecord {
   /// With operands only if some observer wants them.
   NodeEvent event;
@@ -27,7 +32,7 @@ struct StepRecord {
 };
 
 /// Thread-safe. It is shown one step at a time.
-class Observer {
+class detail::Observer {
  public:
   explicit Observer(bool wants_values) : wants_values_(wants_values) {}
   virtual ~Observer() = default;
@@ -40,7 +45,7 @@ class Observer {
   void close();
 
  private:
-  friend class Watched;
+  friend Watched;
 
   virtual void see(const StepRecord& record) = 0;
 
@@ -52,7 +57,7 @@ class Observer {
   std::size_t pending_ = 0;
 };
 
-class StopSignal {
+class detail::StopSignal {
  public:
   using Clock = std::chrono::steady_clock;
 

@@ -20,6 +20,8 @@
 
 namespace tenon {
 
+using detail::Backend;
+
 /// A checked copy of a plugin's kernel table, at this host's size.
 struct Kernel {
   tenon_kernel table{};  ///< Its text slots are null: read the members below.
@@ -37,7 +39,7 @@ struct Pass {
 };
 
 /// A started backend. Its extension tables are checked copies, all zeros where it lacks one.
-struct Backend {
+struct detail::Backend {
   std::string name;
   std::string device_kind;
   void* instance = nullptr;

@@ -1,6 +1,7 @@
 // The host's side of tenon_registry.
 #include "core/loader/registration.hpp"
 
+#include <exception>
 #include <utility>
 
 #include "core/loader/abi_tables.hpp"
@@ -41,7 +42,7 @@ class Registration : public tenon_registry {
   /// A refused table spoils the whole plugin, even if `init` went on.
   void throw_first_fault() const {
     if (fault_) {
-      throw Error(*fault_);
+      std::rethrow_exception(fault_);
     }
   }
 
@@ -61,8 +62,8 @@ class Registration : public tenon_registry {
     return kit::guard(error, [&] {
       try {
         self.add(table);
-      } catch (const Error& fault) {
-        self.fault_ = self.fault_.value_or(fault);
+      } catch (...) {
+        self.fault_ = self.fault_ ? self.fault_ : std::current_exception();
         throw;
       }
     });
@@ -111,7 +112,7 @@ class Registration : public tenon_registry {
   const Host& host_;
   const OpRegistry& known_;
   Offers offers_;
-  std::optional<Error> fault_;
+  std::exception_ptr fault_;
 };
 
 }  // namespace

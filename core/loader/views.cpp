@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cstring>
 #include <exception>
-#include <new>
 #include <string>
 #include <utility>
 
 #include "core/ops/definition.hpp"
 #include "shape_inference/condition.hpp"
+#include "tenon/kit/guard.hpp"
 
 namespace tenon {
 namespace {
@@ -32,13 +32,13 @@ const tenon_attribute* attribute_at(const tenon_node* node, std::uint64_t index)
   return index < entries.size() ? &entries[index] : nullptr;
 }
 
-const void* constant(const tenon_node* /*node*/, const tenon_tensor* tensor) {
-  try {
-    const Constant* elements = constant_of(tensor);
-    return elements != nullptr ? elements->data() : nullptr;
-  } catch (const std::bad_alloc&) {
-    return nullptr;
+tenon_status constant(const tenon_node* /*node*/, const tenon_tensor* tensor, const void** elements,
+                      tenon_error* error) {
+  const Constant* held = constant_of(tensor);
+  if (held == nullptr) {
+    return error->report(error, TENON_UNSUPPORTED, "an operand must be a constant");
   }
+  return kit::guard(error, [&] { *elements = held->data(); });
 }
 
 const void* constant_unaligned(const tenon_node* /*node*/, const tenon_tensor* tensor) {

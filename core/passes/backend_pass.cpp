@@ -50,7 +50,9 @@ class PassView : public tenon_graph {
     }
     const PlacedNode& placed = nodes_[number];
     return placed.choice.backend == nullptr && (placed.pinned == nullptr || placed.pinned == &backend_) &&
-           setting_.is_movable(placed.node) && placed.node.definition->execution != Execution::contents;
+           setting_.is_movable(placed.node) && placed.node.definition->execution != Execution::contents &&
+           // A pass names no revision, so it would misread a later form.
+           (placed.node.definition->revision == 1 || !placed.node.definition->plugin.empty());
   }
 
   /// Running out of memory hides a node, which is always safe.
@@ -64,7 +66,7 @@ class PassView : public tenon_graph {
         numbers_.emplace(view, number);
         node_views_[number] = view;
       }
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
       return nullptr;
     }
     return node_views_[number];

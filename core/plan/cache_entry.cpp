@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #include <span>
 #include <system_error>
 #include <unordered_map>
+#include <vector>
 
 #include "core/loader/views.hpp"
 
@@ -24,6 +26,8 @@ static_assert(std::endian::native == std::endian::little, "entries are little-en
 
 constexpr std::array<char, 8> magic{'T', 'E', 'N', 'O', 'N', 'B', 'L', 'B'};
 constexpr std::uint64_t format_version = 1;
+/// A flag that is added later must not change the key of a stored entry.
+constexpr std::uint32_t hashed_flags = TENON_TENSOR_CONSTANT | TENON_TENSOR_RESULT;
 
 struct Header {
   std::array<char, 8> magic;
@@ -63,10 +67,7 @@ class NodeHasher {
     add_text(node.domain);
     add_text(node.op);
     add_number(node.revision);
-    add_number(NodeView::of(&node).attributes().size());
-    for (const tenon_attribute& attribute : NodeView::of(&node).attributes()) {
-      add_attribute(attribute);
-    }
+    add_attributes(NodeView::of(&node).attributes());
     for (const auto operands : {std::span(node.inputs, node.input_count), std::span(node.outputs, node.output_count)}) {
       add_number(operands.size());
       for (const tenon_tensor* operand : operands) {
@@ -105,11 +106,21 @@ class NodeHasher {
     const auto [entry, is_new] = numbers_.try_emplace(operand, numbers_.size());
     add_number(entry->second);
     if (is_new) {
-      add_number(operand != nullptr ? operand->flags + 1 : 0);
+      add_number(operand != nullptr ? (operand->flags & hashed_flags) + 1 : 0);
     }
     if (is_new && operand != nullptr) {
       const ConstantPtr& constant = TensorView::of(operand).type().constant;
       add_tensor(*operand, constant ? constant->unaligned_data() : nullptr);
+    }
+  }
+
+  /// By name, so that the order in which a rule resolves its facts is no part of the format.
+  void add_attributes(std::span<const tenon_attribute> listed) {
+    std::vector<tenon_attribute> attributes(listed.begin(), listed.end());
+    std::ranges::sort(attributes, {}, [](const tenon_attribute& entry) { return std::string_view(entry.name); });
+    add_number(attributes.size());
+    for (const tenon_attribute& attribute : attributes) {
+      add_attribute(attribute);
     }
   }
 

@@ -25,7 +25,7 @@ namespace tenon::python {
 namespace {
 
 using Arrays = std::vector<Array>;
-using GivenAttributes = std::map<std::string, AttributeValue::Held>;
+using GivenAttributes = std::map<std::string, detail::HeldAttribute>;
 
 NamedAttributes named(const GivenAttributes& given) {
   NamedAttributes attributes;
@@ -276,10 +276,10 @@ Mode begin_cancellation(double seconds) {
              : Mode::begin<Cancellation>();
 }
 
-Array trace_input(const Mode& mode, const std::string& name, DType dtype, const std::vector<TraceSize::Held>& sizes) {
+Array trace_input(const Mode& mode, const std::string& name, DType dtype, const std::vector<detail::HeldSize>& sizes) {
   std::vector<TraceSize> shape;
   shape.reserve(sizes.size());
-  for (const TraceSize::Held& size : sizes) {
+  for (const detail::HeldSize& size : sizes) {
     shape.push_back(std::visit([](const auto& held) { return TraceSize(held); }, size));
   }
   return mode.get<Trace>().input(name, dtype, shape);

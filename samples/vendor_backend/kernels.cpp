@@ -74,7 +74,7 @@ void follow_arriving_layouts(const kit::Preparation& preparation, Assembler& ass
 }
 
 std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
-  Assembler assembler(preparation, Backend::of(preparation.raw_preparation()->backend).in_half_precision);
+  Assembler assembler(preparation, Backend::of(preparation.backend()).in_half_precision);
   if (preparation.is("Conv")) {
     keep_channels_last(preparation, assembler);
   } else if (preparation.domain().empty() && !preparation.is("Concat")) {

@@ -209,20 +209,26 @@ void cube_gradient(const kit::Builder& builder, const kit::Backward& backward) {
   backward.give(0, backward.seed(1) ? builder.op("Add", {share, backward.seed(1)}) : share);
 }
 
-void add_gradients(kit::Extensions& extensions) {
-  extensions.add(kit::Gradient("test", "Cube", cube_gradient));
-  extensions.add(kit::Gradient("test", "Misshapen", [](const kit::Builder& builder, const kit::Backward& backward) {
+void add_gradients(kit::Registry& registry) {
+  registry.add(kit::Gradient("test", "Cube", cube_gradient));
+  registry.add(kit::Gradient("test", "Misshapen", [](const kit::Builder& builder, const kit::Backward& backward) {
     backward.give(0, builder.op("ReduceSum", {backward.seed()}));
   }));
-  extensions.add(
+  registry.add(
       kit::Gradient("test", "Refusing", [](const kit::Builder& /*builder*/, const kit::Backward& /*backward*/) {
         kit::unsupported("not for this node");
       }));
 }
 
-template <void (*Extend)(kit::Extensions&)>
+template <void (*Extend)(kit::Registry&)>
+void add_operators_and(kit::Registry& registry) {
+  add_operators(registry);
+  Extend(registry);
+}
+
+template <void (*Extend)(kit::Registry&)>
 Config config_with() {
-  static constexpr tenon_plugin plugin = kit::plugin<add_operators, Extend>("slopes", "1", "");
+  static constexpr tenon_plugin plugin = kit::plugin<add_operators_and<Extend>>("slopes", "1", "");
   Config config = config_for();
   config.plugins = {relay(plugin)};
   return config;
@@ -253,11 +259,11 @@ TEST_CASE("a plugin registers a gradient for its own operator") {
               check_tape(runtime, program("y = Exp(x)  old = test.Increment(y)"), {drawn({4}, 1)}));
 }
 
-void add_standard_gradient(kit::Extensions& extensions) { extensions.add(kit::Gradient("", "Det", cube_gradient)); }
+void add_standard_gradient(kit::Registry& registry) { registry.add(kit::Gradient("", "Det", cube_gradient)); }
 
-void add_gradient_twice(kit::Extensions& extensions) {
-  add_gradients(extensions);
-  add_gradients(extensions);
+void add_gradient_twice(kit::Registry& registry) {
+  add_gradients(registry);
+  add_gradients(registry);
 }
 
 TEST_CASE("a plugin is refused for a gradient that is not its to give") {

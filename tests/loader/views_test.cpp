@@ -47,7 +47,8 @@ TEST_CASE("symbolic sizes read as unknown, but can be compared and bounded") {
   CHECK(read.same_size(read.input(0), 1, read.output(), 0));
   CHECK_FALSE(read.same_size(read.input(0), 0, read.output(), 0));
   CHECK(view.api->dim(&view, &x, 3) == nullptr);
-  CHECK(view.api->constant(&view, &x) == nullptr);
+  CHECK(view.api->constant_unaligned(&view, &x) == nullptr);
+  CHECK_ERROR("an operand must be a constant", read.constant<float>(read.input(0)));
 
   Interval range;
   view.api->dim_bounds(view.api->dim(&view, &y, 0), &range.low, &range.high);

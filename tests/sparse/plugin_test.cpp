@@ -57,9 +57,10 @@ void lower_with_a_fault(const kit::SparseCall& call) {
   }
 }
 
-void extend(kit::Extensions& extensions) {
+void fill_with_forms(kit::Registry& registry) {
+  fill(registry);
   for (const char* name : {"TraceWithNoKernel", "CsrTrace"}) {
-    extensions.add(kit::SparseForm({"test", "Trace"}, [name](const kit::SparseCall& call) {
+    registry.add(kit::SparseForm({"test", "Trace"}, [name](const kit::SparseCall& call) {
       const kit::Components x = call.input(0);
       if (!x.is_csr()) {
         kit::unsupported("x is not CSR");
@@ -68,15 +69,16 @@ void extend(kit::Extensions& extensions) {
                       kit::Components::dense(call.builder().node("test", name, {x.values, x.indices, x.offsets})[0]));
     }));
   }
-  extensions.add(kit::SparseForm("Abs", [](const kit::SparseCall& call) {
+  registry.add(kit::SparseForm("Abs", [](const kit::SparseCall& call) {
     const kit::Tensor values = call.input(0).values;
     call.set_output(0, call.input(0).with(call.builder().op("Max", {values, call.builder().op("Neg", {values})})));
   }));
-  extensions.add(kit::SparseForm({"test", "Faulty"}, lower_with_a_fault));
+  registry.add(kit::SparseForm({"test", "Faulty"}, lower_with_a_fault));
 }
 
-void extend_badly(kit::Extensions& extensions) {
-  extensions.add(kit::SparseForm({"", "Abs", 0}, [](const kit::SparseCall& /*call*/) {}));
+void fill_badly(kit::Registry& registry) {
+  fill(registry);
+  registry.add(kit::SparseForm({"", "Abs", 0}, [](const kit::SparseCall& /*call*/) {}));
 }
 
 Config with_plugin(std::string file) {
@@ -89,7 +91,7 @@ struct WithPlugin : OnHost {
   WithPlugin() : OnHost(with_plugin(file())) {}
 
   static std::string file() {
-    static const std::string path = relay(kit::plugin<fill, extend>("forms", nullptr, nullptr));
+    static const std::string path = relay(kit::plugin<fill_with_forms>("forms", nullptr, nullptr));
     return path;
   }
 };
@@ -134,7 +136,7 @@ TEST_CASE_FIXTURE(WithPlugin, "the fault of a form names its plugin") {
                 call("Faulty", {array(square, csr)}, {{"fault", fault}}));
   }
   CHECK_ERROR("the revision of the sparse form of Abs must be at least 1",
-              Runtime(with_plugin(relay(kit::plugin<fill, extend_badly>("bad", nullptr, nullptr)))));
+              Runtime(with_plugin(relay(kit::plugin<fill_badly>("bad", nullptr, nullptr)))));
 }
 
 }  // namespace tenon::testing

@@ -112,7 +112,7 @@ class ConvolutionKernel final : public kit::Kernel {
     if (backend_.is_ahead_of_time) {
       return planned_only();
     }
-    Device& device = backend_.device(layer.raw_preparation()->device);
+    Device& device = backend_.device(layer.device());
     const EpilogueJob epilogue{.columns = layer.output().size(1), .activation = activation_};
     if (layer.input(0).count() > 0 && layer.input(1).count() > 0 && !is_depthwise(layer)) {
       try {

@@ -37,7 +37,7 @@ class PreparedProduct final : public kit::Prepared {
       : product_(std::move(product)),
         dtype_(layer.output().dtype()),
         precision_(backend.precision),
-        handle_(backend.device(layer.raw_preparation()->device).cublas()),
+        handle_(backend.device(layer.device()).cublas()),
         rest_{.columns = product_.d.rows, .activation = activation} {
     const kit::Tensor bias = layer.input(bias_input);
     if (const kit::Node head = head_of(layer); head.is("Gemm")) {
@@ -52,7 +52,7 @@ class PreparedProduct final : public kit::Prepared {
     if (product_.launches.empty()) {
       return;
     }
-    use_device(layer.raw_preparation()->device);
+    use_device(layer.device());
     if (!choose_algorithm(largest_share(rest_, static_cast<bool>(bias))) && !choose_algorithm({})) {
       kit::unsupported("cuBLASLt has no algorithm for these sizes");
     }
@@ -124,7 +124,7 @@ kit::KernelSteps product_steps(Activation activation) {
     const kit::Node head = head_of(layer);
     Product product = describe_product(layer.input(0).shape(), layer.input(1).shape(),
                                        head.is("Gemm") && head.flag("transA"), head.is("Gemm") && head.flag("transB"));
-    Backend& backend = Backend::of(layer.raw_preparation()->backend);
+    Backend& backend = Backend::of(layer.backend());
     if (backend.is_ahead_of_time) {
       return planned_only();
     }

@@ -39,7 +39,7 @@ Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSi
   DeclaredType declared{dtype, std::vector<DeclaredSize>()};
   Shape sizes;
   for (const TraceSize& size : shape) {
-    if (const auto* number = std::get_if<std::int64_t>(&size.held())) {
+    if (const auto* number = std::get_if<std::int64_t>(&detail::held(size))) {
       if (*number < 0 || *number > largest_size) {
         invalid("input \"{}\" cannot have a size of {}; a size that varies has a name", name, *number);
       }
@@ -47,7 +47,7 @@ Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSi
       sizes.emplace_back(*number);
       continue;
     }
-    const auto& label = std::get<std::string>(size.held());
+    const auto& label = std::get<std::string>(detail::held(size));
     // In a file, these stand for sizes that need not be equal.
     if (label.empty() || label == "?" || label == "-1") {
       invalid("input \"{}\" cannot have a size named \"{}\"", name, label);

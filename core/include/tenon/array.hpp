@@ -8,15 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 #include "tenon/program.hpp"
 #include "tenon/tensor.hpp"
 
 namespace tenon {
-
-struct ArrayState;
-struct Backend;
-class Session;
 
 /// The runtime of calls that name no other. The first use makes it from the default config and the environment.
 TENON_API Runtime default_runtime();
@@ -40,11 +36,12 @@ class TENON_API Device {
   bool operator==(const Device&) const = default;
 
  private:
-  friend struct ArrayAccess;
-  Device(std::shared_ptr<Session> session, const Backend* place) : session_(std::move(session)), place_(place) {}
+  friend detail::ArrayAccess;
+  Device(std::shared_ptr<detail::Session> session, const detail::Backend* place)
+      : session_(std::move(session)), place_(place) {}
 
-  std::shared_ptr<Session> session_;
-  const Backend* place_ = nullptr;
+  std::shared_ptr<detail::Session> session_;
+  const detail::Backend* place_ = nullptr;
 };
 
 enum class StorageKind : std::uint8_t { dense, csr, row_sparse };
@@ -95,10 +92,10 @@ class TENON_API Array {
   Tensor view() const;
 
  private:
-  friend struct ArrayAccess;
-  explicit Array(std::shared_ptr<ArrayState> state) : state_(std::move(state)) {}
+  friend detail::ArrayAccess;
+  explicit Array(std::shared_ptr<detail::ArrayState> state) : state_(std::move(state)) {}
 
-  std::shared_ptr<ArrayState> state_;
+  std::shared_ptr<detail::ArrayState> state_;
 };
 
 /// Waits for all work that the runtime has queued. It throws the first fault that nothing has reported yet.

@@ -1,16 +1,14 @@
-// Stopping a run that is under way, and giving memory back.
+// Stopping a run that is under way.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <memory>
 
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 #include "tenon/program.hpp"
 
 namespace tenon {
-
-class StopSignal;
 
 /// While it lives, it can stop what its thread runs, queues or waits for. That then throws an Error, between two
 /// kernels or two turns of a loop, and leaves the Program and its Context usable.
@@ -31,13 +29,7 @@ class TENON_API Cancellation {
   bool is_cancelled() const noexcept;
 
  private:
-  std::shared_ptr<StopSignal> signal_;
+  std::shared_ptr<detail::StopSignal> signal_;
 };
-
-/// These free what is kept only to make the next call faster: arenas, pooled buffers and plans.
-TENON_API void trim_memory(Context& context);
-TENON_API void trim_memory(const Program& program);
-/// Of the runtime's eager calls, after waiting for them.
-TENON_API void trim_memory(const Runtime& runtime);
 
 }  // namespace tenon

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 
 namespace tenon {
 

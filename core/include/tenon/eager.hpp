@@ -19,14 +19,17 @@
 
 namespace tenon {
 
-struct KeptState;
+class AttributeValue;
+
+namespace detail {
+using HeldAttribute = std::variant<std::int64_t, float, std::string, Tensor, std::vector<std::int64_t>,
+                                   std::vector<float>, std::vector<std::string>>;
+inline const HeldAttribute& held(const AttributeValue& value);
+}  // namespace detail
 
 /// An integer will do where the operator takes a float, and a DType where it takes a type's number.
 class AttributeValue {
  public:
-  using Held = std::variant<std::int64_t, float, std::string, Tensor, std::vector<std::int64_t>, std::vector<float>,
-                            std::vector<std::string>>;
-
   AttributeValue(std::integral auto value) : held_(static_cast<std::int64_t>(value)) {}
   AttributeValue(std::floating_point auto value) : held_(static_cast<float>(value)) {}
   AttributeValue(DType value) : held_(static_cast<std::int64_t>(value)) {}
@@ -38,15 +41,18 @@ class AttributeValue {
   AttributeValue(std::vector<float> values) : held_(std::move(values)) {}
   AttributeValue(std::vector<std::string> values) : held_(std::move(values)) {}
 
-  const Held& held() const { return held_; }
-
  private:
-  Held held_;
+  friend const detail::HeldAttribute& detail::held(const AttributeValue& value);
+
+  detail::HeldAttribute held_;
 };
+
+inline const detail::HeldAttribute& detail::held(const AttributeValue& value) { return value.held_; }
 
 using NamedAttributes = std::map<std::string, AttributeValue, std::less<>>;
 
 /// The inputs of a call, in the operator's order. An omitted one is Array().
+/// It owns nothing, so it is for parameters only.
 class Inputs : public std::span<const Array> {
  public:
   using span::span;
@@ -73,8 +79,8 @@ class TENON_API OperatorState {
   OperatorState();
 
  private:
-  friend struct ArrayAccess;
-  std::shared_ptr<KeptState> kept_;
+  friend detail::ArrayAccess;
+  std::shared_ptr<detail::KeptState> kept_;
 };
 
 struct CallOptions {
@@ -82,7 +88,7 @@ struct CallOptions {
   std::optional<Device> device;
   /// Without one, every call starts afresh.
   std::optional<OperatorState> state;
-  /// The opset, or the version of a plugin's domain; 0 for the newest.
+  /// The opset, or the version of a plugin's domain. 0 is opset 27, in later releases too, or a plugin's newest.
   std::int64_t version = 0;
 };
 

@@ -9,8 +9,6 @@
 
 namespace tenon {
 
-class Recorder;
-
 /// What `backward` does with a variable's gradient.
 enum class GradientMode : std::uint8_t { none, write, accumulate };
 
@@ -38,7 +36,7 @@ class TENON_API Recording {
   ~Recording();
 
  private:
-  Recorder* previous_;
+  detail::Recorder* previous_;
 };
 
 struct BackwardOptions {

@@ -8,12 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 #include "tenon/tensor.hpp"
 
 namespace tenon {
-
-class Observer;
 
 /// One step that has run: a node, or the nodes that a backend fused.
 struct NodeEvent {
@@ -38,7 +36,7 @@ class TENON_API Monitor {
   ~Monitor();
 
  private:
-  std::shared_ptr<Observer> observer_;
+  std::shared_ptr<detail::Observer> observer_;
 };
 
 struct ProfileEntry {
@@ -66,7 +64,7 @@ class TENON_API Profile {
   std::vector<ProfileEntry> by_scope() const;
 
  private:
-  std::shared_ptr<Observer> observer_;
+  std::shared_ptr<detail::Observer> observer_;
 };
 
 /// Names the calls of this thread, for monitors and profiles.

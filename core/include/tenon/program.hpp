@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "tenon/config.hpp"
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 #include "tenon/tensor.hpp"
 
 namespace tenon {
@@ -29,7 +29,7 @@ struct SizeInfo {
 struct ValueInfo {
   std::string name;
   DType dtype = DType::none;
-  std::optional<std::vector<SizeInfo>> shape;  ///< Empty if the rank is unknown.
+  std::optional<std::vector<SizeInfo>> shape;  ///< No value if the rank is unknown.
   bool is_sequence = false;
   bool is_optional = false;
   bool has_default = false;  ///< An input that need not be fed.
@@ -58,9 +58,9 @@ class TENON_API Context {
 
  private:
   friend class Program;
-  friend struct RuntimeAccess;
-  struct State;
-  explicit Context(std::unique_ptr<State> state);
+  friend detail::RuntimeAccess;
+  struct TENON_INTERNAL State;
+  TENON_INTERNAL explicit Context(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };
@@ -78,8 +78,8 @@ class TENON_API Program {
  private:
   friend class Context;
   friend class Runtime;
-  friend struct RuntimeAccess;
-  struct State;
+  friend detail::RuntimeAccess;
+  struct TENON_INTERNAL State;
   explicit Program(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
@@ -95,11 +95,17 @@ class TENON_API Runtime {
   Program load_bytes(std::string_view model) const;
 
  private:
-  friend struct RuntimeAccess;
-  struct State;
+  friend detail::RuntimeAccess;
+  struct TENON_INTERNAL State;
   Runtime(std::in_place_t /*tag*/, std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
 };
+
+/// These free what is kept only to make the next call faster: arenas, pooled buffers and plans.
+TENON_API void trim_memory(Context& context);
+TENON_API void trim_memory(const Program& program);
+/// Of the runtime's eager calls, after waiting for them.
+TENON_API void trim_memory(const Runtime& runtime);
 
 }  // namespace tenon

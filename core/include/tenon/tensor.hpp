@@ -10,13 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "tenon/detail/library.hpp"
 #include "tenon/dtype.hpp"
 #include "tenon/error.hpp"
-#include "tenon/export.hpp"
 
 namespace tenon {
-
-struct Storage;
 
 /// A dense row-major array. Copies of a Tensor share its memory.
 class TENON_API Tensor {
@@ -67,14 +65,14 @@ class TENON_API Tensor {
   std::string type_name() const;
 
  private:
-  friend struct TensorAccess;
+  friend detail::TensorAccess;
 
   void require_dtype(DType wanted) const;
   void require_count(std::size_t given) const;
 
   DType dtype_ = DType::none;
   std::vector<std::int64_t> shape_;
-  std::shared_ptr<Storage> storage_;
+  std::shared_ptr<detail::Storage> storage_;
 };
 
 /// A tensor, a sequence of tensors, or nothing: an optional with no value, or an input that is not fed.
@@ -82,7 +80,7 @@ class TENON_API Value {
  public:
   Value() = default;
   Value(Tensor tensor) : tensor_(std::move(tensor)) {}
-  Value(std::vector<Tensor> sequence) : sequence_(std::make_shared<const std::vector<Tensor>>(std::move(sequence))) {}
+  Value(std::vector<Tensor> sequence) : sequence_(std::make_shared<std::vector<Tensor>>(std::move(sequence))) {}
 
   bool is_tensor() const { return tensor_.dtype() != DType::none; }
   bool is_sequence() const { return sequence_ != nullptr; }
@@ -93,10 +91,10 @@ class TENON_API Value {
   const std::vector<Tensor>& sequence() const;
 
  private:
-  friend struct TensorAccess;
+  friend detail::TensorAccess;
 
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Tensor>> sequence_;
+  std::shared_ptr<std::vector<Tensor>> sequence_;
 };
 
 }  // namespace tenon

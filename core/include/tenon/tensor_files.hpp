@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "tenon/export.hpp"
+#include "tenon/detail/library.hpp"
 #include "tenon/tensor.hpp"
 
 namespace tenon {

@@ -30,20 +30,27 @@ class TENON_API Deferred {
 /// Whether nothing has asked for the array's elements yet. The arrays of a trace stay so for good.
 TENON_API bool is_deferred(const Array& array);
 
+class TraceSize;
+
+namespace detail {
+using HeldSize = std::variant<std::int64_t, std::string>;
+inline const HeldSize& held(const TraceSize& size);
+}  // namespace detail
+
 /// A size of a trace's input: a number, or a name such as "batch" for one that each run chooses.
 class TraceSize {
  public:
-  using Held = std::variant<std::int64_t, std::string>;
-
   TraceSize(std::integral auto number) : held_(static_cast<std::int64_t>(number)) {}
   TraceSize(const char* name) : held_(std::string(name)) {}
   TraceSize(std::string name) : held_(std::move(name)) {}
 
-  const Held& held() const { return held_; }
-
  private:
-  Held held_;
+  friend const detail::HeldSize& detail::held(const TraceSize& size);
+
+  detail::HeldSize held_;
 };
+
+inline const detail::HeldSize& detail::held(const TraceSize& size) { return size.held_; }
 
 /// Until it is finished or dies, this thread's calls are recorded as a graph instead of being run. Arrays from
 /// outside become weights, with the elements that they have when the trace first uses them.
@@ -66,7 +73,7 @@ class TENON_API Trace {
   Program finish(const std::vector<std::pair<std::string, Array>>& outputs);
 
  private:
-  struct State;
+  struct TENON_INTERNAL State;
 
   std::unique_ptr<State> state_;
 };

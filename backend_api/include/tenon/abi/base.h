@@ -2,11 +2,14 @@
  *
  * Conventions of the whole ABI:
  * - A struct that starts with `size` may grow at its end. Whoever fills one sets `size` to its
- *   sizeof; whoever reads one takes the slots past `size` as zero.
+ *   sizeof, and the slots that it does not use to zero. Whoever reads one takes the slots past `size`
+ *   as zero, and ignores flags that it does not know. A new slot starts at the old sizeof or later.
  * - Pointers are borrowed for the length of the call, unless the slot says otherwise.
  * - Text is UTF-8 and ends with a zero byte, unless it comes with a length.
  * - A call that can fail returns a status and reports its message through `error`. No exception or
- *   longjmp may cross the boundary.
+ *   longjmp may cross the boundary, in either direction. Results are set only on TENON_OK, and a
+ *   status that the caller does not know counts as TENON_FAILED.
+ * - Whoever allocates frees. What the host hands over is read-only, unless the slot says otherwise.
  * - [optional] slots may be NULL. [any thread] slots may be called from several threads at once. */
 #ifndef TENON_ABI_BASE_H
 #define TENON_ABI_BASE_H
@@ -14,7 +17,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A new major version breaks plugins. A new minor version only adds slots at the ends of structs. */
+/* A minor version only adds: slots at the ends of structs, constants and extensions. */
 #define TENON_ABI_MAJOR 1
 #define TENON_ABI_MINOR 0
 
@@ -26,15 +29,17 @@ enum {
   TENON_FAILED = 3       /* The request is valid, and serving it went wrong. */
 };
 
-/* Carries the message of a failed call to the host. Its layout is the same in every version. */
+/* Carries the message of a failed call to the host. Its layout is the same in every version.
+ * [owned by the caller, for the length of the call] */
 typedef struct tenon_error {
   /* Copies the message and returns `status`. The last report wins. [the thread that was called] */
   tenon_status (*report)(struct tenon_error* error, tenon_status status, const char* message);
-  /* The last message reported, or "". [valid until the next report] */
+  /* The last message reported, or "". [valid until the next report] [the thread that was called] */
   const char* (*message)(const struct tenon_error* error);
 } tenon_error;
 
-/* The numbers are ONNX's. Elements narrower than a byte are packed, lowest bits first. */
+/* The numbers are ONNX's. Elements narrower than a byte are packed, lowest bits first.
+ * A kernel is offered a type that is not listed here only if its revision or signature asks for it. */
 typedef int32_t tenon_dtype;
 enum {
   TENON_DTYPE_NONE = 0,

@@ -8,6 +8,7 @@
 #define TENON_COMPILER_EXTENSION "tenon.compiler"
 #define TENON_COMPILER_VERSION 1
 
+/* [host-owned; valid during `compile`] */
 typedef struct tenon_blob_writer {
   uint64_t size;
   /* Copies these bytes to the end of the blob. [the thread that called compile] */
@@ -23,8 +24,8 @@ typedef struct tenon_compiler {
   void* user;
   /* Compiles the node that is being prepared. It must not need a device. NULL in a build that only loads. */
   tenon_status (*compile)(void* user, tenon_blob_writer* writer, tenon_error* error);
-  /* Takes over a blob, which is aligned to 8 bytes. TENON_UNSUPPORTED, with the reason, says that it does
-   * not fit this device or driver, and the host then has it compiled again. */
+  /* Reads a blob, which is aligned to 8 bytes. TENON_UNSUPPORTED, with the reason, says that it does
+   * not fit this device or driver, and the host then has it compiled again. [borrows `blob` for the call] */
   tenon_status (*load)(void* user, const void* blob, uint64_t bytes, tenon_error* error);
 } tenon_compiler;
 

@@ -18,8 +18,9 @@ typedef struct tenon_recording tenon_recording;
  * copy has ended when it returns. [any thread, but one at a time per stream] */
 typedef struct tenon_memory_api {
   uint64_t size;
+  /* Devices are numbered from 0. It never changes once the backend has started. */
   uint32_t (*device_count)(void* backend);
-  /* At least one byte, aligned to 256. The host places tensors at multiples of 256. */
+  /* At least one byte, aligned to 256. The host places tensors at multiples of 256. [lives until `free`] */
   tenon_status (*allocate)(void* backend, uint32_t device, uint64_t bytes, tenon_buffer** buffer, tenon_error* error);
   /* Called only when no queued work uses the buffer. */
   void (*free)(void* backend, uint32_t device, tenon_buffer* buffer);
@@ -40,13 +41,16 @@ typedef struct tenon_memory_api {
 /* A stream does its work in order, while the host goes on. [any thread, but one at a time per stream] */
 typedef struct tenon_streams_api {
   uint64_t size;
+  /* [lives until `destroy_stream`] */
   tenon_status (*create_stream)(void* backend, uint32_t device, tenon_stream** stream, tenon_error* error);
   /* Called only when the stream is idle. */
   void (*destroy_stream)(void* backend, tenon_stream* stream);
   /* What kernels are given as call->stream. [lives as long as the stream] */
   void* (*native_stream)(void* backend, tenon_stream* stream);
-  /* Blocks until the stream is idle, and reports the first failure of its work since the last wait. */
+  /* Blocks until the stream is idle, and reports the first failure of its work since the last wait.
+   * Even when it fails, it returns only once that work has stopped using borrowed memory. */
   tenon_status (*wait_for_stream)(void* backend, tenon_stream* stream, tenon_error* error);
+  /* [lives until `destroy_event`] */
   tenon_status (*create_event)(void* backend, uint32_t device, tenon_event** event, tenon_error* error);
   /* Waits that are already queued stay valid. */
   void (*destroy_event)(void* backend, tenon_event* event);
@@ -54,7 +58,8 @@ typedef struct tenon_streams_api {
   tenon_status (*record_event)(void* backend, tenon_event* event, tenon_stream* stream, tenon_error* error);
   /* Makes the stream's later work wait for what the event stands for now. It does not block. */
   tenon_status (*queue_wait)(void* backend, tenon_stream* stream, tenon_event* event, tenon_error* error);
-  /* Blocks until what the event stands for has ended. */
+  /* Blocks until what the event stands for has ended. Even when it fails, that work has stopped using
+   * borrowed memory. */
   tenon_status (*wait_for_event)(void* backend, tenon_event* event, tenon_error* error);
 } tenon_streams_api;
 
@@ -68,8 +73,9 @@ typedef struct tenon_capture_api {
   uint64_t size;
   /* From here on the stream records work and does not do it. */
   tenon_status (*begin)(void* backend, tenon_stream* stream, tenon_error* error);
-  /* Ends the capture, whether or not it succeeds. */
+  /* Ends the capture, whether or not it succeeds. [the recording lives until `destroy`] */
   tenon_status (*end)(void* backend, tenon_stream* stream, tenon_recording** recording, tenon_error* error);
+  /* Queues the recorded work. */
   tenon_status (*replay)(void* backend, tenon_stream* stream, tenon_recording* recording, tenon_error* error);
   /* Called only when no replay is queued. */
   void (*destroy)(void* backend, tenon_recording* recording);

@@ -23,7 +23,7 @@ typedef struct tenon_backward {
   const tenon_tensor** gradients;
 } tenon_backward;
 
-/* The host copies this table and its text. */
+/* The host copies this table and its text; `user` must outlive the runtime. */
 typedef struct tenon_gradient {
   uint64_t size;
   /* These three name a definition that the same `init` has added already. */
@@ -37,7 +37,7 @@ typedef struct tenon_gradient {
 
 typedef struct tenon_gradients_api {
   uint64_t size;
-  /* At most once per definition. A refused table spoils the whole plugin. [during `init`] */
+  /* At most once per definition. A refused table spoils the whole plugin. [the thread that called init] */
   tenon_status (*add)(tenon_registry* registry, const tenon_gradient* gradient, tenon_error* error);
 } tenon_gradients_api;
 

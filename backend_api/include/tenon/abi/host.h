@@ -8,7 +8,7 @@ typedef int32_t tenon_log_level;
 enum { TENON_LOG_DEBUG = 0, TENON_LOG_INFO = 1, TENON_LOG_WARNING = 2, TENON_LOG_ERROR = 3 };
 
 /* One turn of a parallel loop. No two turns of a loop run at once with the same `worker`, which is
- * below the host's thread_count and so can index scratch memory. */
+ * below the host's thread_count and so can index scratch memory. It must return normally. */
 typedef void (*tenon_task)(void* context, uint64_t index, uint32_t worker);
 
 /* One per runtime. It outlives every backend, kernel state and call of that runtime. */
@@ -16,7 +16,7 @@ typedef struct tenon_host {
   uint64_t size;
   /* The threads that parallel_for uses, the caller's included. It never changes. */
   uint32_t thread_count;
-  /* [any thread] */
+  /* Writes a line to the runtime's log, or drops it. [any thread] */
   void (*log)(const struct tenon_host* host, tenon_log_level level, const char* message);
   /* Runs the task for each index below `count` and returns when all have ended. Turns must not
    * wait for each other: a nested loop, or one that finds the pool busy, runs on its caller alone.

@@ -6,7 +6,8 @@
 
 typedef struct tenon_preparation tenon_preparation;
 
-/* [the thread that called prepare] */
+/* A request that names no operand of the node fails the preparation once `prepare` has returned.
+ * [the thread that called prepare] */
 typedef struct tenon_preparation_api {
   uint64_t size;
   /* Asks for uninitialised memory on the kernel's device, aligned to 64 bytes, for each run. */
@@ -19,13 +20,14 @@ typedef struct tenon_preparation_api {
   void (*skip_input)(tenon_preparation* preparation, uint64_t input);
 } tenon_preparation_api;
 
+/* [host-owned; valid during `prepare`] */
 struct tenon_preparation {
   uint64_t size;
   const tenon_preparation_api* api;
   /* With real sizes and every resolved fact. [lives until `release`] */
   const tenon_node* node;
-  void* backend; /* See tenon_kernel. */
-  uint32_t device;
+  void* backend;   /* See tenon_kernel. */
+  uint32_t device; /* The backend's own number for it; 0 on the host. */
 };
 
 typedef struct tenon_call tenon_call;
@@ -37,14 +39,16 @@ typedef struct tenon_call_api {
    * call->outputs[output]. The host checks the shape against what the rule did say. */
   tenon_status (*size_output)(const tenon_call* call, uint64_t output, int64_t rank, const int64_t* shape,
                               tenon_error* error);
-  /* Host memory that this node keeps between the calls of one Context. It starts as zeros, grows
-   * with zeros, and is dropped when the Context is reset. [valid until `run` returns] */
+  /* Host memory that this node keeps between the calls of one Context. It is aligned to 16 bytes,
+   * starts as zeros, grows with zeros, and is dropped when the Context is reset. [valid until `run` returns] */
   tenon_status (*context_state)(const tenon_call* call, uint64_t bytes, void** memory, tenon_error* error);
   /* A key for a counter-based generator. It follows from the configured seed, the node, and how
-   * many keys the node has drawn in this Context, and never from the number of threads. */
-  uint64_t (*random_key)(const tenon_call* call);
+   * many keys the node has drawn in this Context, and never from the number of threads. The
+   * operator must be TENON_OP_RANDOM. */
+  tenon_status (*random_key)(const tenon_call* call, uint64_t* key, tenon_error* error);
 } tenon_call_api;
 
+/* [host-owned; valid during `run`. Work that `run` queues may go on using the operands' memory] */
 struct tenon_call {
   uint64_t size;
   const tenon_call_api* api;
@@ -66,8 +70,9 @@ enum {
   TENON_KERNEL_NO_CAPTURE = 2
 };
 
-/* The host copies this table and its text. `backend` is what the `start` of the plugin's own backend
- * made, and NULL in a plugin that has none.
+/* The host copies this table and its text; `user` must outlive the runtime. `backend` is what the `start`
+ * of the plugin's own backend made, and NULL in a plugin that has none. The plugin owns `state` until
+ * `destroy` and `prepared` until `release`, neither of which follows a step that failed.
  *
  * The host never prepares or runs a kernel whose outputs are all empty, unless it sizes them, keeps
  * state or mutates an input. Inputs may be empty. */
@@ -81,8 +86,8 @@ typedef struct tenon_kernel {
   /* The kind of device; NULL is "cpu", host memory. A kernel belongs to its plugin's backend. If the
    * plugin has none, the kernel joins every backend whose devices are of this kind. */
   const char* device_kind;
-  uint64_t flags;
-  uint64_t host_inputs; /* Bit i: input i arrives in host memory, whatever the device. */
+  uint64_t flags;       /* TENON_KERNEL_... */
+  uint64_t host_inputs; /* Bit i: input i, of the first 64, arrives in host memory, whatever the device. */
   void* user;
 
   /* TENON_OK, or TENON_UNSUPPORTED with the reason. [optional] [any thread] */
@@ -95,7 +100,7 @@ typedef struct tenon_kernel {
   /* Once per set of sizes, so it should be cheap. TENON_UNSUPPORTED hands these sizes to the node's
    * body or to the next backend. [optional] [one at a time per state, but alongside its runs] */
   tenon_status (*prepare)(void* state, tenon_preparation* preparation, void** prepared, tenon_error* error);
-  /* [optional] [any thread] */
+  /* Called once no run uses it. [optional] [any thread] */
   void (*release)(void* prepared);
   /* Computes the outputs, or queues that on call->stream. [any thread, with the same state] */
   tenon_status (*run)(const tenon_call* call, tenon_error* error);

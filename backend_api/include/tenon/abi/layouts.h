@@ -27,7 +27,9 @@ typedef struct tenon_layouts_api {
   uint64_t size;
   /* The layout in which the input was made, if it is this backend's. */
   const tenon_layout* (*arriving)(tenon_preparation* preparation, uint64_t input);
+  /* Has the input reach `run` in this layout. */
   void (*want)(tenon_preparation* preparation, uint64_t input, const tenon_layout* layout);
+  /* Says that `run` writes the output in this layout. */
   void (*make)(tenon_preparation* preparation, uint64_t output, const tenon_layout* layout);
 } tenon_layouts_api;
 

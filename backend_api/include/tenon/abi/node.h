@@ -16,12 +16,13 @@ enum {
 typedef struct tenon_buffer tenon_buffer; /* Device memory; see devices.h. */
 typedef struct tenon_layout tenon_layout; /* A private layout; see layouts.h. */
 
+/* [host-owned; lives as long as the node, builder or call that shows it] */
 typedef struct tenon_tensor {
   uint64_t size;
   tenon_dtype dtype;
-  uint32_t flags;
-  int64_t rank;
-  const int64_t* shape;
+  uint32_t flags;       /* TENON_TENSOR_... */
+  int64_t rank;         /* Or TENON_UNKNOWN. */
+  const int64_t* shape; /* Each is a number, or TENON_UNKNOWN. */
   /* The slots below are set in a tenon_call only. */
   void* data;                 /* Host memory, aligned to the element. Inputs must not be written. */
   tenon_buffer* buffer;       /* Device memory, in which case `data` is NULL. */
@@ -75,14 +76,15 @@ typedef struct tenon_node_api {
   const tenon_attribute* (*attribute)(const tenon_node* node, const char* name);
   /* The attributes and known facts in turn, then NULL. */
   const tenon_attribute* (*attribute_at)(const tenon_node* node, uint64_t index);
-  /* The elements of a constant, aligned; NULL if it is not one, or if memory ran out. The host may
-   * have to copy a weight that its file stores unaligned. [lives as long as the kernel's state] */
-  const void* (*constant)(const tenon_node* node, const tenon_tensor* tensor);
-  /* The same elements with no copy, at any byte address. [lives as long as the kernel's state] */
+  /* The elements of a constant, aligned; TENON_UNSUPPORTED if the tensor is not one. The host may have
+   * to copy a weight that its file stores unaligned. [they live as long as the node or the kernel's state] */
+  tenon_status (*constant)(const tenon_node* node, const tenon_tensor* tensor, const void** elements,
+                           tenon_error* error);
+  /* The same elements with no copy, at any byte address; NULL if the tensor is no constant. */
   const void* (*constant_unaligned)(const tenon_node* node, const tenon_tensor* tensor);
   /* Says that these bytes of a constant were packed, so the host may page them out. They stay readable. */
   void (*evict)(const tenon_node* node, const tenon_tensor* tensor, uint64_t offset, uint64_t bytes);
-  /* One size of a tensor whose rank is known. */
+  /* One size of a tensor, by an axis from 0 up; NULL if the rank is unknown or has no such axis. */
   const tenon_dim* (*dim)(const tenon_node* node, const tenon_tensor* tensor, int64_t axis);
   /* 1 if the sizes are equal on every call; 0 if they differ or the host cannot tell. */
   int32_t (*same_dim)(const tenon_dim* left, const tenon_dim* right);
@@ -90,7 +92,8 @@ typedef struct tenon_node_api {
   void (*dim_bounds)(const tenon_dim* dim, int64_t* lowest, int64_t* highest);
 } tenon_node_api;
 
-/* A validated node in its catalogue form. Before `prepare` its sizes may be TENON_UNKNOWN. */
+/* A validated node in its catalogue form. Before `prepare` its sizes may be TENON_UNKNOWN.
+ * [host-owned; valid during the call that shows it, unless that slot says otherwise] */
 struct tenon_node {
   uint64_t size;
   const tenon_node_api* api;

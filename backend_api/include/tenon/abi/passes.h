@@ -42,8 +42,10 @@ typedef struct tenon_rewrite {
 typedef struct tenon_graph tenon_graph;
 
 /* A pass sees only the nodes that placement allows its backend, whose sizes are all expressions of
- * earlier sizes, and that nothing has claimed. The members of an accepted proposal vanish from the
- * view at once. Nodes and tensors live until the pass returns. [the thread that called the pass] */
+ * earlier sizes, and that nothing has claimed. Of standard operators it sees only revision 1, on later
+ * hosts too. The members of an accepted proposal vanish from the view at once, and a host that is short
+ * of memory may hide any node. Nodes and tensors live until the pass returns.
+ * [the thread that called the pass] */
 typedef struct tenon_graph_api {
   uint64_t size;
   /* Nodes are numbered in an order in which they can run. `node` is NULL for one that is hidden. */
@@ -55,17 +57,19 @@ typedef struct tenon_graph_api {
    * value that leaves the graph also has the flag TENON_TENSOR_RESULT. */
   uint64_t (*consumer_count)(const tenon_graph* graph, const tenon_tensor* value);
   const tenon_node* (*consumer)(const tenon_graph* graph, const tenon_tensor* value, uint64_t index);
-  /* A refused proposal gives TENON_INVALID with the reason, and leaves the graph as it was. */
+  /* These two copy the proposal. A refused one gives TENON_INVALID with the reason, and leaves the graph as it was. */
   tenon_status (*fuse)(tenon_graph* graph, const tenon_fusion* fusion, tenon_error* error);
   tenon_status (*rewrite)(tenon_graph* graph, const tenon_rewrite* rewrite, tenon_error* error);
 } tenon_graph_api;
 
+/* [host-owned; valid during the pass] */
 struct tenon_graph {
   uint64_t size;
   const tenon_graph_api* api;
   const tenon_host* host;
 };
 
+/* The host copies this table and its text; `user` must live until the backend stops. */
 typedef struct tenon_pass {
   uint64_t size;
   const char* name; /* The config switches the pass off as BACKEND.NAME. */

@@ -8,7 +8,8 @@
 /* The backend's table of the config file. A key that `start` never asks for is reported as unknown. */
 typedef struct tenon_settings {
   uint64_t size;
-  /* The value as text ("true", "3", "float16"), or NULL if it is not set. [valid during `start`] */
+  /* The value as text ("true", "3", "float16"), or NULL if it is not set. If the host runs out of memory
+   * here, it fails the start itself. [valid during `start`] [the thread that called start] */
   const char* (*get)(struct tenon_settings* settings, const char* key);
 } tenon_settings;
 
@@ -16,17 +17,20 @@ typedef struct tenon_settings {
 typedef struct tenon_backend {
   uint64_t size;
   const char* device_kind; /* NULL is "cpu", host memory. Any other kind needs the memory extension. */
-  /* Called once per runtime that lists the backend. A failure gives the reason. [optional] */
+  /* Called once per runtime that lists the backend. A failure gives the reason, and is followed by
+   * no `stop`. [optional] [`backend` is the plugin's until `stop`] [any thread] */
   tenon_status (*start)(const tenon_host* host, tenon_settings* settings, void** backend, tenon_error* error);
-  /* Called after all of the backend's kernel states, memory and streams are gone. [optional] */
+  /* Called after all of the backend's kernel states, memory and streams are gone. [optional] [any thread] */
   void (*stop)(void* backend);
   /* The table of a backend extension, or NULL. [optional] [lives until `stop`] [any thread] */
   const void* (*extension)(void* backend, const char* name, uint32_t version);
 } tenon_backend;
 
-/* Nothing takes effect unless `init` succeeds and every table is sound. [valid during `init`] */
+/* Nothing takes effect unless `init` succeeds and every table is accepted.
+ * [valid during `init`] [the thread that called init] */
 typedef struct tenon_registry {
   uint64_t size;
+  /* At most once per domain, name and since-version, over all plugins of a runtime. */
   tenon_status (*add_definition)(struct tenon_registry* registry, const tenon_definition* definition,
                                  tenon_error* error);
   /* Several kernels for one operator are offered a node in the order of registration. */
@@ -38,7 +42,7 @@ typedef struct tenon_registry {
 /* [plugin-owned, for the life of the process: the host never unloads a plugin] */
 typedef struct tenon_plugin {
   uint64_t size;
-  const char* name;
+  const char* name;        /* Of letters, digits, - and _. */
   const char* version;     /* [optional] */
   const char* description; /* [optional] */
   /* Called once per runtime. It should not touch a device: that is the job of `start`. [any thread] */

@@ -24,7 +24,7 @@ typedef struct tenon_components {
   const tenon_tensor* offsets;
 } tenon_components;
 
-/* A call of which some input is sparse. [valid during `lower`] */
+/* A call of which some input is sparse. [valid during `lower`] [the thread that called lower] */
 typedef struct tenon_sparse_call {
   uint64_t size;
   /* Typed as if all were dense, with every size known. New nodes may read only its dense inputs. */
@@ -38,7 +38,7 @@ typedef struct tenon_sparse_call {
                              tenon_error* error);
 } tenon_sparse_call;
 
-/* The host copies this table and its text. */
+/* The host copies this table and its text; `user` must outlive the runtime. */
 typedef struct tenon_sparse_form {
   uint64_t size;
   /* Any operator, standard or of any plugin, as for a kernel. */
@@ -55,7 +55,7 @@ typedef struct tenon_sparse_form {
 typedef struct tenon_sparse_api {
   uint64_t size;
   /* Forms are tried in the order of registration, before the built-in ones. A refused table spoils the whole plugin.
-   * [during `init`] */
+   * [the thread that called init] */
   tenon_status (*add_form)(tenon_registry* registry, const tenon_sparse_form* form, tenon_error* error);
 } tenon_sparse_api;
 

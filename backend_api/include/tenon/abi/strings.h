@@ -10,7 +10,8 @@
 
 typedef struct tenon_strings_api {
   uint64_t size;
-  /* Copies the text to the host and gives a view to store in an output. [the thread that called run] */
+  /* Copies the text to the host and gives a view to store in an output.
+   * [host-owned; lives as long as that output] [the thread that called run] */
   tenon_status (*store)(const tenon_call* call, tenon_string text, tenon_string* stored, tenon_error* error);
 } tenon_strings_api;
 

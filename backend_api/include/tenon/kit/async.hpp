@@ -1,7 +1,6 @@
 // Kernels that finish later, from a thread of their own. See abi/async.h.
 #pragma once
 
-#include <string>
 #include <utility>
 
 #include "tenon/abi/async.h"
@@ -15,7 +14,7 @@ class Completion {
  public:
   explicit Completion(const Call& call)
       : api_(&call.host().extension<tenon_async_api>(TENON_ASYNC_EXTENSION, TENON_ASYNC_VERSION)), call_(call.raw()) {
-    Reason reason;
+    detail::Reason reason;
     check(api_->defer(call_, &completion_, &reason), &reason);
   }
   Completion(Completion&& other) noexcept
@@ -31,30 +30,12 @@ class Completion {
   /// Gives the Call to `body`, and ends the run with whatever that throws.
   template <typename Body>
   void finish(const Body& body) && {
-    Reason reason;
+    detail::Reason reason;  // The host's own tenon_error does not outlive `run`.
     const tenon_status status = guard(&reason, [&] { body(Call(call_, &reason)); });
     api_->complete(std::exchange(completion_, nullptr), status, reason.text.c_str());
   }
 
  private:
-  /// The host's own tenon_error does not outlive `run`.
-  struct Reason : tenon_error {
-    Reason() : tenon_error{} {
-      report = [](tenon_error* error, tenon_status status, const char* why) {
-        std::string& kept = static_cast<Reason*>(error)->text;
-        try {
-          kept = why != nullptr ? why : "";
-        } catch (const std::bad_alloc&) {
-          kept = "out of memory";
-        }
-        return status;
-      };
-      message = [](const tenon_error* error) { return static_cast<const Reason*>(error)->text.c_str(); };
-    }
-
-    std::string text;
-  };
-
   const tenon_async_api* api_;
   const tenon_call* call_;
   tenon_completion* completion_ = nullptr;

@@ -29,12 +29,11 @@ class Attribute {
   Attribute(std::string name, std::vector<std::string> values)
       : Attribute(std::move(name), TENON_ATTRIBUTE_STRINGS, {.texts = std::move(values)}) {}
 
-  /// A name and a kind with no value.
-  static Attribute empty(std::string name, tenon_attribute_kind kind) { return {std::move(name), kind, Values{}}; }
-
   const tenon_attribute* raw() const { return &kept_->table; }
 
  private:
+  friend class Definition;
+
   struct Values {
     std::vector<std::int64_t> ints = {};
     std::vector<float> floats = {};

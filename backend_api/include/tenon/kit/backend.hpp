@@ -59,6 +59,39 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
+  /// Passes run in the order in which they are added.
+  void add_pass(std::string name, std::function<void(const Graph&)> run) {
+    const auto call = [](void* user, void* /*backend*/, tenon_graph* graph, tenon_error* error) {
+      return guard(error, [&] { static_cast<Pass*>(user)->run({graph, error}); });
+    };
+    Pass& pass = passes_.emplace_back(Pass{std::move(name), std::move(run), {}});
+    pass.table = {sizeof(tenon_pass), pass.name.c_str(), &pass, call};
+    pass_tables_.push_back(&pass.table);
+    pass_list_ = {sizeof(tenon_passes), pass_tables_.size(), pass_tables_.data()};
+    if (passes_.size() == 1) {
+      add_extension(TENON_PASSES_EXTENSION, TENON_PASSES_VERSION, &pass_list_);
+    }
+  }
+
+  /// The table must live as long as the backend.
+  void add_extension(std::string name, std::uint32_t version, const void* table) {
+    extensions_.push_back({std::move(name), version, table});
+  }
+
+ private:
+  friend class Registry;
+
+  struct Extension {
+    std::string name;
+    std::uint32_t version;
+    const void* table;
+  };
+  struct Pass {
+    std::string name;
+    std::function<void(const Graph&)> run;
+    tenon_pass table;
+  };
+
   const void* extension(std::string_view name, std::uint32_t version) const {
     for (const Extension& offered : extensions_) {
       if (offered.name == name && offered.version == version) {
@@ -67,36 +100,6 @@ class Backend {
     }
     return nullptr;
   }
-
-  /// Passes run in the order in which they are added.
-  void add_pass(const char* name, std::function<void(const Graph&)> run) {
-    const auto call = [](void* user, void* /*backend*/, tenon_graph* graph, tenon_error* error) {
-      return guard(error, [&] { static_cast<Pass*>(user)->run({graph, error}); });
-    };
-    Pass& pass = passes_.emplace_back(Pass{std::move(run), {}});
-    pass.table = {sizeof(tenon_pass), name, &pass, call};
-    pass_tables_.push_back(&pass.table);
-    pass_list_ = {sizeof(tenon_passes), pass_tables_.size(), pass_tables_.data()};
-    if (passes_.size() == 1) {
-      add_extension(TENON_PASSES_EXTENSION, TENON_PASSES_VERSION, &pass_list_);
-    }
-  }
-
-  /// The name and the table must outlive the backend.
-  void add_extension(std::string_view name, std::uint32_t version, const void* table) {
-    extensions_.push_back({name, version, table});
-  }
-
- private:
-  struct Extension {
-    std::string_view name;
-    std::uint32_t version;
-    const void* table;
-  };
-  struct Pass {
-    std::function<void(const Graph&)> run;
-    tenon_pass table;
-  };
 
   std::vector<Extension> extensions_;
   std::deque<Pass> passes_;

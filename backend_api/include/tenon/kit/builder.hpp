@@ -17,7 +17,7 @@ class Builder {
  public:
   Builder(tenon_builder* builder, tenon_error* error) : builder_(builder), error_(error) {}
 
-  /// A node of the operator's latest version.
+  /// A standard operator is as opset 27 has it, and a plugin's at its highest since-version.
   std::vector<Tensor> node(const char* domain, const char* name, const std::vector<Tensor>& inputs,
                            const std::vector<Attribute>& attributes = {}, std::size_t output_count = 1) const {
     const auto operands = detail::handles(inputs);

@@ -18,6 +18,11 @@ class Preparation : public Node {
   Preparation(tenon_preparation* preparation, tenon_error* error)
       : Node(preparation->node), preparation_(preparation), error_(error) {}
 
+  /// The backend's own number for the device; 0 on the host.
+  std::uint32_t device() const { return preparation_->device; }
+  /// The plugin's started Backend, or null.
+  void* backend() const { return preparation_->backend; }
+
   void request_scratch(std::size_t bytes) const { preparation_->api->request_scratch(preparation_, bytes); }
   void allow_in_place(std::size_t result, std::size_t operand) const {
     preparation_->api->allow_in_place(preparation_, result, operand);
@@ -83,7 +88,12 @@ class Call {
     return static_cast<T*>(memory);
   }
 
-  std::uint64_t random_key() const { return call_->api->random_key(call_); }
+  /// A new key for a counter-based generator, in an operator that is defined as random.
+  std::uint64_t random_key() const {
+    std::uint64_t key = 0;
+    check(call_->api->random_key(call_, &key, error_), error_);
+    return key;
+  }
 
   /// Copies text to the host, and gives the element to put in a string tensor.
   tenon_string store(std::string_view text) const {
@@ -93,6 +103,7 @@ class Call {
     return stored;
   }
 
+  std::uint32_t device() const { return call_->device; }
   /// The device's native stream.
   template <typename Stream>
   Stream* stream() const {

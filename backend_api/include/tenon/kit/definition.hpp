@@ -36,7 +36,7 @@ class Definition {
     return *this;
   }
   Definition& required(std::string name, tenon_attribute_kind kind) {
-    attributes_.push_back(Attribute::empty(std::move(name), kind));
+    attributes_.push_back(Attribute(std::move(name), kind, {}));
     return *this;
   }
   Definition& optional(const std::string& name, tenon_attribute_kind kind) { return required(name + "?", kind); }
@@ -63,8 +63,10 @@ class Definition {
   /// The kernel uses Call::random_key.
   Definition& random() { return with_flag(TENON_OP_RANDOM); }
 
-  /// Registers this very object, which must then outlive the runtime. Registry::add sees to that.
-  tenon_status operator()(tenon_registry* registry, tenon_error* error) {
+ private:
+  friend class Registry;
+
+  tenon_status offer(const tenon_host* /*host*/, tenon_registry* registry, tenon_error* error) {
     const auto attributes = detail::handles(attributes_);
     const tenon_definition table{
         .size = sizeof(tenon_definition),
@@ -84,7 +86,6 @@ class Definition {
     return registry->add_definition(registry, &table, error);
   }
 
- private:
   Definition& with_flag(std::uint64_t flag) {
     flags_ |= flag;
     return *this;

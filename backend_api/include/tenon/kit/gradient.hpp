@@ -9,8 +9,8 @@
 
 #include "tenon/abi/gradients.h"
 #include "tenon/kit/builder.hpp"
-#include "tenon/kit/extensions.hpp"
 #include "tenon/kit/node.hpp"
+#include "tenon/kit/registry.hpp"
 
 namespace tenon::kit {
 
@@ -39,7 +39,7 @@ class Backward {
   const tenon_backward* backward_;
 };
 
-/// For Extensions::add.
+/// For Registry::add, after the operator's Definition. A host with no gradients has no use for it.
 class Gradient {
  public:
   using Function = std::function<void(const Builder&, const Backward&)>;
@@ -50,8 +50,10 @@ class Gradient {
         function_(std::move(function)),
         since_version_(since_version) {}
 
-  /// Registers this very object, which must then outlive the runtime. Extensions::add sees to that.
-  tenon_status operator()(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
+ private:
+  friend class Registry;
+
+  tenon_status offer(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
     const auto* api = static_cast<const tenon_gradients_api*>(
         host->extension(host, TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION));
     if (api == nullptr) {
@@ -61,7 +63,6 @@ class Gradient {
     return api->add(registry, &table, error);
   }
 
- private:
   static tenon_status call(void* user, const tenon_backward* backward, tenon_error* error) {
     return guard(
         error, [&] { static_cast<const Gradient*>(user)->function_({backward->builder, error}, Backward(backward)); });

@@ -73,4 +73,25 @@ inline void check(tenon_status status, const tenon_error* error) {
   }
 }
 
+namespace detail {
+
+/// A tenon_error of the plugin's own, for where the host's is not at hand.
+struct Reason : tenon_error {
+  Reason() : tenon_error{} {
+    report = [](tenon_error* error, tenon_status status, const char* why) {
+      std::string& kept = static_cast<Reason*>(error)->text;
+      try {
+        kept = why != nullptr ? why : "";
+      } catch (const std::bad_alloc&) {
+        kept = "out of memory";
+      }
+      return status;
+    };
+    message = [](const tenon_error* error) { return static_cast<const Reason*>(error)->text.c_str(); };
+  }
+
+  std::string text;
+};
+
+}  // namespace detail
 }  // namespace tenon::kit

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <new>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -63,16 +62,12 @@ class Node {
   /// A tensor attribute, whose data can be read.
   Tensor tensor(const char* key) const { return Tensor(single(key, &tenon_attribute::tensors)); }
 
-  /// The elements of a constant operand, of this node or of a member.
+  /// The elements of a constant operand, of this node or of a member. Any other operand is unsupported.
   template <typename T>
   std::span<const T> constant(Tensor operand) const {
-    if (!operand.is_constant()) {
-      unsupported("an operand must be a constant");
-    }
-    const void* data = node_->api->constant(node_, operand.raw());
-    if (data == nullptr) {
-      throw std::bad_alloc();
-    }
+    detail::Reason reason;
+    const void* data = nullptr;
+    check(node_->api->constant(node_, operand.raw(), &data, &reason), &reason);
     return {static_cast<const T*>(data), operand.byte_size() / sizeof(T)};
   }
   /// The same with no copy, at any address: pack large weights from here, then `evict` them.

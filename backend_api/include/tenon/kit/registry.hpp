@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -29,38 +29,54 @@ struct KernelTarget {
 
 class Registry {
  public:
-  /// Registers one thing with a runtime.
-  using Entry = std::function<tenon_status(tenon_registry*, tenon_error*)>;
+  /// Takes a Definition, a Gradient or a SparseForm.
+  template <typename Offer>
+  void add(Offer added) {
+    add_raw([kept = std::make_shared<Offer>(std::move(added))](const tenon_host* host, tenon_registry* registry,
+                                                               tenon_error* error) {
+      return kept->offer(host, registry, error);
+    });
+  }
 
-  void add(Entry entry) { entries_.push_back(std::move(entry)); }
+  /// For tables written against the C ABI: calls `entry` in the `init` of each runtime.
+  void add_raw(std::function<tenon_status(const tenon_host*, tenon_registry*, tenon_error*)> entry) {
+    entries_.push_back(std::move(entry));
+  }
 
   void kernel(KernelTarget target, KernelSteps steps) {
     auto kept = std::make_shared<KernelSteps>(std::move(steps));
-    add([target = std::move(target), kept](tenon_registry* registry, tenon_error* error) {
-      tenon_kernel table = detail::kernel_table(*kept);
-      table.domain = target.domain.c_str();
-      table.op = target.op.c_str();
-      table.revision = target.revision;
-      table.device_kind = target.device_kind.empty() ? nullptr : target.device_kind.c_str();
-      return registry->add_kernel(registry, &table, error);
-    });
+    add_raw(
+        [target = std::move(target), kept](const tenon_host* /*host*/, tenon_registry* registry, tenon_error* error) {
+          tenon_kernel table = detail::kernel_table(*kept);
+          table.domain = target.domain.c_str();
+          table.op = target.op.c_str();
+          table.revision = target.revision;
+          table.device_kind = target.device_kind.empty() ? nullptr : target.device_kind.c_str();
+          return registry->add_kernel(registry, &table, error);
+        });
   }
 
   /// A kernel that takes every valid node and needs only to run.
   void kernel(KernelTarget target, void (*run)(const Call&)) { kernel(std::move(target), KernelSteps{.run = run}); }
 
   /// Makes the plugin a backend. `Started` is Backend, or a subclass made from (Host, Settings).
+  /// The text must outlive the plugin, as a literal does.
   template <typename Started = Backend>
   void backend(const char* device_kind = nullptr) {
-    add([device_kind](tenon_registry* registry, tenon_error* error) {
+    add_raw([device_kind](const tenon_host* /*host*/, tenon_registry* registry, tenon_error* error) {
       const tenon_backend table{sizeof(tenon_backend), device_kind, start<Started>, stop, extension};
       return registry->set_backend(registry, &table, error);
     });
   }
 
-  /// The `init` of a plugin whose offers `Fill` adds: `tenon_plugin{..., Registry::init<fill>}`.
+ private:
+  using Entry = std::function<tenon_status(const tenon_host*, tenon_registry*, tenon_error*)>;
+
   template <void (*Fill)(Registry&)>
-  static tenon_status init(const tenon_host* /*host*/, tenon_registry* registry, tenon_error* error) {
+  friend constexpr tenon_plugin plugin(const char* name, const char* version, const char* description);
+
+  template <void (*Fill)(Registry&)>
+  static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
     return guard(error, [&] {
       // Never freed: a runtime with static lifetime may still run these kernels at exit.
       static const Registry* const offers = [] {
@@ -69,12 +85,11 @@ class Registry {
         return filled.release();
       }();
       for (const Entry& entry : offers->entries_) {
-        check(entry(registry, error), error);
+        check(entry(host, registry, error), error);
       }
     });
   }
 
- private:
   template <typename Started>
   static tenon_status start(const tenon_host* host, tenon_settings* settings, void** started, tenon_error* error) {
     return guard(error, [&] {
@@ -93,7 +108,7 @@ class Registry {
   std::vector<Entry> entries_;
 };
 
-/// The table for TENON_EXPORT_PLUGIN.
+/// The table for TENON_EXPORT_PLUGIN. `Fill` is called once per process.
 template <void (*Fill)(Registry&)>
 constexpr tenon_plugin plugin(const char* name, const char* version, const char* description) {
   return {sizeof(tenon_plugin), name, version, description, Registry::init<Fill>};

@@ -11,18 +11,16 @@
 
 namespace tenon::kit {
 
+class Dim;
 class DimOrNumber;
+
+namespace detail {
+inline Dim apply(const DimOrNumber& left, tenon_dim_op op, const DimOrNumber& right);
+}
 
 /// A size that may be symbolic. It lives until the rule returns. Division rounds down, as in Python.
 class Dim {
  public:
-  /// A null handle means that the host has found a fault, which it reports once the rule has ended.
-  Dim(tenon_rule* rule, const tenon_dim* handle) : rule_(rule), handle_(handle) {
-    if (handle == nullptr) {
-      invalid("the host stopped the shape rule");
-    }
-  }
-
   Dim& operator+=(const DimOrNumber& other);
   Dim& operator*=(const DimOrNumber& other);
 
@@ -30,6 +28,14 @@ class Dim {
 
  private:
   friend class DimOrNumber;
+  friend class Rule;
+
+  /// A null handle means that the host has found a fault, which it reports once the rule has ended.
+  Dim(tenon_rule* rule, const tenon_dim* handle) : rule_(rule), handle_(handle) {
+    if (handle == nullptr) {
+      invalid("the host stopped the shape rule");
+    }
+  }
 
   tenon_rule* rule_;
   const tenon_dim* handle_;
@@ -40,6 +46,10 @@ class DimOrNumber {
  public:
   DimOrNumber(const Dim& size) : rule_(size.rule_), handle_(size.handle_) {}
   DimOrNumber(std::int64_t number) : number_(number) {}
+
+ private:
+  friend class Rule;
+  friend Dim detail::apply(const DimOrNumber& left, tenon_dim_op op, const DimOrNumber& right);
 
   const tenon_dim* in(tenon_rule* rule) const { return rule_ != nullptr ? handle_ : rule->api->number(rule, number_); }
 
@@ -52,21 +62,24 @@ class DimOrNumber {
     return {rule, rule->api->apply(rule, op, in(rule), right.in(rule))};
   }
 
- private:
   tenon_rule* rule_ = nullptr;
   const tenon_dim* handle_ = nullptr;
   std::int64_t number_ = 0;
 };
 
-inline Dim operator+(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_ADD, right); }
-inline Dim operator-(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_SUBTRACT, right); }
-inline Dim operator*(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_MULTIPLY, right); }
-inline Dim operator/(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_FLOOR_DIVIDE, right); }
-inline Dim operator%(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_MODULO, right); }
-inline Dim min(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_MIN, right); }
-inline Dim max(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_MAX, right); }
+inline Dim detail::apply(const DimOrNumber& left, tenon_dim_op op, const DimOrNumber& right) {
+  return left.apply(op, right);
+}
+
+inline Dim operator+(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_ADD, right); }
+inline Dim operator-(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_SUBTRACT, right); }
+inline Dim operator*(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_MULTIPLY, right); }
+inline Dim operator/(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_FLOOR_DIVIDE, right); }
+inline Dim operator%(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_MODULO, right); }
+inline Dim min(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_MIN, right); }
+inline Dim max(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_MAX, right); }
 /// The one that is not 1. It also requires that the two broadcast.
-inline Dim broadcast(DimOrNumber left, DimOrNumber right) { return left.apply(TENON_DIM_BROADCAST, right); }
+inline Dim broadcast(DimOrNumber left, DimOrNumber right) { return detail::apply(left, TENON_DIM_BROADCAST, right); }
 
 inline Dim& Dim::operator+=(const DimOrNumber& other) { return *this = *this + other; }
 inline Dim& Dim::operator*=(const DimOrNumber& other) { return *this = *this * other; }

@@ -8,8 +8,8 @@
 
 #include "tenon/abi/sparse.h"
 #include "tenon/kit/builder.hpp"
-#include "tenon/kit/extensions.hpp"
 #include "tenon/kit/node.hpp"
+#include "tenon/kit/registry.hpp"
 #include "tenon/kit/sparse_pattern.hpp"
 
 namespace tenon::kit {
@@ -56,14 +56,17 @@ class SparseCall {
   tenon_error* error_;
 };
 
-/// For Extensions::add. The function sets every output, or declines by calling `unsupported`.
+/// For Registry::add. The function sets every output, or declines by calling `unsupported`.
 class SparseForm {
  public:
   SparseForm(KernelTarget target, std::function<void(const SparseCall&)> lower)
       : target_(std::move(target)), lower_(std::move(lower)) {}
 
-  /// Registers this very object. A host with no sparse arrays has no use for it.
-  tenon_status operator()(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
+ private:
+  friend class Registry;
+
+  /// A host with no sparse arrays has no use for it.
+  tenon_status offer(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
     const auto* api =
         static_cast<const tenon_sparse_api*>(host->extension(host, TENON_SPARSE_EXTENSION, TENON_SPARSE_VERSION));
     const tenon_sparse_form table{
@@ -71,7 +74,6 @@ class SparseForm {
     return api != nullptr ? api->add_form(registry, &table, error) : TENON_OK;
   }
 
- private:
   static tenon_status call_lower(void* user, tenon_sparse_call* call, tenon_error* error) {
     return guard(error, [&] { static_cast<const SparseForm*>(user)->lower_({call, error}); });
   }

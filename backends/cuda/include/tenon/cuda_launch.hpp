@@ -26,7 +26,7 @@ inline void use_device(std::uint32_t device) { check(cudaSetDevice(static_cast<i
 
 /// The stream on which to queue the call's work. Its device becomes current.
 inline cudaStream_t stream_of(const Call& call) {
-  use_device(call.raw()->device);
+  use_device(call.device());
   return call.stream<CUstream_st>();
 }
 
