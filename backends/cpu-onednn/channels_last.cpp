@@ -1,38 +1,13 @@
 // Converts between the dense and the channels-last layout.
 #include "channels_last.hpp"
 
-#include <algorithm>
 #include <array>
 
-#include "arithmetic.hpp"
 #include "movement/strided_copy.hpp"
 #include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {
 namespace {
-
-constexpr std::int64_t block_pixels = 16;
-constexpr std::int64_t elements_per_thread = 16384;
-
-/// Calls `copy(dense index, channels-last index)` for each element, in blocks that stay in the cache.
-template <typename Copy>
-void for_each_element(kit::Host host, kit::Sizes shape, const Copy& copy) {
-  const std::int64_t channels = shape[1];
-  const std::int64_t pixels = kit::product(shape.subspan(2));
-  const std::int64_t blocks = divide_up(pixels, block_pixels);
-  const std::int64_t grain = divide_up(elements_per_thread, block_pixels * channels);
-  host.parallel_ranges(shape[0] * blocks, grain, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-    for (std::int64_t block = begin; block < end; ++block) {
-      const std::int64_t image = block / blocks * channels * pixels;
-      const std::int64_t first = block % blocks * block_pixels;
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        for (std::int64_t pixel = first; pixel < std::min(first + block_pixels, pixels); ++pixel) {
-          copy(image + channel * pixels + pixel, image + pixel * channels + channel);
-        }
-      }
-    }
-  });
-}
 
 void convert(const kit::Call& call) {
   const kit::Tensor source(call.raw()->inputs[0]);
@@ -41,11 +16,11 @@ void convert(const kit::Call& call) {
     return;
   }
   if (source.layout() == &widened_channels_last) {
-    for_each_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
+    for_each_stored_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
       target.data<kit::Float16>()[dense] = kit::Float16(source.data<float>()[stored]);
     });
   } else if (target.layout() == &widened_channels_last) {
-    for_each_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
+    for_each_stored_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
       target.data<float>()[stored] = source.data<kit::Float16>()[dense];
     });
   } else {

@@ -1,10 +1,12 @@
-// The backend's one private layout: a tensor of shape [N, C, spatial...] stored as [N, spatial..., C], unpadded.
+// The layout of images: a tensor of shape [N, C, spatial...] stored as [N, spatial..., C], unpadded.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "arithmetic.hpp"
 #include "tenon/kit/call.hpp"
 
 namespace tenon::cpu {
@@ -53,6 +55,28 @@ inline std::int64_t channels_last_axis(std::int64_t axis, std::int64_t rank) {
     return 0;
   }
   return axis == 1 ? rank - 1 : axis - 1;
+}
+
+/// Calls `copy(dense index, channels-last index)` for each element, in blocks that stay in the cache.
+template <typename Copy>
+void for_each_stored_element(kit::Host host, kit::Sizes shape, const Copy& copy) {
+  constexpr std::int64_t block_pixels = 16;
+  constexpr std::int64_t elements_per_thread = 16384;
+  const std::int64_t channels = shape[1];
+  const std::int64_t pixels = kit::product(shape.subspan(2));
+  const std::int64_t blocks = divide_up(pixels, block_pixels);
+  const std::int64_t grain = divide_up(elements_per_thread, block_pixels * channels);
+  host.parallel_ranges(shape[0] * blocks, grain, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    for (std::int64_t block = begin; block < end; ++block) {
+      const std::int64_t image = block / blocks * channels * pixels;
+      const std::int64_t first = block % blocks * block_pixels;
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        for (std::int64_t pixel = first; pixel < std::min(first + block_pixels, pixels); ++pixel) {
+          copy(image + channel * pixels + pixel, image + pixel * channels + channel);
+        }
+      }
+    }
+  });
 }
 
 }  // namespace tenon::cpu

@@ -28,6 +28,7 @@ cpu_sources = files(
   'windows.cpp',
 )
 subdir('attention')
+subdir('codes')
 subdir('convolution')
 subdir('elementwise')
 subdir('matmul')

@@ -37,4 +37,16 @@ Windows windows_of(kit::Node node) {
   return windows;
 }
 
+Windows pool_windows_of(kit::Node node) {
+  const Windows windows = windows_of(node);
+  for (const Axis& axis : {windows.depth, windows.height, windows.width}) {
+    for (std::int64_t window = 0; window < axis.output; ++window) {
+      if (axis.taps_inside(window).size() == 0) {
+        kit::unsupported("a window holds nothing but padding");
+      }
+    }
+  }
+  return windows;
+}
+
 }  // namespace tenon::cpu

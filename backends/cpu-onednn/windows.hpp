@@ -90,4 +90,7 @@ struct Windows {
 /// the padding that positions could overflow.
 Windows windows_of(kit::Node node);
 
+/// Also declines a window that holds nothing but padding.
+Windows pool_windows_of(kit::Node node);
+
 }  // namespace tenon::cpu

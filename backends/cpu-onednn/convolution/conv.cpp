@@ -9,14 +9,12 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-Operands operands_of(const kit::Call& call, Weights weights, std::byte* scratch) {
-  return {call.input(0).data<float>(), weights, addend_of(call), call.output().data<float>(), scratch};
-}
-
 class WithConstantWeights final : public kit::Prepared {
  public:
-  WithConstantWeights(const kit::Preparation& preparation, Layer& layer, std::unique_ptr<Method> method)
-      : method_(std::move(method)), weights_(layer.weights(*method_)) {
+  WithConstantWeights(const kit::Preparation& preparation, Layer& layer, const Problem& problem)
+      : method_(layer.choose_method(problem)),
+        weights_(layer.weights(*method_)),
+        codings_{problem.input_coding, layer.output_coding()} {
     preparation.request_scratch(method_->scratch_bytes());
     for (const std::size_t input : {1, 2}) {
       if (preparation.input(input)) {
@@ -26,19 +24,20 @@ class WithConstantWeights final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    method_->run(call.host(), operands_of(call, weights_, call.scratch()));
+    method_->run(call.host(), operands_of(call, codings_, weights_, call.scratch()));
   }
 
  private:
   std::unique_ptr<Method> method_;
   Weights weights_;
+  OperandCodings codings_;
 };
 
 /// Packs the weights into scratch memory on every call.
 class WithFedWeights final : public kit::Prepared {
  public:
-  WithFedWeights(const kit::Preparation& preparation, const Layer& layer, std::unique_ptr<Method> method)
-      : method_(std::move(method)), layer_(&layer) {
+  WithFedWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
+      : method_(layer.choose_method(problem)), layer_(&layer) {
     ScratchPlan scratch;
     packed_ = scratch.add(method_->packed_floats());
     bias_ = scratch.add(preparation.output().size(1) + bias_slack);
@@ -51,7 +50,7 @@ class WithFedWeights final : public kit::Prepared {
     method_->pack(call.host(), layer_->filter(call.input(1).data(), call.input(1).shape()), packed_.in(call));
     layer_->fold_bias(call.input(2) ? call.input(2).data() : nullptr, bias);
     std::fill_n(bias.data() + bias.size(), bias_slack, 0.0F);
-    method_->run(call.host(), operands_of(call, {packed_.in(call), bias.data()}, method_scratch_.in(call)));
+    method_->run(call.host(), operands_of(call, {}, {packed_.in(call), bias.data()}, method_scratch_.in(call)));
   }
 
  private:
@@ -69,12 +68,12 @@ class Conv final : public kit::Kernel {
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
     Problem problem = layer_.problem(preparation);
     take_input(preparation, problem);
-    take_addend(preparation, problem.epilogue);
-    make_image(preparation);
+    take_addend(preparation, problem);
+    make_values(preparation, layer_.output_coding());
     if (layer_.is_constant()) {
-      return std::make_unique<WithConstantWeights>(preparation, layer_, layer_.choose_method(problem));
+      return std::make_unique<WithConstantWeights>(preparation, layer_, problem);
     }
-    return std::make_unique<WithFedWeights>(preparation, layer_, layer_.choose_method(problem));
+    return std::make_unique<WithFedWeights>(preparation, layer_, problem);
   }
 
  private:

@@ -54,7 +54,7 @@ class Depthwise final : public Method {
     Axis width = problem_.windows.width;
     std::size_t count = 0;
     problem_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
-      list[count++] = {operands.input + input_row * width.input * channels,
+      list[count++] = {operands.input.floats() + input_row * width.input * channels,
                        operands.weights.packed + tap_row * width.kernel * channels};
     });
     const std::int64_t offset = (row * width.output + columns.begin) * channels;
@@ -68,8 +68,8 @@ class Depthwise final : public Method {
         .weight_stride = channels,
         .bias = operands.weights.bias,
         .epilogue = &problem_.epilogue,
-        .addend = advanced(operands.addend, offset),
-        .output = operands.output + offset,
+        .addend = (operands.addend + offset).floats(),
+        .output = operands.output.floats() + offset,
         .output_stride = channels,
     });
   }

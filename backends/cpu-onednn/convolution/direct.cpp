@@ -2,11 +2,8 @@
 #include "convolution/direct.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <vector>
 
-#include "convolution/codes.hpp"
 #include "movement/transpose.hpp"
 
 namespace tenon::cpu::convolution {
@@ -24,29 +21,50 @@ constexpr std::int64_t tasks_per_thread = 4;
 
 /// An int32 holds the sum of so many products of two differences of codes.
 constexpr std::int64_t most_code_terms = INT32_MAX / (255 * 255);
-constexpr std::int64_t words_per_thread = 8192;
 
-bool suits_codes(const Problem& problem) {
+/// Floats of results that stay in the first-level cache beside the operands.
+constexpr std::int64_t staged_floats = 3072;
+
+Terms terms_of(const Problem& problem) {
   const std::int64_t channels = problem.group_inputs();
-  return problem.input_step > 0 && channels % 2 == 0 && channels >= Direct::few_channels &&
-         channels * problem.windows.taps() <= most_code_terms;
+  if (!problem.input_coding || channels * problem.windows.taps() > most_code_terms) {
+    return Terms::floats;
+  }
+  if (Direct::copies_input(problem)) {
+    // A quad costs as much as two floats.
+    return problem.suits_quads && channels > 2 ? Terms::quads : Terms::floats;
+  }
+  if (channels < Direct::few_channels || channels % 2 != 0) {
+    return Terms::floats;
+  }
+  return problem.suits_quads && channels % 4 == 0 ? Terms::quads : Terms::pairs;
 }
 
-/// Turns [channels][taps] whole numbers into [channels / 2][taps] words that each hold two of them.
-void pair_weights(const float* weights, std::int64_t channels, std::int64_t taps, float* words) {
-  const auto pair = [](float first, float second) {
-    const std::array codes{static_cast<std::int16_t>(first), static_cast<std::int16_t>(second)};
-    return std::bit_cast<float>(codes);
-  };
-  // The compiler vectorises the first loop.
-  for (std::int64_t word = 0; taps == 1 && word < channels / 2; ++word) {
-    words[word] = pair(weights[2 * word], weights[2 * word + 1]);
+Storage storage_of(Terms terms) {
+  if (terms == Terms::floats) {
+    return Storage::floats;
   }
-  for (std::int64_t channel = 0; taps > 1 && channel < channels; channel += 2) {
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      *words++ = pair(weights[channel * taps + tap], weights[(channel + 1) * taps + tap]);
-    }
+  return terms == Terms::pairs ? Storage::shorts : Storage::bytes;
+}
+
+std::size_t whole_lines(std::int64_t bytes) { return round_up<std::size_t>(bytes, cache_line); }
+
+/// The same product for some of its rows and columns, which start a panel. It has no output yet.
+Product part_of(Product product, Range rows, Range columns, std::int64_t panel_width) {
+  product.rows = rows.size();
+  product.columns = columns.size();
+  if (product.gather != nullptr) {
+    product.gather += rows.begin;
+  } else {
+    product.input += rows.begin * product.input_stride;
   }
+  product.weights += columns.begin * product.segments * product.segment_terms;
+  product.bias = advanced(product.bias, columns.begin);
+  if (product.terms != Terms::floats) {
+    product.code_scale += columns.begin;
+    product.code_panels += columns.begin / panel_width;
+  }
+  return product;
 }
 
 }  // namespace
@@ -58,24 +76,49 @@ bool Direct::copies_input(const Problem& problem) {
          is_compact(windows.depth) && is_compact(windows.height) && is_compact(windows.width);
 }
 
+bool Direct::writes_codes(const Problem& problem) {
+  return problem.input_coding && !problem.transposed && !problem.is_depthwise();
+}
+
 Direct::Direct(const Problem& problem)
     : problem_(problem),
       format_(panel_format()),
       windows_(problem.windows),
-      uses_codes_(suits_codes(problem)),
-      pixel_words_(problem.inputs / (uses_codes_ ? 2 : 1)),
+      kind_(terms_of(problem)),
+      storage_(storage_of(kind_)),
+      channels_(round_up(problem.inputs, static_cast<std::int64_t>(kind_))),
+      pixel_words_(channels_ / static_cast<std::int64_t>(kind_)),
       pixels_(windows_.batch * windows_.output_pixels()),
       terms_(windows_.taps() * pixel_words_ / problem.groups),
       group_panels_(divide_up(problem.group_outputs(), format_.width)),
       group_floats_(round_up(problem.group_outputs(), format_.lanes) * terms_) {
   if (copies_input(problem)) {
-    windows_ = copy_.emplace(problem.windows, problem.inputs, problem.channels_first).windows();
+    windows_ = copy_.emplace(problem.windows, problem.inputs, channels_, problem.channels_first).windows();
     // With no padding left, the taps of a row of the window are one run.
     windows_.width.kernel = 1;
   }
   gathers_ = !windows_.is_pointwise();
   divide_into_tasks();
+  if (writes_codes(problem)) {
+    before_addend_ = problem.epilogue;
+    before_addend_.adds_late = false;
+    before_addend_.late_activations.clear();
+    // Weights that stream are read once, so each of their panels meets all the rows.
+    const std::int64_t widest = streams_weights() ? std::max(cache_line, format_.width) : staged_floats / tile_rows;
+    staged_columns_ = std::min(widest, problem.group_outputs());
+    staged_rows_ = streams_weights() ? task_rows_ : staged_floats / staged_columns_ / tile_rows * tile_rows;
+  }
+  plan_scratch();
 }
+
+Packing Direct::packing() const {
+  if (kind_ == Terms::floats) {
+    return Packing::panels;
+  }
+  return kind_ == Terms::pairs ? Packing::pair_panels : Packing::quad_panels;
+}
+
+bool Direct::streams_weights() const { return group_floats_ > resident_weights; }
 
 /// Threads take rows where they can: each then reads mostly what it wrote in the layer before, and fetching lines from
 /// another core costs far more than reading the weights twice. With too few rows for that, they take panels.
@@ -111,13 +154,13 @@ void Direct::pack(kit::Host host, const Filter& filter, float* packed) const {
   const std::int64_t grain = divide_up(least_task_work / 4, terms_ * format_.width);
   host.parallel_ranges(problem_.groups * group_panels_, grain, [&](std::int64_t first, std::int64_t end, int) {
     std::vector<float> rows(terms_ * format_.width);
-    std::vector<float> unpaired(uses_codes_ ? 2 * terms_ : 0);
-    const Filter paired = [&](std::int64_t output, std::span<float> words) {
-      filter(output, unpaired);
-      pair_weights(unpaired.data(), problem_.group_inputs(), problem_.windows.taps(), words.data());
+    std::vector<float> numbers(kind_ != Terms::floats ? static_cast<std::int64_t>(kind_) * terms_ : 0);
+    const Filter as_words = [&](std::int64_t output, std::span<float> words) {
+      filter(output, std::span(numbers).first(problem_.group_inputs() * problem_.windows.taps()));
+      pack_words(kind_, numbers, problem_.windows.taps(), words);
     };
     for (std::int64_t panel = first; panel < end; ++panel) {
-      pack_panel(uses_codes_ ? paired : filter, panel, rows, packed);
+      pack_panel(kind_ != Terms::floats ? as_words : filter, panel, rows, packed);
     }
   });
 }
@@ -140,42 +183,53 @@ void Direct::pack_panel(const Filter& filter, std::int64_t panel, std::span<floa
   }
 }
 
-// Scratch memory holds a pixel of zeros, a task's table of windows or codes for each worker, and a copy of the input.
-
-std::size_t Direct::zeros_bytes() const {
-  return gathers_ ? round_up<std::size_t>(pixel_words_ * sizeof(float), cache_line) : 0;
+std::vector<CodePanel> Direct::tabulate(kit::Host host, float* packed) const {
+  std::vector<CodePanel> panels(kind_ != Terms::floats ? problem_.groups * group_panels_ : 0);
+  const std::int64_t grain = divide_up(least_task_work / 4, terms_ * format_.width);
+  host.parallel_ranges(std::ssize(panels), grain, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    for (std::int64_t panel = begin; panel < end; ++panel) {
+      const std::int64_t first = panel % group_panels_ * format_.width;
+      const std::int64_t width = round_up(std::min(format_.width, problem_.group_outputs() - first), format_.lanes);
+      const std::span words(packed + panel / group_panels_ * group_floats_ + first * terms_, width * terms_);
+      panels[panel] = tabulate_panel(kind_, words, terms_ / windows_.taps(), width);
+    }
+  });
+  return panels;
 }
 
-std::size_t Direct::worker_bytes() const {
-  const std::size_t code_bytes = uses_codes_ ? pixel_words_ * sizeof(float) : 0;
-  return round_up<std::size_t>(task_rows_ * (gathers_ ? windows_.taps() * sizeof(const float*) : code_bytes),
-                               cache_line);
+void Direct::plan_scratch() {
+  constexpr std::int64_t word = sizeof(float);
+  const bool converts = problem_.input_storage != storage_;
+  const std::int64_t input_pixels = windows_.batch * windows_.input_pixels();
+  const std::int64_t converted_row_bytes = converts ? pixel_words_ * word : 0;
+  const std::int64_t table_row_bytes = windows_.taps() * std::int64_t{sizeof(const float*)};
+  workers_start_ = gathers_ ? whole_lines(pixel_words_ * word) : 0;
+  staged_offset_ = whole_lines(task_rows_ * (gathers_ ? table_row_bytes : converted_row_bytes));
+  worker_bytes_ = staged_offset_ + whole_lines(staged_rows_ * staged_columns_ * word);
+  copy_start_ = workers_start_ + problem_.threads * worker_bytes_;
+  converted_start_ = copy_start_ + (copy_ ? whole_lines(input_pixels * channels_ * word) : 0);
+  scratch_bytes_ = converted_start_ + (gathers_ ? input_pixels * converted_row_bytes : 0);
 }
-
-std::size_t Direct::copy_bytes() const {
-  if (uses_codes_ && gathers_) {
-    return windows_.batch * windows_.input_pixels() * pixel_words_ * sizeof(float);
-  }
-  return copy_ ? copy_->bytes() : 0;
-}
-
-std::size_t Direct::scratch_bytes() const { return zeros_bytes() + problem_.threads * worker_bytes() + copy_bytes(); }
 
 Operands Direct::begin(kit::Host host, Operands operands) const {
-  std::fill_n(operands.scratch, zeros_bytes(), std::byte{0});
-  if (copy_bytes() == 0) {
+  if (copy_) {
+    copy_->run(host, operands.input.floats(), reinterpret_cast<float*>(operands.scratch + copy_start_));
+    operands.input.data = operands.scratch + copy_start_;
+  }
+  if (!gathers_) {
     return operands;
   }
-  auto* copy = reinterpret_cast<float*>(operands.scratch + zeros_bytes() + problem_.threads * worker_bytes());
-  if (copy_) {
-    copy_->run(host, operands.input, copy);
+  const Coding coding = operands.input.coding;
+  if (kind_ == Terms::pairs) {
+    std::fill_n(reinterpret_cast<std::int16_t*>(operands.scratch), channels_, coding.zero);
   } else {
-    const auto words = static_cast<std::int64_t>(copy_bytes() / sizeof(float));
-    host.parallel_ranges(words, words_per_thread, [&](std::int64_t first, std::int64_t end, int /*worker*/) {
-      pair_codes(operands.input + 2 * first, 2 * (end - first), problem_.input_step, copy + first);
-    });
+    std::fill_n(operands.scratch, workers_start_, static_cast<std::byte>(kind_ == Terms::quads ? coding.zero : 0));
   }
-  operands.input = copy;
+  if (operands.input.storage != storage_) {
+    const Target converted(operands.scratch + converted_start_, storage_, coding);
+    copy_values(host, operands.input, converted, windows_.batch * windows_.input_pixels() * channels_);
+    operands.input = converted.readable();
+  }
   return operands;
 }
 
@@ -185,13 +239,14 @@ void Direct::run(kit::Host host, const Operands& operands) const {
     const Range pixels = Range{0, pixels_}.part(task / panel_parts_, row_parts_);
     const Range panels = Range{0, problem_.groups * group_panels_}.part(task % panel_parts_, panel_parts_);
     const std::int64_t offset = pixels.begin * problem_.outputs + first_channel(panels.begin);
-    compute(begun, {pixels, panels, advanced(begun.addend, offset), begun.output + offset, problem_.outputs}, worker);
+    compute(begun, {pixels, panels, begun.addend + offset, begun.output + offset, problem_.outputs}, worker);
   });
 }
 
 void Direct::compute(const Operands& operands, const Block& block, int worker) const {
-  std::byte* own = operands.scratch + zeros_bytes() + worker * worker_bytes();
-  const std::int64_t most_rows = gathers_ || uses_codes_ ? task_rows_ : block.pixels.size();
+  std::byte* own = operands.scratch + workers_start_ + worker * worker_bytes_;
+  const bool converts = operands.input.storage != storage_;
+  const std::int64_t most_rows = gathers_ || converts ? task_rows_ : block.pixels.size();
   for (std::int64_t first = block.pixels.begin; first < block.pixels.end; first += most_rows) {
     const Range pixels{first, std::min(first + most_rows, block.pixels.end)};
     Product product{
@@ -201,24 +256,26 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
         .input_stride = pixel_words_,
         .epilogue = &problem_.epilogue,
         .output_stride = block.stride,
-        .multiplies_codes = uses_codes_,
-        .streams_weights = group_floats_ > resident_weights,
+        .terms = kind_,
+        .input_zero = kind_ != Terms::floats ? operands.input.coding.zero : 0,
+        .streams_weights = streams_weights(),
     };
     if (gathers_) {
       auto* table = reinterpret_cast<const float**>(own);
       locate_windows(operands, pixels, table);
       product.gather = table;
-      product.zeros = reinterpret_cast<const float*>(operands.scratch);
-    } else if (uses_codes_) {
-      auto* words = reinterpret_cast<float*>(own);
-      pair_codes(operands.input + first * problem_.inputs, pixels.size() * problem_.inputs, problem_.input_step, words);
-      product.input = words;
+      product.gather_stride = pixels.size();
+      product.zeros = product.input_zero == 0 ? reinterpret_cast<const float*>(operands.scratch) : nullptr;
+    } else if (converts) {
+      const Target converted(own, storage_, operands.input.coding);
+      copy_values({operands.input + first * channels_, 0, converted, 0, 1, pixels.size() * channels_});
+      product.input = converted.floats();
     } else {
-      product.input = operands.input + first * pixel_words_;
+      product.input = (operands.input + first * channels_).floats();
     }
     const std::int64_t offset = (first - block.pixels.begin) * block.stride;
-    multiply_panels(
-        operands, {pixels, block.panels, advanced(block.addend, offset), block.output + offset, block.stride}, product);
+    multiply_panels(operands, {pixels, block.panels, block.addend + offset, block.output + offset, block.stride},
+                    product, reinterpret_cast<float*>(own + staged_offset_));
   }
 }
 
@@ -231,7 +288,7 @@ void Direct::locate_windows(const Operands& operands, Range pixels, const float*
     const std::int64_t first = pixel % width.output;
     const std::int64_t count = std::min(width.output - first, pixels.end - pixel);
     windows_.for_each_source_row(pixel / width.output, [&](std::int64_t input_row, std::int64_t tap_row) {
-      const float* line = operands.input + input_row * width.input * channels;
+      const float* line = operands.input.floats() + input_row * width.input * channels;
       for (std::int64_t tap = 0; tap < width.kernel; ++tap) {
         const float** entries = table + (tap_row * width.kernel + tap) * pixels.size() + (pixel - pixels.begin);
         for (std::int64_t index = 0; index < count; ++index) {
@@ -246,7 +303,7 @@ void Direct::locate_windows(const Operands& operands, Range pixels, const float*
 }
 
 /// The product has all that the groups have in common.
-void Direct::multiply_panels(const Operands& operands, const Block& block, Product product) const {
+void Direct::multiply_panels(const Operands& operands, const Block& block, Product product, float* staged) const {
   for (std::int64_t panel = block.panels.begin; panel < block.panels.end;) {
     const std::int64_t group = panel / group_panels_;
     const std::int64_t count = std::min(block.panels.end, (group + 1) * group_panels_) - panel;
@@ -256,11 +313,40 @@ void Direct::multiply_panels(const Operands& operands, const Block& block, Produ
     product.input_offset = group * pixel_words_ / problem_.groups;
     product.weights = operands.weights.packed + group * group_floats_ + first * terms_;
     product.bias = advanced(operands.weights.bias, first_channel(panel));
-    product.code_scale = uses_codes_ ? advanced(operands.weights.code_scale, first_channel(panel)) : nullptr;
-    product.addend = advanced(block.addend, offset);
-    product.output = block.output + offset;
-    multiply(product);
+    if (kind_ != Terms::floats) {
+      product.code_scale = advanced(operands.weights.code_scale, first_channel(panel));
+      product.code_panels = operands.weights.code_panels + panel;
+    }
+    if (block.addend.is_coded() || block.output.is_coded()) {
+      multiply_in_stages(product, block.addend + offset, block.output + offset, staged);
+    } else {
+      product.addend = (block.addend + offset).floats();
+      product.output = (block.output + offset).floats();
+      multiply(product);
+    }
     panel += count;
+  }
+}
+
+void Direct::multiply_in_stages(const Product& whole, Source addend, Target output, float* staged) const {
+  const std::int64_t stride = whole.output_stride;
+  for (std::int64_t row = 0; row < whole.rows; row += staged_rows_) {
+    for (std::int64_t column = 0; column < whole.columns; column += staged_columns_) {
+      Product part = part_of(whole, {row, std::min(row + staged_rows_, whole.rows)},
+                             {column, std::min(column + staged_columns_, whole.columns)}, format_.width);
+      part.epilogue = &before_addend_;
+      part.output = staged;
+      part.output_stride = part.columns;
+      multiply(part);
+      const std::int64_t offset = row * stride + column;
+      if (addend) {
+        add_values({addend + offset, stride, staged, part.columns, part.rows, part.columns});
+      }
+      for (const Activation& activation : problem_.epilogue.late_activations) {
+        activation.apply(staged, part.rows * part.columns);
+      }
+      copy_values({staged, part.columns, output + offset, stride, part.rows, part.columns});
+    }
   }
 }
 

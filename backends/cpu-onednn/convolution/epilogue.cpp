@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -38,6 +39,14 @@ void Epilogue::append(const ActivationMatch& match) {
   } else {
     (adds_late ? late_activations : activations).push_back(match.activation);
   }
+}
+
+Coding Epilogue::take_rounding() {
+  std::vector<Activation>& last = adds_late ? late_activations : activations;
+  if (!last.back().table) {
+    last.pop_back();
+  }
+  return std::exchange(rounding, std::nullopt).value_or(Coding());
 }
 
 void Epilogue::finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns,

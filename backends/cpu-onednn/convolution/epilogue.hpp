@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
+#include "codes/values.hpp"
 #include "elementwise/activation.hpp"
 
 namespace tenon::cpu::convolution {
@@ -18,9 +20,14 @@ struct Epilogue {
   /// Whether the addend is added at this point instead.
   bool adds_late = false;
   std::vector<Activation> late_activations;
+  /// Set if the last step is a rounding to this coding, or a table that ends with one.
+  std::optional<Coding> rounding;
 
   /// Adds an activation at the end. A Relu or a Clip that comes first becomes the clamp.
   void append(const ActivationMatch& match);
+
+  /// For results that are about to be coded, which rounds them too: drops that step, unless it is a table.
+  Coding take_rounding();
 
   bool needs_finish() const { return adds_late || !activations.empty(); }
   /// The addend, if kernels are to add it in registers.

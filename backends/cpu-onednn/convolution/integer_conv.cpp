@@ -1,4 +1,4 @@
-// QLinearConv and ConvInteger with constant weights. Their inputs are centred as floats, which the methods take.
+// QLinearConv and ConvInteger with constant weights.
 #include <algorithm>
 #include <cmath>
 
@@ -11,7 +11,6 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-constexpr std::int64_t elements_per_thread = 32768;
 /// A float holds the sum of so many products of two differences of codes exactly.
 constexpr std::int64_t most_exact_terms = (1 << 24) / (255 * 255);
 
@@ -36,7 +35,7 @@ std::optional<Recipe> recipe_of(kit::Node node) {
   if (!zero_points) {
     return std::nullopt;
   }
-  Recipe recipe{QuantizedWeights{0, inputs.weights, *zero_points, 1, true}};
+  Recipe recipe{QuantizedWeights{0, inputs.weights, *zero_points, Coding()}};
   if (node.is("ConvInteger")) {
     return recipe;
   }
@@ -58,38 +57,37 @@ std::optional<Recipe> recipe_of(kit::Node node) {
   return recipe;
 }
 
-float zero_point_of(kit::Tensor operand) {
-  if (!operand) {
-    return 0;
+/// The codes of an operand, as so many steps of 1 from its zero point.
+Target codes_in(kit::Tensor operand, kit::Tensor zero_point) {
+  const bool has_sign = is_signed(operand.dtype());
+  std::int32_t zero = 0;
+  if (zero_point) {
+    zero = has_sign ? std::int32_t{*zero_point.data<std::int8_t>()} : std::int32_t{*zero_point.data<std::uint8_t>()};
   }
-  return is_signed(operand.dtype()) ? static_cast<float>(*operand.data<std::int8_t>())
-                                    : static_cast<float>(*operand.data<std::uint8_t>());
+  return {operand.data(), has_sign ? Storage::signed_bytes : Storage::bytes, coding_of(operand.dtype(), 1, zero)};
 }
 
-/// Applies a loop, with a scale of 1, to arrays of two element types.
-template <typename From, typename To>
-void convert(kit::Host host, Loop loop, const From* source, To* target, std::int64_t count, float zero_point) {
-  host.parallel_ranges(count, elements_per_thread, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-    loop({{source + begin}, target + begin, end - begin, 1, zero_point});
-  });
-}
-
+/// Where the method does not read or write codes, they pass through scratch memory as floats.
 class PreparedIntegerConv final : public kit::Prepared {
  public:
   PreparedIntegerConv(const kit::Preparation& preparation, Layer& layer) : requantizes_(preparation.is("QLinearConv")) {
-    const Problem problem = layer.problem(preparation);
+    Problem problem = layer.problem(preparation);
+    reads_codes_ = Direct::reads_codes(problem);
+    if (reads_codes_) {
+      problem.input_storage = is_signed(preparation.input(0).dtype()) ? Storage::signed_bytes : Storage::bytes;
+    }
     method_ = layer.choose_method(problem);
-    keeps_integers_ = !requantizes_ && method_->packing() == Packing::code_panels;
-    if (!requantizes_ && !keeps_integers_ && problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
+    writes_output_ = requantizes_ ? Direct::writes_codes(problem) : holds_integers(method_->packing());
+    if (!requantizes_ && !writes_output_ && problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
       kit::unsupported("the sums of these sizes would not be exact");
     }
     weights_ = layer.weights(*method_);
-    if (keeps_integers_) {
+    if (!requantizes_) {
       weights_.code_scale = nullptr;
     }
     ScratchPlan scratch;
-    centred_ = scratch.add(preparation.input(0).count());
-    sums_ = scratch.add(keeps_integers_ ? 0 : preparation.output().count());
+    centred_ = scratch.add(reads_codes_ ? 0 : preparation.input(0).count());
+    sums_ = scratch.add(writes_output_ ? 0 : preparation.output().count());
     method_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(method_->scratch_bytes()));
     scratch.request(preparation);
     preparation.skip_input(inputs_of(preparation).weights);
@@ -98,24 +96,31 @@ class PreparedIntegerConv final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    const kit::Tensor input = call.input(0);
-    const kit::Tensor output = call.output();
-    convert(call.host(), dequantize_loop(input.dtype()), input.data(), centred_.in(call), input.count(),
-            zero_point_of(call.input(inputs_of(call.node()).zero_point)));
-    float* sums = keeps_integers_ ? output.data<float>() : sums_.in(call);
-    method_->run(call.host(), {centred_.in(call), weights_, nullptr, sums, method_scratch_.in(call)});
+    Source input = codes_in(call.input(0), call.input(inputs_of(call.node()).zero_point)).readable();
+    if (!reads_codes_) {
+      const Target centred(reinterpret_cast<std::byte*>(centred_.in(call)), Storage::floats, input.coding);
+      copy_values(call.host(), input, centred, call.input(0).count());
+      input = centred.readable();
+    }
+    const kit::Tensor result = call.output();
+    const Target output = requantizes_ ? codes_in(result, call.input(7)) : result.data<float>();
+    float* sums = sums_.in(call);
+    method_->run(call.host(), {input, weights_, {}, writes_output_ ? output : sums, method_scratch_.in(call)});
+    if (writes_output_) {
+      return;
+    }
     if (requantizes_) {
-      convert(call.host(), quantize_loop(output.dtype()), sums, output.data(), output.count(),
-              zero_point_of(call.input(7)));
-    } else if (!keeps_integers_) {
-      std::transform(sums, sums + output.count(), output.data<std::int32_t>(),
+      copy_values(call.host(), sums, output, result.count());
+    } else {
+      std::transform(sums, sums + result.count(), result.data<std::int32_t>(),
                      [](float sum) { return static_cast<std::int32_t>(sum); });
     }
   }
 
  private:
   bool requantizes_;
-  bool keeps_integers_ = false;
+  bool reads_codes_ = false;
+  bool writes_output_ = false;
   std::unique_ptr<Method> method_;
   Weights weights_;
   ScratchArray<float> centred_;

@@ -10,12 +10,12 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-/// Winograd's floats beat products of integers, but take sixteen times the bytes of the codes. So they serve only
-/// layers with few weights and many pixels.
+/// Winograd's floats take sixteen times the bytes of quantised weights, and gain nothing on products of integers.
+/// So they serve only layers with a real input, few weights and many pixels.
 bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
   constexpr std::int64_t most_kernels = std::int64_t{128} * 256;
   constexpr std::int64_t fewest_pixels = 512;
-  return !weights.needs_exact_sums && problem.inputs * problem.outputs <= most_kernels &&
+  return !weights.input_coding && problem.inputs * problem.outputs <= most_kernels &&
          problem.windows.output_pixels() >= fewest_pixels;
 }
 
@@ -28,10 +28,13 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
   groups_ = conv.integer("group");
   if (const std::optional<QuantizedWeights>& quantized = recipe_.quantized) {
     weights_ = member_of(node, member + quantized->member).input(quantized->input);
-    for (const float scale : recipe_.affine.scale) {
-      code_scale_.push_back(scale * quantized->input_step);
+    if (quantized->input_coding) {
+      for (const float scale : recipe_.affine.scale) {
+        code_scale_.push_back(scale * quantized->input_coding->step);
+      }
+      code_scale_.resize(code_scale_.size() + bias_slack);
+      suits_quads_ = weights_suit_quads(*quantized);
     }
-    code_scale_.resize(code_scale_.size() + bias_slack);
   } else {
     weights_ = conv.input(1);
     stored_bias_ = conv.input(2);
@@ -41,6 +44,16 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
     bias_.resize(channels + bias_slack);
     fold_bias(stored_bias_ ? node.constant_unaligned(stored_bias_) : nullptr, {bias_.data(), channels});
   }
+}
+
+bool Layer::weights_suit_quads(const QuantizedWeights& quantized) const {
+  const PanelFormat format = panel_format();
+  // With any other zero point, a centred weight may not fit in an int8.
+  const float middle = is_signed(weights_.dtype()) ? 0 : 128;
+  return format.has_quads &&
+         std::ranges::all_of(quantized.zero_points, [&](float zero_point) { return zero_point == middle; }) &&
+         spills_rarely(filter(node_.constant_unaligned(weights_), weights_.shape(), false), weights_.shape(),
+                       format.width);
 }
 
 Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {
@@ -73,7 +86,8 @@ Problem Layer::problem(kit::Node sized) const {
       .inputs = conv.input(0).size(1),
       .outputs = conv.output().size(1),
       .transposed = transposed_,
-      .input_step = recipe_.quantized ? recipe_.quantized->input_step : 0,
+      .input_coding = recipe_.quantized ? recipe_.quantized->input_coding : std::nullopt,
+      .suits_quads = suits_quads_,
       .epilogue = recipe_.epilogue,
       .threads = sized.host().thread_count(),
   };
@@ -97,16 +111,17 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
 }
 
 Weights Layer::weights(const Method& method) {
-  WeightBuffer& packed = packed_.at(static_cast<std::size_t>(method.packing()));
-  if (!packed) {
+  Packed& packed = packed_.at(static_cast<std::size_t>(method.packing()));
+  if (!packed.buffer) {
     WeightBuffer buffer = backend_->weight_memory().allocate(method.packed_floats() * sizeof(float));
-    const bool is_scaled = method.packing() != Packing::code_panels;
-    method.pack(node_.host(), filter(node_.constant_unaligned(weights_), weights_.shape(), is_scaled),
-                reinterpret_cast<float*>(buffer.get()));
+    auto* const floats = reinterpret_cast<float*>(buffer.get());
+    const bool is_scaled = !holds_integers(method.packing());
+    method.pack(node_.host(), filter(node_.constant_unaligned(weights_), weights_.shape(), is_scaled), floats);
     node_.evict(weights_);
-    packed = std::move(buffer);
+    packed = {std::move(buffer), method.tabulate(node_.host(), floats)};
   }
-  return {reinterpret_cast<const float*>(packed.get()), bias_.data(), code_scale_.data()};
+  return {reinterpret_cast<const float*>(packed.buffer.get()), bias_.data(), code_scale_.data(),
+          packed.code_panels.data()};
 }
 
 }  // namespace tenon::cpu::convolution

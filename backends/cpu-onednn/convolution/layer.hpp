@@ -18,11 +18,8 @@ struct QuantizedWeights {
   /// Where they are: an input of the convolution, or of the member that comes so many places after it.
   std::size_t member = 0;
   std::size_t input = 0;
-  std::vector<float> zero_points;  ///< For each output channel.
-  /// Zero, or a number of which every input is a multiple by at most 255.
-  float input_step = 0;
-  /// Whether the operator is defined on integers, and not on the floats that they stand for.
-  bool needs_exact_sums = false;
+  std::vector<float> zero_points;      ///< For each output channel.
+  std::optional<Coding> input_coding;  ///< Set if the input is quantised too.
 };
 
 /// What a layer computes: its sums, then the affine map, and then the epilogue.
@@ -30,6 +27,7 @@ struct Recipe {
   std::optional<QuantizedWeights> quantized;
   ChannelAffine affine;
   Epilogue epilogue;
+  std::optional<Coding> output_coding;  ///< Set if the results are stored as codes.
 };
 
 class Layer {
@@ -41,6 +39,8 @@ class Layer {
   Problem problem(kit::Node sized) const;
   std::unique_ptr<Method> choose_method(const Problem& problem) const;
 
+  std::optional<Coding> output_coding() const { return recipe_.output_coding; }
+
   /// Whether the weights and the bias are constants, without which `weights` must not be called.
   bool is_constant() const { return weights_.is_constant() && (!stored_bias_ || stored_bias_.is_constant()); }
   /// Packs them on the first call for each kind of packing.
@@ -51,6 +51,13 @@ class Layer {
   void fold_bias(const std::byte* stored, std::span<float> folded) const;
 
  private:
+  struct Packed {
+    WeightBuffer buffer;
+    std::vector<CodePanel> code_panels;
+  };
+
+  bool weights_suit_quads(const QuantizedWeights& quantized) const;
+
   kit::Node node_;
   std::size_t member_;
   Recipe recipe_;
@@ -59,7 +66,8 @@ class Layer {
   bool transposed_;
   std::int64_t groups_;
   const Backend* backend_;
-  std::array<WeightBuffer, packing_count> packed_;
+  bool suits_quads_ = false;
+  std::array<Packed, packing_count> packed_;
   std::vector<float> bias_;
   std::vector<float> code_scale_;
 };

@@ -1,5 +1,6 @@
 cpu_sources += files(
-  'codes.cpp',
+  'block.cpp',
+  'code_weights.cpp',
   'conv.cpp',
   'convolution_pass.cpp',
   'depthwise.cpp',

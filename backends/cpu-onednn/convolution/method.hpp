@@ -4,7 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <vector>
 
+#include "convolution/code_weights.hpp"
 #include "convolution/epilogue.hpp"
 #include "convolution/filter.hpp"
 #include "tenon/kit/host.hpp"
@@ -19,8 +22,12 @@ struct Problem {
   std::int64_t inputs = 1;  ///< Channels, of all groups.
   std::int64_t outputs = 1;
   bool transposed = false;
-  /// Zero, or a number of which every input is a multiple by at most 255. The weights are then integers too.
-  float input_step = 0;
+  /// Set if every input has a code. The weights are then whole numbers.
+  std::optional<Coding> input_coding;
+  /// Whether those weights may be packed as quads.
+  bool suits_quads = false;
+  /// Anything but floats only if `Direct::reads_codes`.
+  Storage input_storage = Storage::floats;
   Epilogue epilogue;
   /// Whether the input has its channels first, which only `Direct::copies_input` allows.
   bool channels_first = false;
@@ -35,16 +42,17 @@ struct Problem {
 struct Weights {
   const float* packed = nullptr;
   const float* bias = nullptr;
-  /// For `Packing::code_panels`: what the integer sums are multiplied by. If null, they are stored as int32.
+  /// What integer sums are multiplied by. If null, they are stored as int32.
   const float* code_scale = nullptr;
+  const CodePanel* code_panels = nullptr;
 };
 
-/// The addend and the output have their channels last.
+/// The addend and the output have their channels last, and are floats unless `Direct::writes_codes`.
 struct Operands {
-  const float* input = nullptr;
+  Source input;  ///< If the problem has an input coding, this holds it, even for floats.
   Weights weights;
-  const float* addend = nullptr;
-  float* output = nullptr;
+  Source addend;
+  Target output;
   std::byte* scratch = nullptr;
 };
 
@@ -52,8 +60,12 @@ inline constexpr std::int64_t bias_slack = 16;
 inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
 
 /// Methods with the same packing share their weights, whatever their sizes.
-enum class Packing : std::uint8_t { panels, code_panels, depthwise, winograd2, winograd4 };
-inline constexpr std::size_t packing_count = 5;
+enum class Packing : std::uint8_t { panels, pair_panels, quad_panels, depthwise, winograd2, winograd4 };
+inline constexpr std::size_t packing_count = 6;
+
+inline bool holds_integers(Packing packing) {
+  return packing == Packing::pair_panels || packing == Packing::quad_panels;
+}
 
 class Method {
  public:
@@ -63,6 +75,8 @@ class Method {
   virtual std::int64_t packed_floats() const = 0;
   /// `packed` is aligned to a cache line.
   virtual void pack(kit::Host host, const Filter& filter, float* packed) const = 0;
+  /// Completes a packing that holds integers.
+  virtual std::vector<CodePanel> tabulate(kit::Host /*host*/, float* /*packed*/) const { return {}; }
 
   virtual std::size_t scratch_bytes() const = 0;
   virtual void run(kit::Host host, const Operands& operands) const = 0;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "codes/layout.hpp"
 #include "convolution/direct.hpp"
 #include "image_operands.hpp"
 
@@ -13,25 +14,40 @@ inline constexpr std::size_t addend_input = 3;
 
 /// Asks for the input in the layout that costs least, and notes the choice in the problem.
 inline void take_input(const kit::Preparation& preparation, Problem& problem) {
+  if (Direct::reads_codes(problem)) {
+    problem.input_storage = want_values(preparation, 0);
+    return;
+  }
   problem.channels_first = Direct::copies_input(problem) && !image_arrives_channels_last(preparation, 0);
   want_image(preparation, 0, !problem.channels_first);
 }
 
-/// Asks for the addend, if there is one, in the output's layout, and offers its memory for the output.
-inline void take_addend(const kit::Preparation& preparation, const Epilogue& epilogue) {
+/// Asks for the addend, if there is one, and offers its memory for the output.
+inline void take_addend(const kit::Preparation& preparation, const Problem& problem) {
   const kit::Tensor addend = preparation.input(addend_input);
   if (!addend) {
     return;
   }
-  want_image(preparation, addend_input);
-  if (addend != preparation.input(0) && !epilogue.adds_late) {
+  if (Direct::writes_codes(problem)) {
+    want_values(preparation, addend_input);
+  } else {
+    want_image(preparation, addend_input);
+  }
+  if (addend != preparation.input(0) && !problem.epilogue.adds_late) {
     preparation.allow_in_place(0, addend_input);
   }
 }
 
-/// Null if the call has none.
-inline const float* addend_of(const kit::Call& call) {
-  return call.input(addend_input) ? call.input(addend_input).data<float>() : nullptr;
+/// How a layer's operands are coded, if they are.
+struct OperandCodings {
+  std::optional<Coding> input;
+  std::optional<Coding> output;
+};
+
+inline Operands operands_of(const kit::Call& call, const OperandCodings& codings, Weights weights, std::byte* scratch) {
+  Source input = values_of(call.input(0));
+  input.coding = codings.input.value_or(Coding());
+  return {input, weights, values_of(call.input(addend_input)), start_values(call.output(), codings.output), scratch};
 }
 
 }  // namespace tenon::cpu::convolution

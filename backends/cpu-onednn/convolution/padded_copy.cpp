@@ -22,13 +22,9 @@ Windows PaddedCopy::windows() const {
           without_padding(source_.width)};
 }
 
-std::size_t PaddedCopy::bytes() const {
-  return static_cast<std::size_t>(source_.batch * windows().input_pixels() * channels_) * sizeof(float);
-}
-
 void PaddedCopy::run(kit::Host host, const float* source, float* copy) const {
   const Windows padded = windows();
-  const std::int64_t row_floats = padded.width.input * channels_;
+  const std::int64_t row_floats = padded.width.input * stored_channels_;
   const std::int64_t pixel_step = channels_first_ ? 1 : channels_;
   const std::int64_t channel_step = channels_first_ ? source_.input_pixels() : 1;
   const std::int64_t columns = std::min(source_.width.input, padded.width.input - source_.width.pad_begin);
@@ -46,7 +42,8 @@ void PaddedCopy::run(kit::Host host, const float* source, float* copy) const {
                           (z * source_.height.input + y) * source_.width.input * pixel_step;
       for (std::int64_t channel = 0; channel < channels_; ++channel) {
         for (std::int64_t x = 0; x < columns; ++x) {
-          target[(x + source_.width.pad_begin) * channels_ + channel] = line[channel * channel_step + x * pixel_step];
+          target[(x + source_.width.pad_begin) * stored_channels_ + channel] =
+              line[channel * channel_step + x * pixel_step];
         }
       }
     }

@@ -22,6 +22,8 @@ namespace {
 /// Six rows of these, the weights and one input fill the registers: 16 up to AVX2, and 32 on AVX-512 and Arm.
 constexpr int panel_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr std::int64_t panel_width = panel_vectors * lanes;
+/// Elsewhere the products of bytes are emulated.
+constexpr bool has_quads = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 /// Spread over this many tiles, a panel arrives no faster than memory can deliver it.
 constexpr std::int64_t most_fetching_tiles = 8;
 
@@ -49,19 +51,24 @@ HWY_NOINLINE void store_ragged(const Product& product, const float* sums, std::i
 using Words = hn::RebindToSigned<Floats>;
 
 /// Codes and their sums travel as the bits of floats.
-template <bool Codes>
+template <Terms Kind>
 HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
-  if constexpr (Codes) {
-    const hn::Repartition<std::int16_t, Floats> halves;
-    const auto products = hn::WidenMulPairwiseAdd(Words(), hn::BitCast(halves, input), hn::BitCast(halves, weights));
-    return hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), sums), products));
+  const hn::Repartition<std::int16_t, Floats> shorts;
+  const auto add = [&](hn::Vec<Words> products)
+                       HWY_ATTR { return hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), sums), products)); };
+  if constexpr (Kind == Terms::quads) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(hn::Repartition<std::uint8_t, Floats>(), input),
+                                                  hn::BitCast(hn::Repartition<std::int8_t, Floats>(), weights));
+    return add(hn::WidenMulPairwiseAdd(Words(), pairs, hn::Set(shorts, 1)));
+  } else if constexpr (Kind == Terms::pairs) {
+    return add(hn::WidenMulPairwiseAdd(Words(), hn::BitCast(shorts, input), hn::BitCast(shorts, weights)));
   } else {
     return hn::MulAdd(input, weights, sums);
   }
 }
 
 /// Sums that stay in registers, since every loop over them is unrolled.
-template <int Rows, int Vectors, bool Codes>
+template <int Rows, int Vectors, Terms Kind>
 class Sums {
  public:
   HWY_INLINE explicit Sums(const float* bias) {
@@ -79,24 +86,45 @@ class Sums {
     Vector factors[Vectors];
     TENON_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
-      factors[vector] = hn::Load(Floats(), weights + vector * lanes);
+      factors[vector] = hn::LoadU(Floats(), weights + vector * lanes);
     }
     TENON_UNROLL
     for (int row = 0; row < Rows; ++row) {
       const Vector input = hn::Set(Floats(), inputs[row][term]);
       TENON_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        sums_[row][vector] = multiply_add<Codes>(input, factors[vector], sums_[row][vector]);
+        sums_[row][vector] = multiply_add<Kind>(input, factors[vector], sums_[row][vector]);
       }
     }
   }
 
   template <typename Action>
   HWY_INLINE void add_terms(const float* const* inputs, std::int64_t terms, const float* weights, Action&& meanwhile) {
-    HWY_UNROLL(2)
-    for (std::int64_t term = 0; term < terms; ++term) {
+    const auto add = [&](std::int64_t term) HWY_ATTR {
       meanwhile();
       add_term(inputs, term, weights + term * Vectors * lanes);
+    };
+    if constexpr (Kind == Terms::floats) {
+      HWY_UNROLL(2)
+      for (std::int64_t term = 0; term < terms; ++term) {
+        add(term);
+      }
+    } else {
+      HWY_UNROLL(1)
+      for (std::int64_t term = 0; term < terms; ++term) {
+        add(term);
+      }
+    }
+  }
+
+  HWY_INLINE void start_at_zero_point(const CodePanel& panel, std::int32_t zero) {
+    TENON_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const auto start = hn::Mul(hn::LoadU(Words(), panel.sums.data() + vector * lanes), hn::Set(Words(), -zero));
+      TENON_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        sums_[row][vector] = hn::BitCast(Floats(), start);
+      }
     }
   }
 
@@ -147,8 +175,24 @@ class Sums {
   Vector sums_[Rows][Vectors];
 };
 
-template <int Rows, int Vectors, bool Codes>
-void multiply_tile(const Product& product, const Tile& tile) {
+/// Null if the rows are evenly spaced.
+HWY_INLINE const float* const* gathered_rows(const Product& product, std::int64_t segment, std::int64_t first_row) {
+  return product.gather != nullptr ? product.gather + segment * product.gather_stride + first_row : nullptr;
+}
+
+template <int Rows>
+HWY_INLINE void locate_rows(const Product& product, const float* const* gathered, std::int64_t first_row,
+                            const float* (&inputs)[Rows]) {
+  TENON_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    inputs[row] = gathered != nullptr ? gathered[row] : product.input + (first_row + row) * product.input_stride;
+    inputs[row] += product.input_offset;
+  }
+}
+
+template <int Rows, int Vectors, Terms Kind>
+HWY_FLATTEN void multiply_tile(const Product& product, const Tile& tile) {
+  constexpr bool has_codes = Kind != Terms::floats;
   const Epilogue& epilogue = *product.epilogue;
   const std::int64_t terms = product.segment_terms;
   const float* weights = product.weights + tile.first_column * product.segments * terms;
@@ -164,22 +208,25 @@ void multiply_tile(const Product& product, const Tile& tile) {
       hwy::Prefetch(touched + offset + row * product.output_stride);
     }
 
-    Sums<Rows, Vectors, Codes> sums(Codes ? nullptr : advanced(product.bias, column));
+    Sums<Rows, Vectors, Kind> sums(has_codes ? nullptr : advanced(product.bias, column));
+    const float* inputs[Rows];
+    if constexpr (has_codes) {
+      const CodePanel& panel = product.code_panels[column / panel_width];
+      sums.start_at_zero_point(panel, product.input_zero);
+      for (std::size_t index = 0; Kind == Terms::quads && index < panel.spills.size(); ++index) {
+        const Spill& spill = panel.spills[index];
+        locate_rows(product, gathered_rows(product, spill.segment, tile.first_row), tile.first_row, inputs);
+        sums.add_term(inputs, spill.term, panel.spilled_words.data() + index * Vectors * lanes);
+      }
+    }
     for (std::int64_t segment = 0; segment < product.segments; ++segment) {
-      const float* const* gathered =
-          product.gather != nullptr ? product.gather + segment * product.rows + tile.first_row : nullptr;
+      const float* const* gathered = gathered_rows(product, segment, tile.first_row);
       if (gathered != nullptr && gathered[0] == product.zeros &&
           std::count(gathered, gathered + Rows, product.zeros) == Rows) {
         weights += terms * Vectors * lanes;
         continue;
       }
-      const float* inputs[Rows];
-      TENON_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        inputs[row] =
-            gathered != nullptr ? gathered[row] : product.input + (tile.first_row + row) * product.input_stride;
-        inputs[row] += product.input_offset;
-      }
+      locate_rows(product, gathered, tile.first_row, inputs);
       if (tile.prefetch_step == 0) {
         sums.add_terms(inputs, terms, weights, [] {});
       } else {
@@ -188,7 +235,7 @@ void multiply_tile(const Product& product, const Tile& tile) {
       weights += terms * Vectors * lanes;
     }
 
-    if (Codes && product.code_scale != nullptr) {
+    if (has_codes && product.code_scale != nullptr) {
       sums.scale_codes(product.code_scale + column, product.bias + column);
     }
     if (tile.end_column - column < Vectors * lanes) {
@@ -207,17 +254,19 @@ void multiply_tile(const Product& product, const Tile& tile) {
   }
 }
 
-template <bool Codes, std::size_t... Index>
+template <Terms Kind, std::size_t... Index>
 constexpr auto list_tile_kernels(std::index_sequence<Index...> /*indices*/) {
-  return std::array{&multiply_tile<Index / panel_vectors + 1, Index % panel_vectors + 1, Codes>...};
+  return std::array{&multiply_tile<Index / panel_vectors + 1, Index % panel_vectors + 1, Kind>...};
 }
 
 /// The tile's columns are whole panels, or part of one.
 void run_tile(const Product& product, std::int64_t rows, const Tile& tile) {
   using Shapes = std::make_index_sequence<tile_rows * panel_vectors>;
-  static constexpr std::array kernels{list_tile_kernels<false>(Shapes()), list_tile_kernels<true>(Shapes())};
+  static constexpr std::array kernels{list_tile_kernels<Terms::floats>(Shapes()),
+                                      list_tile_kernels<Terms::pairs>(Shapes()),
+                                      list_tile_kernels<has_quads ? Terms::quads : Terms::pairs>(Shapes())};
   const std::int64_t vectors = divide_up(std::min(tile.end_column - tile.first_column, panel_width), lanes);
-  kernels[product.multiplies_codes ? 1 : 0][(rows - 1) * panel_vectors + vectors - 1](product, tile);
+  kernels[static_cast<int>(product.terms) / 2][(rows - 1) * panel_vectors + vectors - 1](product, tile);
 }
 
 /// The rows of the next tile. The last few tiles take five rows each if that avoids one too low to keep the
@@ -268,7 +317,7 @@ void multiply_by_panels(const Product& product) {
 
 }  // namespace
 
-PanelFormat target_panel_format() { return {lanes, panel_width}; }
+PanelFormat target_panel_format() { return {lanes, panel_width, has_quads}; }
 
 void target_multiply(const Product& product) {
   if (product.streams_weights) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "convolution/code_weights.hpp"
 #include "convolution/epilogue.hpp"
 
 namespace tenon::cpu::convolution {
@@ -15,6 +16,7 @@ inline constexpr std::int64_t tile_rows = 6;
 struct PanelFormat {
   std::int64_t lanes;
   std::int64_t width;
+  bool has_quads;  ///< Whether the processor multiplies `Terms::quads`.
 };
 
 /// The format for this processor.
@@ -32,7 +34,9 @@ struct Product {
   std::int64_t input_stride = 0;
   /// ...or a table of [segments][rows] addresses.
   const float* const* gather = nullptr;
-  /// The address in the table that stands for padding. A tile skips a segment in which all its rows have it.
+  std::int64_t gather_stride = 0;
+  /// The address in the table at which all terms are zero, if any. A tile skips a segment in which all its rows have
+  /// it.
   const float* zeros = nullptr;
   std::int64_t input_offset = 0;  ///< Where the terms start in each row or segment.
 
@@ -43,10 +47,12 @@ struct Product {
   float* output = nullptr;
   std::int64_t output_stride = 0;
 
-  /// Set if each term of the input and of the weights is a pair of int16. The exact sums are multiplied by a scale for
-  /// each column, which has room like the bias. Without one, they are stored as int32 and must have no epilogue.
-  bool multiplies_codes = false;
+  /// The exact sums of integer terms are multiplied by a scale for each column, which has room like the bias. Without
+  /// one, they are stored as int32 and must have no epilogue.
+  Terms terms = Terms::floats;
   const float* code_scale = nullptr;
+  const CodePanel* code_panels = nullptr;
+  std::int32_t input_zero = 0;
 
   /// Set for weights that are too large to stay in the cache: each panel is then used up before the next, and the
   /// memory after it is fetched meanwhile. Otherwise each tile of rows meets all panels, and outputs leave in order.

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convolution/codes.hpp"
 #include "elementwise/operation.hpp"
 
 namespace tenon::cpu::convolution {
@@ -65,17 +64,18 @@ std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor op
   return numbers.size() == 1 ? std::vector<float>(channels, numbers.front()) : numbers;
 }
 
-Steps find_steps(const kit::Graph& graph) {
-  Steps steps;
+Codings find_codings(const kit::Graph& graph) {
+  Codings codings;
   graph.for_each_node([&](kit::Node node) {
     if (const std::optional<Operation> operation = single_scale(node, "DequantizeLinear")) {
-      steps.emplace(node.output().raw(), operation->alpha);
+      codings.emplace(node.output().raw(),
+                      coding_of(node.input(0).dtype(), operation->alpha, static_cast<std::int32_t>(operation->beta)));
     }
   });
-  return steps;
+  return codings;
 }
 
-std::optional<Recipe> match_dequantized_weights(const kit::Graph& graph, const Steps& steps,
+std::optional<Recipe> match_dequantized_weights(const kit::Graph& graph, const Codings& codings,
                                                 std::vector<kit::Node>& members) {
   const kit::Node conv = members.front();
   const std::optional<ChannelScales> weights = dequantization_of(graph, conv, conv.input(1));
@@ -91,8 +91,10 @@ std::optional<Recipe> match_dequantized_weights(const kit::Graph& graph, const S
   if (!bias) {
     return std::nullopt;
   }
-  const auto step = steps.find(conv.input(0).raw());
-  const QuantizedWeights quantized{members.size(), 0, weights->zero_points, step != steps.end() ? step->second : 0};
+  QuantizedWeights quantized{members.size(), 0, weights->zero_points};
+  if (const auto coding = codings.find(conv.input(0).raw()); coding != codings.end()) {
+    quantized.input_coding = coding->second;
+  }
   members.push_back(weights->node);
   if (codes) {
     members.push_back(codes->node);
@@ -103,7 +105,7 @@ std::optional<Recipe> match_dequantized_weights(const kit::Graph& graph, const S
   return Recipe{quantized, {weights->scales, *bias}};
 }
 
-std::optional<ActivationMatch> match_rounding(const kit::Graph& graph, kit::Tensor value) {
+std::optional<RoundingMatch> match_rounding(const kit::Graph& graph, kit::Tensor value) {
   const kit::Node quantize = graph.sole_consumer(value);
   const std::optional<Operation> to = single_scale(quantize, "QuantizeLinear");
   if (!to) {
@@ -114,8 +116,8 @@ std::optional<ActivationMatch> match_rounding(const kit::Graph& graph, kit::Tens
   if (!from || from->alpha != to->alpha || from->beta != to->beta) {
     return std::nullopt;
   }
-  const float lowest_code = is_signed(quantize.output().dtype()) ? -128 : 0;
-  return ActivationMatch{rounding_to_codes(to->alpha, lowest_code - to->beta), {quantize, dequantize}};
+  const Coding coding = coding_of(quantize.output().dtype(), to->alpha, static_cast<std::int32_t>(to->beta));
+  return RoundingMatch{quantize, dequantize, coding};
 }
 
 }  // namespace tenon::cpu::convolution

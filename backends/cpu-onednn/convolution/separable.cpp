@@ -47,7 +47,7 @@ class Separable::Task {
       } else if (block_.projection_) {
         convolve_rows(step, nullptr, reinterpret_cast<float*>(tensors_.scratch + block_.shared_start_), 0);
       } else {
-        convolve_rows(step, tensors_.addend, tensors_.output, 0);
+        convolve_rows(step, tensors_.addend.floats(), tensors_.output.floats(), 0);
       }
       row = step.end;
     }
@@ -65,7 +65,7 @@ class Separable::Task {
     for (expanded_ = std::max(expanded_, begin); expanded_ < end;) {
       const std::int64_t stop = std::min(end, round_up(expanded_ + 1, block_.ring_rows_));
       const Range pixels{expanded_ * width_.input, stop * width_.input};
-      block_.expansion_->compute(operands, {pixels, panels_, nullptr, ring_row(expanded_), channels_.size()}, worker_);
+      block_.expansion_->compute(operands, {pixels, panels_, {}, ring_row(expanded_), channels_.size()}, worker_);
       expanded_ = stop;
     }
   }
@@ -76,9 +76,9 @@ class Separable::Task {
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       std::size_t count = 0;
       block_.depthwise_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
-        const float* pixels = block_.expansion_
-                                  ? ring_row(input_row)
-                                  : tensors_.input + input_row * width_.input * all_channels() + channels_.begin;
+        const float* pixels =
+            block_.expansion_ ? ring_row(input_row)
+                              : tensors_.input.floats() + input_row * width_.input * all_channels() + channels_.begin;
         list[count++] = {pixels,
                          tensors_.depthwise.packed + tap_row * width_.kernel * all_channels() + channels_.begin};
       });
@@ -101,12 +101,12 @@ class Separable::Task {
   void convolve_and_project(Operands operands, Range rows) const {
     auto* results = reinterpret_cast<float*>(own_ + block_.results_start_);
     convolve_rows(rows, nullptr, results, rows.begin);
-    operands.input = results;
+    operands.input.data = own_ + block_.results_start_;
     const std::int64_t offset = rows.begin * width_.output * block_.outputs_;
     const Direct::Block step{
         .pixels = {0, rows.size() * width_.output},
         .panels = {0, divide_up(block_.outputs_, block_.panel_width_)},
-        .addend = advanced(tensors_.addend, offset),
+        .addend = tensors_.addend + offset,
         .output = tensors_.output + offset,
         .stride = block_.outputs_,
     };
@@ -128,6 +128,7 @@ Separable::Separable(const Problems& problems)
     : expansion_(problems.expansion),
       depthwise_(problems.depthwise),
       projection_(problems.projection),
+      projected_coding_(problems.projection.value_or(Problem()).input_coding.value_or(Coding())),
       outputs_(problems.projection.value_or(depthwise_).outputs),
       panel_width_(panel_format().width) {
   divide_into_tasks();
@@ -174,7 +175,7 @@ void Separable::run(kit::Host host, const Tensors& tensors) const {
     expansion = expansion_->begin(host, expansion);
   }
   const Operands projection{
-      .input = reinterpret_cast<const float*>(tensors.scratch + shared_start_),
+      .input = {tensors.scratch + shared_start_, Storage::floats, projected_coding_},
       .weights = tensors.projection,
       .addend = tensors.addend,
       .output = tensors.output,

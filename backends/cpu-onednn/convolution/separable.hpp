@@ -19,14 +19,15 @@ class Separable {
     Problem depthwise;
     std::optional<Problem> projection;
   };
-  /// The addend belongs to the last of the convolutions.
+  /// The addend belongs to the last of the convolutions. Only an expansion reads codes, and only a projection writes
+  /// them.
   struct Tensors {
-    const float* input;
+    Source input;
     Weights expansion;
     Weights depthwise;
     Weights projection;
-    const float* addend;
-    float* output;
+    Source addend;
+    Target output;
     std::byte* scratch;
   };
 
@@ -43,6 +44,7 @@ class Separable {
   std::optional<Direct> expansion_;
   Problem depthwise_;
   std::optional<Direct> projection_;
+  Coding projected_coding_;
   std::int64_t outputs_;
   std::int64_t panel_width_;
 

@@ -28,8 +28,9 @@ class SeparableKernel final : public kit::Kernel {
       problems.push_back(layer.problem(preparation));
     }
     take_input(preparation, problems.front());
-    take_addend(preparation, problems.back().epilogue);
-    make_image(preparation);
+    take_addend(preparation, problems.back());
+    const OperandCodings codings{problems.front().input_coding, layers_.back().output_coding()};
+    make_values(preparation, codings.output);
 
     Separable::Problems block{.depthwise = problems[depthwise_]};
     Separable::Tensors constants{.depthwise = layers_[depthwise_].weights(*depthwise_method(block.depthwise))};
@@ -39,16 +40,21 @@ class SeparableKernel final : public kit::Kernel {
     }
     if (depthwise_ + 1 < layers_.size()) {
       block.projection = problems.back();
-      constants.projection = layers_.back().weights(Direct(problems.back()));
+      const Direct projection(problems.back());
+      constants.projection = layers_.back().weights(projection);
+      if (holds_integers(projection.packing()) && block.depthwise.epilogue.rounding) {
+        block.depthwise.epilogue.take_rounding();
+      }
     }
     const Separable separable(block);
     preparation.request_scratch(separable.scratch_bytes());
-    return kit::prepared([separable, constants](const kit::Call& call) {
+    return kit::prepared([separable, constants, codings](const kit::Call& call) {
       Separable::Tensors tensors = constants;
-      tensors.input = call.input(0).data<float>();
-      tensors.addend = addend_of(call);
-      tensors.output = call.output().data<float>();
-      tensors.scratch = call.scratch();
+      const Operands operands = operands_of(call, codings, {}, call.scratch());
+      tensors.input = operands.input;
+      tensors.addend = operands.addend;
+      tensors.output = operands.output;
+      tensors.scratch = operands.scratch;
       separable.run(call.host(), tensors);
     });
   }

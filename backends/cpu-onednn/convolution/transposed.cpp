@@ -20,7 +20,7 @@ namespace tenon::cpu::convolution::HWY_NAMESPACE {
 /// in its input, the contributions of an input row through a row of the kernel start. `list` is room to work in.
 void add_contributions(const Problem& problem, const Operands& operands, std::span<const std::int64_t> rows,
                        const Landings& across, Range columns, std::int64_t* list) {
-  const Destination destination(operands.output, operands.addend, problem.epilogue);
+  const Destination destination(operands.output.floats(), operands.addend.floats(), problem.epilogue);
   const float* bias = operands.weights.bias;
   const std::int64_t channels = problem.group_outputs();
   const std::int64_t group_step = problem.windows.taps() * channels;
@@ -29,7 +29,7 @@ void add_contributions(const Problem& problem, const Operands& operands, std::sp
     const std::span<const std::int64_t> offsets = across.list(cursor, list);
     for (std::int64_t group = 0; group < problem.groups; ++group) {
       for_each_span<1>(channels, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
-        const float* source = operands.input + group * group_step + first;
+        const float* source = operands.input.floats() + group * group_step + first;
         Vector sum = hn::LoadU(Floats(), bias + group * channels + first);
         for (const std::int64_t row : rows) {
           for (const std::int64_t offset : offsets) {
@@ -121,11 +121,11 @@ class Transposed final : public Method {
     }
     operands.input = contributions + row / height.output / depth.output * image_floats_;
     const std::int64_t row_start = row * width.output * problem_.outputs;
-    operands.addend = advanced(operands.addend, row_start);
-    operands.output += row_start;
+    operands.addend = operands.addend + row_start;
+    operands.output = operands.output + row_start;
     HWY_DYNAMIC_DISPATCH(add_contributions)(problem_, operands, {lists, count}, across_, columns, lists + 3 * taps);
     const std::int64_t start = columns.begin * problem_.outputs;
-    problem_.epilogue.finish(operands.output + start, advanced(operands.addend, start), columns.size(),
+    problem_.epilogue.finish(operands.output.floats() + start, (operands.addend + start).floats(), columns.size(),
                              problem_.outputs, problem_.outputs);
   }
 

@@ -105,7 +105,7 @@ class Winograd final : public Method {
         const Range tiles = block(task / block_parts_);
         const Range panels = Range{0, panels_}.part(task % block_parts_, block_parts_);
         float* points = inputs + worker * input_floats();
-        transform_input(operands.input, zeros, tiles, points);
+        transform_input(operands.input.floats(), zeros, tiles, points);
         for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
           finish_panel(operands, tiles, panel, points, outputs + worker * output_floats());
         }
@@ -118,7 +118,7 @@ class Winograd final : public Method {
       const Range whole = block(task / parts);
       const Range tiles = whole.part(task % parts, parts);
       float* points = inputs + task / parts * input_floats() + (tiles.begin - whole.begin) * tile_stride_;
-      transform_input(operands.input, zeros, tiles, points);
+      transform_input(operands.input.floats(), zeros, tiles, points);
     });
     host.parallel_ranges(blocks_ * panels_, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
       for (std::int64_t task = begin; task < end; ++task) {
@@ -199,8 +199,8 @@ class Winograd final : public Method {
           .channels = channels,
           .bias = operands.weights.bias + first,
           .epilogue = &problem_.epilogue,
-          .addend = advanced(operands.addend, offset),
-          .output = operands.output + offset,
+          .addend = (operands.addend + offset).floats(),
+          .output = operands.output.floats() + offset,
           .rows = std::min<std::int64_t>(side_, divide_up(height.output - place.y, height.dilation)),
           .row_step = height.dilation * width.output * problem_.outputs,
           .columns = std::min<std::int64_t>(side_, divide_up(width.output - place.x, width.dilation)),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,9 +15,10 @@ struct Activation {
   Loop loop = nullptr;
   float alpha = 0;
   float beta = 0;
+  std::shared_ptr<const void> table = nullptr;  ///< The loop's second operand, if it has one.
 
   explicit operator bool() const { return loop != nullptr; }
-  void apply(float* values, std::int64_t count) const { loop({{values}, values, count, alpha, beta}); }
+  void apply(float* values, std::int64_t count) const { loop({{values, table.get()}, values, count, alpha, beta}); }
 };
 
 struct ActivationMatch {

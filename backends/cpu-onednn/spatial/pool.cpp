@@ -73,20 +73,13 @@ constexpr std::int64_t loads_per_thread = 40'000;
 class Pool final : public kit::Prepared {
  public:
   explicit Pool(const kit::Preparation& preparation)
-      : windows_(windows_of(preparation)),
+      : windows_(pool_windows_of(preparation)),
         channels_(preparation.input(0).size(1)),
         averages_(preparation.is("AveragePool")),
         counts_padding_(averages_ && preparation.flag("count_include_pad")),
         list_length_(round_up(std::min(windows_.depth.kernel, windows_.depth.input) *
                                   std::min(windows_.height.kernel, windows_.height.input),
                               cache_line / std::int64_t{sizeof(const float*)})) {
-    for (const Axis& axis : {windows_.depth, windows_.height, windows_.width}) {
-      for (std::int64_t window = 0; window < axis.output; ++window) {
-        if (axis.taps_inside(window).size() == 0) {
-          kit::unsupported("a window holds nothing but padding");
-        }
-      }
-    }
     want_image(preparation, 0);
     make_image(preparation);
     preparation.request_scratch(static_cast<std::size_t>(preparation.host().thread_count() * list_length_) *

@@ -24,9 +24,22 @@ bool take_word(std::string_view& text, std::string_view word) {
   return is_there;
 }
 
+/// Scaled products of two uniform draws: most are small, and a few come near the ends of int8.
+Tensor bell_shaped(const Tensor& first, const Tensor& second) {
+  for (std::int64_t index = 0; index < first.count(); ++index) {
+    auto& code = first.elements<std::int8_t>()[index];
+    const int other = second.elements<std::int8_t>()[index];
+    code = static_cast<std::int8_t>(code * other * other / (128 * 128));
+  }
+  return first;
+}
+
 Tensor draw(std::string_view text, std::uint64_t seed) {
   if (text.ends_with('}')) {
     return tensor(text);
+  }
+  if (take_word(text, "bell ")) {
+    return bell_shaped(draw(text, seed), draw(text, seed + 1000));
   }
   const bool is_positive = take_word(text, "positive ");
   const Tensor form = tensor(std::string(text) + " {0}");
@@ -46,6 +59,7 @@ Model build(const Comparison& row) {
     const bool is_constant = take_word(operand, "const ");
     const Tensor drawn = draw(operand, values.size() + 1);
     take_word(operand, "positive ");
+    take_word(operand, "bell ");
     values.push_back({std::string(operand.substr(0, operand.find(" {"))), is_constant ? drawn : Tensor()});
     if (!is_constant) {
       model.feeds.emplace_back(drawn);
@@ -57,7 +71,9 @@ Model build(const Comparison& row) {
 
 void check_steps(const Comparison& row, const Program& program, const Model& model) {
   std::vector<std::string> steps;
+  int coded_steps = 0;
   for (const StepReport& step : describe_plan(program, model.feeds).steps) {
+    coded_steps += !step.outputs.empty() && step.outputs.front().layout == "coded" ? 1 : 0;
     if (step.op != "Convert" && step.backend != "core") {
       steps.push_back(step.backend == "reference" ? "reference:" + step.op : step.op);
       CHECK_MESSAGE((row.steps || step.backend != "reference"), step.reason);
@@ -71,6 +87,7 @@ void check_steps(const Comparison& row, const Program& program, const Model& mod
     return text;
   };
   CHECK(joined(steps) == joined(row.steps.value_or(steps)));
+  CHECK(coded_steps == row.coded_steps.value_or(coded_steps));
 }
 
 Tolerance tolerance_for(const Comparison& row, const Tensor& expected) {

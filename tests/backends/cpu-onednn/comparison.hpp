@@ -11,13 +11,15 @@ namespace tenon::testing {
 
 struct Comparison {
   std::string nodes;
-  /// In the order of first reading. "float[2, 3]" is drawn at random, "positive float[3]" likewise, and
-  /// "float[2] {1, 2}" is as written. Each is fed unless it starts with "const ".
+  /// In the order of first reading. "float[2, 3]" is drawn at random, "positive float[3]" likewise, "bell int8[3]" as
+  /// trained weights lie, and "float[2] {1, 2}" is as written. Each is fed unless it starts with "const ".
   std::vector<std::string> operands;
   /// If set, the plan's steps by their `op`, less conversions. "reference:Relu" is one that must run there.
   std::optional<std::vector<std::string>> steps;
   /// Relative to the largest expected value.
   double tolerance = 2e-6;
+  /// If set, how many steps store their output as codes.
+  std::optional<int> coded_steps = std::nullopt;
 };
 
 /// Runs each case on every instruction set of this processor and on several thread counts. No step may fall to

@@ -1,0 +1,1 @@
+cpu_sources += files('concat.cpp', 'layout.cpp', 'pool.cpp', 'rounding.cpp', 'table.cpp', 'values.cpp')
