@@ -11,6 +11,12 @@ namespace {
 
 constexpr std::int64_t tallest = 22 * tile_rows;
 constexpr std::int64_t widest = 384;
+/// Cores often run at different speeds, as when one shares its units with a busy neighbour. With this many blocks each,
+/// the faster thread takes some of the other's.
+constexpr std::int64_t blocks_per_thread = 8;
+/// Smaller blocks than these lose more than they even out.
+constexpr std::int64_t narrowest = 48;
+constexpr std::int64_t fewest_results = 4096;
 
 }  // namespace
 
@@ -30,7 +36,9 @@ Blocks::Blocks(std::int64_t rows, std::int64_t columns, int threads)
   }
   strips_ = divide_up(columns, strip_);
   const std::int64_t missing = threads / std::gcd<std::int64_t>(row_parts_, threads);
-  column_parts_ = std::min(strips_, round_up(divide_up(columns, widest), missing));
+  const std::int64_t for_balance = std::min({threads > 1 ? divide_up(blocks_per_thread * threads, row_parts_) : 1,
+                                             columns / narrowest, most_rows() * columns / fewest_results});
+  column_parts_ = std::min(strips_, round_up(std::max(divide_up(columns, widest), for_balance), missing));
   if (count() < threads) {
     row_parts_ = std::min(divide_up(rows, tile_rows), divide_up<std::int64_t>(threads, column_parts_));
   }

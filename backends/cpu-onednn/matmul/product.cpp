@@ -112,15 +112,15 @@ void stream(const Product& product, const Panels& right, std::int64_t column = 0
   }
 }
 
-void multiply_slab(const Product& slab, const Panels& right) {
+/// `following` is what will be multiplied after the slab's last panel.
+void multiply_slab(const Product& slab, const Panels& right, std::uintptr_t following) {
   const bool is_packed = right.depth_stride == width;
   const std::int64_t tile_count = divide_up(slab.rows, tile_rows);
   const std::int64_t step = is_packed ? divide_up(panel_row_bytes, tile_count) : 0;
   const float* panel = right.data;
   for (std::int64_t column = 0; column < slab.columns; column += width, panel += right.panel_stride) {
     const bool is_last = column + width >= slab.columns;
-    const std::uintptr_t next =
-        is_last ? address_of(right.data) + slab.depth * panel_row_bytes : address_of(panel + right.panel_stride);
+    const std::uintptr_t next = is_last ? following : address_of(panel + right.panel_stride);
     Lookahead ahead{next, static_cast<std::uintptr_t>(step)};
     for_each_height(slab.rows, [&](auto rows, std::int64_t first, std::int64_t last) {
       ahead.address = multiply_tiles<rows()>(slab, first, last, column, {panel, 0, right.depth_stride}, ahead);
@@ -141,8 +141,13 @@ void multiply_all(const Product& product, const Panels& right) {
   const std::int64_t slabs = std::max<std::int64_t>(1, divide_up(product.depth, deepest_slab));
   for (std::int64_t index = 0; index < slabs; ++index) {
     const std::int64_t first = product.depth * index / slabs;
-    multiply_slab(product.depth_range(first, product.depth * (index + 1) / slabs - first),
-                  {right.data + first * right.depth_stride, right.panel_stride, right.depth_stride});
+    const std::int64_t end = product.depth * (index + 1) / slabs;
+    // After the last slab, this thread is likely to take the next block of columns.
+    const std::int64_t following =
+        end < product.depth ? end * right.depth_stride : divide_up(product.columns, width) * right.panel_stride;
+    multiply_slab(product.depth_range(first, end - first),
+                  {right.data + first * right.depth_stride, right.panel_stride, right.depth_stride},
+                  address_of(right.data) + following * sizeof(float));
   }
 }
 
