@@ -1,4 +1,3 @@
-onednn = dependency('dnnl', method: 'cmake', modules: 'DNNL::dnnl', include_type: 'system')
 highway = dependency('libhwy', include_type: 'system')
 
 # Highway compiles each kernel once per target. These are left out, which keeps SSE2, AVX2 and AVX-512 on x86 and
@@ -21,7 +20,6 @@ cpu_sources = files(
   'channels_last.cpp',
   'dense_families.cpp',
   'image_families.cpp',
-  'onednn.cpp',
   'plugin.cpp',
   'weight_memory.cpp',
   'widened.cpp',
@@ -33,6 +31,7 @@ subdir('convolution')
 subdir('elementwise')
 subdir('matmul')
 subdir('movement')
+subdir('onednn')
 subdir('quantized')
 subdir('recurrent')
 subdir('rowwise')
@@ -42,7 +41,7 @@ cpu_onednn = shared_module(
   'tenon_cpu-onednn',
   cpu_sources,
   cpp_args: '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
-  dependencies: [backend_api, highway, onednn],
+  dependencies: [backend_api, highway, dependency('dl')],
   # With no optimisation at all, each vector operation would be a call.
   override_options: {'optimization': get_option('optimization') == '0' ? '1' : '3'},
   kwargs: plugin_settings,

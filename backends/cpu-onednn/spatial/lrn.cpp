@@ -1,6 +1,6 @@
 // Local response normalisation, by oneDNN.
 #include "image_operands.hpp"
-#include "onednn.hpp"
+#include "onednn/kernels.hpp"
 #include "spatial/kernels.hpp"
 
 namespace tenon::cpu::spatial {
@@ -12,20 +12,9 @@ kit::Refusal supports(kit::Node node) {
 }
 
 std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
-  const kit::Tensor input = preparation.input(0);
-  const dnnl::memory::desc images({input.size(0), input.size(1), kit::product(input.shape().subspan(2)), 1},
-                                  dnnl::memory::data_type::f32, dnnl::memory::format_tag::nhwc);
-  const Primitive primitive(dnnl::lrn_forward::primitive_desc(
-      onednn_engine(preparation.host()), dnnl::prop_kind::forward_inference, dnnl::algorithm::lrn_across_channels,
-      images, images, preparation.integer("size"), preparation.real("alpha"), preparation.real("beta"),
-      preparation.real("bias"), reentrant_attributes(), /*allow_empty=*/true));
   want_image(preparation, 0);
   make_image(preparation);
-  preparation.request_scratch(primitive.scratch_bytes());
-  return kit::prepared([primitive](const kit::Call& call) {
-    primitive.run(call.host(), {{DNNL_ARG_SRC, call.input(0).data()}, {DNNL_ARG_DST, call.output().data()}},
-                  call.scratch());
-  });
+  return prepare_with_onednn("tenon_onednn_lrn", preparation);
 }
 
 }  // namespace

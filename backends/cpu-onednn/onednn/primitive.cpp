@@ -1,5 +1,5 @@
 // Lends the host's thread pool to oneDNN.
-#include "onednn.hpp"
+#include "onednn/primitive.hpp"
 
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 #include <unordered_map>
