@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "tenon/dtype.hpp"
 #include "tenon/kit/host.hpp"
 
 namespace tenon::cpu {
@@ -15,8 +16,17 @@ struct Coding {
   std::int32_t zero = 0;
 };
 
+/// For the scale and zero point of a tensor of this type.
+inline Coding coding_of(DType dtype, float step, std::int32_t zero_point) {
+  return {step, zero_point + (is_signed(dtype) ? 128 : 0)};
+}
+
+inline bool is_code(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
+
 /// An int8 holds its code less 128.
 enum class Storage : std::uint8_t { floats, bytes, signed_bytes, shorts };
+
+inline Storage storage_of(DType codes) { return is_signed(codes) ? Storage::signed_bytes : Storage::bytes; }
 
 constexpr std::int64_t element_bytes(Storage storage) {
   return storage == Storage::floats ? 4 : 1 + static_cast<int>(storage == Storage::shorts);

@@ -40,7 +40,7 @@ Terms terms_of(const Problem& problem) {
   return problem.suits_quads && channels % 4 == 0 ? Terms::quads : Terms::pairs;
 }
 
-Storage storage_of(Terms terms) {
+Storage storage_for(Terms terms) {
   if (terms == Terms::floats) {
     return Storage::floats;
   }
@@ -85,7 +85,7 @@ Direct::Direct(const Problem& problem)
       format_(panel_format()),
       windows_(problem.windows),
       kind_(terms_of(problem)),
-      storage_(storage_of(kind_)),
+      storage_(storage_for(kind_)),
       channels_(round_up(problem.inputs, static_cast<std::int64_t>(kind_))),
       pixel_words_(channels_ / static_cast<std::int64_t>(kind_)),
       pixels_(windows_.batch * windows_.output_pixels()),

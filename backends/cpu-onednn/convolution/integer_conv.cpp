@@ -64,7 +64,7 @@ Target codes_in(kit::Tensor operand, kit::Tensor zero_point) {
   if (zero_point) {
     zero = has_sign ? std::int32_t{*zero_point.data<std::int8_t>()} : std::int32_t{*zero_point.data<std::uint8_t>()};
   }
-  return {operand.data(), has_sign ? Storage::signed_bytes : Storage::bytes, coding_of(operand.dtype(), 1, zero)};
+  return {operand.data(), storage_of(operand.dtype()), coding_of(operand.dtype(), 1, zero)};
 }
 
 /// Where the method does not read or write codes, they pass through scratch memory as floats.
@@ -74,7 +74,7 @@ class PreparedIntegerConv final : public kit::Prepared {
     Problem problem = layer.problem(preparation);
     reads_codes_ = Direct::reads_codes(problem);
     if (reads_codes_) {
-      problem.input_storage = is_signed(preparation.input(0).dtype()) ? Storage::signed_bytes : Storage::bytes;
+      problem.input_storage = storage_of(preparation.input(0).dtype());
     }
     method_ = layer.choose_method(problem);
     writes_output_ = requantizes_ ? Direct::writes_codes(problem) : holds_integers(method_->packing());

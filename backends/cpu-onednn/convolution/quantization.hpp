@@ -10,13 +10,6 @@
 
 namespace tenon::cpu::convolution {
 
-/// For the scale and zero point of a tensor of this type.
-inline Coding coding_of(DType dtype, float step, std::int32_t zero_point) {
-  return {step, zero_point + (is_signed(dtype) ? 128 : 0)};
-}
-
-inline bool is_code(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
-
 /// A number for each channel, from a constant of float32 or integers that has one in all or one for each. An omitted
 /// operand gives zeros.
 std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor operand, std::int64_t channels);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codes/values.hpp"
 #include "elementwise/loops.hpp"
 #include "widened.hpp"
 
@@ -9,6 +10,9 @@
 #define HWY_TARGET_INCLUDE "elementwise/float_loops.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+// After highway.h, which it needs.
+#include <hwy/contrib/math/math-inl.h>
 
 #include "elementwise/vector_math-inl.hpp"
 #include "elementwise/vector_parts-inl.hpp"
@@ -85,11 +89,17 @@ Vector hard_swish(Vector x) { return hn::Mul(x, hard_sigmoid(x, splat(1.0F / 6),
 Vector softsign(Vector x) { return hn::Div(x, hn::Add(hn::Abs(x), splat(1))); }
 Vector swish(Vector x, Vector alpha) { return math::times_sigmoid(x, hn::Mul(x, alpha)); }
 
-/// For functions whose corner cases are best left to the C library.
-template <float (*Function)(float)>
-void by_element(const Arrays& arrays) {
-  const auto* x = static_cast<const float*>(arrays.operands[0]);
-  std::transform(x, x + arrays.count, static_cast<float*>(arrays.result), Function);
+/// Highway reduces angles accurately up to a bound, and the C library takes the rest.
+template <bool IsSine>
+Vector circular(Vector x) {
+  constexpr float largest_angle = 39000;
+  if (HWY_LIKELY(hn::AllTrue(tag, hn::Le(hn::Abs(x), splat(largest_angle))))) {
+    return IsSine ? hn::Sin(tag, x) : hn::Cos(tag, x);
+  }
+  std::array<float, lanes> angles{};
+  hn::StoreU(x, tag, angles.data());
+  std::ranges::transform(angles, angles.begin(), IsSine ? sinf : cosf);
+  return hn::LoadU(tag, angles.data());
 }
 
 void power(const Arrays& arrays) {
@@ -118,7 +128,7 @@ Loop find_float_loop(std::string_view name) {
       {"Add", binary<add>},
       {"Ceil", unary<round_up>},
       {"Clip", unary<clip>},
-      {"Cos", by_element<cosf>},
+      {"Cos", unary<circular<false>>},
       {"Cube", unary<cube>},
       {"Div", binary<divide>},
       {"Elu", unary<elu>},
@@ -144,7 +154,7 @@ Loop find_float_loop(std::string_view name) {
       {"RoundToHalf", round_to_half},
       {"Selu", unary<selu>},
       {"Sigmoid", unary<math::sigmoid<Vector>>},
-      {"Sin", by_element<sinf>},
+      {"Sin", unary<circular<true>>},
       {"Softplus", unary<math::softplus<Vector>>},
       {"Softsign", unary<softsign>},
       {"Sqrt", unary<square_root>},
@@ -214,16 +224,14 @@ HWY_EXPORT(find_float_loop);
 HWY_EXPORT(find_quantize_loop);
 HWY_EXPORT(find_dequantize_loop);
 
-bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
-
 }  // namespace
 
 Loop float_loop(std::string_view name) { return HWY_DYNAMIC_DISPATCH(find_float_loop)(name); }
 
-Loop quantize_loop(DType to) { return is_byte(to) ? HWY_DYNAMIC_DISPATCH(find_quantize_loop)(is_signed(to)) : nullptr; }
+Loop quantize_loop(DType to) { return is_code(to) ? HWY_DYNAMIC_DISPATCH(find_quantize_loop)(is_signed(to)) : nullptr; }
 
 Loop dequantize_loop(DType from) {
-  return is_byte(from) ? HWY_DYNAMIC_DISPATCH(find_dequantize_loop)(is_signed(from)) : nullptr;
+  return is_code(from) ? HWY_DYNAMIC_DISPATCH(find_dequantize_loop)(is_signed(from)) : nullptr;
 }
 
 }  // namespace tenon::cpu

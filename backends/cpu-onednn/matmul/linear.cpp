@@ -33,6 +33,7 @@ class PreparedLinear final : public kit::Prepared {
     if (projections.front().input.form != LinearInput::Form::real) {
       ScratchPlan scratch;
       centred_ = scratch.add(rows_ * CentredRows::stride(projections.front().depth));
+      uncoded_ = scratch.add(projections.front().output_coding ? rows_ * columns : 0);
       scratch.request(node);
     }
   }
@@ -88,7 +89,7 @@ class PreparedLinear final : public kit::Prepared {
         .depth = projection.depth,
         .left = start.left,
         .left_stride = start.left_stride,
-        .result = call.output(index).data<float>(),
+        .result = projection.output_coding ? uncoded_.in(call) : call.output(index).data<float>(),
         .result_stride = projection.columns,
         .scale = start.scale * projection.scale,
         .bias = projection.bias.empty() ? nullptr : projection.bias.data(),
@@ -109,6 +110,11 @@ class PreparedLinear final : public kit::Prepared {
         projection.combine({{results, operand + row * projection.columns}, results, count});
       }
     }
+    if (projection.output_coding) {
+      const Target codes(call.output().data(), storage_of(call.output().dtype()), *projection.output_coding);
+      copy_values({product.result, projection.columns, codes + (product.result - uncoded_.in(call)), projection.columns,
+                   block.rows, block.columns});
+    }
   }
 
   const std::vector<PackedProjection>& projections_;
@@ -117,6 +123,7 @@ class PreparedLinear final : public kit::Prepared {
   std::vector<Blocks> blocks_;
   std::int64_t tasks_ = 0;
   ScratchArray<float> centred_;
+  ScratchArray<float> uncoded_;
 };
 
 class Linear final : public kit::Kernel {
@@ -136,13 +143,14 @@ class Linear final : public kit::Kernel {
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) override {
     compute_in_float32(node);
-    // The other inputs of a node that is not fused are its weights and its bias.
-    for (std::size_t input = 1; node.member_count() == 0 && input < node.input_count(); ++input) {
+    const PackedProjection& first = projections_.front();
+    // The other inputs of a node that is not fused are constants, which the projection holds.
+    const std::size_t read_inputs = first.input.form == LinearInput::Form::codes ? 3 : 1;
+    for (std::size_t input = read_inputs; node.member_count() == 0 && input < node.input_count(); ++input) {
       if (node.input(input)) {
         node.skip_input(input);
       }
     }
-    const PackedProjection& first = projections_.front();
     if (first.combination == Combination::add && first.combine == nullptr && first.combined_input != 0) {
       node.allow_in_place(0, first.combined_input);
     }

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "codes/values.hpp"
 #include "elementwise/activation.hpp"
 #include "matmul/weights.hpp"
 #include "tenon/kit/kernel.hpp"
@@ -44,6 +45,7 @@ struct Projection {
   Combination combination = Combination::none;
   std::size_t combined_input = 0;
   LinearInput input;
+  std::optional<Coding> output_coding = std::nullopt;  ///< Set if the output is int8 or uint8, for a lone projection.
 };
 
 /// The nodes of a graph that one projection stands for.

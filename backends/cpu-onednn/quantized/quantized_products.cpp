@@ -1,4 +1,4 @@
-// Recognises the products of dynamically quantised and of QDQ models.
+// Recognises the products of quantised models: dynamic, QDQ, and QLinearMatMul.
 #include <cmath>
 #include <cstring>
 
@@ -11,7 +11,6 @@
 namespace tenon::cpu {
 namespace {
 
-bool is_byte(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
 bool is_nibble(DType dtype) { return dtype == DType::int4 || dtype == DType::uint4; }
 
 /// The elements of a constant of at most 8 bits, or of int32. An omitted one holds zeros.
@@ -71,7 +70,7 @@ kit::Node constant_dequantizer(const kit::Graph& graph, kit::Tensor value) {
 /// The scale, if every element of the value is an 8-bit difference times one constant scale.
 std::optional<float> step_of(const kit::Graph& graph, kit::Tensor value) {
   const kit::Node node = graph.producer(value);
-  if (!node.is("DequantizeLinear") || !is_byte(node.input(0).dtype()) || value.dtype() != DType::float32 ||
+  if (!node.is("DequantizeLinear") || !is_code(node.input(0).dtype()) || value.dtype() != DType::float32 ||
       node.input(1).dtype() != DType::float32) {
     return std::nullopt;
   }
@@ -128,7 +127,7 @@ bool take_bias(const kit::Graph& graph, kit::Node gemm, ProjectionMatch& match) 
   }
   const kit::Tensor given = node.input(0);
   if (given.rank() != 1 || node.integer("block_size") != 0 ||
-      (given.dtype() != DType::int32 && !is_byte(given.dtype()))) {
+      (given.dtype() != DType::int32 && !is_code(given.dtype()))) {
     return false;
   }
   const Codes codes(node, given);
@@ -142,13 +141,49 @@ bool take_bias(const kit::Graph& graph, kit::Node gemm, ProjectionMatch& match) 
   return is_per_column(given, projection.columns);
 }
 
+bool is_number(kit::Tensor value) { return value.is_sized() && value.count() == 1; }
+
+std::optional<Projection> find_requantized_projection(kit::Node node) {
+  const kit::Tensor weights = node.input(3);
+  const kit::Tensor zero_point = node.input(7);
+  const std::optional<float> step = scalar_constant(node, node.input(6));
+  if (!weights.is_constant() || weights.rank() != 2 || weights.count() == 0 || !is_code(weights.dtype()) ||
+      !is_code(node.input(0).dtype()) || !is_code(zero_point.dtype()) || node.input(1).dtype() != DType::float32 ||
+      !is_number(node.input(1)) || !is_number(node.input(2)) || !is_per_column(node.input(4), weights.size(1)) ||
+      !is_per_column(node.input(5), weights.size(1)) || !step || !std::isnormal(1 / *step) ||
+      !is_per_column(zero_point, 1)) {
+    return std::nullopt;
+  }
+  const auto pack = [](kit::Node owner, WeightMemory& memory) {
+    const kit::Tensor codes = owner.input(3);
+    return pack_per_column({owner, codes, codes.size(0), codes.size(1)}, real_constant(owner, owner.input(4)),
+                           owner.input(5), memory);
+  };
+  Projection projection{weights.size(0), weights.size(1), pack};
+  projection.input.form = LinearInput::Form::codes;
+  projection.output_coding = coding_of(zero_point.dtype(), *step, Codes(node, zero_point)[0]);
+  return projection;
+}
+
 }  // namespace
+
+void add_requantized_product_kernel(kit::Registry& registry) {
+  const auto supports = [](kit::Node node) {
+    return find_requantized_projection(node) ? kit::Refusal()
+                                             : "takes a constant matrix of 8-bit integers, one float32 scale for the "
+                                               "input, and a constant one for the output";
+  };
+  const auto create = [](kit::Node node, void* backend) {
+    return create_linear(node, {find_requantized_projection(node).value()}, backend);
+  };
+  registry.kernel("QLinearMatMul", {.supports = supports, .create = create});
+}
 
 std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph, kit::Node node,
                                                          std::size_t first_member) {
   const kit::Node dequantizer = multiplies_rows(node) ? constant_dequantizer(graph, node.input(1)) : kit::Node();
   const kit::Tensor codes = dequantizer ? dequantizer.input(0) : kit::Tensor();
-  if (!codes || codes.rank() != 2 || (!is_byte(codes.dtype()) && !is_nibble(codes.dtype()))) {
+  if (!codes || codes.rank() != 2 || (!is_code(codes.dtype()) && !is_nibble(codes.dtype()))) {
     return std::nullopt;
   }
   const bool is_transposed = node.is("Gemm") && node.flag("transB");
@@ -161,7 +196,7 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
     return std::nullopt;
   }
 
-  const std::optional<float> step = is_byte(codes.dtype()) && block == 0 ? step_of(graph, node.input(0)) : std::nullopt;
+  const std::optional<float> step = is_code(codes.dtype()) && block == 0 ? step_of(graph, node.input(0)) : std::nullopt;
   const auto pack = [=](kit::Node owner, WeightMemory& memory) {
     const kit::Node source = owner.member(first_member);
     const ConstantMatrix matrix{source, source.input(0), depth, columns, is_transposed};
@@ -183,7 +218,6 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
 
 std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, kit::Node node,
                                                      std::size_t first_member) {
-  const auto is_number = [](kit::Tensor value) { return value.is_sized() && value.count() == 1; };
   if (!node.is("MatMulInteger") || !node.input(1).is_constant() || node.input(1).rank() != 2 ||
       node.input(1).count() == 0 || (node.input(2) && !is_number(node.input(2)))) {
     return std::nullopt;

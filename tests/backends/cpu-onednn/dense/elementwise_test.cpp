@@ -50,6 +50,12 @@ TEST_CASE("functions of one float are right, also for NaN and infinities") {
   }
 }
 
+TEST_CASE("sines and cosines are right on both sides of the largest angle that vectors take") {
+  const std::string angles =
+      "float[18] {0, -0.5, 3.1415927, 100, -2000, 38999, -39000, 7, 39001, 1e9, -1e30, inf, nan, 1, 2, 3, 4, 5}";
+  check_against_reference({{"y = Sin(x) z = Cos(x)", {angles}}});
+}
+
 TEST_CASE("operands broadcast") {
   const std::vector<std::vector<std::string>> shapes{
       {"float", "float"},

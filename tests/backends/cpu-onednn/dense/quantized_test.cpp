@@ -47,6 +47,26 @@ TEST_CASE("a dynamically quantised product is fused with its scales") {
                             0}});
 }
 
+TEST_CASE("QLinearMatMul rounds as the reference does") {
+  const std::string nodes = "y = QLinearMatMul(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)";
+  for (const auto [rows, depth, columns] : table) {
+    const std::string matrix = fmt::format("[{}, {}]", depth, columns);
+    const std::string row = fmt::format("[{}]", columns);
+    check_against_reference({
+        {nodes,
+         {fmt::format("uint8[{}, {}]", rows, depth), "float {0.25}", "uint8 {120}", "const int8" + matrix,
+          "const float" + row + " {0.125}", "const int8" + row + " {3}", "const float {32}", "const uint8 {90}"},
+         Steps{"QLinearMatMul"},
+         0},
+        {nodes,
+         {fmt::format("int8[2, {}, {}]", rows, depth), "const float {0.25}", "const int8 {-5}", "const uint8" + matrix,
+          "const float {0.125}", "const uint8 {128}", "const float {8}", "const int8 {-20}"},
+         Steps{"QLinearMatMul"},
+         0},
+    });
+  }
+}
+
 TEST_CASE("dequantised weights stay packed as integers") {
   const std::string weights = "w = DequantizeLinear<axis = 1>(codes, scale, zero) y = MatMul(x, w)";
   for (const auto [rows, depth, columns] : table) {
