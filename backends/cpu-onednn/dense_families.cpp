@@ -19,6 +19,7 @@ void add_dense_kernels(kit::Registry& registry) {
   add_low_bit_kernel(registry);
   add_normalization_kernels(registry);
   add_product_kernels(registry);
+  add_ranking_kernels(registry);
   add_rearranging_kernels(registry);
   add_recurrent_kernels(registry);
   add_reduction_kernels(registry);

@@ -19,6 +19,22 @@ bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
          problem.windows.output_pixels() >= fewest_pixels;
 }
 
+SpillSample sample_spills(const Filter& filter, kit::Sizes shape) {
+  const std::int64_t outputs = std::min<std::int64_t>(shape[0], 16);
+  const std::int64_t taps = kit::product(shape.subspan(2));
+  std::vector<float> weights(shape[1] * taps);
+  SpillSample sample;
+  for (std::int64_t output = 0; output < outputs; ++output) {
+    filter(output * shape[0] / outputs, weights);
+    for (std::int64_t second = taps; second < std::ssize(weights); second += 2 * taps) {
+      for (std::int64_t index = second; index < second + taps; ++index) {
+        sample.add(static_cast<int>(weights[index - taps]), static_cast<int>(weights[index]));
+      }
+    }
+  }
+  return sample;
+}
+
 }  // namespace
 
 Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend)
@@ -52,8 +68,8 @@ bool Layer::weights_suit_quads(const QuantizedWeights& quantized) const {
   const float middle = is_signed(weights_.dtype()) ? 0 : 128;
   return format.has_quads &&
          std::ranges::all_of(quantized.zero_points, [&](float zero_point) { return zero_point == middle; }) &&
-         spills_rarely(filter(node_.constant_unaligned(weights_), weights_.shape(), false), weights_.shape(),
-                       format.width);
+         sample_spills(filter(node_.constant_unaligned(weights_), weights_.shape(), false), weights_.shape())
+             .suits_quads(format.width);
 }
 
 Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {

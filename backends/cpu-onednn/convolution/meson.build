@@ -1,6 +1,5 @@
 cpu_sources += files(
   'block.cpp',
-  'code_weights.cpp',
   'conv.cpp',
   'convolution_pass.cpp',
   'depthwise.cpp',

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "convolution/code_weights.hpp"
+#include "codes/panels.hpp"
 #include "convolution/epilogue.hpp"
 #include "convolution/filter.hpp"
 #include "tenon/kit/host.hpp"

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "convolution/code_weights.hpp"
+#include "codes/panels.hpp"
 #include "convolution/epilogue.hpp"
 
 namespace tenon::cpu::convolution {

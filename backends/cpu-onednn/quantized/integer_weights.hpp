@@ -10,13 +10,14 @@
 
 namespace tenon::cpu {
 
-/// Rows of input in the form that integer weights take as their left operand: each is its values less their zero point
-/// as int16, padded to a whole 32-bit word, and then their sum as int32.
+/// Rows of input in the form that integer weights take as their left operand. Each holds, in whole words:
+/// its values less their zero point as int16; their sum; the same values plus an offset as uint8; and that offset.
 struct CentredRows {
   float* words;
   std::int64_t depth;
 
-  static std::int64_t stride(std::int64_t depth) { return divide_up<std::int64_t>(depth, 2) + 1; }
+  static std::int64_t sum_word(std::int64_t depth) { return divide_up<std::int64_t>(depth, 2); }
+  static std::int64_t stride(std::int64_t depth) { return sum_word(depth) + divide_up<std::int64_t>(depth, 4) + 2; }
 };
 
 /// Fills rows from int8 or uint8 codes.

@@ -30,5 +30,7 @@ void fuse_residual_normalizations(const kit::Graph& graph);
 
 void add_softmax_kernels(kit::Registry& registry);
 void add_reduction_kernels(kit::Registry& registry);
+/// ArgMax, ArgMin and TopK.
+void add_ranking_kernels(kit::Registry& registry);
 
 }  // namespace tenon::cpu

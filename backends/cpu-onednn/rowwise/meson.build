@@ -1,1 +1,1 @@
-cpu_sources += files('normalization.cpp', 'reduction.cpp', 'row_loops.cpp', 'softmax.cpp')
+cpu_sources += files('normalization.cpp', 'ranking.cpp', 'reduction.cpp', 'row_loops.cpp', 'softmax.cpp')

@@ -37,6 +37,7 @@ TEST_CASE("a dynamically quantised product is fused with its scales") {
     const std::string row = fmt::format("[{}]", columns);
     check_against_reference({
         {nodes, {input, "const int8" + matrix, "const int8", "const float", "const float" + row}, steps},
+        {nodes, {input, "const bell int8" + matrix, "const int8" + row, "const float", "const float" + row}, steps},
         {nodes, {input, "const uint8" + matrix, "const uint8" + row, "const float" + row, "const float"}, steps},
     });
   }
@@ -54,7 +55,7 @@ TEST_CASE("QLinearMatMul rounds as the reference does") {
     const std::string row = fmt::format("[{}]", columns);
     check_against_reference({
         {nodes,
-         {fmt::format("uint8[{}, {}]", rows, depth), "float {0.25}", "uint8 {120}", "const int8" + matrix,
+         {fmt::format("uint8[{}, {}]", rows, depth), "float {0.25}", "uint8 {120}", "const bell int8" + matrix,
           "const float" + row + " {0.125}", "const int8" + row + " {3}", "const float {32}", "const uint8 {90}"},
          Steps{"QLinearMatMul"},
          0},
@@ -89,8 +90,8 @@ TEST_CASE("dequantised weights stay packed as integers") {
          1e-5},
         {"x = DequantizeLinear(a, step) w = DequantizeLinear<axis = 0>(codes, scale) b = DequantizeLinear(c, step) "
          "y = Gemm<transB = 1>(x, w, b)",
-         {"int8" + input, "const float {0.02}", fmt::format("const int8[{}, {}]", columns, depth), "const float" + row,
-          "const int32" + row},
+         {"int8" + input, "const float {0.02}", fmt::format("const bell int8[{}, {}]", columns, depth),
+          "const float" + row, "const int32" + row},
          Steps{"DequantizeLinear", "QuantizedGemm"}},
     });
   }

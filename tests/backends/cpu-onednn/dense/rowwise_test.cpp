@@ -68,3 +68,22 @@ TEST_CASE("reductions run along neighbouring axes") {
   }
   check_against_reference({{"y = ReduceMax(x, axes)", {"float[2, 3, 4]", list({0, 2})}, Steps{"reference:ReduceMax"}}});
 }
+
+TEST_CASE("positions of extremes follow the reference through ties, signed zeros and NaN") {
+  const std::string awkward = "float[3, 5] {1, nan, 3, nan, 0, -0.0, 0, -2, -2, -0.0, inf, -inf, inf, -inf, -1e-30}";
+  for (const std::string attributes : {"<axis = 1>", "<axis = 0, keepdims = 0>", "<axis = 1, select_last_index = 1>"}) {
+    const std::string nodes = fmt::format("y = ArgMax{0}(x) z = ArgMin{0}(x)", attributes);
+    check_against_reference({
+        {nodes, {awkward}, {}, 0},
+        {nodes, {"float16[4, 700, 9]"}, {}, 0},
+        {"x = MaxPool<kernel_shape = [2, 1]>(image) " + nodes, {"float[2, 21, 30, 40]"}, {}, 0},
+    });
+  }
+  for (const std::string attributes : {"<axis = 1>", "<axis = 1, largest = 0>", "<axis = 0>"}) {
+    const std::string nodes = "y, places = TopK" + attributes + "(x, k)";
+    check_against_reference({
+        {nodes, {awkward, "const int64[1] {3}"}, {}, 0},
+        {nodes, {"float16[6, 3000, 2]", "int64[1] {5}"}, {}, 0},
+    });
+  }
+}

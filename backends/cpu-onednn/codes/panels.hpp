@@ -2,12 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 #include <vector>
 
-#include "convolution/filter.hpp"
-
-namespace tenon::cpu::convolution {
+namespace tenon::cpu {
 
 /// What each 32-bit term of a product holds, in the input and in the weights. Its value is the number of channels.
 enum class Terms : std::uint8_t {
@@ -21,6 +20,25 @@ enum class Terms : std::uint8_t {
 struct Spill {
   std::int64_t segment;
   std::int64_t term;
+};
+
+/// Times the largest input, a pair of weights with this sum still fits an int16.
+inline constexpr int largest_pair = 128;
+
+/// Counts the spills in a sample of a matrix's pairs.
+class SpillSample {
+ public:
+  void add(int first, int second) {
+    ++pairs_;
+    spills_ += std::abs(first + second) > largest_pair ? 1 : 0;
+  }
+
+  /// Quads take three quarters of the time of pairs, so they are worth two spills for every five terms.
+  bool suits_quads(std::int64_t panel_width) const { return 5 * spills_ * 2 * panel_width <= 2 * pairs_; }
+
+ private:
+  std::int64_t pairs_ = 0;
+  std::int64_t spills_ = 0;
 };
 
 /// What a product needs beside the words of one panel.
@@ -37,7 +55,4 @@ void pack_words(Terms terms, std::span<const float> weights, std::int64_t taps, 
 /// For a panel of [segments][segment_terms][width] words, from which it removes the weights that spill.
 CodePanel tabulate_panel(Terms terms, std::span<float> panel, std::int64_t segment_terms, std::int64_t width);
 
-/// Whether so few of these int8 weights spill that quads are faster than pairs. It reads a sample.
-bool spills_rarely(const Filter& filter, kit::Sizes shape, std::int64_t panel_width);
-
-}  // namespace tenon::cpu::convolution
+}  // namespace tenon::cpu

@@ -1,16 +1,12 @@
 // Packs whole numbers into words, and finds the sums and spills of a panel.
-#include "convolution/code_weights.hpp"
+#include "codes/panels.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdlib>
 
-namespace tenon::cpu::convolution {
+namespace tenon::cpu {
 namespace {
-
-/// Times the largest input, this still fits an int16.
-constexpr int largest_pair = 128;
 
 using Quad = std::array<std::int8_t, 4>;
 
@@ -89,24 +85,4 @@ CodePanel tabulate_panel(Terms terms, std::span<float> panel, std::int64_t segme
   return tables;
 }
 
-bool spills_rarely(const Filter& filter, kit::Sizes shape, std::int64_t panel_width) {
-  constexpr std::int64_t sampled_outputs = 16;
-  // Quads take three quarters of the time of pairs, and half the memory.
-  constexpr double most_spills_per_term = 0.4;
-  const std::int64_t outputs = std::min(shape[0], sampled_outputs);
-  const std::int64_t taps = kit::product(shape.subspan(2));
-  std::vector<float> weights(shape[1] * taps);
-  std::int64_t spills = 0;
-  for (std::int64_t sample = 0; sample < outputs; ++sample) {
-    filter(sample * shape[0] / outputs, weights);
-    for (std::int64_t second = taps; second < std::ssize(weights); second += 2 * taps) {
-      for (std::int64_t index = second; index < second + taps; ++index) {
-        spills += std::abs(weights[index - taps] + weights[index]) > largest_pair ? 1 : 0;
-      }
-    }
-  }
-  const auto sampled_words = static_cast<double>(outputs * std::ssize(weights)) / 4;
-  return static_cast<double>(spills * panel_width) <= most_spills_per_term * sampled_words;
-}
-
-}  // namespace tenon::cpu::convolution
+}  // namespace tenon::cpu
