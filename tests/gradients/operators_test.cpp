@@ -170,6 +170,8 @@ Cases window_cases() {
       {"y = AveragePool <kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 1, count_include_pad = 1> (x)",
        {"[1, 2, 6]"}},
       {"y = AveragePool <kernel_shape = [2], dilations = [2], auto_pad = \"SAME_LOWER\"> (x)", {"[1, 2, 5]"}},
+      {"y = AveragePool <kernel_shape = [4, 2], strides = [3, 1]> (x)", {"[1, 2, 2, 3]"}},
+      {"y = MaxPool <kernel_shape = [4], strides = [3]> (x)", {"[1, 2, 2]"}},
       {"y = LpPool <kernel_shape = [2, 2], p = 3> (x)", {"[1, 2, 3, 3]"}},
       {"y = GlobalAveragePool(x)", {"[2, 2, 2, 3]"}},
       {"y = GlobalMaxPool(x)", {"[2, 2, 2, 3]"}},

@@ -12,7 +12,8 @@ constexpr std::string_view float_to_float = "input: T -> output: T where T: floa
 
 Define pool(Define definition) {
   return with_window(definition,
-                     "Under ceil_mode pads stay as declared, and the output's shape says how many windows there are.")
+                     "The output's shape says how many windows there are. The last may reach past the pads, under "
+                     "ceil_mode or if the kernel is larger than the padded input.")
       .required("kernel_shape", TENON_ATTRIBUTE_INTS)
       .attribute("ceil_mode", 0)
       .rule(rules::pool);

@@ -6,6 +6,7 @@
 
 #include "shape_inference/rules/math/contents.hpp"
 #include "shape_inference/rules/math/operands.hpp"
+#include "shape_inference/rules/tensor/lists.hpp"
 
 namespace tenon::rules {
 namespace {
@@ -33,19 +34,22 @@ Dim listed_count(const Rule& rule) {
   return product(rule.shape(1));
 }
 
-/// What holds whichever axes are listed. A size that remains is one of the `count + 1` from its place on.
+/// What holds whichever axes are listed.
 Shape shape_for_any_axes(Rule& rule, const Shape& shape, const Dim& count) {
+  const bool reduces_all = shape.size() == 1 && proves(at_least(count, 1));
   Shape reduced;
   if (rule.attributes().flag("keepdims")) {
     for (const Dim& size : shape) {
-      reduced.push_back(size == 1 ? size : rule.unknown(max(size, 1)));
+      reduced.push_back(size == 1 || reduces_all ? Dim(1) : rule.unknown(max(size, 1)));
     }
     return reduced;
   }
-  const std::int64_t dropped = Rule::number(count);
-  for (auto first = shape.begin(); first + dropped < shape.end(); ++first) {
-    const bool all_alike = std::count(first, first + dropped + 1, *first) == dropped + 1;
-    reduced.push_back(all_alike ? *first : rule.unknown());
+  // A longer list may name an axis twice, so its length does not tell the rank.
+  if (count != 1 && !reduces_all) {
+    throw CannotTell{};
+  }
+  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
+    reduced.push_back(shape[axis - 1] == shape[axis] ? shape[axis] : rule.unknown());
   }
   return reduced;
 }
@@ -57,18 +61,15 @@ Integers reduced_axes(Rule& rule) {
     rule.set_shape(0, {});
   }
   const std::int64_t rank = rule.rank(0);
-  rule.require_at_most("the number of axes", count, rank);
   Integers axes;
   if (reduces_all) {
     axes.resize(rank);
     std::iota(axes.begin(), axes.end(), 0);
   } else if (count != 0) {
     if (!rule.has_values(1) || !constants_of(rule.values(1))) {
-      const bool lists_all = count == rank && rule.attributes().flag("keepdims");
-      rule.set_shape(0, lists_all ? Shape(rank, 1) : shape_for_any_axes(rule, rule.shape(0), count));
+      rule.set_shape(0, shape_for_any_axes(rule, rule.shape(0), count));
     }
-    axes = Rule::axes(rule.integers(1), rank);
-    std::sort(axes.begin(), axes.end());
+    axes = axis_set(rule.integers(1), rank);
   }
   return axes;
 }

@@ -4,6 +4,7 @@
 
 #include "shape_inference/rules/nn/operands.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
+#include "shape_inference/rules/tensor/lists.hpp"
 
 namespace tenon::rules {
 namespace {
@@ -73,7 +74,7 @@ void group_normalization(Rule& rule) {
 
 void mean_variance_normalization(Rule& rule) {
   rule.set_shape(0, rule.shape(0));
-  Integers axes = Rule::axes(rule.attributes().integers("axes"), rule.rank(0));
+  Integers axes = axis_set(rule.attributes().integers("axes"), rule.rank(0));
   if (axes.empty()) {
     axes.resize(rule.shape(0).size());
     std::iota(axes.begin(), axes.end(), 0);

@@ -9,6 +9,8 @@
 namespace tenon::rules {
 namespace {
 
+constexpr std::string_view too_short = "a spatial size must be at least {} to hold the kernel, got {}";
+
 std::string_view auto_pad(const Rule& rule) {
   return rule.attributes().has("auto_pad") ? std::string_view(rule.attributes().text("auto_pad")) : "NOTSET";
 }
@@ -21,6 +23,32 @@ Dim shortest_input(Window& window, std::size_t axis, bool ceil_mode) {
   }
   // The last window may reach up to a stride less one past the padding, but must not start in the padding.
   return max(overhang - window.strides[axis], 0) + 1 - window.pad_before(axis);
+}
+
+/// Where a single element would do, an empty input gives an empty output.
+Dim whole_windows(Rule& rule, Window& window, std::size_t axis, const Dim& size) {
+  const Dim shortest = shortest_input(window, axis, false);
+  rule.require(either(at_least(size, shortest), at_most(shortest, 1)), too_short, {shortest, size});
+  return floor_divide(size - shortest, window.strides[axis]) + 1;
+}
+
+/// An input too short for one whole window has as many as under ceil_mode: one that overhangs, or none. ONNX's own
+/// inference and ONNX Runtime come to this by rounding toward zero.
+Dim pool_windows(Rule& rule, Window& window, std::size_t axis, const Dim& size) {
+  const std::int64_t stride = window.strides[axis];
+  const Dim for_whole = shortest_input(window, axis, false);
+  const Dim for_part = shortest_input(window, axis, true);
+  const bool ceil_mode = rule.attributes().flag("ceil_mode");
+  rule.require(at_least(size, for_part - stride), too_short, {ceil_mode ? for_part : for_whole, size});
+  Dim with_part = floor_divide(size - for_part, stride) + 1;
+  if (ceil_mode) {
+    return with_part;
+  }
+  Dim whole = floor_divide(size - for_whole, stride) + 1;
+  if (stride == 1 || proves(at_most(for_whole, 1)) || rule.assume(at_least(size, for_whole))) {
+    return whole;
+  }
+  return max(whole, min(with_part, min(size, 1)));
 }
 
 /// The spatial part of output_shape, which some exporters write with the batch and the channels in front.
@@ -74,7 +102,7 @@ Shape declared_kernel(const Rule& rule, std::size_t spatial_rank) {
 
 Shape slide_window(Rule& rule, const Shape& sizes, Shape kernel) {
   Window window(rule, std::move(kernel));
-  const bool ceil_mode = rule.attributes().has("ceil_mode") && rule.attributes().flag("ceil_mode");
+  const auto count_windows = rule.attributes().has("ceil_mode") ? pool_windows : whole_windows;
   Shape counts;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     const Dim& size = sizes[axis];
@@ -84,11 +112,7 @@ Shape slide_window(Rule& rule, const Shape& sizes, Shape kernel) {
       const Dim total = max(window.extent(axis) - 1 - modulo(size - 1, stride), 0);
       window.share_padding(axis, total, auto_pad(rule) == "SAME_UPPER");
     } else {
-      const Dim shortest = shortest_input(window, axis, ceil_mode);
-      // Where a single element would do, an empty input gives an empty output.
-      rule.require(either(at_least(size, shortest), at_most(shortest, 1)),
-                   "a spatial size must be at least {} to hold the kernel, got {}", {shortest, size});
-      counts.push_back(floor_divide(size - shortest, stride) + 1);
+      counts.push_back(count_windows(rule, window, axis, size));
     }
   }
   window.resolve(rule);

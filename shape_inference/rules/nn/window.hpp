@@ -29,7 +29,8 @@ struct Window {
 /// The node's kernel_shape attribute, for this many spatial axes.
 Shape declared_kernel(const Rule& rule, std::size_t spatial_rank);
 
-/// How many windows fit along each spatial axis, under the node's auto_pad and ceil_mode. Resolves the window.
+/// How many windows fit along each spatial axis, under the node's auto_pad. Resolves the window. Only in a node with
+/// ceil_mode, which is a pool, may one reach past the padding.
 Shape slide_window(Rule& rule, const Shape& sizes, Shape kernel);
 
 /// The spatial sizes of a transposed convolution's output. Resolves the window and output_padding.

@@ -2,6 +2,7 @@
 #include "shape_inference/rules/tensor/lists.hpp"
 
 #include <numeric>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -48,6 +49,14 @@ DType dtype_attribute(const Rule& rule, std::string_view name) {
     invalid("attribute \"{}\" must be the number of an element type, got {}", name, number);
   }
   return *dtype;
+}
+
+Integers axis_set(const Integers& axes, std::int64_t rank) {
+  std::set<std::int64_t> set;
+  for (const std::int64_t axis : axes) {
+    set.insert(Rule::axes({axis}, rank).front());
+  }
+  return {set.begin(), set.end()};
 }
 
 Integers first_axes(std::size_t count) {

@@ -42,6 +42,9 @@ std::size_t resolve_axis(Rule& rule, std::int64_t rank);
 /// The element type that an integer attribute names.
 DType dtype_attribute(const Rule& rule, std::string_view name);
 
+/// For a list that only names a set of axes: each once, not negative, and in order.
+Integers axis_set(const Integers& axes, std::int64_t rank);
+
 /// 0, 1 and so on, below `count`.
 Integers first_axes(std::size_t count);
 

@@ -78,14 +78,17 @@ void squeeze(Rule& rule) {
   }
   const std::optional<Integers> given = list->numbers();
   if (!given) {
-    if (list->size() > input.size()) {
-      invalid("axes has {} values, but the input has rank {}", list->size(), input.size());
-    }
     const Integers candidates = axes_that_may_be_one(input);
-    const bool is_forced = candidates.size() == list->size();
-    leave_open(rule, is_forced ? without(input, candidates) : unknown_shape(rule, input.size() - list->size()));
+    if (candidates.size() == 1) {
+      leave_open(rule, without(input, candidates));
+    }
+    // A longer list may name an axis twice, so its length does not tell the rank.
+    if (list->size() > 1 || input.empty()) {
+      throw CannotTell{};
+    }
+    leave_open(rule, unknown_shape(rule, input.size() - 1));
   }
-  const Integers axes = Rule::axes(*given, rule.rank(0));
+  const Integers axes = axis_set(*given, rule.rank(0));
   for (const std::int64_t axis : axes) {
     rule.require(equal(input[axis], 1), "axis {} must have size 1 to be squeezed, got {}", {axis, input[axis]});
   }

@@ -18,6 +18,10 @@ TEST_CASE("reductions fold the listed axes, or all, or none") {
       {"y = ReduceL2<keepdims = 0>(x, axes)", {matrix, last}, {"float[2] {5, 13}"}},
       {"y = ReduceSumSquare<axes = [0]>(x)", {matrix}, {"float[1, 2] {34, 160}"}, 13},
       {"y = ReduceProd(x, axes)", {matrix, last}, {"float[2, 1] {-12, 60}"}},
+      {"y = ReduceSum(x, axes)", {matrix, "int64[2] {1, -1}"}, {"float[2, 1] {-1, 17}"}},
+      {"y = ReduceMean<keepdims = 0>(x, axes)", {matrix, "int64[2] {0, 0}"}, {"float[2] {4, 4}"}},
+      {"y = ReduceL2<keepdims = 0>(x, axes)", {matrix, "int64[3] {1, 1, -1}"}, {"float[2] {5, 13}"}},
+      {"y = MeanVarianceNormalization<axes = [0, 0]>(x)", {matrix}, {"float[2, 2] {-1, -1, 1, 1}"}},
       {"y = ReduceMean(x)", {"int32[2] {-3, -4}"}, {"int32[1] {-3}"}},
       {"y = ReduceMax(x)", {"float {7}"}, {"float {7}"}},
       {"y = ReduceMin(x)", {"float[3] {1, nan, 0}"}, {"float[1] {nan}"}},
@@ -28,7 +32,6 @@ TEST_CASE("reductions fold the listed axes, or all, or none") {
   });
   check_refusals({
       {"y = ReduceSum(x, axes)", {matrix, "int64[1] {2}"}, "out of range for rank 2"},
-      {"y = ReduceSum(x, axes)", {matrix, "int64[2] {1, -1}"}, "axis 1 twice"},
   });
 }
 
@@ -48,7 +51,9 @@ TEST_CASE("a reduction over unknown axes keeps what does not depend on them") {
   check_types({
       {"y = ReduceSum(x, axes)", {"float[N, 1, 4]", "int64[1]"}, {"float32[?, 1, ?]"}},
       {"y = ReduceSum<keepdims = 0>(x, axes)", {"float[N, N, 4]", "int64[1]"}, {"float32[N, ?]"}},
-      {"y = ReduceSum(x, axes)", {"float[N, 4]", "int64[2]"}, {"float32[1, 1]"}},
+      {"y = ReduceSum(x, axes)", {"float[N, 4]", "int64[2]"}, {"float32[?, ?]"}},
+      {"y = ReduceSum(x, axes)", {"float[N]", "int64[2]"}, {"float32[1]"}},
+      {"y = ReduceSum<keepdims = 0>(x, axes)", {"float[N, 4]", "int64[2]"}, {"float32[...]"}},
       {"y = ReduceSum<keepdims = 0>(x)", {"float[]"}, {"float32[]"}},
   });
 }

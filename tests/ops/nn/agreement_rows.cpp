@@ -14,6 +14,7 @@ void add_windows(std::vector<AgreementRow>& rows) {
       rows.push_back({"y = ConvTranspose" + window + ">(x, w)", {"float[N, 2, L]", "float[2, M, K]"}});
       rows.push_back({"y, i = MaxPool" + window + ", kernel_shape = [3], ceil_mode = 1>(x)", {"float[N, C, L]"}});
       rows.push_back({"y = AveragePool" + window + ", kernel_shape = [2]>(x)", {"float[N, C, L]"}});
+      rows.push_back({"y = MaxPool" + window + ", kernel_shape = [5]>(x)", {"float[N, C, L]"}});
     }
   }
   rows.insert(

@@ -18,6 +18,7 @@ TEST_CASE("views") {
   check_runs({
       {"y = Reshape(x, s)", {grid, "int64[2] {-1, 2}"}, {"float[3, 2] {1, 2, 3, 4, 5, 6}"}},
       {"y = Squeeze(x)", {"float[1, 1] {7}"}, {"float {7}"}},
+      {"y = Squeeze(x, axes)", {"float[1, 1] {7}", "int64[2] {0, -2}"}, {"float[1] {7}"}},
       {"y = Shape(x) n = Size(x)", {grid}, {"int64[2] {2, 3}", "int64 {6}"}},
       {"y = BitCast <to = 6> (x)", {"float[1] {1}"}, {"int32[1] {1065353216}"}},
       {"y = BitCast <to = 9> (x)", {"uint8[2] {0, 2}"}, {"bool[2] {0, 1}"}},
