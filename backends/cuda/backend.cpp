@@ -52,8 +52,8 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   // Attention gets first pick of the products, and chains take what is left.
   add_pass("attention", fuse_attention);
   add_pass("convolution", fuse_convolutions);
-  add_pass("product", fuse_products);
-  add_pass("chains", fuse_chains);
+  add_pass("linear", fuse_products);
+  add_pass("elementwise-chains", fuse_chains);
 
   constexpr int devices_of_a_large_server = 8;
   devices_.resize(is_ahead_of_time ? devices_of_a_large_server : count_devices());

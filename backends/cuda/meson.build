@@ -75,9 +75,12 @@ cuda_parts = static_library(
   dependencies: [backend_api, nvidia_libraries],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
+  # A test of one part links no launches, though in a unity build its object holds their callers too.
+  cpp_args: '-ffunction-sections',
 )
 cuda_internals = declare_dependency(
   link_with: cuda_parts,
+  link_args: '-Wl,--gc-sections',
   include_directories: '.',
   dependencies: [backend_api, nvidia_libraries],
 )

@@ -9,6 +9,7 @@
 #include "families.hpp"
 #include "kernels/launch.hpp"
 #include "layout_choice.hpp"
+#include "window_geometry.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -56,15 +57,7 @@ std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, con
                            .group_outputs = layer.output().size(1) / groups,
                            .weight = {packed_weight, layer.input(1).dtype()},
                            .epilogue = epilogue};
-  const std::int64_t rank = layer.output().rank() - 2;
-  for (std::int64_t axis = 0; axis < rank; ++axis) {
-    job.axes[DirectConvolutionJob::axis_count - rank + axis] = {.input_size = layer.input(0).size(axis + 2),
-                                                                .output_size = layer.output().size(axis + 2),
-                                                                .taps = layer.input(1).size(axis + 2),
-                                                                .stride = head.integers("strides")[axis],
-                                                                .dilation = head.integers("dilations")[axis],
-                                                                .pad_before = head.integers("pads")[axis]};
-  }
+  describe_window(head, layer.input(0), layer.output(), job.axes);
   return kit::prepared([job](const kit::Call& call) {
     DirectConvolutionJob bound = job;
     bound.input = source_of(call.input(0));

@@ -4,23 +4,13 @@
 #include <cstdint>
 
 #include "epilogue/epilogue_job.hpp"
+#include "kernels/window_axis.hpp"
 
 namespace tenon::cuda {
 
 /// The images and the weight are channels-last. It takes any size, and sums of no terms.
 struct DirectConvolutionJob {
   static constexpr const char* name = "the direct convolution kernel";
-  static constexpr int axis_count = 3;
-
-  /// The defaults stand for an axis that the image lacks.
-  struct Axis {
-    std::int64_t input_size = 1;
-    std::int64_t output_size = 1;
-    std::int64_t taps = 1;
-    std::int64_t stride = 1;
-    std::int64_t dilation = 1;
-    std::int64_t pad_before = 0;
-  };
 
   std::int64_t count = 0;
   bool is_transposed = false;
@@ -28,13 +18,13 @@ struct DirectConvolutionJob {
   /// The channels of one group.
   std::int64_t group_inputs = 0;
   std::int64_t group_outputs = 0;
-  Axis axes[axis_count];
+  WindowAxis axes[window_axis_count];
   Source input{};
   Source weight{};
   EpilogueJob epilogue;
 
   /// The place in the input that a tap joins to a place in the output; negative if there is none.
-  TENON_HOST_DEVICE std::int64_t source_place(const Axis& axis, std::int64_t place, std::int64_t tap) const {
+  TENON_HOST_DEVICE std::int64_t source_place(const WindowAxis& axis, std::int64_t place, std::int64_t tap) const {
     std::int64_t source = 0;
     if (is_transposed) {
       const std::int64_t distance = place + axis.pad_before - tap * axis.dilation;
@@ -66,8 +56,8 @@ struct DirectConvolutionJob {
     const std::int64_t channel = position % epilogue.columns;
     const std::int64_t group = channel / group_outputs;
     std::int64_t image = position / epilogue.columns;
-    std::int64_t places[axis_count];
-    for (int axis = axis_count - 1; axis >= 0; --axis) {
+    std::int64_t places[window_axis_count];
+    for (int axis = window_axis_count - 1; axis >= 0; --axis) {
       places[axis] = image % axes[axis].output_size;
       image /= axes[axis].output_size;
     }

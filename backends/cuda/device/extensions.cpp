@@ -107,8 +107,8 @@ tenon_status queue_wait(void* /*backend*/, tenon_stream* stream, tenon_event* ev
 
 tenon_status wait_for_event(void* /*backend*/, tenon_event* event, tenon_error* error) {
   return guard(error, [&] {
-    use_device(event->device);
-    check(cudaEventSynchronize(event->native.get()), "cudaEventSynchronize");
+    check(regardless_of_entry(event->device, [&] { return cudaEventSynchronize(event->native.get()); }),
+          "cudaEventSynchronize");
   });
 }
 
@@ -123,7 +123,9 @@ tenon_status begin_capture(void* /*backend*/, tenon_stream* stream, tenon_error*
 tenon_status end_capture(void* /*backend*/, tenon_stream* stream, tenon_recording** recording, tenon_error* error) {
   return guard(error, [&] {
     cudaGraph_t graph = nullptr;
-    check(cudaStreamEndCapture(stream_at(stream).enter(), &graph), "cudaStreamEndCapture");
+    const Stream& capturing = stream_at(stream);
+    check(regardless_of_entry(capturing.device(), [&] { return cudaStreamEndCapture(capturing.native(), &graph); }),
+          "cudaStreamEndCapture");
     const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
     auto made = std::make_unique<tenon_recording>();
     cudaGraphExec_t runnable = nullptr;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "tenon/cuda_launch.hpp"
 
@@ -64,14 +63,17 @@ void Staging::download(std::byte* target, const std::byte* source, std::size_t b
   }
 }
 
-void Staging::finish() {
-  // After a failure the targets are no longer borrowed, and must be forgotten.
-  const Deliveries arrived = std::exchange(due_, {});
-  check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
-  for (const Delivery& delivery : arrived) {
-    deliver(delivery);
+cudaError_t Staging::finish() noexcept {
+  const cudaError_t status = cudaStreamSynchronize(stream_);
+  if (status == cudaSuccess) {
+    for (const Delivery& delivery : due_) {
+      deliver(delivery);
+    }
+    used_bytes_ = 0;
   }
-  used_bytes_ = 0;
+  // After a failure too, the targets are no longer borrowed.
+  due_.clear();
+  return status;
 }
 
 void Staging::finish_in_stream() {

@@ -22,8 +22,8 @@ class Staging {
   void upload(std::byte* target, const std::byte* source, std::size_t bytes);
   void download(std::byte* target, const std::byte* source, std::size_t bytes);
 
-  /// Waits for the stream, and completes the downloads.
-  void finish();
+  /// Waits for the stream, and completes the downloads. Whatever the result, no target is written afterwards.
+  cudaError_t finish() noexcept;
   /// Has the stream complete the downloads so far by itself, so that an event can stand for them.
   void finish_in_stream();
 

@@ -2,6 +2,7 @@
 #include "device/stream.hpp"
 
 #include <new>
+#include <utility>
 
 namespace tenon::cuda {
 
@@ -21,9 +22,10 @@ cudaStream_t Stream::enter() const {
 }
 
 void Stream::wait() {
-  enter();
-  staging_.finish();
-  fault_->report();
+  const cudaError_t status = regardless_of_entry(device_, [&] { return staging_.finish(); });
+  const Fault raised = std::exchange(*fault_, {});
+  check(status, "cudaStreamSynchronize");
+  raised.report();
 }
 
 }  // namespace tenon::cuda

@@ -9,6 +9,16 @@
 
 namespace tenon::cuda {
 
+/// Makes the device current for a call that ends something: a wait, or a capture. The host takes that as ended whatever
+/// comes back, so the call is made even if the device cannot be entered. Its handle names the device anyway.
+template <typename Call>
+cudaError_t regardless_of_entry(std::uint32_t device, const Call& call) {
+  if (cudaSetDevice(static_cast<int>(device)) != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());
+  }
+  return call();
+}
+
 /// It is made whole, since a capture would not allow making a part on first use. It serves one thread at a time.
 class Stream {
  public:
@@ -24,7 +34,7 @@ class Stream {
   /// The host and the device know it by the same address.
   Fault* fault() const { return fault_.get(); }
 
-  /// Blocks until the work and the downloads have ended, and throws what went wrong in them.
+  /// Blocks until the work and the downloads have ended, and only then throws what went wrong in them.
   void wait();
 
  private:

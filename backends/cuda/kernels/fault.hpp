@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
 #include "kernels/elements.hpp"
 #include "tenon/kit/call.hpp"
@@ -31,14 +30,13 @@ struct Fault {
     }
   }
 
-  /// Throws a fault that was raised, and forgets it. The stream must be idle.
-  void report() {
-    const Fault raised = std::exchange(*this, {});
-    if (raised.kind == index_out_of_range) {
-      kit::invalid("index ", raised.value, " is out of range for size ", raised.size);
+  /// Throws a fault that was raised.
+  void report() const {
+    if (kind == index_out_of_range) {
+      kit::invalid("index ", value, " is out of range for size ", size);
     }
-    if (raised.kind == division_by_zero) {
-      kit::invalid("integer division of ", raised.value, " by zero");
+    if (kind == division_by_zero) {
+      kit::invalid("integer division of ", value, " by zero");
     }
   }
 };

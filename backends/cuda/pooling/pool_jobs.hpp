@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/elements.hpp"
+#include "kernels/window_axis.hpp"
 
 namespace tenon::cuda {
 
@@ -14,18 +15,7 @@ enum class Pooling { maximum, mean, mean_with_padding };
 /// and a channels-last one has N planes and C interleaved.
 struct WindowPoolJob {
   static constexpr const char* name = "the pooling kernel";
-  static constexpr int axis_count = 3;
 
-  /// The defaults stand for an axis that the image lacks.
-  struct Axis {
-    std::int64_t size = 1;
-    std::int64_t places = 1;
-    std::int64_t taps = 1;
-    std::int64_t stride = 1;
-    std::int64_t dilation = 1;
-    std::int64_t pad_before = 0;
-    std::int64_t pad_after = 0;
-  };
   /// The positions `first`, `first + dilation` and so on below `end` lie in the image.
   struct Span {
     std::int64_t first;
@@ -35,39 +25,39 @@ struct WindowPoolJob {
 
   std::int64_t count = 0;
   std::int64_t interleaved = 1;
-  Axis axes[axis_count];
+  WindowAxis axes[window_axis_count];
   Pooling pooling = Pooling::maximum;
   Source input{};
   Target output{};
 
-  TENON_HOST_DEVICE Span span_of(const Axis& axis, std::int64_t place) const {
+  TENON_HOST_DEVICE Span span_of(const WindowAxis& axis, std::int64_t place) const {
     const auto taps_between = [&](std::int64_t low, std::int64_t high) {
       return high > low ? (high - low - 1) / axis.dilation + 1 : 0;
     };
     const std::int64_t start = place * axis.stride - axis.pad_before;
     const std::int64_t reach = start + (axis.taps - 1) * axis.dilation + 1;
     const std::int64_t first = start + taps_between(start, 0) * axis.dilation;
-    const std::int64_t end = smaller(reach, axis.size);
+    const std::int64_t end = smaller(reach, axis.input_size);
     const bool counts_padding = pooling == Pooling::mean_with_padding;
-    return {
-        first, end,
-        counts_padding ? taps_between(start, smaller(reach, axis.size + axis.pad_after)) : taps_between(first, end)};
+    return {first, end,
+            counts_padding ? taps_between(start, smaller(reach, axis.input_size + axis.pad_after))
+                           : taps_between(first, end)};
   }
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
     const std::int64_t channel = position % interleaved;
     std::int64_t plane = position / interleaved;
-    Span spans[axis_count];
+    Span spans[window_axis_count];
     float counted = 1;
-    for (int axis = axis_count - 1; axis >= 0; --axis) {
-      spans[axis] = span_of(axes[axis], plane % axes[axis].places);
+    for (int axis = window_axis_count - 1; axis >= 0; --axis) {
+      spans[axis] = span_of(axes[axis], plane % axes[axis].output_size);
       counted *= static_cast<float>(spans[axis].counted_taps);
-      plane /= axes[axis].places;
+      plane /= axes[axis].output_size;
     }
     float result = pooling == Pooling::maximum ? -INFINITY : 0;
     for (std::int64_t z = spans[0].first; z < spans[0].end; z += axes[0].dilation) {
       for (std::int64_t y = spans[1].first; y < spans[1].end; y += axes[1].dilation) {
-        const std::int64_t row = ((plane * axes[0].size + z) * axes[1].size + y) * axes[2].size;
+        const std::int64_t row = ((plane * axes[0].input_size + z) * axes[1].input_size + y) * axes[2].input_size;
         for (std::int64_t x = spans[2].first; x < spans[2].end; x += axes[2].dilation) {
           const float value = input.real((row + x) * interleaved + channel);
           result = pooling == Pooling::maximum ? larger(result, value) : result + value;

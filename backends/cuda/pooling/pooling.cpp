@@ -4,6 +4,7 @@
 #include "kernels/launch.hpp"
 #include "layout_choice.hpp"
 #include "pooling/pool_jobs.hpp"
+#include "window_geometry.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -30,7 +31,7 @@ kit::Refusal supports_windows(kit::Node node) {
   if (node.output(1)) {
     return "the indices of the maxima are not computed";
   }
-  if (node.integers("kernel_shape").size() > WindowPoolJob::axis_count) {
+  if (node.integers("kernel_shape").size() > window_axis_count) {
     return "windows have up to three axes";
   }
   return require_real(node);
@@ -41,16 +42,7 @@ std::unique_ptr<kit::Prepared> prepare_windows(const kit::Preparation& pool) {
   if (pool.is("AveragePool")) {
     job.pooling = pool.flag("count_include_pad") ? Pooling::mean_with_padding : Pooling::mean;
   }
-  const std::int64_t rank = pool.input(0).rank() - 2;
-  for (std::int64_t axis = 0; axis < rank; ++axis) {
-    job.axes[WindowPoolJob::axis_count - rank + axis] = {.size = pool.input(0).size(axis + 2),
-                                                         .places = pool.output().size(axis + 2),
-                                                         .taps = pool.integers("kernel_shape")[axis],
-                                                         .stride = pool.integers("strides")[axis],
-                                                         .dilation = pool.integers("dilations")[axis],
-                                                         .pad_before = pool.integers("pads")[axis],
-                                                         .pad_after = pool.integers("pads")[rank + axis]};
-  }
+  describe_window(pool, pool.input(0), pool.output(), job.axes);
   return kit::prepared([job](const kit::Call& call) { launch_each(call, with_operands(job, call)); });
 }
 

@@ -8,10 +8,10 @@
 namespace tenon::testing {
 namespace {
 
-const simulation::Counts& counts() {
+simulation::Counts& counts() {
   const Runtime runtime(simulated().config);
   const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
-  return *static_cast<const simulation::Counts*>(backend.extension(simulation::counts_extension, 1));
+  return *static_cast<simulation::Counts*>(const_cast<void*>(backend.extension(simulation::counts_extension, 1)));
 }
 
 /// A library of each kind, and kernels of both kinds.
@@ -150,6 +150,27 @@ TEST_CASE("an algorithm is looked for once for each size") {
   CHECK(heuristics_for(small_network(1)) == 1);
   CHECK(heuristics_for(small_network(2)) == 1);
   CHECK(heuristics_for(small_network(1)) == 0);
+}
+
+TEST_CASE("once a wait has returned, even with a failure, the target of a download is left alone") {
+  simulation::Counts& machine = counts();
+  const Runtime runtime(simulated().config);
+  const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
+  const std::shared_ptr<Storage> memory = Storage::on_device(backend, sizeof(int), nullptr);
+  for (bool* trouble : {&machine.refuses_entry, &machine.fails_waits}) {
+    Stream stream(backend);
+    int source = 7;
+    int target = 0;
+    stream.copy({.data = &source}, {.buffer = memory->buffer}, sizeof source);
+    stream.copy({.buffer = memory->buffer}, {.data = &target}, sizeof target);
+    *trouble = true;
+    const bool has_failed = error_of([&] { stream.wait(); }) != no_error;
+    *trouble = false;
+    CHECK(has_failed == (trouble == &machine.fails_waits));
+    CHECK(std::exchange(target, -1) == (has_failed ? 0 : source));
+    stream.wait();
+    CHECK(target == -1);
+  }
 }
 
 TEST_CASE("a runtime gives back all of the device's memory") {

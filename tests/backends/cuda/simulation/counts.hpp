@@ -18,6 +18,9 @@ struct Counts {
   std::int64_t convolution_heuristics = 0;
   /// The bytes of device memory that are in use now.
   std::int64_t bytes = 0;
+  /// A test sets these to have cudaSetDevice fail, or cudaStreamSynchronize once the work is done.
+  bool refuses_entry = false;
+  bool fails_waits = false;
 };
 
 }  // namespace tenon::simulation

@@ -157,7 +157,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* chip, int /*device*/) {
   return cudaSuccess;
 }
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= device_count) {
+  const auto held = lock();
+  if (device < 0 || device >= device_count || counts().refuses_entry) {
     return fail(cudaErrorInvalidDevice);
   }
   current = device;
@@ -228,7 +229,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto held = lock();
-  return wait(stream, end_of(stream));
+  const cudaError_t status = wait(stream, end_of(stream));
+  return counts().fails_waits ? fail(cudaErrorLaunchFailure) : status;
 }
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
   return enqueue(stream, [=] { function(argument); });
