@@ -7,6 +7,7 @@
 
 #include "core/autodiff/recipe.hpp"
 #include "core/autodiff/tape.hpp"
+#include "core/loader/fork_locks.hpp"
 #include "tenon/arithmetic.hpp"
 #include "tenon/sparse.hpp"
 
@@ -228,12 +229,24 @@ class Update {
       : variable_(variable_of(array)), share_(std::move(share)), before_(gradient(array)), after_(combined(before_)) {}
 
   void apply() const {
-    const std::scoped_lock lock(variable_->mutex);
+    Array expected = before_;
     // Another thread's pass may have come between.
-    variable_->gradient = variable_->gradient.is(before_) ? after_ : combined(variable_->gradient);
+    for (Array next = after_;; next = combined(expected)) {
+      const Array found = replace_if(expected, next);
+      if (found.is(expected)) {
+        return;
+      }
+      expected = found;
+    }
   }
 
  private:
+  /// Returns the gradient that was there, and leaves it there unless it is the expected one.
+  Array replace_if(const Array& expected, Array next) const {
+    const BriefLock lock(variable_.get());
+    return variable_->gradient.is(expected) ? std::exchange(variable_->gradient, std::move(next)) : variable_->gradient;
+  }
+
   Array combined(const Array& old) const {
     return old && variable_->mode == GradientMode::accumulate ? to_storage(old + share_, variable_->storage) : share_;
   }

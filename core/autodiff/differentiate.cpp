@@ -348,18 +348,8 @@ Program backward_program(const Program& program, const std::vector<std::size_t>&
                          const std::vector<std::size_t>& results) {
   const std::string key = fmt::format("{} from {}", fmt::join(sources, ","), fmt::join(results, ","));
   auto& state = RuntimeAccess::state(program);
-  const std::scoped_lock lock(state.derived_mutex);
-  const auto known = std::ranges::find(state.derived, key, &std::pair<std::string, Program>::first);
-  if (known != state.derived.end()) {
-    state.derived.splice(state.derived.begin(), state.derived, known);
-    return known->second;
-  }
-  state.derived.emplace_front(
-      key, compile({.model = state.model, .sources = sources, .results = results, .is_repeat = true}));
-  if (state.derived.size() > most_variants) {
-    state.derived.pop_back();
-  }
-  return state.derived.front().second;
+  return state.derived.obtain(
+      key, [&] { return compile({.model = state.model, .sources = sources, .results = results, .is_repeat = true}); });
 }
 
 Program differentiate(const Program& program, const DifferentiateOptions& options) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/loader/fork_locks.hpp"
+
 namespace tenon {
 namespace {
 
@@ -68,13 +70,13 @@ Vertex::~Vertex() {
 }
 
 std::shared_ptr<const TapeEntry> Vertex::entry() const {
-  const std::scoped_lock lock(mutex_);
+  const BriefLock lock(this);
   return entry_;
 }
 
 void Vertex::free() {
   std::shared_ptr<const TapeEntry> dying;
-  const std::scoped_lock lock(mutex_);
+  const BriefLock lock(this);
   dying.swap(entry_);
 }
 

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,8 +51,7 @@ struct VariableState {
   std::weak_ptr<ArrayState> array;
   GradientMode mode = GradientMode::write;
   StorageKind storage = StorageKind::dense;
-  std::mutex mutex;
-  Array gradient;
+  Array gradient;  ///< Under a BriefLock of this state.
 };
 
 /// A variable, or a call with its outputs. Thread-safe.
@@ -89,7 +87,6 @@ class Vertex {
   std::size_t output_count_ = 1;
   std::weak_ptr<VariableState> variable_;
   std::atomic<std::size_t> readers_ = 0;
-  mutable std::mutex mutex_;
   std::shared_ptr<const TapeEntry> entry_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "core/autodiff/tape.hpp"
 #include "core/eager/call.hpp"
+#include "core/loader/fork_locks.hpp"
 #include "core/ops/gradients/backward.hpp"
 
 namespace tenon {
@@ -48,14 +49,15 @@ bool is_tracked(const Array& array) { return ArrayAccess::state(array).tracking 
 
 Array gradient(const Array& variable) {
   const std::shared_ptr<VariableState> found = require_variable(variable);
-  const std::scoped_lock lock(found->mutex);
+  const BriefLock lock(found.get());
   return found->gradient;
 }
 
 void clear_gradient(const Array& variable) {
   const std::shared_ptr<VariableState> found = require_variable(variable);
-  const std::scoped_lock lock(found->mutex);
-  found->gradient = {};
+  Array dying;
+  const BriefLock lock(found.get());
+  std::swap(found->gradient, dying);
 }
 
 Array detach(const Array& array) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/engine/process.hpp"
+#include "core/loader/fork_locks.hpp"
 
 namespace tenon {
 namespace {
@@ -44,7 +44,7 @@ DeviceLane::DeviceLane(const std::shared_ptr<const Platform>& platform, const Ba
       workspace_(platform, this),
       stretch_(std::make_shared<Stretch>(*this)) {}
 
-bool DeviceLane::is_inherited() const { return generation_ != 0 && generation_ != Process::generation() + 1; }
+bool DeviceLane::is_inherited() const { return generation_ != 0 && generation_ != fork_generation(); }
 
 Stream* DeviceLane::stream() {
   if (is_inherited()) {
@@ -52,7 +52,7 @@ Stream* DeviceLane::stream() {
   }
   if (!stream_) {
     stream_.emplace(backend_, [this](const Error* fault) { end_stretch(fault); });
-    generation_ = Process::generation() + 1;
+    generation_ = fork_generation();
   }
   return &*stream_;
 }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <utility>
 #include <vector>
@@ -37,7 +36,6 @@ Engines& engines() {
 }
 
 constinit std::array<std::mutex, 3> shared_mutexes;
-constinit std::atomic<std::uint32_t> forks = 0;
 
 bool guard_this_thread() {
   thread_local const ExitGuard guard;
@@ -69,8 +67,6 @@ void Process::wake_engines() {
   }
 }
 
-std::uint32_t Process::generation() { return forks.load(std::memory_order_relaxed); }
-
 std::mutex& Process::mutex_of(Shared shared) { return shared_mutexes[static_cast<std::size_t>(shared)]; }
 
 void Process::before_fork() {
@@ -87,7 +83,6 @@ void Process::before_fork() {
 }
 
 void Process::after_fork(bool is_child) {
-  forks += is_child ? 1 : 0;
   for (Engine* engine : engines().living) {
     if (is_child) {
       engine->restart_in_child();

@@ -15,8 +15,6 @@ class Process {
 
   /// Has every engine start on the tasks that were pushed without waking it.
   static void wake_engines();
-  /// A number that changes in the child of a fork.
-  static std::uint32_t generation();
 
   /// What threads share outside of tasks. Locks are taken in this order, and none while an engine is made or ends.
   enum class Shared : std::uint8_t { sessions, dispatch, buffers };

@@ -49,16 +49,15 @@ void trim_memory(const Program& program) {
   // Each is freed once its lock has been given up.
   std::vector<Context> idle;
   std::shared_ptr<ProgramRoutines> routines;
-  std::list<std::pair<std::string, Program>> derived;
   {
-    const std::scoped_lock lock(state.idle_mutex, state.derived_mutex);
+    const BriefLock lock(&state);
     idle.swap(state.idle);
-    derived.swap(state.derived);
   }
   {
     const std::scoped_lock lock(Process::mutex_of(Process::Shared::dispatch));
     routines.swap(state.routines);
   }
+  state.derived.clear();
   state.model->trim();
 }
 

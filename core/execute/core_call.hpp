@@ -23,12 +23,16 @@ class CoreCall {
   /// One per input of the node, the captured ones last. An omitted input is nothing, and so is a captured
   /// constant, which the subgraph has already.
   virtual std::span<const Value> inputs() const = 0;
+  /// An input to keep. A sequence may be gone from `inputs` afterwards, so that its last holder can edit it in place.
+  virtual Value take_input(std::size_t position) = 0;
   /// One per output of the node, omitted ones too.
   virtual std::span<Value> outputs() = 0;
 
-  /// Runs a subgraph on one value per input, and overwrites one value per output. The spans may overlap.
+  /// Runs a subgraph on one value per input, and overwrites one value per output. It takes the sequences out of the
+  /// inputs, but for the last `kept_count`.
   /// Throws the subgraph's fault, if inference found one.
-  virtual void run_subgraph(std::size_t subgraph, std::span<const Value> inputs, std::span<Value> outputs) = 0;
+  virtual void run_subgraph(std::size_t subgraph, std::span<Value> inputs, std::size_t kept_count,
+                            std::span<Value> outputs) = 0;
   /// Uninitialised memory from the Context's pool.
   virtual Tensor allocate(DType dtype, std::span<const std::int64_t> shape) = 0;
   /// The number of each symbol that is bound by now; that of any other is stale or negative.

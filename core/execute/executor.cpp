@@ -44,8 +44,8 @@ class Executor::CoreSegment final : public CoreCall {
 
   void run(Frame& frame, std::size_t position, const Watchers& watchers) {
     Workspace& workspace = *executor_.workspace_;
-    const bool is_timed = watchers.core_operator || is_observed(workspace);
-    const auto start = is_timed ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+    is_watched_ = watchers.core_operator || is_observed(workspace);
+    const auto start = is_watched_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
     enforce(schedule_.checks_before(segment_.begin), bindings());
     gather_inputs(frame);
     state_.core_outputs.resize(node().outputs.size());
@@ -82,11 +82,18 @@ class Executor::CoreSegment final : public CoreCall {
   std::span<Value> outputs() override { return state_.core_outputs; }
   Bindings bindings() const override { return executor_.bindings_; }
 
-  void run_subgraph(std::size_t subgraph, std::span<const Value> arguments, std::span<Value> results) override {
+  Value take_input(std::size_t position) override {
+    Value& input = state_.core_inputs[position];
+    // Whoever watches is shown the inputs afterwards.
+    return input.is_sequence() && !is_watched_ ? std::exchange(input, {}) : input;
+  }
+
+  void run_subgraph(std::size_t subgraph, std::span<Value> arguments, std::size_t kept_count,
+                    std::span<Value> results) override {
     if (const std::optional<Error>& fault = node().subgraphs[subgraph].fault) {
       throw Error(*fault);
     }
-    executor_.run_subgraph(*segment_.subgraphs[subgraph], arguments, results);
+    executor_.run_subgraph(*segment_.subgraphs[subgraph], arguments, kept_count, results);
   }
 
   Tensor allocate(DType dtype, std::span<const std::int64_t> shape) override {
@@ -111,12 +118,19 @@ class Executor::CoreSegment final : public CoreCall {
       }
       state_.core_inputs[input] = executor_.value_of(schedule_, frame, values[input]);
     }
+    // A sequence that no later node reads is now held by this one alone.
+    for (const ValueId value : segment_.released) {
+      if (frame.slots.values[value].is_sequence()) {
+        TensorAccess::clear(frame.slots.values[value]);
+      }
+    }
   }
 
   Executor& executor_;
   const Schedule& schedule_;
   const Segment& segment_;
   SegmentState& state_;
+  bool is_watched_ = false;
 };
 
 Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace)
@@ -244,10 +258,16 @@ void Executor::run_lent(Workspace& workspace, std::span<const Value> inputs, std
   }
 }
 
-void Executor::run_subgraph(const Schedule& schedule, std::span<const Value> inputs, std::span<Value> outputs) {
+void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
+                            std::span<Value> outputs) {
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
   enter(schedule, frame, inputs);
+  for (Value& input : inputs.first(inputs.size() - kept_count)) {
+    if (input.is_sequence()) {
+      TensorAccess::clear(input);
+    }
+  }
   for (const ValueId input : graph.inputs) {
     bind_symbols(graph.values[input], frame.slots.values[input], bindings_);
   }
@@ -347,7 +367,7 @@ void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame
     }
     Plan built = plan_segment(schedule, segment, request, bindings_);
     check_ranks(built, schedule.graph(), workspace_->platform().config.limits);
-    return built;
+    return std::make_shared<const Plan>(std::move(built));
   };
   std::shared_ptr<const Plan> plan = segment.plans.obtain(key_, build);
   state.key = key_;

@@ -75,7 +75,8 @@ class Executor {
   void move_to_host(Value& value) const;
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
   bool run_segments(const Schedule& schedule, Frame& frame, const Watchers& watchers);
-  void run_subgraph(const Schedule& schedule, std::span<const Value> inputs, std::span<Value> outputs);
+  void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
+                    std::span<Value> outputs);
   void find_plan(const Schedule& schedule, const Segment& segment, Frame& frame, SegmentState& state);
   void write_key(const Schedule& schedule, const Segment& segment, Frame& frame);
   void leave(const Schedule& schedule, Frame& frame) const;

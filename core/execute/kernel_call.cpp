@@ -59,6 +59,9 @@ void size_output(const KernelCall& call, std::size_t output, std::span<const std
   if (!fits(*planned.partial_type, shape)) {
     failed("the kernel sizes output {} as {}, but the rule says {}", output, shape, with_bounds(*planned.partial_type));
   }
+  if (call.provider != nullptr) {
+    return call.provider->size_output(output, shape);
+  }
   Value& slot = call.slots[planned.value];
   if (slot.is_tensor()) {
     failed("the kernel sizes output {} twice", output);
@@ -88,6 +91,10 @@ constexpr tenon_call_api services{
     .context_state =
         [](const tenon_call* call, std::uint64_t bytes, void** memory, tenon_error* error) {
           return kit::guard(error, [&] {
+            if (MemoryProvider* provider = call_of(call).provider) {
+              *memory = provider->context_state(bytes);
+              return;
+            }
             std::vector<std::byte>& state = call_of(call).workspace.state_of(identity_of(call_of(call))).memory;
             state.resize(std::max<std::size_t>({state.size(), bytes, 1}));
             *memory = state.data();

@@ -13,6 +13,14 @@ namespace tenon {
 /// The host's table for abi/strings.h.
 const tenon_strings_api& strings_extension();
 
+/// Gives a kernel the memory that it asks for as it runs, in the place of the Context. The conformance kit is one.
+class MemoryProvider {
+ public:
+  virtual ~MemoryProvider() = default;
+  virtual void size_output(std::size_t output, std::span<const std::int64_t> shape) = 0;
+  virtual void* context_state(std::size_t bytes) = 0;
+};
+
 /// One serves all the steps of a run: the slots of tenon_call and `step` are set before each.
 struct KernelCall : tenon_call {
   KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
@@ -31,6 +39,7 @@ struct KernelCall : tenon_call {
   const Step* step = nullptr;
   /// Set while an asynchronous kernel runs.
   tenon_completion* completion = nullptr;
+  MemoryProvider* provider = nullptr;
 };
 
 }  // namespace tenon

@@ -96,7 +96,6 @@ std::shared_ptr<const Model> Model::placed_by(const PlacementPolicy& policy) con
 
 void Model::trim() const {
   usual_->main->forget_plans();
-  const std::scoped_lock lock(variants_mutex_);
   variants_.clear();
 }
 
@@ -104,18 +103,12 @@ std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
   if (variant == usual_->variant) {
     return usual_;
   }
-  const std::scoped_lock lock(variants_mutex_);
-  const auto known = std::ranges::find(variants_, variant, &Compiled::variant);
-  if (known != variants_.end()) {
-    variants_.splice(variants_.begin(), variants_, known);
-  } else {
-    variants_.push_front(compile(platform_, policy_,
-                                 infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims,
-                                       variant, platform_->config.limits),
-                                 variant));
-    variants_.resize(std::min(variants_.size(), most_variants));
-  }
-  return variants_.front();
+  return variants_.obtain(variant, [&] {
+    return compile(platform_, policy_,
+                   infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims, variant,
+                         platform_->config.limits),
+                   variant);
+  });
 }
 
 }  // namespace tenon

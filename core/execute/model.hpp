@@ -2,9 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "core/execute/executor.hpp"
@@ -48,8 +46,7 @@ class Model {
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
   std::shared_ptr<const Compiled> usual_;
-  mutable std::mutex variants_mutex_;
-  mutable std::list<std::shared_ptr<const Compiled>> variants_;  ///< The last used first.
+  mutable RecentCache<Variant, std::shared_ptr<const Compiled>> variants_{most_variants};
 };
 
 }  // namespace tenon

@@ -159,17 +159,16 @@ Context Program::make_context() const {
 
 Values Program::run(const Values& inputs) const {
   Context context = [&] {
-    const std::scoped_lock lock(state_->idle_mutex);
-    if (state_->idle.empty()) {
-      return make_context();
+    if (const BriefLock lock(state_.get()); !state_->idle.empty()) {
+      Context idle = std::move(state_->idle.back());
+      state_->idle.pop_back();
+      return idle;
     }
-    Context idle = std::move(state_->idle.back());
-    state_->idle.pop_back();
-    return idle;
+    return make_context();
   }();
   context.state_->workspace.reset(state_->calls++);
   Values outputs = context.run(inputs);
-  const std::scoped_lock lock(state_->idle_mutex);
+  const BriefLock lock(state_.get());
   with_errors_only([&] { state_->idle.push_back(std::move(context)); });
   return outputs;
 }

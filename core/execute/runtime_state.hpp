@@ -4,7 +4,6 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "core/execute/model.hpp"
@@ -39,15 +38,13 @@ struct Context::State {
 
 struct Program::State {
   std::shared_ptr<const Model> model;
-  std::mutex idle_mutex;
-  /// The Contexts of Program::run: as many as there have been callers at once.
+  /// The Contexts of Program::run: as many as there have been callers at once. Under a BriefLock of this state.
   std::vector<Context> idle;
   std::atomic<std::uint64_t> calls = 0;
   /// What eager calls of the Program keep.
   std::shared_ptr<ProgramRoutines> routines;
-  std::mutex derived_mutex;
   /// The Programs that compute its gradients, by what they were asked for.
-  std::list<std::pair<std::string, Program>> derived;
+  RecentCache<std::string, Program> derived{most_variants};
 };
 
 struct detail::RuntimeAccess {

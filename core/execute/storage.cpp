@@ -69,6 +69,13 @@ void TensorAccess::assign(Value& value, DType dtype, std::span<const std::int64_
 
 void TensorAccess::clear(Value& value) { assign(value, DType::none, {}, nullptr); }
 
+std::vector<Tensor>& TensorAccess::own_sequence(Value& value) {
+  if (!is_sole(value.sequence_)) {
+    value = Value(value.sequence());
+  }
+  return const_cast<std::vector<Tensor>&>(*value.sequence_);
+}
+
 Tensor TensorAccess::reshaped(const Tensor& tensor, std::vector<std::int64_t> shape) {
   Tensor result = tensor;
   result.shape_ = std::move(shape);

@@ -52,6 +52,8 @@ struct detail::TensorAccess {
   /// These two keep the capacity of the value's shape, so that a repeated call allocates nothing.
   static void assign(Value& value, DType dtype, std::span<const std::int64_t> shape, std::shared_ptr<Storage> storage);
   static void clear(Value& value);
+  /// The tensors of a sequence, to edit. They are copied first if another value shares them.
+  static std::vector<Tensor>& own_sequence(Value& value);
 
   /// The same memory under another shape of the same count.
   static Tensor reshaped(const Tensor& tensor, std::vector<std::int64_t> shape);

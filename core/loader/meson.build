@@ -2,6 +2,7 @@ core_sources += files(
   'abi_tables.cpp',
   'backend_start.cpp',
   'builder_view.cpp',
+  'fork_locks.cpp',
   'host.cpp',
   'library.cpp',
   'plugin_definition.cpp',

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "core/loader/float_mode.hpp"
+#include "core/loader/fork_locks.hpp"
 
 namespace tenon {
 namespace {
@@ -81,13 +82,6 @@ class Bell {
  private:
   std::atomic<std::uint32_t> rings_ = 0;
 };
-
-/// A number that is never 0 and that changes in the child of a fork, read with no system call.
-std::uint32_t current_process() {
-  static std::atomic<std::uint32_t> process = 1;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++process; });
-  return process.load(std::memory_order_relaxed);
-}
 
 /// Counts the application's threads that are inside a loop, of any pool. Once there are as many as processors, a
 /// worker could only take time from one of them.
@@ -173,7 +167,7 @@ class ThreadPool::Workers {
   Workers& operator=(const Workers&) = delete;
 
   ~Workers() {
-    if (process_ != current_process()) {
+    if (process_ != fork_generation()) {
       return;  // The threads stayed in the parent.
     }
     is_stopping_ = true;
@@ -322,7 +316,7 @@ bool ThreadPool::start_workers(std::uint32_t process) noexcept {
 void ThreadPool::parallel_for(std::uint64_t count, tenon_task task, void* context) noexcept {
   const Caller caller;
   if (count > 1 && thread_count_ > 1 && !caller.finds_processors_taken(processor_count())) {
-    const std::uint32_t process = current_process();
+    const std::uint32_t process = fork_generation();
     if (busy_in_.exchange(process, std::memory_order_acquire) != process) {
       const bool has_workers = (workers_ && workers_->process() == process) || start_workers(process);
       if (has_workers) {

@@ -9,9 +9,13 @@
 
 #include "core/passes/simplify.hpp"
 #include "core/plan/operation.hpp"
-#include "core/plan/plan_cache.hpp"
+#include "core/plan/plan.hpp"
+#include "core/plan/recent_cache.hpp"
 
 namespace tenon {
+
+/// Everything that a plan depends on.
+using PlanKey = std::vector<std::int64_t>;
 
 class Schedule;
 
@@ -34,7 +38,7 @@ struct Segment {
   std::vector<std::uint32_t> symbols;
   /// For a control-flow node, by subgraph. Null for one with a fault.
   std::vector<std::unique_ptr<Schedule>> subgraphs;
-  mutable PlanCache plans;
+  mutable RecentCache<PlanKey, std::shared_ptr<const Plan>> plans;
 };
 
 struct CompileSettings {

@@ -66,5 +66,32 @@ TEST_CASE("a repeated call with the caller's outputs allocates nothing") {
   CHECK(difference(outputs[1][2], inputs[1][0]) == "");
 }
 
+TEST_CASE("a Loop edits a sequence with no copy of it in each turn") {
+  for (const std::string nodes : {
+           "w = SequenceInsert(v, x)",
+           "a = SequenceInsert(v, x) b = SequenceInsert(a, x) w = SequenceErase(b)",
+           "z = Equal(i, n) w = If(z) <then_branch = t() => (a) { a = Identity(v) },"
+           "                           else_branch = e() => (b) { b = SequenceInsert(v, x) }>",
+           "w = Loop(one, , v) <body = inner(j, d, a) => (d, b) { b = SequenceInsert(a, x) }>",
+       }) {
+    CAPTURE(nodes);
+    const Program program = load(
+        "g (int64 n, int64 one, float[2] x) => (y) { empty = SequenceEmpty()"
+        " s = Loop(n, , empty) <body = outer(i, c, v) => (c, w) {" +
+        nodes + "}> y = SequenceLength(s) }");
+    const auto allocations_in = [&](std::int64_t turns) {
+      const Tensor count = Tensor::from<std::int64_t>({}, {turns});
+      const std::size_t before = allocations;
+      const Value length = run(program, {count, tensor("int64 {1}"), tensor("float[2] {1}")})[0];
+      const std::size_t made = allocations - before;
+      CHECK(difference(length, count) == "");
+      return made;
+    };
+    // Each tensor's shape is an allocation, so a copy in each turn would make this about 100 times as many.
+    const std::size_t few = allocations_in(200);
+    CHECK(allocations_in(2000) < 12 * few);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::testing

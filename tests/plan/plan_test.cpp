@@ -1,8 +1,11 @@
 // Memory planning, segments and the plan cache.
 #include <random>
+#include <thread>
 
 #include "core/plan/arena_layout.hpp"
-#include "core/plan/plan_cache.hpp"
+#include "core/plan/recent_cache.hpp"
+#include "tests/support/child_process.hpp"
+#include "tests/support/gate.hpp"
 #include "tests/support/plans.hpp"
 #include "tests/support/testing.hpp"
 
@@ -89,15 +92,22 @@ TEST_CASE("a plan's key holds the values that rules read") {
 }
 
 TEST_CASE("the cache keeps the plans that were used last") {
-  PlanCache cache(2);
+  RecentCache<std::int64_t, std::int64_t> cache(2);
   std::vector<std::int64_t> built;
   for (const std::int64_t size : {1, 2, 1, 3, 1, 2}) {
-    cache.obtain({size}, [&] {
-      built.push_back(size);
-      return Plan();
-    });
+    CHECK(cache.obtain(size, [&] { return built.emplace_back(size); }) == size);
   }
   CHECK(built == std::vector<std::int64_t>{1, 2, 3, 2});
+}
+
+TEST_CASE("the child of a fork builds what another thread was building") {
+  RecentCache<int, int> cache(2);
+  Gate gate;
+  const std::jthread builder([&] { cache.obtain(1, [&] { return gate.pass(), 5; }); });
+  gate.await(1);
+  CHECK(status_of_child([&] { return cache.obtain(1, [] { return 7; }); }) == 7);
+  gate.open();
+  CHECK(cache.obtain(1, [] { return 7; }) == 5);
 }
 
 }  // namespace

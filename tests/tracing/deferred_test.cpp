@@ -2,7 +2,10 @@
 #include <random>
 #include <thread>
 
+#include "core/eager/deferred/value.hpp"
 #include "tenon/monitor.hpp"
+#include "tests/support/child_process.hpp"
+#include "tests/support/gate.hpp"
 #include "tests/tracing/tracing.hpp"
 
 namespace tenon::testing {
@@ -179,6 +182,24 @@ TEST_CASE_FIXTURE(WithEffects, "deferring is per thread, and many threads may re
       });
     }
   }
+}
+
+TEST_CASE_FIXTURE(WithEffects, "the child of a fork computes an array that another thread was computing") {
+  Gate gate;
+  const auto negate = [&, parent = getpid()](Inputs inputs) {
+    if (getpid() == parent) {
+      gate.pass();
+    }
+    return std::vector{-inputs[0]};
+  };
+  const auto work = std::make_shared<DeferredWork>(std::vector{capture(array("float {3}"))}, negate);
+  const Array y =
+      deferred_array({ValueType::tensor(DType::float32, Shape()), {.work = work}}, StorageKind::dense, host);
+  const std::jthread reader([&] { y.wait(); });
+  gate.await(1);
+  CHECK(status_of_child([&] { return is_deferred(y) && mismatch(y, "float {-3}").empty() ? 0 : 1; }) == 0);
+  gate.open();
+  CHECK_EQ(mismatch(y, "float {-3}"), "");
 }
 
 }  // namespace tenon::testing

@@ -57,7 +57,8 @@ void overwrite(const Array& target, const Array& source) {
   if (!state.deferred) {
     state.deferred = std::make_shared<DeferredValue>();
   }
-  const std::scoped_lock lock(state.deferred->mutex);
+  const std::scoped_lock changing(state.deferred->changing);
+  const BriefLock lock(state.deferred.get());
   std::swap(state.deferred->provenance, provenance);
   state.is_deferred = true;
 }
@@ -67,7 +68,7 @@ std::optional<Provenance> provenance_of(const Array& array) {
   if (!state.is_deferred) {
     return std::nullopt;
   }
-  const std::scoped_lock lock(state.deferred->mutex);
+  const BriefLock lock(state.deferred.get());
   return state.is_deferred ? std::optional(state.deferred->provenance) : std::nullopt;
 }
 
@@ -108,7 +109,7 @@ void materialise(const Array& array) {
   if (!state.is_deferred) {
     return;
   }
-  const std::scoped_lock lock(state.deferred->mutex);
+  const std::scoped_lock changing(state.deferred->changing);
   if (!state.is_deferred) {
     return;
   }
@@ -118,16 +119,21 @@ void materialise(const Array& array) {
   }
   const PlainCalls plain;
   const Array result = DeferredWork::result(provenance.source.work, provenance.source.result);
+  Array own;
   if (state.cell || state.sparse) {
     // The array may share its memory with a tensor.
     assign(earlier_self(state), result);
   } else {
-    const Array own = snapshot(result);
+    own = snapshot(result);
+  }
+  DeferredSource spent;
+  const BriefLock lock(state.deferred.get());
+  if (own) {
     state.cell = ArrayAccess::state(own).cell;
     state.sparse = ArrayAccess::state(own).sparse;
   }
+  std::swap(provenance.source, spent);
   state.is_deferred = false;
-  provenance.source = {};
 }
 
 ConstantPtr elements_of(const Array& array) {
@@ -148,7 +154,7 @@ ConstantPtr elements_of(const Array& array) {
 const std::vector<std::int64_t>& deferred_shape(const Array& array) {
   DeferredValue& value = *ArrayAccess::state(array).deferred;
   {
-    const std::scoped_lock lock(value.mutex);
+    const BriefLock lock(&value);
     if (!value.shape) {
       value.shape = numbers_of(value.provenance.type);
     }

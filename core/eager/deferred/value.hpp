@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "core/eager/deferred/deferred.hpp"
@@ -23,8 +22,10 @@ struct Provenance {
   bool is_traced() const { return traced != no_value; }
 };
 
+/// Under a BriefLock of this value.
 struct DeferredValue {
-  std::mutex mutex;
+  /// Held for as long as the array is being computed or overwritten.
+  WorkMutex changing;
   Provenance provenance;
   /// Once it is set it never changes, since a write keeps an array's shape.
   std::optional<Integers> shape;

@@ -81,10 +81,14 @@ void DeferredWork::try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& miss
     arrays.push_back(input.work ? input.work->results_[input.result] : input.copy);
   }
   const ScopePath scope(scope_);
-  results_ = compute_(arrays);
+  std::vector<Array> results = compute_(arrays);
+  std::vector<DeferredSource> spent_inputs;
+  Compute spent_compute;
+  const BriefLock brief(this);
+  results_.swap(results);
+  inputs_.swap(spent_inputs);
+  compute_.swap(spent_compute);
   is_queued_ = true;
-  inputs_.clear();
-  compute_ = nullptr;
 }
 
 }  // namespace tenon

@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "core/loader/fork_locks.hpp"
 #include "tenon/eager.hpp"
 
 namespace tenon {
@@ -43,7 +43,7 @@ class DeferredWork {
   /// Queues the work, or else adds to `missing` what must come first.
   void try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& missing);
 
-  std::mutex mutex_;
+  WorkMutex mutex_;
   std::atomic<bool> is_queued_ = false;
   std::vector<DeferredSource> inputs_;
   Compute compute_;

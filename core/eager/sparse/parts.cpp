@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "core/loader/fork_locks.hpp"
 #include "core/ops/sparse/form.hpp"
 
 namespace tenon {
@@ -42,14 +43,14 @@ Array sparse_array(StorageKind storage, Integers shape, SparseComponents held) {
 
 SparseComponents parts_of(const Array& array) {
   SparseParts& parts = *ArrayAccess::state(array).sparse;
-  const std::scoped_lock lock(parts.mutex);
+  const BriefLock lock(&parts);
   return parts.held;
 }
 
 void share_parts(const Array& target, const Array& source) {
   SparseComponents held = parts_of(source);
   SparseParts& parts = *ArrayAccess::state(target).sparse;
-  const std::scoped_lock lock(parts.mutex);
+  const BriefLock lock(&parts);
   std::swap(parts.held, held);
 }
 
@@ -62,7 +63,7 @@ Array frozen_copy(const Array& array) {
 const std::vector<std::int64_t>& sparse_shape(const ArrayState& state) { return state.sparse->shape; }
 
 std::vector<Array> sparse_parts(const ArrayState& state) {
-  const std::scoped_lock lock(state.sparse->mutex);
+  const BriefLock lock(state.sparse.get());
   const auto& [values, indices, offsets] = state.sparse->held;
   return offsets ? std::vector{values, indices, offsets} : std::vector{values, indices};
 }

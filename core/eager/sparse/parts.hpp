@@ -1,7 +1,6 @@
 // What a sparse array consists of.
 #pragma once
 
-#include <mutex>
 #include <string_view>
 
 #include "core/eager/sparse/storage.hpp"
@@ -12,8 +11,7 @@ namespace tenon {
 /// Nothing ever writes to the components, so arrays can share them. Writing to a sparse array gives it new ones.
 struct SparseParts {
   Integers shape;
-  std::mutex mutex;
-  SparseComponents held;
+  SparseComponents held;  ///< Under a BriefLock of these parts.
 };
 
 /// "dense", "CSR" or "row-sparse".

@@ -15,14 +15,17 @@ class Body {
  public:
   explicit Body(CoreCall& call, std::size_t subgraph = 0)
       : call_(call), subgraph_(subgraph), inputs_(graph().inputs.size()), outputs_(graph().outputs.size()) {
-    const std::span<const Value> captured = call.inputs().last(call.node().captured_count);
-    std::copy_backward(captured.begin(), captured.end(), inputs_.end());
+    for (std::size_t from_end = 1; from_end <= call.node().captured_count; ++from_end) {
+      inputs_[inputs_.size() - from_end] = call.take_input(call.inputs().size() - from_end);
+    }
   }
 
   const Graph& graph() const { return *call_.node().subgraphs[subgraph_].graph; }
   Value& input(std::size_t position) { return inputs_[position]; }
   Value& output(std::size_t position) { return outputs_[position]; }
-  void run() { call_.run_subgraph(subgraph_, inputs_, outputs_); }
+  /// Afterwards, only the captured inputs are sure to be there.
+  void run() { call_.run_subgraph(subgraph_, inputs_, call_.node().captured_count, outputs_); }
+  void run_once() { call_.run_subgraph(subgraph_, inputs_, 0, outputs_); }
 
   /// Makes `count` outputs the inputs of the next run.
   void carry(std::size_t first_output, std::size_t first_input, std::size_t count) {
@@ -239,7 +242,7 @@ void run_batched_scan(CoreCall& call, const ScanLayout& layout, std::span<const 
 void run_if(CoreCall& call) {
   // Inference has put then_branch first.
   Body body(call, single_number(call.inputs().front(), "cond") != 0 ? 0 : 1);
-  body.run();
+  body.run_once();
   for (std::size_t output = 0; output < call.outputs().size(); ++output) {
     call.outputs()[output] = std::move(body.output(output));
   }
@@ -250,8 +253,6 @@ void run_loop(CoreCall& call) {
   const Value* condition = find_input(call, 1);
   const std::int64_t limit =
       trip_count != nullptr ? single_number(*trip_count, "trip_count") : std::numeric_limits<std::int64_t>::max();
-  // ONNX ignores the body's condition in a loop that has only a trip count. With neither, only it can end the loop.
-  const bool heeds_body = condition != nullptr || trip_count == nullptr;
   bool goes_on = condition == nullptr || single_number(*condition, "cond") != 0;
 
   Body body(call);
@@ -263,14 +264,15 @@ void run_loop(CoreCall& call) {
   body.input(1) = filled(call, control_shape(1), true);
   const std::size_t carried_count = std::max<std::size_t>(own_input_count(call), 2) - 2;
   for (std::size_t input = 2; input < 2 + carried_count; ++input) {
-    body.input(input) = call.inputs()[input];
+    body.input(input) = call.take_input(input);
   }
 
   std::vector<Collected> collected = collect_from(call, carried_count, 1);
   for (std::int64_t iteration = 0; goes_on && iteration < limit; ++iteration) {
     body.input(0) = filled(call, counter_shape, iteration);
     run_and_collect(body, collected);
-    goes_on = !heeds_body || single_number(body.output(0), "the body's condition") != 0;
+    // ONNX's table ignores this where the node has no `cond`, but that is how ONNX Script writes `for` with `break`.
+    goes_on = single_number(body.output(0), "the body's condition") != 0;
     body.carry(1, 2, carried_count);
   }
   deliver_carried(call, body, 2, carried_count);

@@ -4,6 +4,7 @@
 
 #include "core/execute/flow/operators.hpp"
 #include "core/execute/flow/parts.hpp"
+#include "core/execute/storage.hpp"
 #include "core/ops/definition.hpp"
 
 namespace tenon::flow {
@@ -56,6 +57,12 @@ void validate(const CoreCall& call) {
 
 const std::vector<Tensor>& sequence_of(const CoreCall& call) { return call.inputs().front().sequence(); }
 
+/// Makes the first input the output. With no other holder nothing is copied, so a Loop appends in linear time.
+std::vector<Tensor>& sequence_to_edit(CoreCall& call) {
+  call.outputs()[0] = call.take_input(0);
+  return TensorAccess::own_sequence(call.outputs()[0]);
+}
+
 /// Counted from the front.
 std::int64_t position_of(const CoreCall& call, std::size_t input, std::int64_t fallback) {
   const Value* given = find_input(call, input);
@@ -93,19 +100,16 @@ void run_sequence_at(CoreCall& call) {
 
 void run_sequence_insert(CoreCall& call) {
   validate(call);
-  const std::vector<Tensor>& before = sequence_of(call);
-  std::vector<Tensor> after;
-  after.reserve(before.size() + 1);
-  after.assign(before.begin(), before.end());
-  after.insert(after.begin() + position_of(call, 2, std::ssize(before)), call.inputs()[1].tensor());
-  call.outputs()[0] = std::move(after);
+  const std::int64_t position = position_of(call, 2, std::ssize(sequence_of(call)));
+  std::vector<Tensor>& tensors = sequence_to_edit(call);
+  tensors.insert(tensors.begin() + position, call.inputs()[1].tensor());
 }
 
 void run_sequence_erase(CoreCall& call) {
   validate(call);
-  std::vector<Tensor> tensors = sequence_of(call);
-  tensors.erase(tensors.begin() + position_of(call, 1, -1));
-  call.outputs()[0] = std::move(tensors);
+  const std::int64_t position = position_of(call, 1, -1);
+  std::vector<Tensor>& tensors = sequence_to_edit(call);
+  tensors.erase(tensors.begin() + position);
 }
 
 void run_sequence_length(CoreCall& call) {
@@ -118,7 +122,9 @@ void run_split_to_sequence(CoreCall& call) {
   const Tensor& whole = call.inputs().front().tensor();
   const auto axis = static_cast<std::size_t>(Rule::axis(attributes.integer("axis"), std::ssize(whole.shape())));
   const Value* split = find_input(call, 1);
-  const bool keeps_axis = split != nullptr || attributes.flag("keepdims");
+  const bool is_into_ones =
+      split == nullptr || (split->tensor().shape().empty() && single_number(*split, "split") == 1);
+  const bool keeps_axis = !is_into_ones || attributes.flag("keepdims");
   std::vector<Tensor> parts;
   std::int64_t first = 0;
   for (const std::int64_t size : part_sizes(split, whole.shape()[axis])) {

@@ -181,7 +181,7 @@ std::vector<ValueType> infer_loop(Boundary& boundary, Rule& rule, Node& node) {
   if (!subgraph.fault && (!condition.is_tensor() || condition.dtype != DType::boolean)) {
     invalid("the first output of body must be a bool tensor, got {}", condition.to_string());
   }
-  const bool runs_to_limit = limit && starts && (!rule.has_input(1) || settled.keeps_going);
+  const bool runs_to_limit = limit && starts && settled.keeps_going;
   std::vector<ValueType> results(settled.outputs.begin() + 1, settled.outputs.end());
   for (ValueType& result : std::span(results).subspan(carried_count)) {
     result = stacked(std::move(result), 0, runs_to_limit ? max(*limit, 0) : rule.unknown(limit));

@@ -43,6 +43,14 @@ Parts parts_of_one_size(Rule& rule, const Dim& whole) {
   return {proves(equal(modulo(whole, divisor), 0)) ? size : varying_size, ceil_divide(whole, divisor)};
 }
 
+/// For a `split` that is a scalar or omitted.
+Truth splits_into_ones(const Rule& rule) {
+  if (!rule.has_input(1)) {
+    return Truth::yes;
+  }
+  return rule.has_values(1) ? equal(rule.values(1).front(), 1).decide() : Truth::cannot_tell;
+}
+
 Parts parts_as_listed(Rule& rule, const Dim& whole) {
   const Dim count = rule.require_rank("a split that is not a scalar", 1, 1).front();
   if (!rule.has_values(1)) {
@@ -152,12 +160,16 @@ void split_to_sequence(Rule& rule) {
   if (rule.has_input(1)) {
     parts = rule.rank(1) == 0 ? parts_of_one_size(rule, *whole) : parts_as_listed(rule, *whole);
   }
-  if (rule.has_input(1) || rule.attributes().flag("keepdims")) {
-    *whole = parts.size;
-  } else {
+  // ONNX ignores keepdims beside `split`, but PyTorch writes `unbind` as a split of 1 with no keepdims.
+  const bool may_drop_axis = !rule.attributes().flag("keepdims") && (!rule.has_input(1) || rule.rank(1) == 0);
+  const Truth drops_axis = may_drop_axis ? splits_into_ones(rule) : Truth::no;
+  if (drops_axis == Truth::yes) {
     shape.erase(whole);
+  } else {
+    *whole = parts.size;
   }
-  rule.set_type(0, sequence_of(rule.dtype(0), std::move(shape), parts.count));
+  const bool knows_rank = drops_axis != Truth::cannot_tell;
+  rule.set_type(0, sequence_of(rule.dtype(0), knows_rank ? std::optional(shape) : std::nullopt, parts.count));
 }
 
 void concat_from_sequence(Rule& rule) {

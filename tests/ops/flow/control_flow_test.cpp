@@ -73,7 +73,9 @@ TEST_CASE("a Loop ends at its trip count or on its condition") {
       {loop("n, , x", "w = Cast<to = 1>(i)"), {"int64 {3}", "float {7}"}, {"float {2}", "float[3] {0, 1, 2}"}},
       {loop(R"("", go, x)", below_five, "d"), {"bool {1}", "float {1}"}, {"float {8}", "float[3] {2, 4, 8}"}},
       {loop("n, go, x", below_five, "d"), {"int64 {2}", "bool {1}", "float {1}"}, {"float {4}", "float[2] {2, 4}"}},
-      {loop("n, , x", below_five, "d"), {"int64 {2}", "float {4}"}, {"float {16}", "float[2] {8, 16}"}},
+      {loop("n, , x", below_five, "d"), {"int64 {9}", "float {2}"}, {"float {8}", "float[2] {4, 8}"}},
+      {loop("n, , x", below_five, "d"), {"int64 {1}", "float {1}"}, {"float {2}", "float[1] {2}"}},
+      {loop(R"("", , x)", below_five, "d"), {"float {2}"}, {"float {8}", "float[2] {4, 8}"}},
       {loop("n, go, x", "w = Neg(v)"), {"int64 {5}", "bool {0}", table}, {table, "float[0, 2, 3] {}"}},
       {loop("n, , x", "w = Neg(v)"), {"int64 {-1}", table}, {table, "float[0, 2, 3] {}"}},
       {doubling, {"int64 {2}", "float[1] {5}"}, {"float[4] {5}"}},
@@ -92,10 +94,30 @@ TEST_CASE("a Loop ends at its trip count or on its condition") {
   });
 }
 
+TEST_CASE("a sequence that something else still reads is not edited in place") {
+  const char* one = "seq(float {1})";
+  check_runs({
+      {"t = Loop(n, , s) <body = b(i, c, v) => (c, w) { w = SequenceInsert(v, x) }> u = Identity(s)",
+       {"int64 {2}", one, "float {2}"},
+       {"seq(float {1}, float {2}, float {2})", one}},
+      {"s = SequenceConstruct(x) t = Loop(n, , s) <body = b(i, c, v) => (c, w) { w = SequenceInsert(s, x) }>",
+       {"float {1}", "int64 {3}"},
+       {"seq(float {1}, float {1})"}},
+      {"s = SequenceConstruct(x) p, q = Loop(n, , s, s) <body = b(i, c, u, v) => (c, w, u) { w = SequenceInsert(u, x) "
+       "}>",
+       {"float {1}", "int64 {2}"},
+       {"seq(float {1}, float {1}, float {1})", "seq(float {1}, float {1})"}},
+      {"s = SequenceConstruct(x) " + choice("a = SequenceErase(s)", "b = Identity(s)") + " z = SequenceLength(s)",
+       {"float {1}", "bool {1}"},
+       {"seq()", "int64 {1}"}},
+  });
+}
+
 TEST_CASE("carried shapes reach a fixed point") {
   check_types({
       {loop("n, go, x", "w = Neg(v)"), {"int64", "bool", "float[N, 2]"}, {"float32[N, 2]", "float32[?, N, 2]"}},
       {"n = Size(x) " + loop("n, go, x", "w = Neg(v)"), {"float[N]", "bool {1}"}, {"float32[N]", "float32[N, N]"}},
+      {loop("n, , x", "w = Neg(v) d = IsNaN(v)", "d"), {"int64 {3}", "float"}, {"float32[]", "float32[?]"}},
       {doubling, {"int64", "float[N, M]"}, {"float32[?, M]"}},
       {loop("n, , x", "w = Transpose(v)"), {"int64 {3}", "float[N, 2]"}, {"float32[?, ?]", "float32[3, ?, ?]"}},
       {loop("n, , x", "w = Flatten(v)"), {"int64", "float[N]"}, {"float32[...]", "float32[?, ?, ?]"}},
