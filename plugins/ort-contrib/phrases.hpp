@@ -38,6 +38,17 @@ inline std::int64_t known_rank(const char* what, kit::Tensor value) {
   return value.rank();
 }
 
+/// The attributes of a window, to pass on to a convolution or a pool.
+inline std::vector<kit::Attribute> window_settings(kit::Node node) {
+  std::vector<kit::Attribute> settings{{"auto_pad", std::string(node.text("auto_pad"))}};
+  for (const char* name : {"kernel_shape", "strides", "dilations", "pads"}) {
+    if (node.has(name)) {
+      settings.emplace_back(name, node.integers(name));
+    }
+  }
+  return settings;
+}
+
 /// Declines the node if it has any of these inputs.
 inline void decline_inputs(kit::Node node, std::initializer_list<std::pair<std::size_t, const char*>> inputs) {
   for (const auto& [position, name] : inputs) {

@@ -8,6 +8,7 @@ void fill(kit::Registry& registry) {
   add_activations(registry);
   add_normalizations(registry);
   add_products(registry);
+  add_quantized(registry);
   add_matmul_nbits(registry);
   add_attention(registry);
 }

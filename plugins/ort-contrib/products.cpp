@@ -69,13 +69,8 @@ kit::Tensor activate_convolution(const kit::Builder& builder, kit::Node node, ki
 }
 
 void decompose_fused_conv(const kit::Builder& builder, kit::Node node) {
-  std::vector<kit::Attribute> settings{{"group", node.integer("group")},
-                                       {"auto_pad", std::string(node.text("auto_pad"))}};
-  for (const char* name : {"kernel_shape", "strides", "dilations", "pads"}) {
-    if (node.has(name)) {
-      settings.emplace_back(name, node.integers(name));
-    }
-  }
+  std::vector<kit::Attribute> settings = window_settings(node);
+  settings.emplace_back("group", node.integer("group"));
   const kit::Tensor sum =
       plus(builder, builder.op("Conv", {node.input(0), node.input(1), node.input(2)}, settings), node.input(3));
   builder.replace(node.output(), node.has("activation") ? activate_convolution(builder, node, sum) : sum);

@@ -65,6 +65,55 @@ TEST_CASE("ort-contrib: fused products") {
       with_contrib());
 }
 
+TEST_CASE("ort-contrib: quantised operators") {
+  const char* pair = "uint8[2] {8, 14}";
+  const char* half = "float {0.5}";
+  const char* ten = "uint8 {10}";
+  const char* image = "int8[1, 2, 2] {2, 4, 6, 12}";
+  const char* gemm_weight = "int8[2, 2] {1, 2, 3, 4}";
+  check_runs(
+      {
+          {"q = com.microsoft.QuantizeLinear(x, s, z) y = com.microsoft.DequantizeLinear(q, s, z)",
+           {"float[2] {-9, 300.1}", half, "uint16 {10}"},
+           {"float[2] {-5, 300}"},
+           13},
+          {"y = com.microsoft.QLinearAdd(a, s, z, a, s, z, s, z)", {pair, half, ten}, {"uint8[2] {6, 18}"}},
+          {R"(y = com.microsoft.QLinearMul(a, s, "", a, s, "", s))", {"int8[2] {-4, 20}", half}, {"int8[2] {8, 127}"}},
+          {"y = com.microsoft.QLinearLeakyRelu<alpha = 0.5>(a, s, z, s, z)", {pair, half, ten}, {"uint8[2] {9, 14}"}},
+          {"y = com.microsoft.QLinearSigmoid(a, s, z, t)", {pair, half, ten, "float {0.01}"}, {"uint8[2] {27, 88}"}},
+          {R"(y = com.microsoft.QLinearSoftmax<axis = 1, opset = 13>(a, s, "", t))",
+           {"int8[1, 2, 2] {3}", half, "float {0.01}"},
+           {"int8[1, 2, 2] {50}"}},
+          {R"(y = com.microsoft.QLinearSoftmax<axis = 1, opset = 11>(a, s, "", t))",
+           {"int8[1, 2, 2] {3}", half, "float {0.01}"},
+           {"int8[1, 2, 2] {25}"}},
+          {R"(y = com.microsoft.QLinearGlobalAveragePool(a, s, "", s))", {image, half}, {"int8[1, 2, 1] {3, 9}"}},
+          {R"(y = com.microsoft.QLinearAveragePool<kernel_shape = [2], channels_last = 1>(a, s, "", s))",
+           {image, half},
+           {"int8[1, 1, 2] {4, 8}"}},
+          {"y = com.microsoft.QLinearConcat<axis = 0>(s, z, a, s, z, a, t, z)",
+           {half, ten, pair, "float {1}"},
+           {"uint8[4] {8, 14, 6, 18}"}},
+          {"y = com.microsoft.QLinearWhere(c, a, s, z, a, t, z, s, z)",
+           {"bool[2] {1, 0}", pair, half, ten, "float {1}"},
+           {"uint8[2] {8, 18}"}},
+          {"y = com.microsoft.QGemm<transB = 1, alpha = 2.0>(a, s, z, b, t, u, c)",
+           {"uint8[1, 2] {11, 12}", half, ten, gemm_weight, "float[2] {1, 10}", "int8[2] {0, 1}", "int32[2] {1, 2}"},
+           {"float[1, 2] {6, 100}"}},
+          {R"(y = com.microsoft.QGemm(a, s, z, b, s, u, "", t, z))",
+           {"uint8[1, 2] {11, 12}", half, ten, gemm_weight, "int8 {0}", "float {0.25}"},
+           {"uint8[1, 2] {17, 20}"}},
+          // The input, output and forget gates get 0, and the cell's candidate 1.
+          {R"(y, h, c = com.microsoft.DynamicQuantizeLSTM<hidden_size = 1>(x, w, w, "", "", "", "", "", s, z, s, z))",
+           {"float[1, 1, 1] {1}", "int8[1, 1, 4] {3, 3, 3, 5}", "float[1] {0.5}", "int8[1] {3}"},
+           {"float[1, 1, 1, 1] {0.1816997}", "float[1, 1, 1] {0.1816997}", "float[1, 1, 1] {0.3807971}"}},
+      },
+      with_contrib());
+  check_refusals(
+      {{"y = com.microsoft.QLinearConcat<axis = 0>(s, z, a, s)", {half, ten, pair}, "a scale and a zero point, got 2"}},
+      with_contrib());
+}
+
 TEST_CASE("ort-contrib: attention") {
   const char* zeros = "float[1, 2, 1] {0}";
   const char* tokens = "float[1, 2, 1] {2, 4}";
