@@ -1,5 +1,8 @@
 project('foo', 'cpp', default_options: ['buildtype=release', 'cpp_std=c++20'])
 
+# Designated initializers leave out the slots that are meant to be empty.
+add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
+
 shared_module(
   'tenon_foo',
   'assembler.cpp',

@@ -1,4 +1,7 @@
 // Plugins' shape rules and decompositions, with no backend: what they infer, and what happens to nonsense.
+#include <array>
+#include <utility>
+
 #include "core/infer/static_inferer.hpp"
 #include "core/loader/plugins.hpp"
 #include "core/onnx/import.hpp"
@@ -15,14 +18,25 @@ kit::Definition subject(const char* signature = "x: float32, n?!: int64 -> y: fl
   return {"test", "Subject", signature};
 }
 
+const kit::Definition* next_definition = nullptr;
+
+template <std::size_t Number>
+void add_next_definition(kit::Registry& registry) {
+  registry.add(*next_definition);
+}
+
+/// The kit fills each plugin once per process, so each definition takes one that is still unused.
+template <std::size_t... Numbers>
+std::string plugin_with(const kit::Definition& definition, std::index_sequence<Numbers...> /*all*/) {
+  static constexpr std::array tables{kit::plugin<add_next_definition<Numbers>>("private", nullptr, nullptr)...};
+  static std::size_t used = 0;
+  next_definition = &definition;
+  return relay(tables.at(used++));
+}
+
 /// The type of y in a model of these nodes, over x and an int64 list `fed`.
-std::string type_under(kit::Definition definition, const std::string& nodes = "y = test.Subject(x)") {
-  static kit::Definition* current = nullptr;
-  current = &definition;
-  const auto init = [](const tenon_host*, tenon_registry* registry, tenon_error* error) {
-    return (*current)(registry, error);
-  };
-  static const std::string file = relay({sizeof(tenon_plugin), "private", nullptr, nullptr, init});
+std::string type_under(const kit::Definition& definition, const std::string& nodes = "y = test.Subject(x)") {
+  const std::string file = plugin_with(definition, std::make_index_sequence<48>());
   const Config config;
   const Host host(1, LogLevel::off);
   Plugins plugins(host, config);
@@ -92,7 +106,7 @@ TEST_CASE("each kind of nonsense from a rule has its own message, which names th
       {[](const kit::Rule& rule) { rule.size(1, 0); }, "read input 1, which the node does not have"},
       {[](const kit::Rule& rule) { rule.element(0, 0); }, "read the elements of x, which is no integer input"},
       {[](const kit::Rule& rule) { rule.unknown(); }, "left a size unknown, but the operator is not"},
-      {[](const kit::Rule& rule) { kit::DimOrNumber(rule.number(1)).apply(50, 1); }, "used the unknown operation 50"},
+      {[](const kit::Rule& rule) { kit::detail::apply(rule.number(1), 50, 1); }, "used the unknown operation 50"},
       {shaped(1, &foreign), "used a size that the host did not give it"},
       {shaped(1, &null), "used a null size"},
       {shaped(-1, nullptr), "gave output 0 the rank -1"},

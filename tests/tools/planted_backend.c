@@ -190,6 +190,96 @@ static tenon_status halve(const tenon_call* call, tenon_error* error) {
   return TENON_OK;
 }
 
+/* These overruns too stay within the allocator's padding. */
+static tenon_status positives(const tenon_call* call, tenon_error* error) {
+  const float* from = call->inputs[0]->data;
+  int64_t length = 1;
+  for (int64_t axis = 0; axis < call->inputs[0]->rank; ++axis) {
+    length *= call->inputs[0]->shape[axis];
+  }
+  int64_t count = 0;
+  for (int64_t index = 0; index < length; ++index) {
+    count += from[index] > 0;
+  }
+  const tenon_status status = call->api->size_output(call, 0, 1, &count, error);
+  if (status != TENON_OK) {
+    return status;
+  }
+  float* to = call->outputs[0]->data;
+  for (int64_t index = 0; index < length; ++index) {
+    if (from[index] > 0) {
+      *to++ = from[index];
+    }
+  }
+  if (is_planted("sized") && count % 16 != 0) {
+    *to = 0;
+  }
+  return TENON_OK;
+}
+
+static tenon_status scalar_rule(void* user, tenon_rule* rule, tenon_error* error) {
+  rule->api->set_shape(rule, 0, 0, NULL);
+  return TENON_OK;
+}
+
+/* Counts its runs in its state. */
+static tenon_status tally(const tenon_call* call, tenon_error* error) {
+  void* memory = NULL;
+  const tenon_status status = call->api->context_state(call, sizeof(float), &memory, error);
+  if (status == TENON_OK) {
+    float* runs = memory;
+    *(float*)call->outputs[0]->data = ++runs[0];
+    runs[is_planted("state")] = runs[0];
+  }
+  return status;
+}
+
+static tenon_status noise(const tenon_call* call, tenon_error* error) {
+  float* to = call->outputs[0]->data;
+  uint64_t key = 0;
+  const tenon_status status = call->api->random_key(call, &key, error);
+  to[0] = (float)(key % 1000);
+  to[is_planted("random")] = to[0];
+  return status;
+}
+
+/* Adds one to the first element of its input, and gives the old one. */
+static tenon_status bump(const tenon_call* call, tenon_error* error) {
+  int is_empty = 0;
+  for (int64_t axis = 0; axis < call->inputs[0]->rank; ++axis) {
+    is_empty |= call->inputs[0]->shape[axis] == 0;
+  }
+  float* to = call->outputs[0]->data;
+  to[0] = is_empty ? 0 : (*(float*)call->inputs[0]->data)++;
+  to[is_planted("mutating")] = to[0];
+  return TENON_OK;
+}
+
+static void add_impure_operators(tenon_registry* registry, tenon_error* error) {
+  const struct {
+    const char* name;
+    const char* signature;
+    uint64_t flags;
+    tenon_status (*run)(const tenon_call*, tenon_error*);
+  } operators[] = {{"Positives", "x: float32 -> y: float32", TENON_OP_DATA_DEPENDENT, positives},
+                   {"Tally", "x: float32 -> y: float32", TENON_OP_STATEFUL, tally},
+                   {"Noise", "x: float32 -> y: float32", TENON_OP_RANDOM, noise},
+                   {"Bump", "x&: float32 -> y: float32", 0, bump}};
+  for (size_t index = 0; index < sizeof operators / sizeof *operators; ++index) {
+    const tenon_definition definition = {.size = sizeof definition,
+                                         .domain = "planted",
+                                         .name = operators[index].name,
+                                         .since_version = 1,
+                                         .signature = operators[index].signature,
+                                         .flags = operators[index].flags,
+                                         .infer = operators[index].run == positives ? NULL : scalar_rule};
+    const tenon_kernel kernel = {
+        .size = sizeof kernel, .domain = "planted", .op = definition.name, .revision = 1, .run = operators[index].run};
+    registry->add_definition(registry, &definition, error);
+    registry->add_kernel(registry, &kernel, error);
+  }
+}
+
 static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
   const tenon_backend device = {.size = sizeof device, .device_kind = "planted", .extension = extension};
   if (getenv("PLANTED_DEVICE") != NULL) {
@@ -212,6 +302,7 @@ static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon
   registry->set_backend(registry, &backend, error);
   registry->add_definition(registry, &definition, error);
   registry->add_kernel(registry, &half, error);
+  add_impure_operators(registry, error);
   return registry->add_kernel(registry, &relu, error);
 }
 

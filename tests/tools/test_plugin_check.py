@@ -35,7 +35,8 @@ def test_a_bundled_plugin_passes(tenon, plugin, settings, checked):
 @pytest.mark.parametrize("has_device", [False, True])
 def test_the_backend_passes_with_nothing_planted(tenon, has_device):
     tenon.environment |= {"PLANTED_DEVICE": "1"} if has_device else {}
-    expected = {"device memory", "streams and events"} if has_device else {"Relu", "Halve"}
+    operators = {"Relu", "Halve", "Positives", "Tally", "Noise", "Bump"}
+    expected = {"device memory", "streams and events"} if has_device else operators
     assert expected <= set(check(tenon, PLANTED)["passed"])
 
 
@@ -53,6 +54,10 @@ def test_the_backend_passes_with_nothing_planted(tenon, has_device):
         ("crash", "Relu", "crashed with signal 6"),
         ("hang", "Relu", "hung for 3 s"),
         ("rule", "Halve", "leaves part of output 0 unwritten"),
+        ("sized", "Positives", "writes past the end of output 0"),
+        ("state", "Tally", "writes past the end of its state"),
+        ("random", "Noise", "writes past the end of output 0"),
+        ("mutating", "Bump", "writes past the end of output 0"),
         ("offset", "device memory", "an upload at an offset"),
         ("order", "streams and events", "does not keep its order"),
         ("event", "streams and events", "ends before the work that the event stands for"),

@@ -19,14 +19,14 @@ def system_tool(name):
     return shutil.which(name, path=os.defpath) or pytest.skip(f"the system has no {name}")
 
 
-def build(tenon, project, compiler):
+def build(tenon, project, compiler, *options):
     """The stripped library, which must export the entry point alone."""
     environment = {"PATH": os.environ["PATH"], "CC": system_tool(compiler), "CXX": system_tool(COMPILERS[compiler])}
     tree = tenon.folder / "build"
     packages = tenon.stage / "lib/pkgconfig"
     strict = ["--warnlevel", "3", "--werror"]
     subprocess.run(
-        ["meson", "setup", tree, project, "--pkg-config-path", packages, *strict], env=environment, check=True
+        ["meson", "setup", tree, project, "--pkg-config-path", packages, *strict, *options], env=environment, check=True
     )
     subprocess.run(["meson", "compile", "-C", tree], env=environment, check=True)
     (library,) = tree.glob("*.so")
@@ -71,6 +71,14 @@ def test_the_operator_in_c_builds_outside_the_tree(tenon, compiler):
     tenon("plugin", "new", "op", "swiglu")
     library = build(tenon, ROOT / "samples/custom_op_c", compiler)
     np.testing.assert_allclose(result(tenon, "swiglu/model.onnx", "--plugin", library), SWIGLU, rtol=1e-5)
+
+
+def test_the_vendor_backend_builds_outside_the_tree(tenon):
+    # One unit with no optimisation takes a fraction of the time.
+    quick = ["--buildtype=plain", "--unity=on", "-Dunity_size=99"]
+    library = build(tenon, ROOT / "samples/vendor_backend", "gcc", *quick)
+    tenon.model("(float[3, 8] x) => (float[3, 8] y) { y = Relu(x) }")
+    np.testing.assert_array_equal(result(tenon, "m.onnx", "--backends", library), np.maximum(X, 0))
 
 
 @pytest.mark.parametrize(

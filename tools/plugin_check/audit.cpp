@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <list>
 #include <map>
 
 #include "core/execute/completion.hpp"
+#include "core/execute/transfers.hpp"
 #include "core/loader/abi_tables.hpp"
 #include "tools/comparison.hpp"
 
@@ -28,7 +30,7 @@ class Memory {
   }
 
   const tenon_tensor* tensor() const { return &tensor_; }
-  std::size_t size() const { return bytes_; }
+  bool is_fenced() const { return storage_ != nullptr; }
   bool can_share_with(const Memory& other) const { return place_ == other.place_ && bytes_ == other.bytes_; }
 
   /// The same tensor in new memory between two guards, all filled with poison.
@@ -38,6 +40,21 @@ class Memory {
     copy.move_to(*copy.storage_);
     copy.write(Bytes(bytes_ + 2 * guard_bytes, poison), true);
     return copy;
+  }
+  /// For an output that its kernel sizes: as the kernel first finds it, and with the shape that it asks for.
+  Memory unsized(const PlannedTensor& planned) const {
+    Memory copy = *this;
+    copy.tensor_.rank = planned.partial_type->shape ? std::ssize(planned.shape) : TENON_UNKNOWN;
+    copy.tensor_.shape = planned.shape.data();
+    copy.tensor_.data = nullptr;
+    copy.tensor_.buffer = nullptr;
+    return copy;
+  }
+  Memory sized(const Integers& shape) const {
+    tenon_tensor tensor = tensor_;
+    tensor.rank = std::ssize(shape);
+    tensor.shape = shape.data();
+    return {tensor, place_, *workspace_};
   }
   /// The same tensor in the memory of a fenced one.
   Memory within(const Memory& other) const {
@@ -93,116 +110,194 @@ class Memory {
   std::shared_ptr<Storage> storage_;
 };
 
-class Audit {
- public:
-  explicit Audit(const FinishedStep& finished) : finished_(finished), call_(finished.call), step_(finished.step) {
+/// A step's inputs, outputs and scratch, in that order, as its first run left them.
+struct Operands {
+  explicit Operands(const FinishedStep& finished) : step(finished.step), workspace(finished.call.workspace) {
     const Plan& plan = finished.plan;
-    std::vector<std::size_t> indices(plan.inputs(step_).begin(), plan.inputs(step_).end());
-    indices.insert(indices.end(), plan.outputs(step_).begin(), plan.outputs(step_).end());
-    indices.push_back(step_.scratch);
+    std::vector<std::size_t> indices(plan.inputs(step).begin(), plan.inputs(step).end());
+    indices.insert(indices.end(), plan.outputs(step).begin(), plan.outputs(step).end());
+    indices.push_back(step.scratch);
     for (const std::size_t index : indices) {
-      given_.push_back(index != no_index ? &call_.tensors[index] : nullptr);
-      const bool has_memory = index != no_index && plan.tensors[index].region != no_index;
-      originals_.push_back(has_memory
-                               ? std::optional(Memory(*given_.back(), plan.tensors[index].place, call_.workspace))
-                               : std::nullopt);
-    }
-    for (std::size_t output = 0; output < step_.output_count; ++output) {
-      expected_.push_back(finished.read(output));
+      const PlannedTensor* tensor = planned.emplace_back(index != no_index ? &plan.tensors[index] : nullptr);
+      given.push_back(tensor != nullptr ? &finished.call.tensors[index] : nullptr);
+      const bool has_memory = tensor != nullptr && (tensor->region != no_index || tensor->partial_type);
+      originals.push_back(has_memory ? std::optional(Memory(*given.back(), tensor->place, workspace)) : std::nullopt);
     }
   }
 
-  void run() const {
-    for (const unsigned char poison : poisons) {
-      replay(poison, std::nullopt);
+  std::string name_of(std::size_t operand) const {
+    if (operand < step.input_count) {
+      return fmt::format("input {}", operand);
     }
-    for (const auto& [output, input] : step_.kernel->in_place()) {
-      const std::optional<Memory>& source = originals_[input];
-      const std::optional<Memory>& target = originals_[step_.input_count + output];
-      if (source && target && source->can_share_with(*target)) {
-        replay(poisons[0], std::pair(step_.input_count + output, input));
+    return operand + 1 < given.size() ? fmt::format("output {}", operand - step.input_count) : "its scratch memory";
+  }
+
+  bool is_mutated(std::size_t input) const {
+    const Node& node = *step.node;
+    return !node.fused && node.definition->signature.input(input)->is_mutated;
+  }
+
+  const Step& step;
+  Workspace& workspace;
+  std::vector<const PlannedTensor*> planned;
+  std::vector<const tenon_tensor*> given;
+  std::vector<std::optional<Memory>> originals;
+};
+
+/// The positions, among all operands, of an output and of the input whose memory it takes.
+using Sharing = std::optional<std::pair<std::size_t, std::size_t>>;
+
+/// One more run of a kernel, as the first of a Context, with guards around all that it may touch.
+class Replay final : public MemoryProvider {
+ public:
+  Replay(const Operands& operands, unsigned char poison, Sharing sharing)
+      : operands_(operands), step_(operands.step), poison_(poison), sharing_(sharing), tensors_(operands.given) {
+    for (std::size_t operand = 0; operand < tensors_.size(); ++operand) {
+      if (const std::optional<Memory>& original = operands.originals[operand]) {
+        tensors_[operand] = fenced_.emplace(operand, stand_in_for(operand, *original)).first->second.tensor();
       }
     }
+  }
+
+  /// Returns the outputs.
+  std::vector<Value> run(KernelCall call) {
+    call.inputs = tensors_.data();
+    call.outputs = tensors_.data() + step_.input_count;
+    call.scratch = tensors_.back();
+    call.provider = this;
+    NodeStates states;  // With none, the kernel draws the random keys of its first run.
+    call.workspace.swap_states(states);
+    call_plugin([&](tenon_error* error) { return run_to_end(step_.kernel->created().kernel().table, call, error); });
+    call.workspace.swap_states(states);
+
+    require_state_guards();
+    std::vector<Value> outputs(step_.output_count);
+    for (const auto& [operand, memory] : fenced_) {
+      require_intact(operand, memory);
+      if (operand >= step_.input_count && operand + 1 < tensors_.size()) {
+        const PlannedTensor& planned = *operands_.planned[operand];
+        outputs[operand - step_.input_count] =
+            dense_host_copy(*memory.tensor(), planned.place, planned.layout_owner, call.workspace);
+      }
+    }
+    return outputs;
+  }
+
+  void size_output(std::size_t output, std::span<const std::int64_t> shape) override {
+    Memory& memory = fenced_.at(step_.input_count + output);
+    memory = memory.sized(shapes_.emplace_back(shape.begin(), shape.end())).fenced(poison_);
+  }
+
+  void* context_state(std::size_t bytes) override {
+    if (!state_ || bytes > state_->read().size()) {
+      require_state_guards();
+      Bytes contents = state_ ? state_->read() : Bytes();
+      contents.resize(bytes);
+      const Integers& shape = shapes_.emplace_back(1, std::ssize(contents));
+      const tenon_tensor list{.dtype = TENON_UINT8, .rank = 1, .shape = shape.data()};
+      state_ = Memory(list, nullptr, operands_.workspace).fenced(poison_);
+      state_->write(std::move(contents));
+    }
+    return state_->tensor()->data;
   }
 
  private:
-  /// The positions, among all operands, of an output and of the input whose memory it takes.
-  using Sharing = std::optional<std::pair<std::size_t, std::size_t>>;
-
-  std::string name_of(std::size_t operand) const {
+  Memory stand_in_for(std::size_t operand, const Memory& original) const {
+    if (sharing_ && sharing_->first == operand) {
+      return original.within(fenced_.at(sharing_->second));
+    }
+    if (operand >= step_.input_count && operands_.planned[operand]->partial_type) {
+      return original.unsized(*operands_.planned[operand]);
+    }
+    Memory memory = original.fenced(poison_);
     if (operand < step_.input_count) {
-      return fmt::format("input {}", operand);
+      memory.write(original.read());
     }
-    return operand + 1 < given_.size() ? fmt::format("output {}", operand - step_.input_count) : "its scratch memory";
+    return memory;
   }
 
-  void replay(unsigned char poison, Sharing sharing) const {
-    std::map<std::size_t, Memory> fenced;
-    std::vector<const tenon_tensor*> operands = given_;
-    for (std::size_t operand = 0; operand < operands.size(); ++operand) {
-      if (const std::optional<Memory>& original = originals_[operand]) {
-        const bool is_shared = sharing && sharing->first == operand;
-        const Memory& memory =
-            fenced.emplace(operand, is_shared ? original->within(fenced.at(sharing->second)) : original->fenced(poison))
-                .first->second;
-        operands[operand] = memory.tensor();
-        if (operand < step_.input_count) {
-          memory.write(original->read());
-        }
-      }
-    }
-    KernelCall call = call_;
-    call.inputs = operands.data();
-    call.outputs = operands.data() + step_.input_count;
-    call.scratch = operands.back();
-    call_plugin([&](tenon_error* error) { return run_to_end(step_.kernel->created().kernel().table, call, error); });
-
-    for (const auto& [operand, memory] : fenced) {
-      if (!sharing || operand != sharing->first) {
-        memory.require_guards(poison, name_of(operand));
-      }
-      if (operand >= step_.input_count && operand + 1 < operands.size()) {
-        require_result(operand, memory, sharing);
-      } else if (operand < step_.input_count && (!sharing || operand != sharing->second) &&
-                 memory.read() != original(operand).read()) {
-        invalid("it changes {}", name_of(operand));
-      }
+  void require_state_guards() const {
+    if (state_) {
+      state_->require_guards(poison_, "its state");
     }
   }
 
-  const Memory& original(std::size_t operand) const { return originals_[operand].value(); }
-
-  /// The result goes where the first one was, from where it can be read whatever its layout.
-  void require_result(std::size_t operand, const Memory& result, Sharing sharing) const {
-    const std::size_t output = operand - step_.input_count;
-    original(operand).write(result.read());
-    if (const std::optional<std::string> fault = difference(finished_.read(output), expected_[output])) {
-      if (sharing) {
-        invalid("it allows {} in place of {}, but then gives another result: {}", name_of(sharing->first),
-                name_of(sharing->second), *fault);
-      }
-      invalid("it leaves part of {} unwritten, or reads memory that is not its own: {}", name_of(operand), *fault);
+  void require_intact(std::size_t operand, const Memory& memory) const {
+    if (sharing_ && operand == sharing_->first) {
+      return;
+    }
+    if (!memory.is_fenced()) {
+      invalid("it does not always size {}", operands_.name_of(operand));
+    }
+    memory.require_guards(poison_, operands_.name_of(operand));
+    const bool must_stay =
+        operand < step_.input_count && !operands_.is_mutated(operand) && (!sharing_ || operand != sharing_->second);
+    if (must_stay && memory.read() != operands_.originals[operand].value().read()) {
+      invalid("it changes {}", operands_.name_of(operand));
     }
   }
 
-  const FinishedStep& finished_;
-  const KernelCall& call_;
+  const Operands& operands_;
   const Step& step_;
-  /// By operand: the inputs, the outputs, then scratch.
-  std::vector<const tenon_tensor*> given_;
-  std::vector<std::optional<Memory>> originals_;
-  std::vector<Value> expected_;
+  unsigned char poison_;
+  Sharing sharing_;
+  std::vector<const tenon_tensor*> tensors_;
+  std::map<std::size_t, Memory> fenced_;
+  std::optional<Memory> state_;
+  /// What the tensors that were sized during the run point to.
+  std::list<Integers> shapes_;
 };
+
+/// What a replay must give. The first run has changed an input that the kernel mutates, and so tells nothing then.
+std::vector<Value> expected_outputs(const FinishedStep& finished, const Operands& operands) {
+  for (std::size_t input = 0; input < finished.step.input_count; ++input) {
+    if (operands.is_mutated(input)) {
+      return Replay(operands, poisons[1], std::nullopt).run(finished.call);
+    }
+  }
+  std::vector<Value> outputs(finished.step.output_count);
+  for (std::size_t output = 0; output < outputs.size(); ++output) {
+    outputs[output] = finished.read(output);
+  }
+  return outputs;
+}
+
+void replay_every_way(const FinishedStep& finished) {
+  const Step& step = finished.step;
+  const Operands operands(finished);
+  const std::vector<Value> expected = expected_outputs(finished, operands);
+  const auto replay = [&](unsigned char poison, Sharing sharing) {
+    const std::vector<Value> outputs = Replay(operands, poison, sharing).run(finished.call);
+    for (std::size_t output = 0; output < outputs.size(); ++output) {
+      const std::optional<std::string> fault =
+          outputs[output].is_nothing() ? std::nullopt : difference(outputs[output], expected[output]);
+      if (fault && sharing) {
+        invalid("it allows {} in place of {}, but then gives another result: {}", operands.name_of(sharing->first),
+                operands.name_of(sharing->second), *fault);
+      }
+      if (fault) {
+        invalid("it leaves part of output {} unwritten, or reads memory that is not its own: {}", output, *fault);
+      }
+    }
+  };
+  for (const unsigned char poison : poisons) {
+    replay(poison, std::nullopt);
+  }
+  for (const auto& [output, input] : step.kernel->in_place()) {
+    const std::size_t operand = step.input_count + output;
+    const std::optional<Memory>& source = operands.originals[input];
+    const std::optional<Memory>& target = operands.originals[operand];
+    if (source && target && !operands.planned[operand]->partial_type && source->can_share_with(*target)) {
+      replay(poisons[0], std::pair(operand, input));
+    }
+  }
+}
 
 }  // namespace
 
 void audit(const FinishedStep& finished) {
-  const Definition* definition = finished.step.node->definition;
-  if (definition != nullptr && (!definition->is_pure() || definition->is_data_dependent)) {
-    return;
-  }
   try {
-    Audit(finished).run();
+    replay_every_way(finished);
   } catch (const Error& fault) {
     throw located("the kernel for " + finished.step.node->op, fault);
   }
