@@ -200,7 +200,7 @@ class ConfigReader {
         {"plan_cache_size", [&](const Entry& entry) { config_.plan_cache_size = count(entry, 1); }},
         {"limits", [&](const Entry& entry) { read_limits(entry); }},
         {"eager", [&](const Entry& entry) { read_eager(entry); }},
-        {"compile_cache", [&](const Entry& entry) { config_.compile_cache = resolved(entry.text()); }},
+        {"compile_cache", [&](const Entry& entry) { config_.compile_cache = resolved(entry, entry.text()); }},
     };
     read_table(root, readers);
     return config_;
@@ -211,7 +211,12 @@ class ConfigReader {
     return static_cast<std::uint64_t>(entry.integer(least, no_limit));
   }
 
-  fs::path resolved(const fs::path& path) const { return path.empty() ? path : folder_ / path.lexically_normal(); }
+  fs::path resolved(const Entry& entry, const fs::path& path) const {
+    if (!path.empty() && *path.begin() == "~") {
+      entry.refuse("~ does not stand for the home folder here; write the whole path, or ./~ for a folder of that name");
+    }
+    return path.empty() ? path : folder_ / path.lexically_normal();
+  }
 
   std::vector<std::string> names_or_files(const Entry& entry) const {
     std::vector<std::string> items = entry.texts();
@@ -220,7 +225,7 @@ class ConfigReader {
         entry.refuse("a name is empty");
       }
       if (item.find('/') != std::string::npos || item.ends_with(".so")) {
-        item = resolved(item).string();
+        item = resolved(entry, item).string();
       }
     }
     return items;
@@ -228,7 +233,10 @@ class ConfigReader {
 
   void read_plugin_path(const Entry& entry) {
     for (const std::string& folder : entry.texts()) {
-      config_.plugin_path.push_back(resolved(folder));
+      if (folder.empty()) {
+        entry.refuse(R"(a folder is empty; write "." for that of the file)");
+      }
+      config_.plugin_path.push_back(resolved(entry, folder));
     }
   }
 
@@ -286,7 +294,7 @@ toml::table parse_toml(std::string_view text) {
     invalid("the file is UTF-16, or not text at all; save it as UTF-8");
   }
   // toml++ recurses for each dot of a key, and sets no limit of its own.
-  constexpr std::ptrdiff_t most_dots = 16384;
+  constexpr std::ptrdiff_t most_dots = 8192;
   if (std::ranges::count(text, '.') > most_dots) {
     unsupported("the file is too large for a config: it has more than {} dots", most_dots);
   }

@@ -38,6 +38,8 @@ class Options(TypedDict, total=False):
 
 def path_text(path: PathLike) -> str:
     text = os.fspath(path)
+    if not isinstance(text, str):
+        raise TypeError(f"a path must be a string or a Path, got {type(text).__name__}")
     if "\0" in text:
         raise InvalidError(f"the path {text!r} has a zero byte")
     return text

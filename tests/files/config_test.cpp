@@ -107,6 +107,9 @@ TEST_CASE("a fault names the file, the line and the key") {
       {"limits.memory_bytes = '4 GB'", R"(limits.memory_bytes: expected a whole number of at least 1, got "4 GB")"},
       {"limits.memory = 1", "limits.memory: unknown key"},
       {"backends = ['']", "a name is empty"},
+      {"plugin_path = ['']", "plugin_path: a folder is empty"},
+      {"compile_cache = '~/cache'", "compile_cache: ~ does not stand for the home folder"},
+      {"plugins = ['~/libmine.so']", "plugins: ~ does not stand for the home folder"},
       {"log_level = 'warn'", R"(did you mean "warning"?)"},
       {"dims = { n = '9..1' }", "dims.n: the range 9..1 is empty"},
       {"backend = 'cuda'", "backend: expected a table"},
@@ -121,7 +124,7 @@ TEST_CASE("a fault names the file, the line and the key") {
     CHECK_ERROR(row.second, parsed(row.first));
   }
   std::string deep_key = "a";
-  for (int level = 0; level < 16384; ++level) {
+  for (int level = 0; level < 8192; ++level) {
     deep_key += ".a";
   }
   CHECK_ERROR("unknown key", parsed(deep_key + " = 1"));

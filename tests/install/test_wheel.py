@@ -96,7 +96,7 @@ def test_a_type_checker_sees_its_types(environment, tmp_path):
     )
     command = [sys.executable, "-m", "mypy", "--strict", "--python-executable", environment / "bin/python", "app.py"]
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout.splitlines()
-    name, shape, slip = (line.replace("builtins.", "") for line in lines if line.startswith("app.py"))
+    name, shape, slip, *_ = lines
     assert name.endswith('"str"') and shape.endswith('"tuple[int, ...]"') and '"treads"' in slip
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import tracemalloc
 import weakref
@@ -164,6 +165,7 @@ def test_arguments_override_the_environment_which_overrides_the_config(negate, t
     [
         ({"config": {"treads": 2}}, tenon.InvalidError, '^treads: unknown key; did you mean "threads"'),
         ({"config": "missing.toml"}, tenon.Error, "^missing.toml: "),
+        ({"config": b"threads = 1"}, TypeError, "a path must be a string or a Path, got bytes"),
         ({"threads": -1}, tenon.InvalidError, "^threads: expected a whole number"),
         ({"threads": 2**70}, tenon.InvalidError, "from 0 to 4096"),
         ({"backends": ["refrence"]}, tenon.Error, "reference"),
@@ -174,6 +176,12 @@ def test_arguments_override_the_environment_which_overrides_the_config(negate, t
 def test_a_bad_setting_is_named(negate, options, kind, text):
     with pytest.raises(kind, match=text):
         tenon.load(negate, **options)
+
+
+def test_the_manuals_examples_run(python, tmp_path):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert python("".join(examples) + "print(w.shape, total.shape, chances.shape)") == "(2, 1) (1, 4, 4) (1, 10)\n"
 
 
 def test_the_stub_lists_what_the_extension_has():
