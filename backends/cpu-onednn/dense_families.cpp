@@ -23,7 +23,7 @@ void add_dense_kernels(kit::Registry& registry) {
   add_rearranging_kernels(registry);
   add_recurrent_kernels(registry);
   add_reduction_kernels(registry);
-  add_requantized_product_kernel(registry);
+  add_quantized_product_kernels(registry);
   add_softmax_kernels(registry);
 }
 

@@ -66,7 +66,7 @@ class PreparedLinear final : public kit::Prepared {
       return {.left = source.data<float>(), .left_stride = depth};
     }
     constexpr std::int64_t elements_per_thread = 16384;
-    const bool has_codes = input.form == LinearInput::Form::codes;
+    const bool has_codes = input.form != LinearInput::Form::multiples;
     const std::int64_t stride = CentredRows::stride(depth);
     call.host().parallel_ranges(rows_, elements_per_thread / depth, [&](std::int64_t begin, std::int64_t end, int) {
       const CentredRows target{centred_.in(call) + begin * stride, depth};
@@ -78,7 +78,7 @@ class PreparedLinear final : public kit::Prepared {
         centre_multiples(source.data<float>() + begin * depth, input.step, end - begin, target);
       }
     });
-    const float scale = has_codes && call.input(1) ? *call.input(1).data<float>() : 1;
+    const float scale = input.form == LinearInput::Form::codes && call.input(1) ? *call.input(1).data<float>() : 1;
     return {.left = centred_.in(call), .left_stride = stride, .scale = scale};
   }
 
@@ -145,9 +145,8 @@ class Linear final : public kit::Kernel {
     compute_in_float32(node);
     const PackedProjection& first = projections_.front();
     // The other inputs of a node that is not fused are constants, which the projection holds.
-    const std::size_t read_inputs = first.input.form == LinearInput::Form::codes ? 3 : 1;
-    for (std::size_t input = read_inputs; node.member_count() == 0 && input < node.input_count(); ++input) {
-      if (node.input(input)) {
+    for (std::size_t input = 1; node.member_count() == 0 && input < node.input_count(); ++input) {
+      if (node.input(input) && !first.input.reads(input)) {
         node.skip_input(input);
       }
     }

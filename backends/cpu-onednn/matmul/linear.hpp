@@ -21,6 +21,8 @@ struct LinearInput {
     real,
     /// int8 or uint8, for integer weights. The next two inputs, each optional, are its scale and its zero point.
     codes,
+    /// The same, with weights in the place of the scale. The output is the sums, as int32.
+    unscaled_codes,
     /// float32 that was dequantised from 8 bits with the scale `step`, for integer weights.
     multiples,
   };
@@ -28,6 +30,9 @@ struct LinearInput {
   Form form = Form::real;
   float step = 1;
 
+  bool reads(std::size_t input) const {
+    return input == 0 || (input <= 2 && form == Form::codes) || (input == 2 && form == Form::unscaled_codes);
+  }
   bool operator==(const LinearInput&) const = default;
 };
 

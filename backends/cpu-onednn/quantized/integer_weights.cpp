@@ -38,6 +38,33 @@ HWY_INLINE void accumulate(Words& sum, Words term) {
 #endif
 }
 
+/// Writes int32 where the product's floats would go.
+template <std::size_t Rows, std::size_t Vectors>
+HWY_INLINE void store_sums(const Product& product, std::int64_t row, std::int64_t column,
+                           const std::array<std::array<Words, Vectors>, Rows>& sums) {
+#pragma GCC unroll 32
+  for (std::size_t index = 0; index < Rows * Vectors; ++index) {
+    const std::int64_t first = column + static_cast<std::int64_t>(index % Vectors) * lanes;
+    if (first < product.columns) {
+      float* const target = product.result + (row + index / Vectors) * product.result_stride + first;
+      hn::StoreN(sums[index / Vectors][index % Vectors], words, reinterpret_cast<std::int32_t*>(target),
+                 product.columns - first);
+    }
+  }
+}
+
+template <std::size_t Rows, std::size_t Vectors>
+HWY_INLINE void store_scaled(const Product& product, std::int64_t row, std::int64_t column,
+                             const std::array<std::array<Words, Vectors>, Rows>& sums, const float* scales) {
+  Sums<Rows, Vectors> results;
+#pragma GCC unroll 32
+  for (std::size_t index = 0; index < Rows * Vectors; ++index) {
+    results[index / Vectors][index % Vectors] = hn::Mul(hn::ConvertTo(tag, sums[index / Vectors][index % Vectors]),
+                                                        hn::LoadU(tag, scales + index % Vectors * lanes));
+  }
+  store(product, row, column, results);
+}
+
 /// Moving codes and zero points by the same amount makes uint8 fit int8.
 int shift_of(const ConstantMatrix& matrix) { return matrix.tensor.dtype() == DType::uint8 ? 128 : 0; }
 
@@ -56,8 +83,8 @@ class IntegerWeights final : public Weights {
     for (std::int32_t& zero_point : zero_points_) {
       zero_point -= shift;
     }
-    scales_.resize(round_up(matrix.columns, width));
-    zero_points_.resize(scales_.size());
+    zero_points_.resize(round_up(matrix.columns, width));
+    scales_.resize(scales_.empty() ? 0 : zero_points_.size());
     consume_in_slabs(matrix, [&](const Slab& slab) {
       if (matrix.is_transposed) {
         pack(slab, 1, matrix.depth, static_cast<std::byte>(shift));
@@ -182,7 +209,6 @@ class IntegerWeights final : public Weights {
         add_term(left, left_stride, right + stream * panel_stride, stream * panel_vectors, sums);
       }
     }
-    Sums<Rows, vectors> results;
 #pragma GCC unroll 16
     for (int index = 0; index < Rows; ++index) {
 #pragma GCC unroll 16
@@ -194,11 +220,14 @@ class IntegerWeights final : public Weights {
           const Words totals = hn::LoadU(words, &panels_[first / width].sums[first % width]);
           excess = hn::MulAdd(broadcast_word(left + index * left_stride), totals, excess);
         }
-        results[index][vector] =
-            hn::Mul(hn::ConvertTo(tag, hn::Sub(sums[index][vector], excess)), hn::LoadU(tag, &scales_[first]));
+        sums[index][vector] = hn::Sub(sums[index][vector], excess);
       }
     }
-    store(product, row, column, results);
+    if (scales_.empty()) {
+      store_sums(product, row, column, sums);
+    } else {
+      store_scaled(product, row, column, sums, &scales_[weight_column]);
+    }
   }
 
   std::int64_t terms_;

@@ -19,8 +19,8 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
 /// MatMulInteger with the Cast and the scales that turn its result into float32.
 std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, kit::Node node, std::size_t first_member);
 
-/// QLinearMatMul.
-void add_requantized_product_kernel(kit::Registry& registry);
+/// MatMulInteger and QLinearMatMul.
+void add_quantized_product_kernels(kit::Registry& registry);
 void add_low_bit_kernel(kit::Registry& registry);
 void add_dynamic_quantize_kernel(kit::Registry& registry);
 

@@ -46,10 +46,12 @@ bool is_per_column(kit::Tensor value, std::int64_t columns) {
   return value.is_constant() && (value.count() == 1 || (value.count() == columns && value.size(-1) == columns));
 }
 
-/// `scales` holds one number, or one for each column.
+/// `scales` holds one number, one for each column, or none for int32 results.
 std::unique_ptr<Weights> pack_per_column(const ConstantMatrix& matrix, std::vector<float> scales,
                                          kit::Tensor zero_point, WeightMemory& memory) {
-  scales.resize(matrix.columns, float{scales.front()});
+  if (scales.size() == 1) {
+    scales.resize(matrix.columns, float{scales.front()});
+  }
   const Codes given(matrix.node, zero_point);
   std::vector<std::int32_t> zero_points(matrix.columns);
   for (std::int64_t column = 0; column < matrix.columns; ++column) {
@@ -165,7 +167,28 @@ std::optional<Projection> find_requantized_projection(kit::Node node) {
   return projection;
 }
 
-}  // namespace
+bool is_integer_projection(kit::Node node) {
+  const kit::Tensor weights = node.input(1);
+  return node.is("MatMulInteger") && weights.is_constant() && weights.rank() == 2 && weights.count() > 0 &&
+         (!node.input(2) || is_number(node.input(2))) &&
+         (!node.input(3) || is_per_column(node.input(3), weights.size(1)));
+}
+
+void add_integer_product_kernel(kit::Registry& registry) {
+  const auto supports = [](kit::Node node) {
+    return is_integer_projection(node) ? kit::Refusal() : "takes a constant matrix, and one zero point for the input";
+  };
+  const auto create = [](kit::Node node, void* backend) {
+    const auto pack = [](kit::Node owner, WeightMemory& memory) {
+      const kit::Tensor codes = owner.input(1);
+      return pack_per_column({owner, codes, codes.size(0), codes.size(1)}, {}, owner.input(3), memory);
+    };
+    Projection projection{node.input(1).size(0), node.input(1).size(1), pack};
+    projection.input.form = LinearInput::Form::unscaled_codes;
+    return create_linear(node, {projection}, backend);
+  };
+  registry.kernel("MatMulInteger", {.supports = supports, .create = create});
+}
 
 void add_requantized_product_kernel(kit::Registry& registry) {
   const auto supports = [](kit::Node node) {
@@ -177,6 +200,13 @@ void add_requantized_product_kernel(kit::Registry& registry) {
     return create_linear(node, {find_requantized_projection(node).value()}, backend);
   };
   registry.kernel("QLinearMatMul", {.supports = supports, .create = create});
+}
+
+}  // namespace
+
+void add_quantized_product_kernels(kit::Registry& registry) {
+  add_integer_product_kernel(registry);
+  add_requantized_product_kernel(registry);
 }
 
 std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph, kit::Node node,
@@ -203,8 +233,8 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
     return step ? pack_per_column(matrix, real_constant(source, source.input(1)), source.input(2), memory)
                 : pack_as_blocks(source, matrix, block, memory);
   };
-  ProjectionMatch match{
-      {depth, columns, pack, node.is("Gemm") ? node.real("alpha") : 1}, {dequantizer}, {node.input(0)}};
+  Projection projection{depth, columns, pack, node.is("Gemm") ? node.real("alpha") : 1};
+  ProjectionMatch match{std::move(projection), {dequantizer}, {node.input(0)}};
   if (step) {
     match.projection.input = {LinearInput::Form::multiples, *step};
     match.projection.scale *= *step;
@@ -218,16 +248,14 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
 
 std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, kit::Node node,
                                                      std::size_t first_member) {
-  if (!node.is("MatMulInteger") || !node.input(1).is_constant() || node.input(1).rank() != 2 ||
-      node.input(1).count() == 0 || (node.input(2) && !is_number(node.input(2)))) {
+  if (!is_integer_projection(node)) {
     return std::nullopt;
   }
   const std::int64_t depth = node.input(1).size(0);
   const std::int64_t columns = node.input(1).size(1);
   const kit::Node cast = graph.sole_consumer(node.output());
   const kit::Node scaling = cast.is("Cast") ? graph.sole_consumer(cast.output()) : kit::Node();
-  if (!scaling.is("Mul") || cast.output().dtype() != DType::float32 ||
-      (node.input(3) && !is_per_column(node.input(3), columns))) {
+  if (!scaling.is("Mul") || cast.output().dtype() != DType::float32) {
     return std::nullopt;
   }
 
@@ -254,9 +282,9 @@ std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, ki
     const kit::Node product = owner.member(first_member);
     return pack_per_column({product, product.input(1), depth, columns}, weight_scales, product.input(3), memory);
   };
-  ProjectionMatch match{{depth, columns, pack}, std::move(members), {node.input(0), input_scale, node.input(2)}};
-  match.projection.input.form = LinearInput::Form::codes;
-  return match;
+  Projection projection{depth, columns, pack};
+  projection.input.form = LinearInput::Form::codes;
+  return ProjectionMatch{std::move(projection), std::move(members), {node.input(0), input_scale, node.input(2)}};
 }
 
 }  // namespace tenon::cpu

@@ -48,6 +48,24 @@ TEST_CASE("a dynamically quantised product is fused with its scales") {
                             0}});
 }
 
+TEST_CASE("a lone MatMulInteger gives exact sums") {
+  const Steps steps{"MatMulInteger"};
+  for (const auto [rows, depth, columns] : table) {
+    const std::string input = fmt::format("[{}, {}]", rows, depth);
+    const std::string matrix = fmt::format("[{}, {}]", depth, columns);
+    check_against_reference({
+        {"y = MatMulInteger(a, b)", {"uint8" + input, "const bell int8" + matrix}, steps, 0},
+        {"y = MatMulInteger(a, b, a_zero, b_zero)",
+         {"int8" + input, "const uint8" + matrix, "int8", fmt::format("const uint8[{}]", columns)},
+         steps,
+         0},
+    });
+  }
+  // No float32 holds this sum.
+  check_against_reference(
+      {{"y = MatMulInteger(a, b)", {"uint8[2, 1001] {255}", "const uint8[1001, 3] {255}"}, steps, 0}});
+}
+
 TEST_CASE("QLinearMatMul rounds as the reference does") {
   const std::string nodes = "y = QLinearMatMul(a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)";
   for (const auto [rows, depth, columns] : table) {
