@@ -51,6 +51,10 @@ const std::vector<T>& read(const Attributes& attributes, std::string_view name, 
 
 }  // namespace
 
+Attribute::Attribute(const Attribute& other)
+    : kind_(other.kind_),
+      values_(std::visit([](const auto& list) { return decltype(values_)(list); }, other.values_)) {}
+
 bool Attribute::operator==(const Attribute& other) const {
   const auto same_items = [&other]<typename T>(const std::vector<T>& mine) {
     const std::vector<T>* theirs = other.values<T>();

@@ -35,6 +35,13 @@ class Attribute {
   Attribute(std::vector<ConstantPtr> values, tenon_attribute_kind kind = TENON_ATTRIBUTE_TENSORS)
       : kind_(kind), values_(std::move(values)) {}
 
+  /// The variant's own copy is undefined in libstdc++ if it runs out of memory, since no alternative can be valueless.
+  Attribute(const Attribute& other);
+  Attribute(Attribute&&) = default;
+  Attribute& operator=(const Attribute& other) { return *this = Attribute(other); }
+  Attribute& operator=(Attribute&&) = default;
+  ~Attribute() = default;
+
   tenon_attribute_kind kind() const { return kind_; }
   /// The values if they are of this type (int64_t, float, std::string or ConstantPtr), else null.
   template <typename T>

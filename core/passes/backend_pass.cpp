@@ -1,5 +1,6 @@
 #include "core/passes/backend_pass.hpp"
 
+#include <exception>
 #include <unordered_map>
 
 #include "core/loader/abi_tables.hpp"
@@ -37,7 +38,12 @@ class PassView : public tenon_graph {
         node_views_(nodes.size()) {}
 
   /// The graph's nodes after the accepted proposals.
-  std::vector<PlacedNode> finish() { return in_running_order(editor_, std::move(nodes_), std::move(replacements_)); }
+  std::vector<PlacedNode> finish() {
+    if (fault_) {
+      std::rethrow_exception(fault_);
+    }
+    return in_running_order(editor_, std::move(nodes_), std::move(replacements_));
+  }
 
  private:
   static const tenon_graph_api slots;
@@ -55,7 +61,7 @@ class PassView : public tenon_graph {
            (placed.node.definition->revision == 1 || !placed.node.definition->plugin.empty());
   }
 
-  /// Running out of memory hides a node, which is always safe.
+  /// Running out of memory hides a node, which is safe until the pass returns. It would then miss its fusion unnoticed.
   const tenon_node* view_of(std::size_t number) noexcept {
     if (!is_visible(number)) {
       return nullptr;
@@ -67,6 +73,7 @@ class PassView : public tenon_graph {
         node_views_[number] = view;
       }
     } catch (const std::exception&) {
+      fault_ = std::current_exception();
       return nullptr;
     }
     return node_views_[number];
@@ -184,8 +191,8 @@ class PassView : public tenon_graph {
       if (truth == Truth::cannot_tell) {
         const std::string text =
             fmt::format("the pass {} changes size {} of a value from {{}} to {{}}", pass_.name, axis);
-        checks.add({{equal(old_size, new_size), text, {old_size, new_size}},
-                    std::make_shared<Site>(site_of(setting_.graph, first))});
+        auto site = std::make_shared<Site>(site_of(setting_.graph, first));
+        checks.add({{equal(old_size, new_size), text, {old_size, new_size}}, std::move(site)});
       }
     }
     if (!is_same) {
@@ -253,6 +260,7 @@ class PassView : public tenon_graph {
   std::vector<const tenon_node*> node_views_;
   std::unordered_map<const tenon_node*, std::size_t> numbers_;
   std::vector<std::vector<PlacedNode>> replacements_;
+  std::exception_ptr fault_;
 };
 
 const tenon_graph_api PassView::slots{

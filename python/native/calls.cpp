@@ -276,10 +276,12 @@ Mode begin_cancellation(double seconds) {
              : Mode::begin<Cancellation>();
 }
 
-Array trace_input(const Mode& mode, const std::string& name, DType dtype, const std::vector<detail::HeldSize>& sizes) {
+using NumberOrName = std::variant<std::int64_t, std::string>;
+
+Array trace_input(const Mode& mode, const std::string& name, DType dtype, const std::vector<NumberOrName>& sizes) {
   std::vector<TraceSize> shape;
   shape.reserve(sizes.size());
-  for (const detail::HeldSize& size : sizes) {
+  for (const NumberOrName& size : sizes) {
     shape.push_back(std::visit([](const auto& held) { return TraceSize(held); }, size));
   }
   return mode.get<Trace>().input(name, dtype, shape);

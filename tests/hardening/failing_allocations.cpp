@@ -1,4 +1,7 @@
-// Replaces `new` and `delete` for the whole process. They go on to malloc, which a sanitizer can still watch.
+// Replaces `new`, `delete` and `mmap` for the whole process. They go on to functions that a sanitizer can still watch.
+#include <dlfcn.h>
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
@@ -18,6 +21,12 @@ namespace {
 constexpr std::align_val_t usual{alignof(std::max_align_t)};
 
 constinit std::atomic<std::int64_t> live = 0;
+constinit std::atomic<std::int64_t> mappings = 0;
+
+template <typename Function>
+Function* replaced(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
 
 void* take(std::size_t bytes, std::align_val_t alignment) noexcept {
   void* memory = nullptr;
@@ -41,6 +50,23 @@ void give_back(void* memory) noexcept {
 }  // namespace
 
 std::int64_t tenon::testing::live_blocks() { return live; }
+std::int64_t tenon::testing::live_mappings() { return mappings; }
+
+// With 64-bit file offsets, this is the function that a call of mmap reaches.
+void* mmap64(void* place, std::size_t bytes, int protection, int flags, int file, off64_t offset) noexcept {
+  if (tenon::testing::allocations.is_due()) {
+    errno = ENOMEM;
+    return MAP_FAILED;
+  }
+  void* const memory = replaced<decltype(mmap64)>("mmap64")(place, bytes, protection, flags, file, offset);
+  mappings += memory != MAP_FAILED ? 1 : 0;
+  return memory;
+}
+
+int munmap(void* memory, std::size_t bytes) noexcept {
+  --mappings;
+  return replaced<decltype(munmap)>("munmap")(memory, bytes);
+}
 
 // A sanitizer has its own of each form, so none can be left to lead to another.
 void* operator new(std::size_t bytes) { return take_or_throw(bytes, usual); }

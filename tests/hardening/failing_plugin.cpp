@@ -157,8 +157,8 @@ tenon_pass failing(tenon_pass pass) {
 }
 
 tenon_passes failing(tenon_passes list) {
-  static std::array<tenon_pass, 8> passes;
-  static std::array<const tenon_pass*, 8> pointers;
+  static std::array<tenon_pass, 16> passes;
+  static std::array<const tenon_pass*, 16> pointers;
   for (std::size_t index = 0; index < list.count; ++index) {
     passes.at(index) = failing(*list.passes[index]);
     pointers.at(index) = &passes[index];

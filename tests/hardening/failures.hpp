@@ -38,10 +38,12 @@ class Countdown {
   std::atomic<std::int64_t> left_ = 0;
 };
 
-/// Of `new` in the core and in plugins, and of the memory of tensors.
+/// Of `new` and `mmap` in the core and in plugins, and of the memory of tensors.
 inline constinit Countdown allocations;
 /// The blocks that `new` has given out and `delete` has not taken back.
 std::int64_t live_blocks();
+/// The same for `mmap` and `munmap`.
+std::int64_t live_mappings();
 
 inline constinit Countdown plugin_calls;
 /// The path of a plugin that is this one, but for `plugin_calls`. Only one can be in use at a time.

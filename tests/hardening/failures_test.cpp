@@ -10,41 +10,93 @@
 namespace tenon::testing {
 namespace {
 
+/// A model, where it runs, and what each of some calls must give for its output `y`.
+struct Subject {
+  Config config;
+  std::string bytes;
+  std::vector<Values> inputs;
+  std::vector<Tensor> expected;
+  std::optional<Tolerance> tolerance;
+};
+
 /// It has a constant to fold, a fusion, a private layout, a size that depends on data, and a subgraph.
-const char* const model = R"(g (float[n, 1, 1, 2] x) => (float[] y, int64[] places)
-    <float[1, 1, 1, 1] root = {4}, bool yes = {1}, int64 turns = {2}> {
-  weight = Sqrt(root)
-  scaled = Conv(x, weight)
-  positive = Relu(scaled)
-  places = NonZero(positive)
-  y = Loop(turns, yes, positive) <body = body (int64 turn, bool go, float[] sum) => (bool go, float[] next) {
-    next = Add(sum, positive)
-  }>
-})";
+Subject on_foo() {
+  static const std::string foo = failing_plugin(build_tree() / "samples/libtenon_foo.so", "foo");
+  const char* const model = R"(g (float[n, 1, 1, 2] x) => (float[] y, int64[] places)
+      <float[1, 1, 1, 1] root = {4}, bool yes = {1}, int64 turns = {2}> {
+    weight = Sqrt(root)
+    scaled = Conv(x, weight)
+    positive = Relu(scaled)
+    places = NonZero(positive)
+    y = Loop(turns, yes, positive) <body = body (int64 turn, bool go, float[] sum) => (bool go, float[] next) {
+      next = Add(sum, positive)
+    }>
+  })";
+  // The same size comes three times, by when a device captures and replays.
+  Subject subject{config_for({foo, "reference"}), model_bytes(model)};
+  subject.inputs.assign(3, {{"x", tensor("float[1, 1, 1, 2] {1, -1}")}});
+  subject.expected.assign(3, tensor("float[1, 1, 1, 2] {6, 0}"));
+  subject.inputs.push_back({{"x", tensor("float[2, 1, 1, 2] {-1, 2, 3, -4}")}});
+  subject.expected.push_back(tensor("float[2, 1, 1, 2] {0, 12, 18, 0}"));
+  return subject;
+}
 
-/// The same size comes three times, by when a device captures and replays.
-struct Calls {
-  std::vector<Values> inputs{3, {{"x", tensor("float[1, 1, 1, 2] {1, -1}")}}};
-  std::vector<Tensor> expected{3, tensor("float[1, 1, 1, 2] {6, 0}")};
-  std::vector<Values> outputs{4};
-
-  Calls() {
-    inputs.push_back({{"x", tensor("float[2, 1, 1, 2] {-1, 2, 3, -4}")}});
-    expected.push_back(tensor("float[2, 1, 1, 2] {0, 12, 18, 0}"));
+/// Nodes that read `x` and then weights of these shapes. No other backend is there to cover for a failure.
+Subject on_cpu(const char* nodes, const std::vector<std::vector<std::int64_t>>& shapes) {
+  static const std::string cpu =
+      failing_plugin(build_tree() / "backends/cpu-onednn/libtenon_cpu-onednn.so", "cpu-onednn");
+  std::vector<FreeValue> values;
+  for (const std::vector<std::int64_t>& shape : shapes) {
+    const Tensor drawn = random_tensor(DType::float32, shape, values.size() + 1);
+    const std::string text = to_text(drawn);
+    values.push_back({text.substr(0, text.find(" {")).replace(0, text.find('['), "float"), drawn});
   }
+  const Values inputs{{"x", std::exchange(values[0].constant, {})}};
+  const std::string bytes = model_around(nodes, values);
+  const Tensor expected = Runtime(config_for()).load_bytes(bytes).run(inputs).at("y").tensor();
+  return {config_for({cpu}), bytes, {inputs}, {expected}, Tolerance{1e-4, 1e-4}};
+}
+
+/// One for each family of the backend's kernels and passes.
+std::vector<Subject> cpu_subjects() {
+  return {
+      on_cpu("c = Conv(x, w) r = Relu(c) y = MaxPool<kernel_shape = [2, 2]>(r)", {{1, 2, 4, 4}, {2, 2, 3, 3}}),
+      on_cpu("p = MatMul(x, w) s = Add(p, x) y = LayerNormalization(s, scale)", {{2, 4}, {4, 4}, {4}}),
+      on_cpu("k = Transpose<perm = [0, 2, 1]>(x) p = MatMul(x, k) s = Softmax(p) y = MatMul(s, x)", {{1, 2, 4}}),
+      on_cpu("t = Tanh(x) p = Mul(t, x) y = Concat<axis = 0>(p, x)", {{2, 4}}),
+      on_cpu(R"(k = Constant<value = int8[2, 2] {1, -2, 3, 4}>()  q, scale, zero = DynamicQuantizeLinear(x)
+                p = MatMulInteger(q, k, zero)  f = Cast<to = 1>(p)  y = Mul(f, scale))",
+             {{3, 2}}),
+      on_cpu(R"(k = Constant<value = int8[1, 4, 1, 1] {1, -2, 3, 4}>()  s = Constant<value_float = 0.25>()
+                w = DequantizeLinear(k, s)  q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  c = Conv(d, w)
+                r = QuantizeLinear(c, s)  y = DequantizeLinear(r, s))",
+             {{1, 4, 2, 2}}),
+      on_cpu(R"(k = Constant<value = int8[2, 2] {1, -2, 3, 4}>()  s = Constant<value_float = 0.25>()
+                w = DequantizeLinear(k, s)  y = MatMul(x, w))",
+             {{3, 2}}),
+      on_cpu("d = Conv<group = 8>(x, w) r = Relu(d) y = Conv(r, v)", {{1, 8, 4, 4}, {8, 1, 3, 3}, {8, 8, 1, 1}}),
+      on_cpu("n = InstanceNormalization(x, scale, scale) y = Relu(n)", {{1, 2, 2, 2}, {2}}),
+      on_cpu("y = LSTM<hidden_size = 2>(x, w, r)", {{2, 1, 2}, {1, 8, 2}, {1, 8, 2}}),
+      on_cpu("y = LRN<size = 3>(x)", {{1, 4, 2, 2}}),
+  };
+}
+
+struct Calls {
+  const Subject& subject;
+  std::vector<Values> outputs{subject.inputs.size()};
 
   void make(Context& context) {
-    for (std::size_t call = 0; call < inputs.size(); ++call) {
-      outputs[call] = context.run(inputs[call]);
+    for (std::size_t call = 0; call < outputs.size(); ++call) {
+      outputs[call] = context.run(subject.inputs[call]);
     }
   }
 
   /// Of the calls that ended, since it was last asked.
   std::string differences() {
     std::string found;
-    for (std::size_t call = 0; call < inputs.size(); ++call) {
+    for (std::size_t call = 0; call < outputs.size(); ++call) {
       const Values made = std::exchange(outputs[call], {});
-      found += made.empty() ? "" : difference(made.at("y"), expected[call]);
+      found += made.empty() ? "" : difference(made.at("y"), subject.expected[call], subject.tolerance);
     }
     return found;
   }
@@ -104,16 +156,16 @@ struct Sweep {
   }
 };
 
-void sweep_start(const Sweep& sweep, const Config& config) {
+void sweep_start(const Sweep& sweep, const Subject& subject) {
   Config copy;
-  sweep.over([&] { copy = config; }, [&] { Runtime(std::move(copy)); }, [] {});
-  Calls().check(load(model, config));
+  sweep.over([&] { copy = subject.config; }, [&] { Runtime(std::move(copy)); }, [] {});
+  Calls{subject}.check(Runtime(subject.config).load_bytes(subject.bytes));
 }
 
-void sweep_load(const Sweep& sweep, const Config& config) {
-  const Runtime runtime(config);
-  const std::string bytes = model_bytes(model);
-  Calls calls;
+void sweep_load(const Sweep& sweep, const Subject& subject) {
+  const Runtime runtime(subject.config);
+  const std::string& bytes = subject.bytes;
+  Calls calls{subject};
   std::optional<Program> program;
   const auto check_if_loaded = [&] {
     if (program) {
@@ -123,18 +175,18 @@ void sweep_load(const Sweep& sweep, const Config& config) {
   sweep.over([&] { program.reset(); }, [&] { program = runtime.load_bytes(bytes); }, check_if_loaded);
 }
 
-void sweep_run(const Sweep& sweep, const Config& config) {
-  const Runtime runtime(config);
-  const std::string bytes = model_bytes(model);
-  Calls calls;
+void sweep_run(const Sweep& sweep, const Subject& subject) {
+  const Runtime runtime(subject.config);
+  const std::string& bytes = subject.bytes;
+  Calls calls{subject};
   std::optional<Context> context;
   sweep.over([&] { context = runtime.load_bytes(bytes).make_context(); }, [&] { calls.make(*context); },
              [&] { calls.check(*context); });
 }
 
 /// Here the Program makes the Context, and keeps it for the next call.
-void sweep_program_run(const Sweep& sweep, const Config& config) {
-  const Runtime runtime(config);
+void sweep_program_run(const Sweep& sweep, const Subject& subject) {
+  const Runtime runtime(subject.config);
   const std::string bytes = model_bytes("g (float[n] x) => (y) { y = Relu(x) }");
   const Values inputs{{"x", tensor("float[2] {1, -1}")}};
   std::optional<Program> program;
@@ -142,44 +194,54 @@ void sweep_program_run(const Sweep& sweep, const Config& config) {
              [&] { CHECK(difference(program->run(inputs).at("y"), tensor("float[2] {1, 0}")) == ""); });
 }
 
-using Stage = void (*)(const Sweep&, const Config&);
+using Stage = void (*)(const Sweep&, const Subject&);
 
-void check_stage(Stage stage, const Sweep& sweep, const Config& config) {
+void check_stage(Stage stage, const Sweep& sweep, const Subject& subject) {
   // What lasts as long as the process is made at its first use: a stride past the end only runs the stage.
-  stage({sweep.countdown, sweep.words, false, 1'000'000}, config);
+  stage({sweep.countdown, sweep.words, false, 1'000'000}, subject);
   const std::int64_t blocks = live_blocks();
-  stage(sweep, config);
+  const std::int64_t mappings = live_mappings();
+  stage(sweep, subject);
   CHECK(live_blocks() == blocks);
+  CHECK(live_mappings() == mappings);
   CHECK(live_device_objects() == 0);
 }
 
-Config with_failing_foo() {
-  static const std::string foo = failing_plugin(build_tree() / "samples/libtenon_foo.so", "foo");
-  return config_for({foo, "reference"});
-}
-
 TEST_CASE("each allocation of a runtime's start fails in turn") {
-  check_stage(sweep_start, {allocations, "out of memory"}, with_failing_foo());
+  check_stage(sweep_start, {allocations, "out of memory"}, on_foo());
 }
 
 TEST_CASE("each allocation of a load fails in turn") {
-  check_stage(sweep_load, {allocations, "out of memory"}, with_failing_foo());
+  check_stage(sweep_load, {allocations, "out of memory"}, on_foo());
 }
 
 TEST_CASE("each allocation of a run fails in turn") {
-  check_stage(sweep_run, {allocations, "out of memory"}, with_failing_foo());
-  check_stage(sweep_program_run, {allocations, "out of memory"}, with_failing_foo());
+  // FOO maps its memory, and then says "out of device memory".
+  check_stage(sweep_run, {allocations, " memory"}, on_foo());
+  check_stage(sweep_program_run, {allocations, " memory"}, on_foo());
 }
 
 TEST_CASE("memory runs out for good") {
-  check_stage(sweep_load, {allocations, "out of memory", true, 3}, with_failing_foo());
-  check_stage(sweep_run, {allocations, "out of memory", true, 3}, with_failing_foo());
+  check_stage(sweep_load, {allocations, "out of memory", true, 3}, on_foo());
+  check_stage(sweep_run, {allocations, "out of memory", true, 3}, on_foo());
 }
 
 TEST_CASE("each call into a plugin fails in turn") {
   for (const bool is_lasting : {false, true}) {
     for (const Stage stage : {sweep_start, sweep_load, sweep_run}) {
-      check_stage(stage, {plugin_calls, "a planted failure", is_lasting}, with_failing_foo());
+      check_stage(stage, {plugin_calls, "a planted failure", is_lasting}, on_foo());
+    }
+  }
+}
+
+TEST_CASE("each allocation and each call of cpu-onednn fails in turn") {
+  const std::vector<Subject> subjects = cpu_subjects();
+  for (const Sweep& sweep : {Sweep{allocations, "out of memory"}, Sweep{plugin_calls, "a planted failure"}}) {
+    check_stage(sweep_start, sweep, subjects[0]);
+    for (std::size_t index = 0; index < subjects.size(); ++index) {
+      INFO("model ", index);
+      check_stage(sweep_load, sweep, subjects[index]);
+      check_stage(sweep_run, sweep, subjects[index]);
     }
   }
 }

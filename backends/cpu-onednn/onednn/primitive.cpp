@@ -12,6 +12,8 @@ class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
   explicit HostPool(kit::Host host) : host_(host) {}
 
+  void serve(kit::Host host) { host_ = host; }
+
   int get_num_threads() const override { return host_.thread_count(); }
   bool get_in_parallel() const override { return in_parallel; }
   std::uint64_t get_flags() const override { return 0; }
@@ -19,13 +21,17 @@ class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
 
   void parallel_for(int count, const std::function<void(int, int)>& task) override {
     host_.parallel_for(count, [&](std::int64_t index, int /*worker*/) {
-      const bool nested = std::exchange(in_parallel, true);
+      const InParallel within;
       task(static_cast<int>(index), count);
-      in_parallel = nested;
     });
   }
 
  private:
+  struct InParallel {
+    bool was_nested = std::exchange(in_parallel, true);
+    ~InParallel() { in_parallel = was_nested; }
+  };
+
   static inline thread_local bool in_parallel = false;
   kit::Host host_;
 };
@@ -66,18 +72,21 @@ void Primitive::run(kit::Host host, std::initializer_list<Argument> arguments, v
     if (data == nullptr) {
       return;
     }
+    dnnl::memory& owner = memories[role];
     dnnl_memory_t memory = nullptr;
     const auto* form = dnnl_primitive_desc_query_md(primitive_.get_primitive_desc(), dnnl_query_exec_arg_md, role);
     dnnl::error::wrap_c_api(dnnl_memory_create(&memory, form, engine.get(), const_cast<void*>(data)),
                             "oneDNN could not wrap an operand");
-    memories[role].reset(memory);
+    owner.reset(memory);
   };
   for (const Argument& argument : arguments) {
     bind(argument.role, argument.data);
   }
   bind(DNNL_ARG_SCRATCHPAD, scratch_bytes_ > 0 ? scratch : nullptr);
 
-  HostPool pool(host);
+  // oneDNN holds on to the thread's pool if a primitive throws, and uses it for the next one.
+  thread_local HostPool pool(host);
+  pool.serve(host);
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine, &pool);
   primitive_.execute(stream, memories);
   stream.wait();

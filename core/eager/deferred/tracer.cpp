@@ -39,15 +39,15 @@ Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSi
   DeclaredType declared{dtype, std::vector<DeclaredSize>()};
   Shape sizes;
   for (const TraceSize& size : shape) {
-    if (const auto* number = std::get_if<std::int64_t>(&detail::held(size))) {
-      if (*number < 0 || *number > largest_size) {
-        invalid("input \"{}\" cannot have a size of {}; a size that varies has a name", name, *number);
+    if (const detail::HeldSize& held = detail::held(size); !held.name) {
+      if (held.number < 0 || held.number > largest_size) {
+        invalid("input \"{}\" cannot have a size of {}; a size that varies has a name", name, held.number);
       }
-      declared.shape->push_back({.number = *number});
-      sizes.emplace_back(*number);
+      declared.shape->push_back({.number = held.number});
+      sizes.emplace_back(held.number);
       continue;
     }
-    const auto& label = std::get<std::string>(detail::held(size));
+    const std::string& label = *detail::held(size).name;
     // In a file, these stand for sizes that need not be equal.
     if (label.empty() || label == "?" || label == "-1") {
       invalid("input \"{}\" cannot have a size named \"{}\"", name, label);

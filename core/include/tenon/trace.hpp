@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "tenon/array.hpp"
@@ -33,16 +33,19 @@ TENON_API bool is_deferred(const Array& array);
 class TraceSize;
 
 namespace detail {
-using HeldSize = std::variant<std::int64_t, std::string>;
+struct HeldSize {
+  std::int64_t number = 0;
+  std::optional<std::string> name;
+};
 inline const HeldSize& held(const TraceSize& size);
 }  // namespace detail
 
 /// A size of a trace's input: a number, or a name such as "batch" for one that each run chooses.
 class TraceSize {
  public:
-  TraceSize(std::integral auto number) : held_(static_cast<std::int64_t>(number)) {}
-  TraceSize(const char* name) : held_(std::string(name)) {}
-  TraceSize(std::string name) : held_(std::move(name)) {}
+  TraceSize(std::integral auto number) : held_{static_cast<std::int64_t>(number), std::nullopt} {}
+  TraceSize(const char* name) : held_{0, name} {}
+  TraceSize(std::string name) : held_{0, std::move(name)} {}
 
  private:
   friend const detail::HeldSize& detail::held(const TraceSize& size);
