@@ -27,6 +27,7 @@ test_folders = [
   'tracing',
   'plugins',
   'gradients',
+  'compatibility',
   'hardening',
 ]
 

@@ -1,0 +1,42 @@
+# The sources in sdk-1.0 never change. A newer compiler may warn of them, and must still build them.
+released_settings = test_settings + {
+  'override_options': ['optimization=0', 'werror=false'],
+  'gnu_symbol_visibility': 'inlineshidden',
+  # With no unwind tables, an exception that the host lets into a C plugin ends the process.
+  'c_args': ['-Wno-unused-parameter', '-fno-asynchronous-unwind-tables'],
+}
+
+later_headers = custom_target(
+  input: 'later_headers.py',
+  output: 'later_headers.h',
+  command: [python, '@INPUT@', meson.project_source_root() / 'backend_api/include', '@OUTPUT@', '@DEPFILE@'],
+  depfile: 'later_headers.d',
+)
+
+# Each plugin is built with the headers of 1.0 and with today's, and those in C also with made-up later ones.
+released_plugins = []
+foreach variant, headers : {
+  'released': declare_dependency(include_directories: 'sdk-1.0/include'),
+  'current': backend_api,
+  'later': declare_dependency(
+    dependencies: backend_api,
+    sources: later_headers,
+    compile_args: ['-include', later_headers.full_path()],
+  ),
+}
+  foreach source : ['compiler.c', 'device.c', 'operators.c'] + (variant == 'later' ? [] : ['kit.cpp'])
+    released_plugins += shared_module(
+      source.split('.')[0] + '_' + variant,
+      'sdk-1.0/plugins' / source,
+      dependencies: [headers, threads],
+      kwargs: released_settings,
+    )
+  endforeach
+endforeach
+
+released_app = executable('app', 'sdk-1.0/app.cpp', dependencies: libtenon, kwargs: released_settings)
+test('compatibility', released_app, args: import('fs').parent(reference.full_path()), depends: reference, suite: 'app')
+
+test_sources += files('plugins_test.cpp')
+test_dependencies += declare_dependency(compile_args: '-DRELEASED_FOLDER="@0@"'.format(meson.current_source_dir() / 'sdk-1.0'))
+test_plugins += released_plugins + [released_app]

@@ -1,0 +1,120 @@
+// What a kernel is given when it is prepared and when it runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "tenon/abi/kernel.h"
+#include "tenon/abi/layouts.h"
+#include "tenon/abi/strings.h"
+#include "tenon/kit/node.hpp"
+
+namespace tenon::kit {
+
+/// A node with real sizes, and the requests that a kernel can make for them. See abi/kernel.h.
+class Preparation : public Node {
+ public:
+  Preparation(tenon_preparation* preparation, tenon_error* error)
+      : Node(preparation->node), preparation_(preparation), error_(error) {}
+
+  /// The backend's own number for the device; 0 on the host.
+  std::uint32_t device() const { return preparation_->device; }
+  /// The plugin's started Backend, or null.
+  void* backend() const { return preparation_->backend; }
+
+  void request_scratch(std::size_t bytes) const { preparation_->api->request_scratch(preparation_, bytes); }
+  void allow_in_place(std::size_t result, std::size_t operand) const {
+    preparation_->api->allow_in_place(preparation_, result, operand);
+  }
+  void skip_input(std::size_t operand) const { preparation_->api->skip_input(preparation_, operand); }
+
+  /// Layouts: null is dense. See abi/layouts.h.
+  const tenon_layout* arriving_layout(std::size_t operand) const { return layouts().arriving(preparation_, operand); }
+  void want_layout(std::size_t operand, const tenon_layout* layout) const {
+    layouts().want(preparation_, operand, layout);
+  }
+  void make_layout(std::size_t result, const tenon_layout* layout) const {
+    layouts().make(preparation_, result, layout);
+  }
+
+  tenon_preparation* raw_preparation() const { return preparation_; }
+  tenon_error* raw_error() const { return error_; }
+
+ private:
+  const tenon_layouts_api& layouts() const {
+    return host().extension<tenon_layouts_api>(TENON_LAYOUTS_EXTENSION, TENON_LAYOUTS_VERSION);
+  }
+
+  tenon_preparation* preparation_;
+  tenon_error* error_;
+};
+
+/// One run of a kernel: operands with memory, and the host's services.
+class Call {
+ public:
+  Call(const tenon_call* call, tenon_error* error) : call_(call), error_(error) {}
+
+  /// Gives the attributes and the resolved facts.
+  Node node() const { return Node(call_->node); }
+  Host host() const { return Host(call_->node->host); }
+
+  std::size_t input_count() const { return call_->node->input_count; }
+  std::size_t output_count() const { return call_->node->output_count; }
+  /// An operand that is omitted, or past the end, tests as false.
+  Tensor input(std::size_t index) const { return Tensor(index < input_count() ? call_->inputs[index] : nullptr); }
+  Tensor output(std::size_t index = 0) const {
+    return Tensor(index < output_count() ? call_->outputs[index] : nullptr);
+  }
+
+  /// Gives shape and memory to an output that the operator's rule could not size.
+  Tensor size_output(std::size_t index, Sizes shape) const {
+    const auto rank = static_cast<std::int64_t>(shape.size());
+    check(call_->api->size_output(call_, index, rank, shape.data(), error_), error_);
+    return output(index);
+  }
+
+  /// The host memory that `prepare` requested.
+  template <typename T = std::byte>
+  T* scratch() const {
+    return call_->scratch != nullptr ? static_cast<T*>(call_->scratch->data) : nullptr;
+  }
+
+  /// Values that start as zeros and that this node keeps between the calls of one Context.
+  template <typename T>
+  T* context_state(std::size_t count = 1) const {
+    void* memory = nullptr;
+    check(call_->api->context_state(call_, count * sizeof(T), &memory, error_), error_);
+    return static_cast<T*>(memory);
+  }
+
+  /// A new key for a counter-based generator, in an operator that is defined as random.
+  std::uint64_t random_key() const {
+    std::uint64_t key = 0;
+    check(call_->api->random_key(call_, &key, error_), error_);
+    return key;
+  }
+
+  /// Copies text to the host, and gives the element to put in a string tensor.
+  tenon_string store(std::string_view text) const {
+    const auto& strings = host().extension<tenon_strings_api>(TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION);
+    tenon_string stored{};
+    check(strings.store(call_, {text.data(), text.size()}, &stored, error_), error_);
+    return stored;
+  }
+
+  std::uint32_t device() const { return call_->device; }
+  /// The device's native stream.
+  template <typename Stream>
+  Stream* stream() const {
+    return static_cast<Stream*>(call_->stream);
+  }
+
+  const tenon_call* raw() const { return call_; }
+
+ private:
+  const tenon_call* call_;
+  tenon_error* error_;
+};
+
+}  // namespace tenon::kit

@@ -1,0 +1,108 @@
+// Kernels as C++ classes: the four steps of abi/kernel.h, with ownership and exceptions handled.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "tenon/abi/kernel.h"
+#include "tenon/kit/call.hpp"
+
+namespace tenon::kit {
+
+/// A kernel made ready for one set of sizes. Many threads may run it at once.
+class Prepared {
+ public:
+  virtual ~Prepared() = default;
+  virtual void run(const Call& call) const = 0;
+};
+
+/// A kernel's state for one node, which all sizes share. It outlives what it prepares.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// Calls `unsupported` to decline these sizes.
+  virtual std::unique_ptr<Prepared> prepare(const Preparation& preparation) = 0;
+};
+
+/// Wraps a callable that takes a Call, so that `prepare` can return a lambda.
+template <typename Run>
+std::unique_ptr<Prepared> prepared(Run body) {
+  class Closure final : public Prepared {
+   public:
+    explicit Closure(Run closure) : closure_(std::move(closure)) {}
+    void run(const Call& call) const override { closure_(call); }
+
+   private:
+    Run closure_;
+  };
+  return std::make_unique<Closure>(std::move(body));
+}
+
+/// Why a kernel cannot take a node; empty if it can.
+using Refusal = std::string;
+
+/// How a kernel takes nodes. Set one of `run`, `prepare` and `create`: the latest step that it needs.
+struct KernelSteps {
+  std::function<Refusal(Node)> supports = nullptr;
+  /// `backend` is the plugin's started Backend, or null.
+  std::function<std::unique_ptr<Kernel>(Node, void* backend)> create = nullptr;
+  std::function<std::unique_ptr<Prepared>(const Preparation&)> prepare = nullptr;
+  std::function<void(const Call&)> run = nullptr;
+  std::uint64_t flags = 0;
+  std::uint64_t host_inputs = 0;
+};
+
+namespace detail {
+
+inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* node, tenon_error* error) {
+  Refusal refusal;
+  const tenon_status status = guard(error, [&] { refusal = static_cast<KernelSteps*>(user)->supports(Node(node)); });
+  return refusal.empty() ? status : error->report(error, TENON_UNSUPPORTED, refusal.c_str());
+}
+
+inline tenon_status create(void* user, void* backend, const tenon_node* node, void** state, tenon_error* error) {
+  return guard(error, [&] { *state = static_cast<KernelSteps*>(user)->create(Node(node), backend).release(); });
+}
+
+inline tenon_status prepare_state(void* state, tenon_preparation* preparation, void** result, tenon_error* error) {
+  return guard(error, [&] { *result = static_cast<Kernel*>(state)->prepare({preparation, error}).release(); });
+}
+
+inline tenon_status prepare_steps(void* user, tenon_preparation* preparation, void** result, tenon_error* error) {
+  return guard(error, [&] { *result = static_cast<KernelSteps*>(user)->prepare({preparation, error}).release(); });
+}
+
+inline tenon_status run_prepared(const tenon_call* call, tenon_error* error) {
+  return guard(error, [&] { static_cast<const Prepared*>(call->prepared)->run({call, error}); });
+}
+
+inline tenon_status run_steps(const tenon_call* call, tenon_error* error) {
+  return guard(error, [&] { static_cast<const KernelSteps*>(call->state)->run({call, error}); });
+}
+
+/// The ABI's table for steps that outlive it.
+inline tenon_kernel kernel_table(KernelSteps& steps) {
+  tenon_kernel table{};
+  table.size = sizeof table;
+  table.flags = steps.flags;
+  table.host_inputs = steps.host_inputs;
+  table.user = &steps;
+  table.supports = steps.supports ? supports : nullptr;
+  if (steps.create) {
+    table.create = create;
+    table.destroy = [](void* state) { delete static_cast<Kernel*>(state); };
+  }
+  if (steps.create || steps.prepare) {
+    table.prepare = steps.create ? prepare_state : prepare_steps;
+    table.release = [](void* result) { delete static_cast<Prepared*>(result); };
+    table.run = run_prepared;
+  } else if (steps.run) {
+    table.run = run_steps;
+  }
+  return table;
+}
+
+}  // namespace detail
+}  // namespace tenon::kit
