@@ -41,7 +41,9 @@ dependencies:
   - distributed=2026.8
   - tqdm=4.70
   - clang-tools=22.1
-  - clang-22=22.1  # The built-in headers that clang-tidy reads
+  - clang-22=22.1  # Compiles the sanitized trees, and has the built-in headers that clang-tidy reads
+  - lld=22.1
+  - llvm-tools-22=22.1  # Gives sanitizers' reports their files and lines
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11

@@ -21,6 +21,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from unity import sources_in
+
 ROOT = Path(__file__).resolve().parents[2]
 SETTINGS = ROOT / ".clang-tidy"
 PARSING_FLAGS = ("-I", "-isystem", "-D", "-U", "-std=", "-m")
@@ -64,7 +66,7 @@ class Linter:
         self.build = build.resolve()
         self.cache = cache
         entries = json.loads((build / "compile_commands.json").read_text())
-        self.commands = {(build / entry["file"]).resolve(): entry["command"] for entry in entries}
+        self.commands = {path: entry["command"] for entry in entries for path in sources_in(build / entry["file"])}
         self.settings = output_of("clang-tidy", "--version") + digest_of(SETTINGS)
         # The standard library is the one that the build uses. Warnings are the compiler's business.
         compiler = shlex.split(os.environ["CXX"])[-1]

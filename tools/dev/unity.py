@@ -4,7 +4,8 @@
 usage: unity.py COMPILER ARGUMENTS...
 
 A unity file is compiled as one part for each folder, which is about four times faster than file by file. The sources
-that break a part are compiled alone, and the objects are then merged. Any other command goes to ccache as it is.
+that break a part are compiled alone, and the objects are then merged. Clang also gets the standard library as a
+precompiled header. Any other command goes to ccache as it is.
 """
 
 import itertools
@@ -15,7 +16,17 @@ import sys
 from pathlib import Path
 
 UNITY_FILE = re.compile(r"-unity\d+\.(c|cpp)$")
-PART_FILE = re.compile(r"\S+-unity\d+-part\d+\.(c|cpp)\b")
+PART_FILE = re.compile(r"\S+-unity\d+(-part\d+\.(c|cpp)|\.pch)\b")
+STANDARD_HEADERS = Path(__file__).resolve().with_name("standard_headers.hpp")
+# The flags that bear on the standard headers. With no others, targets share one precompiled header in ccache.
+LANGUAGE_FLAGS = ("--gcc-install-dir=", "--sysroot=", "-std=", "-O", "-f", "-m", "-pthread", "-D_", "-DNDEBUG")
+
+
+def sources_in(file: Path) -> list[Path]:
+    """Those that a unity file includes. Any other file is its own source."""
+    if not UNITY_FILE.search(file.name):
+        return [file.resolve()]
+    return [Path(name).resolve() for name in re.findall(r"#include ?<(.+)>", file.read_text())]
 
 
 def part_of(source: Path) -> Path:
@@ -30,6 +41,14 @@ class Compilation:
         self.object = command[command.index("-o") + 1]
         self.rule = command[command.index("-MF") + 1]
         self.numbers = itertools.count()
+        self.compiler = list(itertools.takewhile(lambda word: not word.startswith("-"), command))
+        self.precompiled = self.unity_file.with_suffix(".pch")
+
+    def precompile(self) -> None:
+        flags = [word for word in self.command if word.startswith(LANGUAGE_FLAGS)]
+        flags += ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp", "-x", "c++-header"]
+        subprocess.run([*self.compiler, *flags, "-c", STANDARD_HEADERS, "-o", self.precompiled], check=True)
+        self.command = [*self.command, "-include-pch", str(self.precompiled)]
 
     def compile(self, sources: list[Path]) -> list[Path]:
         """The objects of the sources. Beside each lies its dependency rule."""
@@ -49,13 +68,17 @@ class Compilation:
         return [file for group in groups if group for file in self.compile(group)]
 
     def run(self) -> None:
-        names = re.findall(r"#include ?<(.+)>", self.unity_file.read_text())
         parts: dict[Path, list[Path]] = {}
-        for source in map(Path, names):
+        for source in sources_in(self.unity_file):
             parts.setdefault(part_of(source), []).append(source)
+        if "clang++" in Path(self.compiler[-1]).name:
+            self.precompile()
+        elif self.unity_file.suffix == ".cpp":
+            # GCC takes an included source for a header, in which an unnamed namespace would be a slip.
+            self.command = [*self.command, "-Wno-subobject-linkage"]
         objects = [file for sources in parts.values() for file in self.compile(sources)]
-        compiler = itertools.takewhile(lambda word: not word.startswith("-"), self.command)
-        subprocess.run([*compiler, "-r", "-o", self.object, *objects], check=True)
+        self.precompiled.unlink(missing_ok=True)
+        subprocess.run([*self.compiler, "-r", "-o", self.object, *objects], check=True)
         rules = [file.with_suffix(".d").read_text().partition(":")[2].strip() for file in objects]
         # A part is newer than this command, so as an input it would make Ninja run the command every time.
         inputs = [PART_FILE.sub("", rule) for rule in rules]
@@ -65,6 +88,8 @@ class Compilation:
 def main() -> None:
     command = ["ccache", *sys.argv[1:]]
     if UNITY_FILE.search(command[-1]):
+        # Without this, ccache keeps nothing that makes or uses a precompiled header.
+        os.environ["CCACHE_SLOPPINESS"] = "pch_defines,time_macros"
         Compilation(command).run()
     else:
         os.execvp(command[0], command)

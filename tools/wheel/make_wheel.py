@@ -101,6 +101,7 @@ def main() -> None:
     parser.add_argument("--tree", type=Path, required=True, help="the build tree")
     parser.add_argument("--environment", type=Path, required=True, help="the prefix of the toolchain")
     parser.add_argument("--jobs", type=int, required=True)
+    parser.add_argument("--setup", action="append", default=[], help="a further argument for `meson setup`")
     arguments = parser.parse_args()
     folder, tree, environment = (path.absolute() for path in (arguments.folder, arguments.tree, arguments.environment))
     folder.mkdir(parents=True, exist_ok=True)
@@ -110,7 +111,8 @@ def main() -> None:
     os.dup2(2, 1)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         scratch = Path(name)
-        plain = mesonpy.build_wheel(name, {"build-dir": str(tree), "compile-args": f"-j{arguments.jobs}"})
+        settings = {"build-dir": str(tree), "setup-args": arguments.setup, "compile-args": f"-j{arguments.jobs}"}
+        plain = mesonpy.build_wheel(name, settings)
         output_of(sys.executable, "-m", "wheel", "unpack", "--dest", scratch / "unpacked", scratch / plain)
         (contents,) = (scratch / "unpacked").iterdir()
         (metadata,) = contents.glob("*.dist-info")
