@@ -98,8 +98,8 @@ TEST_CASE_FIXTURE(Loader, "a file that is no plugin") {
   check_refusal(folder / "text.so", "it is not a shared library");
 
   const fs::path cut = copy_of_built("librelay.so");
-  fs::resize_file(cut, 5000);
-  check_refusal(cut, "the library is cut short, at 5000 bytes");
+  fs::resize_file(cut, 1000);
+  check_refusal(cut, "the library is cut short, at 1000 bytes");
 
   const fs::path foreign = copy_of_built("librelay.so");
   constexpr int machine_offset = 18;
