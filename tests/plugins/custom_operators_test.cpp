@@ -242,5 +242,35 @@ TEST_CASE("a kernel's exception becomes an error that names the node") {
   }
 }
 
+void fill_misfits(kit::Registry& registry) {
+  for (const char* name : {"Later", "Elsewhere", "Unprepared", "Uncreated"}) {
+    registry.add(kit::Definition("test", name, unary, 1).rule(same_shape));
+  }
+  registry.kernel({"test", "Later", 2}, mapping([](float x) { return x; }));
+  registry.kernel({"tset", "Elsewhere"}, mapping([](float x) { return x; }));
+  registry.kernel({"test", "Unprepared"}, {.prepare = [](const kit::Preparation&) { return nullptr; }});
+  registry.kernel({"test", "Uncreated"}, {.create = [](kit::Node, void*) { return nullptr; }});
+}
+
+TEST_CASE("a kernel that does not fit its operator, or makes nothing, is named as the cause") {
+  Config config = config_for();
+  config.plugins = {relay(kit::plugin<fill_misfits>("misfits", nullptr, nullptr))};
+  check_refusals({{"y = test.Later(x)", {"float {1}"}, "is written for revision 2, and the node needs 1"},
+                  {"y = test.Elsewhere(x)", {"float {1}"}, "is of the domain tset, and the node of test"},
+                  {"y = test.Unprepared(x)", {"float {1}"}, "prepare returned null"},
+                  {"y = test.Uncreated(x)", {"float {1}"}, "create returned null"}},
+                 config);
+}
+
+void fill_two_entries(kit::Registry& registry) {
+  registry.kernel({"test", "Median"}, {.prepare = prepare_median, .run = keep_positives});
+}
+
+TEST_CASE("a kernel with a step that would never be called is refused") {
+  Config config = config_for();
+  config.plugins = {relay(kit::plugin<fill_two_entries>("two-entries", nullptr, nullptr))};
+  CHECK_ERROR("the kernel for Median sets more than one of create, prepare and run", Runtime{config});
+}
+
 }  // namespace
 }  // namespace tenon::testing

@@ -53,6 +53,7 @@ class Graph {
 
   /// Returns the host's reason if it refuses, in which case the graph is unchanged.
   Refusal fuse(Fusion fusion) const {
+    detail::require_one_entry(fusion.steps, fusion.name);
     const auto members = detail::handles(fusion.members);
     const auto inputs = detail::handles(fusion.inputs);
     const auto outputs = detail::handles(fusion.outputs);

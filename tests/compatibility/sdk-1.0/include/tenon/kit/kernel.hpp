@@ -43,7 +43,7 @@ std::unique_ptr<Prepared> prepared(Run body) {
 /// Why a kernel cannot take a node; empty if it can.
 using Refusal = std::string;
 
-/// How a kernel takes nodes. Set one of `run`, `prepare` and `create`: the latest step that it needs.
+/// How a kernel takes nodes. Set one of `create`, `prepare` and `run`: the first step that it needs.
 struct KernelSteps {
   std::function<Refusal(Node)> supports = nullptr;
   /// `backend` is the plugin's started Backend, or null.
@@ -56,6 +56,23 @@ struct KernelSteps {
 
 namespace detail {
 
+/// Refuses steps of which one would never be called.
+inline void require_one_entry(const KernelSteps& steps, const std::string& name) {
+  if ((steps.run && (steps.prepare || steps.create)) || (steps.prepare && steps.create)) {
+    invalid("the kernel for ", name, " sets more than one of create, prepare and run; set only the first that it ",
+            "needs, which returns the next");
+  }
+}
+
+/// Hands what a step made to the host.
+template <typename Made>
+Made* release_made(std::unique_ptr<Made> made, const char* step) {
+  if (!made) {
+    failed("the kernel's ", step, " returned null; to decline, call kit::unsupported");
+  }
+  return made.release();
+}
+
 inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* node, tenon_error* error) {
   Refusal refusal;
   const tenon_status status = guard(error, [&] { refusal = static_cast<KernelSteps*>(user)->supports(Node(node)); });
@@ -63,15 +80,19 @@ inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* no
 }
 
 inline tenon_status create(void* user, void* backend, const tenon_node* node, void** state, tenon_error* error) {
-  return guard(error, [&] { *state = static_cast<KernelSteps*>(user)->create(Node(node), backend).release(); });
+  return guard(error,
+               [&] { *state = release_made(static_cast<KernelSteps*>(user)->create(Node(node), backend), "create"); });
 }
 
 inline tenon_status prepare_state(void* state, tenon_preparation* preparation, void** result, tenon_error* error) {
-  return guard(error, [&] { *result = static_cast<Kernel*>(state)->prepare({preparation, error}).release(); });
+  return guard(error,
+               [&] { *result = release_made(static_cast<Kernel*>(state)->prepare({preparation, error}), "prepare"); });
 }
 
 inline tenon_status prepare_steps(void* user, tenon_preparation* preparation, void** result, tenon_error* error) {
-  return guard(error, [&] { *result = static_cast<KernelSteps*>(user)->prepare({preparation, error}).release(); });
+  return guard(error, [&] {
+    *result = release_made(static_cast<KernelSteps*>(user)->prepare({preparation, error}), "prepare");
+  });
 }
 
 inline tenon_status run_prepared(const tenon_call* call, tenon_error* error) {

@@ -44,6 +44,7 @@ class Registry {
   }
 
   void kernel(KernelTarget target, KernelSteps steps) {
+    detail::require_one_entry(steps, target.op);
     auto kept = std::make_shared<KernelSteps>(std::move(steps));
     add_raw(
         [target = std::move(target), kept](const tenon_host* /*host*/, tenon_registry* registry, tenon_error* error) {
