@@ -51,3 +51,9 @@ def test_saved_outputs_are_compared_by_element_type(tenon, name, fed, saved, wor
 
 def test_a_missing_saved_output_is_an_error(tenon, negate):
     assert "y.npy or output_0.pb" in tenon.refusal("verify", "m.onnx", "--inputs", "in", "--expect", "in")
+
+
+def test_a_backend_that_runs_no_node_is_a_warning(tenon, faulty):
+    tenon.model("(float[2] x) => (float[2] y) { y = Exp(x) }")
+    assert "faulty ran no node" in tenon(*FAULTY).stderr
+    assert tenon("verify", "m.onnx").stderr == ""

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/execute/inspect.hpp"
+#include "core/execute/runtime_state.hpp"
 #include "shape_inference/fail.hpp"
 #include "tools/command.hpp"
 #include "tools/comparison.hpp"
@@ -112,13 +113,26 @@ void verify_against_reference(const Program& program, const Program& reference, 
       return;
     }
     if (const auto found = difference(event.read_output(output), wanted->second, tolerance)) {
-      first = fmt::format("the first to differ is {}, in \"{}\": {}", describe_step(event.step), wanted->first, *found);
+      first =
+          fmt::format("the first difference is at {}, in \"{}\": {}", describe_step(event.step), wanted->first, *found);
     }
   });
 
   judge(program, got, expected, tolerance, "reference", first);
   if (!first.empty()) {
     report("warning", "the outputs agree, but not every value on the way; " + first);
+  }
+}
+
+/// Agreement says nothing of a backend that ran no node. The steps of subgraphs are not seen, so they leave it open.
+void warn_if_first_backend_is_idle(const Program& program, const Feed& feed) {
+  const Model& model = *RuntimeAccess::model(program);
+  const std::string& first = model.platform()->plugins.backends().front().name;
+  const std::vector<StepReport> steps = describe_plan(program, feed).steps;
+  const auto has_subgraphs = [](const Node& node) { return !node.subgraphs.empty(); };
+  if (first != "reference" && std::ranges::find(steps, first, &StepReport::backend) == steps.end() &&
+      std::ranges::none_of(model.source().nodes, has_subgraphs)) {
+    report("warning", fmt::format("{} ran no node, so it was not tested; `tenon plan` says why", first));
   }
 }
 
@@ -133,6 +147,7 @@ void run(const Arguments& arguments) {
   } else {
     verify_against_reference(program, load_program(arguments.text("MODEL"), reference_config(config)), feed, tolerance);
   }
+  warn_if_first_backend_is_idle(program, feed);
 }
 
 Command describe() {
