@@ -49,6 +49,22 @@ std::vector<const Kernel*> Backend::kernels_for(const Definition& definition) co
   return offered;
 }
 
+std::string Backend::why_no_kernel(const Definition& definition) const {
+  const auto [first, last] = kernels.equal_range(definition.name);
+  const auto same_domain = [&](const auto& entry) { return entry.second.domain == definition.domain; };
+  if (const auto other = std::find_if(first, last, same_domain); other != last) {
+    return fmt::format("its kernel for {} is written for revision {}, and the node needs {}", definition.name,
+                       other->second.table.revision,
+                       definition.plugin.empty() ? definition.revision : definition.since_version);
+  }
+  if (first != last) {
+    const auto spelled = [](const std::string& domain) { return domain.empty() ? "ai.onnx" : domain; };
+    return fmt::format("its kernel for {} is of the domain {}, and the node of {}", definition.name,
+                       spelled(first->second.domain), spelled(definition.domain));
+  }
+  return "it has no kernel for " + definition.name;
+}
+
 struct Plugins::State {
   const Host& host;
   const Config& config;

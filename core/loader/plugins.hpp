@@ -58,6 +58,8 @@ struct detail::Backend {
   const void* extension(const char* extension_name, std::uint32_t version) const;
   /// The kernels that may be offered nodes of this definition, in order.
   std::vector<const Kernel*> kernels_for(const Definition& definition) const;
+  /// For when `kernels_for` finds none.
+  std::string why_no_kernel(const Definition& definition) const;
 };
 
 /// What a loaded file says of itself.

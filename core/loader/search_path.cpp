@@ -109,6 +109,9 @@ fs::path find_plugin(std::string_view name_or_file, const Config& config) {
     }
     names.push_back(name);
   }
+  if (name_or_file.find(',') != std::string_view::npos) {
+    invalid("no plugin is named \"{}\"; give several as a list of names", name_or_file);
+  }
   invalid("no plugin is named \"{}\": there is no {} in {}{}", name_or_file, file, searched,
           suggestion(name_or_file, names));
 }

@@ -271,6 +271,7 @@ TEST_CASE("a name is looked up in the config's folders, then the environment's, 
   setenv("TENON_PLUGIN_PATH", "::", 1);
   fs::current_path(configured.parent_path());
   CHECK_ERROR("no plugin is named \"subject\"", find_plugin("subject", {}));
+  CHECK_ERROR("give several as a list", find_plugin("foo,reference", {}));
   CHECK(find_plugin("libtenon_subject.so", {}) == configured);
 
   fs::current_path(working_folder);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/execute/runtime_state.hpp"
+#include "core/graph/suggestion.hpp"
 #include "core/onnx/import.hpp"
 #include "tools/json.hpp"
 #include "tools/plugin_check/contract.hpp"
@@ -135,13 +136,18 @@ class Checker {
     for (const Formula& formula : formula_table()) {
       judge_all(formula.group == group ? trials_from(formula) : std::vector<Trial>());
     }
+    std::vector<std::string> names;
     for (const Definition& definition : judge.registry().definitions()) {
+      names.push_back(definition.name);
       const bool is_current =
           !definition.plugin.empty() || &definition == judge.registry().find(definition.domain, group);
       if (definition.name == group && is_current) {
         announce("the search for nodes that the rule accepts");
         judge_all(search_trials(definition, judge.registry()));
       }
+    }
+    if (!group.starts_with("region") && std::ranges::find(names, group) == names.end()) {
+      return {Verdict::skipped, "no operator of this name is defined" + suggestion(group, names)};
     }
     return judge.finding();
   }
@@ -195,7 +201,7 @@ class Checker {
         return {Verdict::passed, "as part of " + name};
       }
     }
-    return {Verdict::skipped, "no node was found that it takes; give one with --model"};
+    return {Verdict::skipped, "no node was found that it takes; check its revision, or give one with --model"};
   }
 
   const Arguments& arguments_;
