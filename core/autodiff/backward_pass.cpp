@@ -25,8 +25,10 @@ void require_tracked(std::string_view role, std::size_t position, const Array& a
     invalid("{} {} is no array", role, position);
   }
   if (!is_tracked(array)) {
-    invalid("{} {} ({}) is no variable, and was not recorded as following from one; see require_gradient and Recording",
-            role, position, array.type_name());
+    invalid(
+        "{} {} ({}) is no variable, and was not recorded as following from one; compute it while recording, from "
+        "an array that requires a gradient",
+        role, position, array.type_name());
   }
   if (array.is_sequence()) {
     invalid("{} {} is a sequence, which has no gradient", role, position);

@@ -119,7 +119,8 @@ bool is_cell_ready(Session& session, Cell& cell) {
 
 ArrayState& ArrayAccess::state(const Array& array) {
   if (!array) {
-    invalid("there is no array: it was default-constructed, or is an output that was skipped");
+    invalid(
+        "there is no array: it was default-constructed, or is a skipped output, or a gradient that no pass reached");
   }
   return *array.state_;
 }

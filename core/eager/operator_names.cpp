@@ -14,6 +14,16 @@ std::string full_name(const Definition& definition) {
   return definition.domain.empty() ? definition.name : fmt::format("{}.{}", definition.domain, definition.name);
 }
 
+/// What to do about a name that is not defined, as the end of a sentence.
+std::string hint(std::string_view name, const std::string& nearest, const OpRegistry& registry) {
+  if (name == "Constant") {
+    return "; make an array of the elements instead";
+  }
+  const bool lacks_contrib = registry.find("com.microsoft", "BiasGelu") == nullptr;
+  return fmt::format("{} operator that is not standard needs its plugin{}", nearest.empty() ? "; an" : nearest + " An",
+                     lacks_contrib ? ", such as ort-contrib" : "");
+}
+
 }  // namespace
 
 OperatorNames::OperatorNames(const OpRegistry& registry) : registry_(registry) {
@@ -35,7 +45,7 @@ const Definition& OperatorNames::find(std::string_view name, std::int64_t versio
     std::vector<std::string> names;
     std::ranges::transform(by_name_, std::back_inserter(names), [](const auto& entry) { return entry.first; });
     std::ranges::sort(names);
-    unsupported("no operator is named \"{}\"{}", name, suggestion(name, names));
+    unsupported("no operator is named \"{}\"{}", name, hint(name, suggestion(name, names), registry_));
   }
   if (known->second.size() > 1) {
     std::vector<std::string> names;

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,10 +36,21 @@ def choose_device(operands: Iterable[object], name: str | None, runtime: Runtime
     return _native.Device.of(own.runtime(), name) if name else own
 
 
+def _items_within(given: object) -> Iterator[object]:
+    """What nested lists hold, other than Python's numbers."""
+    for item in given if isinstance(given, list | tuple) else ():
+        if isinstance(item, list | tuple):
+            yield from _items_within(item)
+        elif not isinstance(item, int | float):
+            yield item
+
+
 def as_operand(given: Any, device: _native.Device, literal_dtype: np.dtype[Any] | None = None) -> Any:
     """A Tensor, or None for None."""
     if given is None or isinstance(given, _native.TensorBase):
         return given
+    if any(isinstance(item, _native.TensorBase) and _native.is_tracked(item) for item in _items_within(given)):
+        raise InvalidError("gradients cannot pass through a list of tensors; join them with ops.Concat, or detach them")
     return _native.copy_in(to_dense(as_array(given, literal_dtype)), device)
 
 
@@ -63,6 +74,8 @@ def _literal_dtype(operand: Operand, peers: list[Any], first: Tensor | None) -> 
 def _converted(op: str, inputs: Sequence[Any], device: _native.Device, version: int) -> list[Any]:
     _, operands, is_variadic, _ = _native.describe_operator(device, op, version)
     if is_variadic:
+        if any(hasattr(item, "__dlpack__") for given in inputs[len(operands) - 1 :] for item in _items_within(given)):
+            raise TypeError(f"{op} takes each input as an argument of its own; spread a list of them with *")
         operands += [operands[-1]] * (len(inputs) - len(operands))
     first: Any = next((given for given in inputs if isinstance(given, _native.TensorBase)), None)
     pairs = list(zip(inputs, operands, strict=False))

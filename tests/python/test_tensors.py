@@ -283,3 +283,19 @@ def test_tensors_and_errors_pickle():
         sparse = pickle.loads(pickle.dumps(tenon.tensor(A[0]).to_storage(storage)))
         assert (sparse.tolist(), sparse.storage) == (A[0].tolist(), storage)
     assert type(pickle.loads(pickle.dumps(tenon.FailedError("text")))) is tenon.FailedError
+
+
+def test_a_list_of_tensors_is_not_taken_for_several_inputs():
+    x = tenon.tensor(B)
+    for parts in ([x, x], (B, B), [[1, 2, 3, 4], x]):
+        with pytest.raises(TypeError, match="spread a list"):
+            ops.Concat(parts, axis=0)
+        assert ops.Sum(*parts).shape == (4,)
+    assert ops.Sum([np.float32(1), 2.0], [3, 4]).tolist() == [4, 6]
+
+
+def test_a_list_that_would_lose_gradients_is_refused():
+    x = tenon.tensor(B, requires_grad=True)
+    with pytest.raises(tenon.InvalidError, match="gradients cannot pass through a list"):
+        ops.Relu([x, x])
+    assert ops.Relu([x.detach(), x.detach()]).shape == (2, 4)
