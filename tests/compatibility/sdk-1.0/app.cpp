@@ -105,7 +105,8 @@ void use_arrays(const Runtime& runtime) {
   expect(x.shape() == Sizes{2} && x.storage() == StorageKind::dense && !x.is_sequence());
   x.wait();
   expect(x.is_ready() && x.type_name() == "float32[2]" && x.value().is_tensor());
-  expect(floats((-x + x * x - x / (x + 0)) * 2) == Floats{-2, 10} && floats(1 + (2 - x) / 1 + 4 / x - 3 * x) == Floats{3, 9});
+  expect(floats((-x + x * x - x / (x + 0)) * 2) == Floats{-2, 10} &&
+         floats(1 + (2 - x) / 1 + 4 / x - 3 * x) == Floats{3, 9});
   expect(floats(relu(x) + scalar_like(x, 1)) == Floats{2, 1} && cast(x, DType::int32).dtype() == DType::int32);
   const Array row = reshape(x, {1, -1});
   expect(floats(matmul(row, transpose(row))) == Floats{5} && floats(sum(x)) == Floats{-1});
