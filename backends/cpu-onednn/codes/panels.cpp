@@ -31,7 +31,7 @@ void pack_codes(const float* weights, std::int64_t taps, std::span<float> words)
   }
 }
 
-/// Adds a row of words to the sums of their columns, and tells whether any of them spills.
+/// Adds a row of words to the sums of their columns, and tells whether any of them could saturate.
 bool add_row(Terms terms, const float* row, std::span<std::int32_t> sums) {
   int largest = 0;
   for (std::size_t column = 0; terms == Terms::pairs && column < sums.size(); ++column) {
@@ -71,11 +71,12 @@ void pack_words(Terms terms, std::span<const float> weights, std::int64_t taps, 
   }
 }
 
-CodePanel tabulate_panel(Terms terms, std::span<float> panel, std::int64_t segment_terms, std::int64_t width) {
+CodePanel tabulate_panel(Terms terms, Quads quads, std::span<float> panel, std::int64_t segment_terms,
+                         std::int64_t width) {
   CodePanel tables{.sums = std::vector<std::int32_t>(width)};
   for (std::int64_t term = 0; term * width < std::ssize(panel); ++term) {
     const std::span<float> row = panel.subspan(term * width, width);
-    if (add_row(terms, row.data(), tables.sums)) {
+    if (add_row(terms, row.data(), tables.sums) && quads == Quads::saturating) {
       tables.spills.push_back({term / segment_terms, term % segment_terms});
       for (float& word : row) {
         tables.spilled_words.push_back(take_spills(word));

@@ -15,8 +15,15 @@ enum class Terms : std::uint8_t {
   quads = 4,  ///< Four uint8 in the input, and four int8 in the weights.
 };
 
-/// Quads are multiplied by an instruction that adds two products in 16 bits, and saturates. Where two neighbouring
-/// weights are large enough for that, the second moves to a term of its own, so that sums are always exact.
+/// A processor's instruction for `Terms::quads`.
+enum class Quads : std::uint8_t {
+  absent,
+  saturating,  ///< It adds each two products in 16 bits.
+  exact,
+};
+
+/// Where two neighbouring weights are large enough to saturate, the second moves to a term of its own, so that sums
+/// are always exact.
 struct Spill {
   std::int64_t segment;
   std::int64_t term;
@@ -33,8 +40,10 @@ class SpillSample {
     spills_ += std::abs(first + second) > largest_pair ? 1 : 0;
   }
 
-  /// Quads take three quarters of the time of pairs, so they are worth two spills for every five terms.
-  bool suits_quads(std::int64_t panel_width) const { return 5 * spills_ * 2 * panel_width <= 2 * pairs_; }
+  /// Quads that saturate take three quarters of the time of pairs, so they are worth two spills for every five terms.
+  bool suits(Quads quads, std::int64_t panel_width) const {
+    return quads == Quads::saturating ? 5 * spills_ * 2 * panel_width <= 2 * pairs_ : quads == Quads::exact;
+  }
 
  private:
   std::int64_t pairs_ = 0;
@@ -53,6 +62,7 @@ struct CodePanel {
 void pack_words(Terms terms, std::span<const float> weights, std::int64_t taps, std::span<float> words);
 
 /// For a panel of [segments][segment_terms][width] words, from which it removes the weights that spill.
-CodePanel tabulate_panel(Terms terms, std::span<float> panel, std::int64_t segment_terms, std::int64_t width);
+CodePanel tabulate_panel(Terms terms, Quads quads, std::span<float> panel, std::int64_t segment_terms,
+                         std::int64_t width);
 
 }  // namespace tenon::cpu

@@ -191,7 +191,7 @@ std::vector<CodePanel> Direct::tabulate(kit::Host host, float* packed) const {
       const std::int64_t first = panel % group_panels_ * format_.width;
       const std::int64_t width = round_up(std::min(format_.width, problem_.group_outputs() - first), format_.lanes);
       const std::span words(packed + panel / group_panels_ * group_floats_ + first * terms_, width * terms_);
-      panels[panel] = tabulate_panel(kind_, words, terms_ / windows_.taps(), width);
+      panels[panel] = tabulate_panel(kind_, format_.quads, words, terms_ / windows_.taps(), width);
     }
   });
   return panels;

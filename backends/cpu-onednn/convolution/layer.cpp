@@ -66,10 +66,9 @@ bool Layer::weights_suit_quads(const QuantizedWeights& quantized) const {
   const PanelFormat format = panel_format();
   // With any other zero point, a centred weight may not fit in an int8.
   const float middle = is_signed(weights_.dtype()) ? 0 : 128;
-  return format.has_quads &&
-         std::ranges::all_of(quantized.zero_points, [&](float zero_point) { return zero_point == middle; }) &&
+  return std::ranges::all_of(quantized.zero_points, [&](float zero_point) { return zero_point == middle; }) &&
          sample_spills(filter(node_.constant_unaligned(weights_), weights_.shape(), false), weights_.shape())
-             .suits_quads(format.width);
+             .suits(format.quads, format.width);
 }
 
 Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {

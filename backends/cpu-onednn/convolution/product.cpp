@@ -13,17 +13,19 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "codes/quads-inl.hpp"
 #include "convolution/epilogue-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
 namespace {
 
+namespace quad_products = cpu::HWY_NAMESPACE::quad_products;
+
 /// Six rows of these, the weights and one input fill the registers: 16 up to AVX2, and 32 on AVX-512 and Arm.
 constexpr int panel_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr std::int64_t panel_width = panel_vectors * lanes;
-/// Elsewhere the products of bytes are emulated.
-constexpr bool has_quads = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+constexpr bool has_quads = quad_products::compiled != Quads::absent;
 /// Spread over this many tiles, a panel arrives no faster than memory can deliver it.
 constexpr std::int64_t most_fetching_tiles = 8;
 
@@ -56,7 +58,10 @@ HWY_INLINE Vector multiply_add(Vector input, Vector weights, Vector sums) {
   const hn::Repartition<std::int16_t, Floats> shorts;
   const auto add = [&](hn::Vec<Words> products)
                        HWY_ATTR { return hn::BitCast(Floats(), hn::Add(hn::BitCast(Words(), sums), products)); };
-  if constexpr (Kind == Terms::quads) {
+  if constexpr (Kind == Terms::quads && quad_products::compiled == Quads::exact) {
+    quad_products::add_exactly(sums, input, weights);
+    return sums;
+  } else if constexpr (Kind == Terms::quads) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(hn::Repartition<std::uint8_t, Floats>(), input),
                                                   hn::BitCast(hn::Repartition<std::int8_t, Floats>(), weights));
     return add(hn::WidenMulPairwiseAdd(Words(), pairs, hn::Set(shorts, 1)));
@@ -193,6 +198,7 @@ HWY_INLINE void locate_rows(const Product& product, const float* const* gathered
 template <int Rows, int Vectors, Terms Kind>
 HWY_FLATTEN void multiply_tile(const Product& product, const Tile& tile) {
   constexpr bool has_codes = Kind != Terms::floats;
+  constexpr bool may_spill = Kind == Terms::quads && quad_products::compiled == Quads::saturating;
   const Epilogue& epilogue = *product.epilogue;
   const std::int64_t terms = product.segment_terms;
   const float* weights = product.weights + tile.first_column * product.segments * terms;
@@ -213,7 +219,7 @@ HWY_FLATTEN void multiply_tile(const Product& product, const Tile& tile) {
     if constexpr (has_codes) {
       const CodePanel& panel = product.code_panels[column / panel_width];
       sums.start_at_zero_point(panel, product.input_zero);
-      for (std::size_t index = 0; Kind == Terms::quads && index < panel.spills.size(); ++index) {
+      for (std::size_t index = 0; may_spill && index < panel.spills.size(); ++index) {
         const Spill& spill = panel.spills[index];
         locate_rows(product, gathered_rows(product, spill.segment, tile.first_row), tile.first_row, inputs);
         sums.add_term(inputs, spill.term, panel.spilled_words.data() + index * Vectors * lanes);
@@ -317,7 +323,7 @@ void multiply_by_panels(const Product& product) {
 
 }  // namespace
 
-PanelFormat target_panel_format() { return {lanes, panel_width, has_quads}; }
+PanelFormat target_panel_format() { return {lanes, panel_width, quad_products::available()}; }
 
 void target_multiply(const Product& product) {
   if (product.streams_weights) {

@@ -16,7 +16,7 @@ inline constexpr std::int64_t tile_rows = 6;
 struct PanelFormat {
   std::int64_t lanes;
   std::int64_t width;
-  bool has_quads;  ///< Whether the processor multiplies `Terms::quads`.
+  Quads quads;
 };
 
 /// The format for this processor.

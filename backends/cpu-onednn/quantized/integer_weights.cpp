@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "codes/quads-inl.hpp"
 #include "matmul/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -97,7 +98,7 @@ class IntegerWeights final : public Weights {
       matrix.node.host().parallel_ranges(std::ssize(panels_), 8, [&](std::int64_t begin, std::int64_t end, int) {
         for (std::int64_t index = begin; index < end; ++index) {
           const std::span packed(reinterpret_cast<float*>(panel(index * width)), terms_ * width);
-          panels_[index] = tabulate_panel(Kind, packed, terms_, width);
+          panels_[index] = tabulate_panel(Kind, quad_products::compiled, packed, terms_, width);
         }
       });
     }
@@ -120,6 +121,7 @@ class IntegerWeights final : public Weights {
 
  private:
   static constexpr auto term_bytes = static_cast<std::int64_t>(Kind);
+  static constexpr bool may_spill = Kind == Terms::quads && quad_products::compiled == Quads::saturating;
 
   std::byte* panel(std::int64_t column) const { return buffer_.get() + term_bytes * terms_ * column; }
 
@@ -153,13 +155,15 @@ class IntegerWeights final : public Weights {
     }
   }
 
-  static HWY_INLINE Words multiply_terms(Words inputs, Words weights) {
-    if constexpr (Kind == Terms::quads) {
+  static HWY_INLINE void multiply_add(Words inputs, Words weights, Words& sum) {
+    if constexpr (Kind == Terms::quads && quad_products::compiled == Quads::exact) {
+      quad_products::add_exactly(sum, inputs, weights);
+    } else if constexpr (Kind == Terms::quads) {
       const auto halves =
           hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(quads, inputs), hn::BitCast(signed_quads, weights));
-      return hn::WidenMulPairwiseAdd(words, halves, hn::Set(pairs, 1));
+      accumulate(sum, hn::WidenMulPairwiseAdd(words, halves, hn::Set(pairs, 1)));
     } else {
-      return hn::WidenMulPairwiseAdd(words, hn::BitCast(pairs, inputs), hn::BitCast(pairs, weights));
+      accumulate(sum, hn::WidenMulPairwiseAdd(words, hn::BitCast(pairs, inputs), hn::BitCast(pairs, weights)));
     }
   }
 
@@ -177,7 +181,7 @@ class IntegerWeights final : public Weights {
       const Words inputs = broadcast_word(left + row * left_stride);
 #pragma GCC unroll 16
       for (int vector = 0; vector < panel_vectors; ++vector) {
-        accumulate(sums[row][first + vector], multiply_terms(inputs, weights[vector]));
+        multiply_add(inputs, weights[vector], sums[row][first + vector]);
       }
     }
   }
@@ -195,7 +199,7 @@ class IntegerWeights final : public Weights {
     Sums<Rows, vectors, Words> sums;
     clear(sums);
 #pragma GCC unroll 16
-    for (int stream = 0; stream < (Kind == Terms::quads ? Streams : 0); ++stream) {
+    for (int stream = 0; stream < (may_spill ? Streams : 0); ++stream) {
       const CodePanel& tables = panels_[weight_column / width + stream];
       for (std::size_t index = 0; index < tables.spills.size(); ++index) {
         const auto* spilled = reinterpret_cast<const std::int8_t*>(&tables.spilled_words[index * width]);
@@ -258,7 +262,7 @@ class IntegerWeights final : public Weights {
 std::unique_ptr<Weights> pack_integers(const ConstantMatrix& matrix, std::vector<float> scales,
                                        std::vector<std::int32_t> zero_points, WeightMemory& memory) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  if (sample_spills(matrix).suits_quads(width)) {
+  if (sample_spills(matrix).suits(quad_products::available(), width)) {
     return std::make_unique<IntegerWeights<Terms::quads>>(matrix, std::move(scales), std::move(zero_points), memory);
   }
 #endif
