@@ -15,7 +15,7 @@ void add_dense_kernels(kit::Registry& registry) {
   add_csr_product_kernel(registry);
   add_dynamic_quantize_kernel(registry);
   add_elementwise_kernels(registry);
-  add_gather_kernel(registry);
+  add_gather_kernels(registry);
   add_low_bit_kernel(registry);
   add_normalization_kernels(registry);
   add_product_kernels(registry);
@@ -31,6 +31,7 @@ void add_dense_passes(Backend& backend) {
   // Larger patterns come first, since a chain would claim their scales, biases and sums.
   backend.add_pass("attention", fuse_attention);
   backend.add_pass("rotary-embedding", fuse_rotary_embeddings);
+  backend.add_pass("image-tokens", fuse_image_tokens);
   backend.add_pass("linear", fuse_linear_layers);
   backend.add_pass("residual-normalization", fuse_residual_normalizations);
   backend.add_pass("elementwise-chains", fuse_chains);

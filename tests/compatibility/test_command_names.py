@@ -35,7 +35,9 @@ COMMANDS = [
     *["--version", "--help", "-h", "run --help", "run -h"],
 ]
 CORE_PASSES = "fold-sizes fold-constants drop-copies merge-repeats raise-composites remove-dead reuse-in-place capture"
-CPU_PASSES = "attention rotary-embedding linear residual-normalization elementwise-chains convolution channel-norm"
+CPU_PASSES = (
+    "attention rotary-embedding image-tokens linear residual-normalization elementwise-chains convolution channel-norm"
+)
 
 # A dict gives keys that must be there, "*" standing for every key. A list gives what each item must be.
 TEXT, NUMBER = str | None, int | float

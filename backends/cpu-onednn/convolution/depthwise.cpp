@@ -1,8 +1,10 @@
-// Convolution in which each channel has a kernel of its own. Weights are packed as [taps][channels].
+// Convolution in which a vector of output channels reads only the same vector of input channels: each channel is a
+// group, or a few are. Weights are packed as [group inputs][taps][channels].
 #include <vector>
 
 #include "convolution/depthwise_row.hpp"
 #include "convolution/method.hpp"
+#include "convolution/product.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -14,14 +16,14 @@ class Depthwise final : public Method {
   explicit Depthwise(const Problem& problem) : problem_(problem) {}
 
   Packing packing() const override { return Packing::depthwise; }
-  std::int64_t packed_floats() const override { return problem_.windows.taps() * problem_.outputs; }
+  std::int64_t packed_floats() const override { return terms() * problem_.outputs; }
 
   void pack(kit::Host /*host*/, const Filter& filter, float* packed) const override {
-    std::vector<float> kernel(static_cast<std::size_t>(problem_.windows.taps()));
+    std::vector<float> kernel(static_cast<std::size_t>(terms()));
     for (std::int64_t channel = 0; channel < problem_.outputs; ++channel) {
       filter(channel, kernel);
-      for (std::int64_t tap = 0; tap < std::ssize(kernel); ++tap) {
-        packed[tap * problem_.outputs + channel] = kernel[static_cast<std::size_t>(tap)];
+      for (std::int64_t term = 0; term < std::ssize(kernel); ++term) {
+        packed[term * problem_.outputs + channel] = kernel[static_cast<std::size_t>(term)];
       }
     }
   }
@@ -44,18 +46,24 @@ class Depthwise final : public Method {
   }
 
  private:
+  std::int64_t terms() const { return problem_.group_inputs() * problem_.windows.taps(); }
+
   std::size_t list_bytes() const {
-    const auto rows = static_cast<std::size_t>(problem_.windows.depth.kernel * problem_.windows.height.kernel);
+    const auto rows = static_cast<std::size_t>(terms() / problem_.windows.width.kernel);
     return round_up(rows * sizeof(SourceRow), cache_line);
   }
 
   void run_row(const Operands& operands, std::int64_t row, Range columns, SourceRow* list) const {
     const std::int64_t channels = problem_.outputs;
+    const auto group_channels = static_cast<std::int32_t>(problem_.group_inputs());
     Axis width = problem_.windows.width;
     std::size_t count = 0;
     problem_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
-      list[count++] = {operands.input.floats() + input_row * width.input * channels,
-                       operands.weights.packed + tap_row * width.kernel * channels};
+      for (std::int32_t member = 0; member < group_channels; ++member) {
+        const std::int64_t term = member * problem_.windows.taps() + tap_row * width.kernel;
+        list[count++] = {operands.input.floats() + input_row * width.input * channels,
+                         operands.weights.packed + term * channels, member};
+      }
     });
     const std::int64_t offset = (row * width.output + columns.begin) * channels;
     width.output = columns.size();
@@ -63,6 +71,7 @@ class Depthwise final : public Method {
     convolve({
         .width = width,
         .channels = channels,
+        .group_channels = group_channels,
         .sources = {list, count},
         .input_stride = channels,
         .weight_stride = channels,
@@ -78,6 +87,12 @@ class Depthwise final : public Method {
 };
 
 }  // namespace
+
+bool has_narrow_groups(const Problem& problem) {
+  const std::int64_t lanes = panel_format().lanes;
+  return problem.groups > 1 && problem.inputs == problem.outputs && !problem.input_coding &&
+         problem.group_inputs() < lanes && lanes % problem.group_inputs() == 0;
+}
 
 std::unique_ptr<Method> depthwise_method(const Problem& problem) { return std::make_unique<Depthwise>(problem); }
 

@@ -112,7 +112,7 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   if (transposed_) {
     return transposed_method(problem);
   }
-  if (problem.is_depthwise()) {
+  if (problem.is_depthwise() || has_narrow_groups(problem)) {
     return depthwise_method(problem);
   }
   // Weights that are fed would have to be transformed on every call.

@@ -85,7 +85,10 @@ class Method {
 /// ConvTranspose, with the filter that `transposed_filter` gives.
 std::unique_ptr<Method> transposed_method(const Problem& problem);
 
-/// For a problem that `is_depthwise`.
+/// Whether several whole groups of floats fit in a vector, which the direct method would leave partly empty.
+bool has_narrow_groups(const Problem& problem);
+
+/// For a problem that `is_depthwise` or `has_narrow_groups`.
 std::unique_ptr<Method> depthwise_method(const Problem& problem);
 
 /// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.

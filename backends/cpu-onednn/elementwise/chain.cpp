@@ -107,11 +107,19 @@ class PreparedChain final : public kit::Prepared {
     }
   };
 
+  /// It does unless more of the inputs would have to be converted to that layout than from it.
   static bool keeps_channels_last(const kit::Preparation& node, const std::vector<std::size_t>& used) {
-    return node.output().dtype() != DType::float16 && std::any_of(used.begin(), used.end(), [&](std::size_t input) {
-             return arrives_channels_last(node, input) && node.input(input).dtype() != DType::float16 &&
-                    node.input(input).rank() == node.output().rank();
-           });
+    const auto has_channels_last = [&](std::size_t input) {
+      return arrives_channels_last(node, input) && node.input(input).dtype() != DType::float16 &&
+             node.input(input).rank() == node.output().rank();
+    };
+    const auto needs_converting = [&](std::size_t input) {
+      const kit::Tensor tensor = node.input(input);
+      return !has_channels_last(input) && !tensor.is_constant() && tensor.count() == node.output().count();
+    };
+    const std::int64_t arriving = std::ranges::count_if(used, has_channels_last);
+    return node.output().dtype() != DType::float16 && arriving > 0 &&
+           arriving >= std::ranges::count_if(used, needs_converting);
   }
 
   /// A small input is read through strides in the layout that it has. One as large as the output is better converted.

@@ -17,6 +17,9 @@ namespace {
 /// A panel of this depth and the rows that it meets stay in the second-level cache together.
 constexpr std::int64_t deepest_slab = width <= 16 ? 768 : 384;
 constexpr std::int64_t panel_row_bytes = width * sizeof(float);
+/// AVX-512 has the registers for tiles of two panels, or of eight rows, which load less for each multiplication.
+/// Its panels stay narrow all the same, since the last one of a matrix is padded.
+constexpr bool has_spare_registers = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
 /// Fetches the next panel into the second-level cache a little at a time, while the tiles of this one compute.
 struct Lookahead {
@@ -33,42 +36,46 @@ HWY_INLINE void prefetch_results(const Product& product, std::int64_t row, std::
   }
 }
 
-template <int Rows>
+template <int Rows, int Count>
 HWY_INLINE void add_outer_product(const float* left, std::int64_t left_stride, const float* right,
-                                  Sums<Rows, panel_vectors>& sums) {
-  std::array<Vector, panel_vectors> weights;
+                                  std::int64_t panel_stride, Sums<Rows, Count * panel_vectors>& sums) {
+  std::array<Vector, Count * panel_vectors> weights;
 #pragma GCC unroll 16
-  for (int vector = 0; vector < panel_vectors; ++vector) {
-    weights[vector] = hn::LoadU(tag, right + vector * lanes);
+  for (int vector = 0; vector < Count * panel_vectors; ++vector) {
+    weights[vector] = hn::LoadU(tag, right + vector / panel_vectors * panel_stride + vector % panel_vectors * lanes);
   }
 #pragma GCC unroll 16
   for (int row = 0; row < Rows; ++row) {
     const Vector factor = hn::Set(tag, left[row * left_stride]);
 #pragma GCC unroll 16
-    for (int vector = 0; vector < panel_vectors; ++vector) {
+    for (int vector = 0; vector < Count * panel_vectors; ++vector) {
       sums[row][vector] = hn::MulAdd(factor, weights[vector], sums[row][vector]);
     }
   }
 }
 
-/// Multiplies some rows by one panel, and gives where the lookahead got to.
-template <int Rows>
+/// Multiplies some rows by `Count` panels, and gives where the lookahead got to.
+template <int Rows, int Count>
 HWY_NOINLINE HWY_FLATTEN std::uintptr_t multiply_tiles(const Product& product, std::int64_t first_row,
-                                                       std::int64_t last_row, std::int64_t column, const Panels& panel,
+                                                       std::int64_t last_row, std::int64_t column, const Panels& panels,
                                                        Lookahead ahead) {
   const std::int64_t left_stride = product.left_stride;
-  const std::int64_t depth_stride = panel.depth_stride;
+  const std::int64_t panel_stride = panels.panel_stride;
+  const std::int64_t depth_stride = panels.depth_stride;
   for (std::int64_t row = first_row; row < last_row; row += Rows) {
     prefetch_results(product, row, Rows, column);
-    Sums<Rows, panel_vectors> sums;
+    Sums<Rows, Count * panel_vectors> sums;
     clear(sums);
     const float* left = product.left + row * left_stride;
-    const float* right = panel.data;
+    const float* right = panels.data;
     // Unrolling this loop makes compilers spill sums, and is no faster when they do not.
     for (const float* const end = left + product.depth; left != end; ++left, right += depth_stride) {
-      prefetch<2>(ahead.address);
+#pragma GCC unroll 2
+      for (int panel = 0; panel < Count; ++panel) {
+        prefetch<2>(ahead.address + panel * panel_stride * sizeof(float));
+      }
       ahead.address += ahead.step;
-      add_outer_product<Rows>(left, left_stride, right, sums);
+      add_outer_product<Rows, Count>(left, left_stride, right, panel_stride, sums);
     }
     store(product, row, column, sums);
   }
@@ -113,18 +120,23 @@ void stream(const Product& product, const Panels& right, std::int64_t column = 0
 }
 
 /// `following` is what will be multiplied after the slab's last panel.
-void multiply_slab(const Product& slab, const Panels& right, std::uintptr_t following) {
+template <int Count>
+void multiply_slab(const Product& slab, const Panels& right, std::uintptr_t following, std::int64_t column = 0) {
   const bool is_packed = right.depth_stride == width;
   const std::int64_t tile_count = divide_up(slab.rows, tile_rows);
   const std::int64_t step = is_packed ? divide_up(panel_row_bytes, tile_count) : 0;
-  const float* panel = right.data;
-  for (std::int64_t column = 0; column < slab.columns; column += width, panel += right.panel_stride) {
-    const bool is_last = column + width >= slab.columns;
-    const std::uintptr_t next = is_last ? following : address_of(panel + right.panel_stride);
+  // A tile that crosses the last column stores its results one by one, so only a narrow one may.
+  for (; column + (Count > 1 ? Count * width : 1) <= slab.columns; column += Count * width) {
+    const Panels panels{right.data + column / width * right.panel_stride, right.panel_stride, right.depth_stride};
+    const bool is_last = column + Count * width >= slab.columns;
+    const std::uintptr_t next = is_last ? following : address_of(panels.data + Count * right.panel_stride);
     Lookahead ahead{next, static_cast<std::uintptr_t>(step)};
     for_each_height(slab.rows, [&](auto rows, std::int64_t first, std::int64_t last) {
-      ahead.address = multiply_tiles<rows()>(slab, first, last, column, {panel, 0, right.depth_stride}, ahead);
+      ahead.address = multiply_tiles<rows(), Count>(slab, first, last, column, panels, ahead);
     });
+  }
+  if constexpr (Count > 1) {
+    multiply_slab<1>(slab, right, following, column);
   }
 }
 
@@ -138,6 +150,11 @@ void multiply_all(const Product& product, const Panels& right) {
     case tile_rows: return stream<tile_rows, 1>(product, right);
     default: break;
   }
+  if constexpr (has_spare_registers) {
+    if (product.rows == 7 || product.rows == 8) {
+      return product.rows == 7 ? stream<7, 1>(product, right) : stream<8, 1>(product, right);
+    }
+  }
   const std::int64_t slabs = std::max<std::int64_t>(1, divide_up(product.depth, deepest_slab));
   for (std::int64_t index = 0; index < slabs; ++index) {
     const std::int64_t first = product.depth * index / slabs;
@@ -145,9 +162,10 @@ void multiply_all(const Product& product, const Panels& right) {
     // After the last slab, this thread is likely to take the next block of columns.
     const std::int64_t following =
         end < product.depth ? end * right.depth_stride : divide_up(product.columns, width) * right.panel_stride;
-    multiply_slab(product.depth_range(first, end - first),
-                  {right.data + first * right.depth_stride, right.panel_stride, right.depth_stride},
-                  address_of(right.data) + following * sizeof(float));
+    multiply_slab<has_spare_registers ? 2 : 1>(
+        product.depth_range(first, end - first),
+        {right.data + first * right.depth_stride, right.panel_stride, right.depth_stride},
+        address_of(right.data) + following * sizeof(float));
   }
 }
 

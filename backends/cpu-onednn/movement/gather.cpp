@@ -1,12 +1,27 @@
-// Gather, which reads a constant table where its file is mapped and so pages in only the rows that are used.
+// Gather and GatherElements. They read a constant table where its file is mapped, and so page in only what is used.
 #include <algorithm>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "movement/kernels.hpp"
 #include "movement/rearrangement.hpp"
 
 namespace tenon::cpu {
 namespace {
+
+constexpr std::size_t bytes_per_thread = std::size_t{32} << 10;
+
+/// Gives the index at a position, counted from the front of an axis of this size.
+template <typename Index>
+std::int64_t read_index(const std::byte* indices, std::int64_t position, std::int64_t axis, std::int64_t size) {
+  Index index = 0;
+  std::memcpy(&index, indices + position * sizeof index, sizeof index);
+  if (index < -size || index >= size) [[unlikely]] {
+    kit::invalid("index ", index, " is out of range for axis ", axis, " of size ", size);
+  }
+  return index < 0 ? index + size : index;
+}
 
 /// The table is [outer, choices, row] and the output [outer, indices, row].
 class Gather final : public kit::Prepared {
@@ -29,7 +44,6 @@ class Gather final : public kit::Prepared {
  private:
   template <typename Index>
   void gather(const kit::Call& call) const {
-    constexpr std::size_t bytes_per_thread = std::size_t{32} << 10;
     const std::byte* const table = call.input(0).data();
     const std::byte* const indices = call.input(1).data();
     std::byte* const output = call.output().data();
@@ -37,9 +51,8 @@ class Gather final : public kit::Prepared {
       std::int64_t first_choice = begin / indices_ * choices_;
       std::int64_t position = begin % indices_;
       for (std::int64_t row = begin; row < end; ++row) {
-        Index index = 0;
-        std::memcpy(&index, indices + position * sizeof index, sizeof index);
-        copy_row(table + (first_choice + checked(index)) * row_bytes_, output + row * row_bytes_);
+        const std::int64_t choice = read_index<Index>(indices, position, axis_, choices_);
+        copy_row(table + (first_choice + choice) * row_bytes_, output + row * row_bytes_);
         if (++position == indices_) {
           position = 0;
           first_choice += choices_;
@@ -48,13 +61,6 @@ class Gather final : public kit::Prepared {
     };
     const auto grain = static_cast<std::int64_t>(bytes_per_thread / std::max<std::size_t>(row_bytes_, 16));
     call.host().parallel_ranges(outer_ * indices_, grain, copy_rows);
-  }
-
-  std::int64_t checked(std::int64_t index) const {
-    if (index < -choices_ || index >= choices_) {
-      kit::invalid("index ", index, " is out of range for axis ", axis_, " of size ", choices_);
-    }
-    return index < 0 ? index + choices_ : index;
   }
 
   void copy_row(const std::byte* source, std::byte* target) const {
@@ -73,12 +79,82 @@ class Gather final : public kit::Prepared {
   std::size_t row_bytes_;
 };
 
+/// Walks the indices a row at a time. Off the axis, each picks from its own position in the table.
+class GatherElements final : public kit::Prepared {
+ public:
+  explicit GatherElements(const kit::Preparation& node)
+      : axis_(node.integer("axis")),
+        choices_(node.input(0).size(axis_)),
+        shape_(node.output().shape().begin(), node.output().shape().end()),
+        strides_(dense_strides(node.input(0).shape())),
+        choice_stride_(std::exchange(strides_[axis_], 0)) {}
+
+  void run(const kit::Call& call) const override {
+    if (call.input(1).dtype() == DType::int32) {
+      gather<std::int32_t>(call);
+    } else {
+      gather<std::int64_t>(call);
+    }
+  }
+
+ private:
+  template <typename Index>
+  void gather(const kit::Call& call) const {
+    const std::int64_t length = shape_.back();
+    const auto grain = static_cast<std::int64_t>(bytes_per_thread / sizeof(Index)) / length;
+    call.host().parallel_ranges(call.output().count() / length, grain, [&](std::int64_t begin, std::int64_t end, int) {
+      switch (bits_of(call.output().dtype())) {
+        case 8: return gather_rows<Index, 1>(call, begin, end);
+        case 16: return gather_rows<Index, 2>(call, begin, end);
+        case 32: return gather_rows<Index, 4>(call, begin, end);
+        default: return gather_rows<Index, 8>(call, begin, end);
+      }
+    });
+  }
+
+  template <typename Index, std::int64_t Bytes>
+  void gather_rows(const kit::Call& call, std::int64_t begin, std::int64_t end) const {
+    const std::byte* const table = call.input(0).data();
+    const std::byte* const indices = call.input(1).data();
+    std::byte* const output = call.output().data();
+    const std::int64_t length = shape_.back();
+    const std::int64_t step = strides_.back();
+    for (std::int64_t row = begin; row < end; ++row) {
+      std::int64_t offset = row_offset(row);
+      for (std::int64_t position = row * length; position < (row + 1) * length; ++position, offset += step) {
+        const std::int64_t choice = read_index<Index>(indices, position, axis_, choices_);
+        std::memcpy(output + position * Bytes, table + (offset + choice * choice_stride_) * Bytes, Bytes);
+      }
+    }
+  }
+
+  std::int64_t row_offset(std::int64_t row) const {
+    std::int64_t offset = 0;
+    for (std::size_t axis = shape_.size() - 1; axis-- > 0; row /= shape_[axis]) {
+      offset += row % shape_[axis] * strides_[axis];
+    }
+    return offset;
+  }
+
+  std::int64_t axis_;
+  std::int64_t choices_;
+  std::vector<std::int64_t> shape_;
+  Strides strides_;  ///< Of the table, but zero along the axis.
+  std::int64_t choice_stride_;
+};
+
+template <typename Gathering>
+kit::KernelSteps gathering_steps() {
+  return {.supports = refuse_unless_movable,
+          .prepare = [](const kit::Preparation& node) { return std::make_unique<Gathering>(node); },
+          .flags = TENON_KERNEL_UNALIGNED_CONSTANTS};
+}
+
 }  // namespace
 
-void add_gather_kernel(kit::Registry& registry) {
-  registry.kernel("Gather", {.supports = refuse_unless_movable,
-                             .prepare = [](const kit::Preparation& node) { return std::make_unique<Gather>(node); },
-                             .flags = TENON_KERNEL_UNALIGNED_CONSTANTS});
+void add_gather_kernels(kit::Registry& registry) {
+  registry.kernel("Gather", gathering_steps<Gather>());
+  registry.kernel("GatherElements", gathering_steps<GatherElements>());
 }
 
 }  // namespace tenon::cpu

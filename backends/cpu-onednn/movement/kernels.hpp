@@ -1,12 +1,16 @@
-// The kernels that move data.
+// The kernels and the pass that move data.
 #pragma once
 
+#include "tenon/kit/graph.hpp"
 #include "tenon/kit/registry.hpp"
 
 namespace tenon::cpu {
 
 /// Transpose, Concat, Split, Slice, Expand, Tile, Pad, DepthToSpace and SpaceToDepth.
 void add_rearranging_kernels(kit::Registry& registry);
-void add_gather_kernel(kit::Registry& registry);
+/// Gather and GatherElements.
+void add_gather_kernels(kit::Registry& registry);
+
+void fuse_image_tokens(const kit::Graph& graph);
 
 }  // namespace tenon::cpu

@@ -79,6 +79,26 @@ TEST_CASE("depthwise convolutions match the reference") {
   });
 }
 
+TEST_CASE("groups narrower than a vector match the reference") {
+  check_against_reference({
+      conv("group = 11, pads = [1, 1, 1, 1]", "2, 22, 9, 23", "22, 2, 3, 3"),
+      conv("group = 9, pads = [0, 0, 1, 1], strides = [2, 2]", "1, 36, 12, 34", "36, 4, 3, 3"),
+      conv("group = 5, pads = [2, 2, 2, 2]", "1, 40, 6, 22", "40, 8, 5, 5"),
+      conv("group = 3, pads = [2, 2, 2, 2], dilations = [2, 2]", "1, 24, 5, 10", "24, 8, 3, 3"),
+      conv("group = 2", "3, 4, 5, 5", "4, 2, 1, 1"),
+      conv("group = 16, pads = [3, 3]", "1, 64, 1201", "64, 4, 7"),
+      conv("group = 4, pads = [1, 1, 1, 1, 1, 1]", "2, 16, 3, 4, 9", "16, 4, 3, 3, 3"),
+      {"c = Conv <group = 5, pads = [1, 1, 1, 1]> (x, w, b) s = Add(c, x) y = Relu(s)",
+       {"float[2, 20, 6, 9]", "float[20, 4, 3, 3]", "float[20]"}},
+  });
+}
+
+TEST_CASE("a NaN stays in its group") {
+  check_against_reference(
+      {{"holed = Add(x, holes) y = Conv <group = 4> (holed, w)",
+        {"float[1, 8, 4, 11]", "const float[8, 1, 1] {0, 0, nan, 0, 0, 0, 0, 0}", "const float[8, 2, 3, 3]"}}});
+}
+
 TEST_CASE("Winograd convolutions match the reference") {
   check_against_reference({
       winograd("pads = [1, 1, 1, 1]", "1, 70, 7, 7", "75, 70, 3, 3"),

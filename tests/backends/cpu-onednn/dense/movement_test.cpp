@@ -16,6 +16,9 @@ TEST_CASE("elements of every width are rearranged") {
         {"y = Tile(x, repeats)", {cube, list({2, 1, 3})}},
         {"y = Pad(x, pads, value)", {cube, list({1, 0, 2, 0, 3, 1}), type}},
         {"y = Gather<axis = 1>(x, i)", {"const " + cube, "int32[2, 2] {0, -1, 5, -6}"}},
+        {"y = GatherElements(x, i)", {"const " + cube, "int32[2, 1, 3] {0, -1, 2, -3, 1, 1}"}},
+        {"y = GatherElements<axis = 1>(x, i)", {cube, "int64[2, 2, 2] {0, -1, 5, -6, 3, 2, 1, 4}"}},
+        {"y = GatherElements<axis = -1>(x, i)", {cube, "const int64[1, 2, 3] {4, -1, 0, -5, 2, 3}"}},
     });
   }
 }
@@ -28,6 +31,8 @@ TEST_CASE("large copies are shared between threads") {
       {"y = Concat<axis = -1>(a, b)", {"float[301, 111]", "float[301, 2]"}},
       {"y = Gather(x, i)", {"float[1001, 70]", "int64[3, 211]"}},
       {"y = Gather<axis = 1>(x, i)", {"float[7, 1001]", "int64[900]"}},
+      {"y = GatherElements<axis = 2>(x, i)", {"float[5, 70, 1001]", "int64[4, 61, 90]"}},
+      {"y = GatherElements(x, i)", {"float[1001]", "int64[9000]"}},
   });
 }
 
@@ -58,11 +63,41 @@ TEST_CASE("rearrangements read and write private layouts") {
   });
 }
 
-TEST_CASE("Gather refuses an index outside its axis") {
+TEST_CASE("an image becomes tokens, and tokens an image, in one step") {
+  const std::string to_tokens = "flat = Reshape(x, shape) y = Transpose<perm = [0, 2, 1]>(flat)";
+  const std::string to_image = "flat = Transpose<perm = [0, 2, 1]>(x) y = Reshape(flat, shape)";
+  for (const std::string type : {"uint8", "float16", "float", "int64"}) {
+    check_against_reference({
+        {to_tokens, {type + "[2, 3, 4, 5]", list({2, 3, -1})}, Steps{"Reshape+Transpose"}},
+        {to_tokens, {type + "[2, 3, 4, 5]", list({6, 4, 5})}, Steps{"Reshape+Transpose"}},
+        {to_image, {type + "[2, 20, 3]", list({2, 3, 4, 5})}, Steps{"Transpose+Reshape"}},
+        {to_image, {type + "[2, 20, 3]", list({2, 6, 1, 2, 5})}, Steps{"Transpose+Reshape"}},
+    });
+  }
+  check_against_reference({
+      {to_tokens, {"float[2, 3, 4, 5]", "int64[3] {2, 3, 20}"}},
+      {to_image, {"float[2, 20, 3]", "int64[4] {2, 3, 4, 5}"}},
+      {to_tokens, {"float[2, 0, 4, 5]", list({2, 0, 20})}},
+  });
+}
+
+TEST_CASE("tokens are read from and written to images with their channels last") {
+  const std::string tokens = "flat = Reshape(image, shape) t = Transpose<perm = [0, 2, 1]>(flat) s = Softmax(t) ";
+  const std::string back = "u = Transpose<perm = [0, 2, 1]>(s) again = Reshape(u, sides) y = Conv(again, w)";
+  check_against_reference({
+      on_image(tokens + back, {list({2, 12, 35}), list({2, 12, 7, 5}), "const float[9, 12, 2, 2]"}),
+      on_image(tokens + back, {list({2, 6, 70}), list({1, 12, 10, 7}), "const float[9, 12, 2, 2]"}),
+      on_image(tokens + "y = Neg(image)", {list({2, 12, 35})}),
+  });
+}
+
+TEST_CASE("Gather and GatherElements refuse an index outside their axis") {
   check_refusals(
       {
           {"y = Gather(x, i)", {"float[2] {1, 2}", "int64[1] {2}"}, "index 2 is out of range"},
           {"y = Gather(x, i)", {"float[2] {1, 2}", "int32[1] {-3}"}, "index -3 is out of range"},
+          {"y = GatherElements(x, i)", {"float[2] {1, 2}", "int64[2] {0, 2}"}, "index 2 is out of range"},
+          {"y = GatherElements(x, i)", {"float[2] {1, 2}", "int32[1] {-3}"}, "index -3 is out of range"},
       },
       config_for({"cpu-onednn"}));
 }

@@ -7,9 +7,10 @@ TEST_CASE("products are right at every edge of a tile, a panel, a slab and a blo
   struct Sizes {
     int rows, depth, columns;
   };
-  const std::vector<Sizes> table{{1, 1, 1},    {1, 7, 15},   {1, 300, 333}, {2, 16, 49},   {3, 33, 97},
-                                 {4, 9, 16},   {5, 8, 17},   {6, 31, 8},    {7, 5, 33},    {13, 770, 20},
-                                 {9, 1601, 3}, {140, 6, 50}, {20, 40, 401}, {300, 260, 1}, {1, 600, 520}};
+  const std::vector<Sizes> table{{1, 1, 1},    {1, 7, 15},    {1, 300, 333}, {2, 16, 49},   {3, 33, 97},
+                                 {4, 9, 16},   {5, 8, 17},    {6, 31, 8},    {7, 5, 33},    {13, 770, 20},
+                                 {9, 1601, 3}, {140, 6, 50},  {20, 40, 401}, {300, 260, 1}, {1, 600, 520},
+                                 {8, 40, 130}, {17, 400, 170}};
   for (const auto [rows, depth, columns] : table) {
     for (const char* kind : {"", "const "}) {
       const std::string left = fmt::format("float[{}, {}]", rows, depth);
