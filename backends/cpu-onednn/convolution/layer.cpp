@@ -115,6 +115,9 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   if (problem.is_depthwise() || has_narrow_groups(problem)) {
     return depthwise_method(problem);
   }
+  if (std::unique_ptr<Method> method = few_outputs_method(problem)) {
+    return method;
+  }
   // Weights that are fed would have to be transformed on every call.
   if (backend_->allows_winograd() && is_constant() &&
       (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {

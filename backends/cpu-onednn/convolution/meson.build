@@ -6,6 +6,7 @@ cpu_sources += files(
   'depthwise_row.cpp',
   'direct.cpp',
   'epilogue.cpp',
+  'few_outputs.cpp',
   'filter.cpp',
   'integer_conv.cpp',
   'layer.cpp',

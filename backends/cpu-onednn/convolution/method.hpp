@@ -60,8 +60,8 @@ inline constexpr std::int64_t bias_slack = 16;
 inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
 
 /// Methods with the same packing share their weights, whatever their sizes.
-enum class Packing : std::uint8_t { panels, pair_panels, quad_panels, depthwise, winograd2, winograd4 };
-inline constexpr std::size_t packing_count = 6;
+enum class Packing : std::uint8_t { panels, pair_panels, quad_panels, column_panels, depthwise, winograd2, winograd4 };
+inline constexpr std::size_t packing_count = 7;
 
 inline bool holds_integers(Packing packing) {
   return packing == Packing::pair_panels || packing == Packing::quad_panels;
@@ -90,6 +90,9 @@ bool has_narrow_groups(const Problem& problem);
 
 /// For a problem that `is_depthwise` or `has_narrow_groups`.
 std::unique_ptr<Method> depthwise_method(const Problem& problem);
+
+/// Null unless the outputs fill half a vector at most, and the rows are long enough to gain from it.
+std::unique_ptr<Method> few_outputs_method(const Problem& problem);
 
 /// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.
 std::unique_ptr<Method> winograd_method(const Problem& problem);

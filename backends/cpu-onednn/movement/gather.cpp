@@ -143,18 +143,59 @@ class GatherElements final : public kit::Prepared {
   std::int64_t choice_stride_;
 };
 
-template <typename Gathering>
-kit::KernelSteps gathering_steps() {
-  return {.supports = refuse_unless_movable,
-          .prepare = [](const kit::Preparation& node) { return std::make_unique<Gathering>(node); },
-          .flags = TENON_KERNEL_UNALIGNED_CONSTANTS};
+/// Constant indices that move by a fixed step along each of their axes, as those of sliding windows do, are a strided
+/// copy. Null for any others.
+template <typename Index>
+std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
+  const std::int64_t axis = node.integer("axis");
+  const kit::Tensor indices = node.input(1);
+  const std::byte* const data = node.constant_unaligned(indices);
+  const auto index_at = [&](std::int64_t position) {
+    return read_index<Index>(data, position, axis, node.input(0).size(axis));
+  };
+  // Each axis, from the last on, must repeat all that follows it at its own step.
+  Strides steps(indices.rank());
+  std::int64_t inner = 1;
+  for (std::int64_t along = indices.rank(); along-- > 0; inner *= indices.size(along)) {
+    steps[along] = indices.size(along) > 1 ? index_at(inner) - index_at(0) : 0;
+    for (std::int64_t position = inner; position < inner * indices.size(along); ++position) {
+      if (index_at(position) - index_at(position - inner) != steps[along]) {
+        return nullptr;
+      }
+    }
+  }
+  auto moves = std::make_unique<Rearrangement>(node);
+  Region source = moves->read(node, 0).shifted(axis, index_at(0));
+  for (std::int64_t& step : steps) {
+    step *= source.strides[axis];
+  }
+  source.strides.insert(source.strides.erase(source.strides.begin() + axis), steps.begin(), steps.end());
+  if (moves->copy(node.output().shape(), source, moves->write(node, 0, false)).is_plain() &&
+      node.output().count() == node.input(0).count()) {
+    node.allow_in_place(0, 0);
+  }
+  node.skip_input(1);
+  return moves;
+}
+
+std::unique_ptr<kit::Prepared> prepare_gather(const kit::Preparation& node) {
+  std::unique_ptr<kit::Prepared> strided;
+  // A constant table may be unaligned, which a strided copy does not allow.
+  if (node.input(1).is_constant() && !node.input(0).is_constant()) {
+    const bool is_narrow = node.input(1).dtype() == DType::int32;
+    strided = is_narrow ? gather_by_strides<std::int32_t>(node) : gather_by_strides<std::int64_t>(node);
+  }
+  return strided ? std::move(strided) : std::make_unique<Gather>(node);
 }
 
 }  // namespace
 
 void add_gather_kernels(kit::Registry& registry) {
-  registry.kernel("Gather", gathering_steps<Gather>());
-  registry.kernel("GatherElements", gathering_steps<GatherElements>());
+  kit::KernelSteps steps{
+      .supports = refuse_unless_movable, .prepare = prepare_gather, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS};
+  registry.kernel("Gather", steps);
+  steps.prepare = [](const kit::Preparation& node) { return std::make_unique<GatherElements>(node); };
+  registry.kernel("GatherElements", steps);
 }
 
 }  // namespace tenon::cpu

@@ -93,6 +93,23 @@ TEST_CASE("groups narrower than a vector match the reference") {
   });
 }
 
+TEST_CASE("convolutions to a few channels match the reference") {
+  check_against_reference({
+      conv("pads = [1, 1, 1, 1]", "2, 9, 5, 13", "3, 9, 3, 3"),
+      conv("pads = [4, 4, 4, 4]", "1, 8, 6, 25", "8, 8, 9, 9"),
+      conv("strides = [2, 1], dilations = [2, 3], pads = [1, 0, 2, 5]", "1, 10, 9, 30", "2, 10, 2, 3"),
+      conv("", "1, 16, 3, 20", "1, 16, 3, 5"),
+      conv("pads = [3, 3]", "2, 12, 1100", "1, 12, 7"),
+      conv("pads = [600, 300], dilations = [400]", "1, 8, 900", "2, 8, 2"),
+      conv("pads = [700, 700]", "1, 8, 5", "2, 8, 3"),
+      conv("pads = [1, 2, 1, 1, 2, 1]", "1, 8, 3, 2, 14", "4, 8, 3, 2, 3"),
+      {"c = Conv <pads = [1, 1, 1, 1]> (x, w, b) s = Add(c, z) y = Relu(s)",
+       {"float[2, 20, 4, 15]", "float[2, 20, 3, 3]", "float[2]", "float[2, 2, 4, 15]"}},
+      {"c = Conv <pads = [1, 1]> (x, w, b) t = Tanh(c) y = Add(t, z)",
+       {"float[2, 8, 600]", "const float[2, 8, 3]", "const float[2]", "float[2, 2, 600]"}},
+  });
+}
+
 TEST_CASE("a NaN stays in its group") {
   check_against_reference(
       {{"holed = Add(x, holes) y = Conv <group = 4> (holed, w)",

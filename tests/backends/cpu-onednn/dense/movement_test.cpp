@@ -63,6 +63,20 @@ TEST_CASE("rearrangements read and write private layouts") {
   });
 }
 
+TEST_CASE("Gather takes constant indices, evenly spaced or not") {
+  for (const std::string indices :
+       {"int64 {-2}", "int32[1, 1] {0}", "int64[5] {0, 1, 2, 3, 4}", "int64[3] {0, 1, 2}", "int64[3] {4, 2, 0}",
+        "int32[3] {1, 1, 1}", "int64[3] {-1, 0, 1}", "int64[2, 3] {0, 1, 2, 2, 3, 4}", "int64[2, 3] {0, 1, 2, 2, 3, 3}",
+        "int64[3, 1, 2] {0, 1, 1, 2, 3, 4}", "int64[2, 2, 2] {0, 1, 1, 2, 2, 3, 3, 4}"}) {
+    check_against_reference({
+        {"n = Neg(x) g = Gather(n, i) y = Abs(g)", {"float[5, 3]", "const " + indices}},
+        {"n = Neg(x) g = Gather<axis = 1>(n, i) y = Abs(g)", {"float16[2, 5]", "const " + indices}},
+        {"y = Gather<axis = 1>(x, i)", {"uint8[2, 5, 3]", "const " + indices}},
+        on_image("y = Gather<axis = 2>(image, i)", {"const " + indices}),
+    });
+  }
+}
+
 TEST_CASE("an image becomes tokens, and tokens an image, in one step") {
   const std::string to_tokens = "flat = Reshape(x, shape) y = Transpose<perm = [0, 2, 1]>(flat)";
   const std::string to_image = "flat = Transpose<perm = [0, 2, 1]>(x) y = Reshape(flat, shape)";
