@@ -53,6 +53,19 @@ def unet(widths: tuple[int, ...] = (16, 32, 64, 128)) -> Network:
     return Network(nn.ModuleList([down, up, head]), forward)
 
 
+def upscaler(width: int = 32) -> Network:
+    def layer(inputs: int, outputs: int, side: int) -> nn.Module:
+        return nn.Sequential(nn.Conv2d(inputs, outputs, side, padding=side // 2), nn.PReLU(outputs))
+
+    body = [layer(3, width, 9), *(layer(width, width, 3) for _ in range(6)), layer(width, 4 * width, 3)]
+    return Network(nn.Sequential(*body, nn.PixelShuffle(2), nn.Conv2d(width, 3, 9, padding=4)))
+
+
+def segformer() -> Network:
+    model = transformers.SegformerModel(transformers.SegformerConfig())
+    return Network(model, lambda pixels: [model(pixels).last_hidden_state])
+
+
 def lstm() -> Network:
     model = nn.LSTM(128, 256, num_layers=2, bidirectional=True, batch_first=True)
     return Network(model, lambda features: [model(features)[0]])
@@ -78,6 +91,21 @@ def _bert(layers: int, width: int, heads: int, **settings: int) -> Any:
 
 def encoder(layers: int, width: int) -> Network:
     model = _bert(layers, width, heads=12)
+    return Network(model, lambda tokens, mask: [model(tokens, mask).last_hidden_state])
+
+
+def deberta() -> Network:
+    config = transformers.DebertaV2Config(
+        num_hidden_layers=3,
+        hidden_size=384,
+        intermediate_size=1536,
+        num_attention_heads=6,
+        vocab_size=VOCABULARY,
+        relative_attention=True,
+        pos_att_type=["p2c", "c2p"],
+        position_buckets=256,
+    )
+    model = transformers.DebertaV2Model(config)
     return Network(model, lambda tokens, mask: [model(tokens, mask).last_hidden_state])
 
 

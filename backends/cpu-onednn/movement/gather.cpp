@@ -180,8 +180,7 @@ std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
 
 std::unique_ptr<kit::Prepared> prepare_gather(const kit::Preparation& node) {
   std::unique_ptr<kit::Prepared> strided;
-  // A constant table may be unaligned, which a strided copy does not allow.
-  if (node.input(1).is_constant() && !node.input(0).is_constant()) {
+  if (node.input(1).is_constant()) {
     const bool is_narrow = node.input(1).dtype() == DType::int32;
     strided = is_narrow ? gather_by_strides<std::int32_t>(node) : gather_by_strides<std::int64_t>(node);
   }

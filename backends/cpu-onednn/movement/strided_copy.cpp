@@ -16,14 +16,18 @@ constexpr std::int64_t bytes_per_thread = std::int64_t{48} << 10;
 template <typename Word>
 void copy_words(const std::byte* source, std::int64_t source_stride, std::byte* target, std::int64_t target_stride,
                 std::int64_t count) {
-  const auto* from = reinterpret_cast<const Word*>(source);
+  const auto from = [source](std::int64_t index) {
+    Word word = 0;
+    std::memcpy(&word, source + index * std::int64_t{sizeof word}, sizeof word);
+    return word;
+  };
   auto* to = reinterpret_cast<Word*>(target);
   if (source_stride == 0 && target_stride == 1) {
-    std::fill_n(to, count, Word{*from});
+    std::fill_n(to, count, from(0));
     return;
   }
   for (std::int64_t index = 0; index < count; ++index) {
-    to[index * target_stride] = from[index * source_stride];
+    to[index * target_stride] = from(index * source_stride);
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace tenon::cpu {
 
-/// Elements are numbered in the order in which the target stores them.
+/// Elements are numbered in the order in which the target stores them. The source may lie at any address.
 class StridedCopy {
  public:
   /// Strides count elements of 1, 2, 4 or 8 bytes. Those of the source may be zero or negative.
