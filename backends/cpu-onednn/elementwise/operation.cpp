@@ -120,7 +120,8 @@ Operation any_operation(kit::Node node) {
     return {cast_loop(first, computed_type(node.output().dtype()))};
   }
   Operation operation = first == DType::float32 ? float_operation(node) : Operation{};
-  if (operation.loop == nullptr) {
+  const bool lacks_bound = node.is("Clip") && (!node.input(1) || !node.input(2));
+  if (operation.loop == nullptr && !lacks_bound) {
     const kit::Tensor last = node.input(node.is("Where") ? 2 : 0);
     operation = {typed_loop(node.op(), computed_type(last.dtype())), node.input_count()};
   }

@@ -40,6 +40,18 @@ void where(const Arrays& arrays) {
   }
 }
 
+template <typename Integer>
+void clip(const Arrays& arrays) {
+  const auto* x = static_cast<const Integer*>(arrays.operands[0]);
+  const auto* lowest = static_cast<const Integer*>(arrays.operands[1]);
+  const auto* highest = static_cast<const Integer*>(arrays.operands[2]);
+  auto* result = static_cast<Integer*>(arrays.result);
+  const std::int64_t count = arrays.count;
+  for (std::int64_t index = 0; index < count; ++index) {
+    result[index] = std::min(std::max(x[index], lowest[index]), highest[index]);
+  }
+}
+
 struct Row {
   std::string_view name;
   Loop loop;
@@ -66,7 +78,10 @@ Loop integer_loop(std::string_view name) {
   using Wrapping = std::make_unsigned_t<Integer>;
   using Larger = decltype([](Integer x, Integer y) { return std::max(x, y); });
   using Smaller = decltype([](Integer x, Integer y) { return std::min(x, y); });
-  const Loop loop = find({{"Add", binary<Wrapping, Wrapping, std::plus<>>},
+  using Magnitude = decltype([](Integer x) { return x < 0 ? -static_cast<Wrapping>(x) : static_cast<Wrapping>(x); });
+  const Loop loop = find({{"Abs", unary<Integer, Wrapping, Magnitude>},
+                          {"Add", binary<Wrapping, Wrapping, std::plus<>>},
+                          {"Clip", clip<Integer>},
                           {"Max", binary<Integer, Integer, Larger>},
                           {"Min", binary<Integer, Integer, Smaller>},
                           {"Mul", binary<Wrapping, Wrapping, std::multiplies<>>},

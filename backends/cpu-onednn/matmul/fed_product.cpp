@@ -39,10 +39,15 @@ Geometry gemm_geometry(const kit::Node& node) {
           left_is_transposed, node.flag("transB")};
 }
 
-Geometry matmul_geometry(const kit::Node& node) {
+Geometry matmul_geometry(const kit::Preparation& node) {
   const kit::Tensor left = node.input(0);
   const kit::Tensor right = node.input(1);
   Geometry geometry{left.rank() > 1 ? left.size(-2) : 1, right.rank() > 1 ? right.size(-1) : 1, left.size(-1)};
+  // At rank 3, channels last are transposed matrices.
+  if (right.rank() == 3 && right.dtype() == DType::float32 && arrives_channels_last(node, 1)) {
+    want_channels_last(node, 1);
+    geometry.right_is_transposed = true;
+  }
   const auto rank = static_cast<std::size_t>(std::max({left.rank(), right.rank(), std::int64_t{2}}));
   const Strides left_strides = broadcast_strides(left.shape(), dense_strides(left.shape()), rank);
   const Strides right_strides = broadcast_strides(right.shape(), dense_strides(right.shape()), rank);

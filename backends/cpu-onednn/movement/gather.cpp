@@ -1,5 +1,6 @@
 // Gather and GatherElements. They read a constant table where its file is mapped, and so page in only what is used.
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -118,12 +119,13 @@ class GatherElements final : public kit::Prepared {
     const std::byte* const indices = call.input(1).data();
     std::byte* const output = call.output().data();
     const std::int64_t length = shape_.back();
-    const std::int64_t step = strides_.back();
+    // A store of bytes might change any member, as far as the compiler knows.
+    const auto [step, choices, choice_stride] = std::array{strides_.back(), choices_, choice_stride_};
     for (std::int64_t row = begin; row < end; ++row) {
       std::int64_t offset = row_offset(row);
       for (std::int64_t position = row * length; position < (row + 1) * length; ++position, offset += step) {
-        const std::int64_t choice = read_index<Index>(indices, position, axis_, choices_);
-        std::memcpy(output + position * Bytes, table + (offset + choice * choice_stride_) * Bytes, Bytes);
+        const std::int64_t choice = read_index<Index>(indices, position, axis_, choices);
+        std::memcpy(output + position * Bytes, table + (offset + choice * choice_stride) * Bytes, Bytes);
       }
     }
   }

@@ -122,3 +122,15 @@ TEST_CASE("element-wise operators keep the channels last") {
       on_image("m = Less(image, limit) y = Where(m, image, plane)", {"float[12, 1, 1]", "float[5, 7]"}),
   });
 }
+
+TEST_CASE("integer positions are clipped and made positive") {
+  for (const std::string type : {"int32", "int64"}) {
+    const std::string x = type + "[6] {-7, -3, 0, 2, 9, -2147483647}";
+    check_against_reference({
+        {"y = Abs(x)", {x}},
+        {"n = Neg(x) y = Clip(n, low, high)", {x, "const " + type + " {-2}", type + " {4}"}, Steps{"Neg+Clip"}},
+        {"y = Clip(x, low, high)", {x, type + " {5}", type + " {1}"}},
+        {"y = Clip(x, low)", {x, type + " {1}"}, Steps{"reference:Clip"}},
+    });
+  }
+}

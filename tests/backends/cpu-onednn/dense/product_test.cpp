@@ -28,6 +28,9 @@ TEST_CASE("products are right at every edge of a tile, a panel, a slab and a blo
 TEST_CASE("MatMul broadcasts batches and takes vectors") {
   check_against_reference({
       {"y = MatMul(a, b)", {"float[2, 3, 9, 20]", "float[2, 3, 20, 18]"}},
+      {"t = Transpose<perm = [0, 2, 1]>(b) y = MatMul(a, t)", {"float[3, 70, 300]", "float[2, 3, 9, 300]"}},
+      {"t = Transpose<perm = [0, 2, 1]>(b) y = MatMul(a, t)", {"float[1, 18, 20]", "float[3, 1, 20]"}},
+      {"t = Transpose<perm = [0, 2, 1]>(b) y = MatMul(t, t)", {"float[2, 7, 7]"}},
       {"y = MatMul(a, b)", {"float[2, 1, 4, 5]", "float[3, 5, 6]"}},
       {"y = MatMul(a, b)", {"float[2, 3, 4, 5]", "float[2, 1, 5, 6]"}},
       {"y = MatMul(a, b)", {"float[3, 1, 4, 5]", "const float[5, 6]"}},
