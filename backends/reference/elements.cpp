@@ -16,15 +16,20 @@
 namespace tenon::reference {
 namespace {
 
-/// The two's complement bits of the integer part, held to the range that int64 and uint64 cover together.
-std::uint64_t truncated(double value) {
+/// The lowest bits of the integer part, which stops at the ends of int64, or for a uint64 at its own upper end.
+template <typename Integer>
+Integer truncated(double value) {
   if (std::isnan(value)) {
     return 0;
   }
-  if (value < 0) {
-    return static_cast<std::uint64_t>(static_cast<std::int64_t>(std::max(value, -0x1p63)));
+  if (value < 0x1p63) {
+    return static_cast<Integer>(static_cast<std::int64_t>(std::max(value, -0x1p63)));
   }
-  return value < 0x1p64 ? static_cast<std::uint64_t>(value) : std::numeric_limits<std::uint64_t>::max();
+  if constexpr (std::is_same_v<Integer, std::uint64_t>) {
+    return value < 0x1p64 ? static_cast<Integer>(value) : std::numeric_limits<Integer>::max();
+  } else {
+    return static_cast<Integer>(std::numeric_limits<std::int64_t>::max());
+  }
 }
 
 /// A double that rounds to a narrower float as the value itself would: its last bit records what it drops.
@@ -48,7 +53,7 @@ To convert(From value) {
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    return static_cast<To>(truncated(value));
+    return truncated<To>(value);
   } else {
     return static_cast<To>(value);
   }

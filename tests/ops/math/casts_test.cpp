@@ -7,6 +7,10 @@ namespace {
 TEST_CASE("numbers are truncated, wrapped or rounded once") {
   check_runs({
       {"y = Cast<to = 6>(x)", {"float[3] {2.9, -2.9, nan}"}, {"int32[3] {2, -2, 0}"}},
+      {"y = Cast<to = 7>(x)",
+       {"float[3] {inf, 1e19, -inf}"},
+       {"int64[3] {9223372036854775807, 9223372036854775807, -9223372036854775808}"}},
+      {"y = Cast<to = 13>(x)", {"double[2] {inf, 1e19}"}, {"uint64[2] {18446744073709551615, 10000000000000000000}"}},
       {"y = Cast<to = 3>(x)", {"int16[1] {200}"}, {"int8[1] {-56}"}},
       {"y = Cast<to = 13>(x)", {"int8[1] {-1}"}, {"uint64[1] {18446744073709551615}"}},
       {"y = Cast<to = 9>(x)", {"float[4] {0, -0.0, 0.25, nan}"}, {"bool[4] {0, 0, 1, 1}"}},
