@@ -66,6 +66,9 @@ Vector smaller(Vector x, Vector y) { return hn::IfThenElse(hn::IsNaN(y), y, at_m
 
 Vector absolute(Vector x) { return hn::Abs(x); }
 Vector negative(Vector x) { return hn::Neg(x); }
+Vector sign(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Eq(x, splat(0)), hn::CopySign(splat(1), x)));
+}
 Vector reciprocal(Vector x) { return hn::Div(splat(1), x); }
 Vector square_root(Vector x) { return hn::Sqrt(x); }
 Vector square(Vector x) { return hn::Mul(x, x); }
@@ -154,6 +157,7 @@ Loop find_float_loop(std::string_view name) {
       {"RoundToHalf", round_to_half},
       {"Selu", unary<selu>},
       {"Sigmoid", unary<math::sigmoid<Vector>>},
+      {"Sign", unary<sign>},
       {"Sin", unary<circular<true>>},
       {"Softplus", unary<math::softplus<Vector>>},
       {"Softsign", unary<softsign>},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <type_traits>
 
 #include "elementwise/loops.hpp"
@@ -79,6 +80,7 @@ Loop integer_loop(std::string_view name) {
   using Larger = decltype([](Integer x, Integer y) { return std::max(x, y); });
   using Smaller = decltype([](Integer x, Integer y) { return std::min(x, y); });
   using Magnitude = decltype([](Integer x) { return x < 0 ? -static_cast<Wrapping>(x) : static_cast<Wrapping>(x); });
+  using Sign = decltype([](Integer x) { return std::clamp<Integer>(x, -1, 1); });
   const Loop loop = find({{"Abs", unary<Integer, Wrapping, Magnitude>},
                           {"Add", binary<Wrapping, Wrapping, std::plus<>>},
                           {"Clip", clip<Integer>},
@@ -86,6 +88,7 @@ Loop integer_loop(std::string_view name) {
                           {"Min", binary<Integer, Integer, Smaller>},
                           {"Mul", binary<Wrapping, Wrapping, std::multiplies<>>},
                           {"Neg", unary<Wrapping, Wrapping, std::negate<>>},
+                          {"Sign", unary<Integer, Integer, Sign>},
                           {"Sub", binary<Wrapping, Wrapping, std::minus<>>}},
                          name);
   return loop != nullptr ? loop : ordered_loop<Integer>(name);
@@ -101,6 +104,20 @@ Loop logical_loop(std::string_view name) {
               name);
 }
 
+/// Rounds toward zero and saturates. NaN gives 0.
+struct ToInteger {
+  std::int64_t operator()(float x) const {
+    using Limits = std::numeric_limits<std::int64_t>;
+    if (std::abs(x) < 0x1p63F) {
+      return static_cast<std::int64_t>(x);
+    }
+    if (std::isnan(x)) {
+      return 0;
+    }
+    return x < 0 ? Limits::min() : Limits::max();
+  }
+};
+
 template <typename From>
 Loop cast_from(DType to) {
   using NonZero = decltype([](From x) { return x != 0; });
@@ -110,15 +127,11 @@ Loop cast_from(DType to) {
   if (to == DType::float32) {
     return unary<From, float, std::identity>;
   }
-  if constexpr (std::is_integral_v<From>) {
-    if (to == DType::int32) {
-      return unary<From, std::int32_t, std::identity>;
-    }
-    if (to == DType::int64) {
-      return unary<From, std::int64_t, std::identity>;
-    }
+  using Whole = std::conditional_t<std::is_integral_v<From>, std::identity, ToInteger>;
+  if (to == DType::int32) {
+    return unary<From, std::int32_t, Whole>;
   }
-  return nullptr;
+  return to == DType::int64 ? unary<From, std::int64_t, Whole> : nullptr;
 }
 
 }  // namespace

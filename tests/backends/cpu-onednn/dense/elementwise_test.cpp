@@ -32,6 +32,7 @@ TEST_CASE("functions of one float are right, also for NaN and infinities") {
                                "Round",
                                "Selu",
                                "Sigmoid",
+                               "Sign",
                                "Sin",
                                "Softplus",
                                "Softsign",
@@ -97,6 +98,16 @@ TEST_CASE("operators of several operands, integers and booleans") {
       {"h = Cast<to = 10>(x) y = Cast<to = 1>(h)", {"float[9] {0.1, 70000, -inf, nan, 1e-7, 1, 2, 3, 4}"}, {}, 0},
       {"y = Add(a, b)", {"double[3]", "double[3]"}, Steps{"reference:Add"}},
       {"s = Add(a, b) y = Tanh(s)", {"float16[5, 33]", "const float16[33]"}, {}, half_tolerance},
+  });
+}
+
+TEST_CASE("floats become integers as on reference, also beyond their range") {
+  const std::string reals = "float[12] {nan, inf, -inf, 0.9, -0.9, 2.5, -7.5, 3e9, -3e9, 9e18, 9.3e18, -9.3e18}";
+  check_against_reference({
+      {"y = Cast<to = 7>(x)", {reals}, {}, 0},
+      {"y = Cast<to = 6>(x)", {reals}, {}, 0},
+      {"y = Cast<to = 7>(x)", {"float16[3] {-2.5, 65504, nan}"}, {}, 0},
+      {"i = Cast<to = 7>(x) y = Sign(i)", {reals}, Steps{"Cast+Sign"}, 0},
   });
 }
 
