@@ -23,12 +23,17 @@ inline constexpr Quads compiled = HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2 ? Quads
 inline Quads available() { return compiled; }
 #endif
 
+#if HWY_ARCH_X86
 /// For `Quads::exact`: adds to each int32 the products of four uint8 inputs and four int8 weights. The vectors may
 /// have any type of lane.
 template <typename Vector>
 HWY_INLINE void add_exactly(Vector& sums, Vector inputs, Vector weights) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
 }
+#else
+template <typename Vector>
+void add_exactly(Vector& sums, Vector inputs, Vector weights);
+#endif
 
 }  // namespace tenon::cpu::HWY_NAMESPACE::quad_products
 HWY_AFTER_NAMESPACE();

@@ -15,14 +15,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
 
-/// Fills some columns of an output row, at whose start the operands' addend and output point. Their input has
-/// `stride` floats for each pixel of an input row from `first` on, which start with [taps][outputs].
-void add_columns(const Problem& problem, const Operands& operands, Range columns, std::int64_t first,
-                 std::int64_t stride) {
+/// Fills some columns of the output row at whose start the operands' addend and output point. `parts` has `stride`
+/// floats for each pixel of the input row from `first` on, which start with [taps][outputs].
+void add_columns(const Problem& problem, const Operands& operands, Range columns, const float* parts,
+                 std::int64_t first, std::int64_t stride) {
   const Destination destination(operands.output.floats(), operands.addend.floats(), problem.epilogue);
   const Axis width = problem.windows.width;
   const std::int64_t outputs = problem.outputs;
-  const float* const parts = operands.input.floats();
   const Vector bias = load<false>(operands.weights.bias, outputs);
   for (std::int64_t column = columns.begin; column < columns.end; ++column) {
     Vector sum = bias;
@@ -45,7 +44,12 @@ HWY_EXPORT(add_columns);
 
 /// A row is cut into pieces of about this many pixels, whose parts stay in the cache.
 constexpr std::int64_t piece_pixels = 256;
+/// The parts of a piece grow with the square of this, and so does the share that its neighbour computes again.
+constexpr std::int64_t most_overlap = 64;
 constexpr std::int64_t least_thread_work = 100'000;
+
+/// Neighbouring pieces both compute the pixels that a window reaches over.
+std::int64_t overlap_of(const Axis& width) { return (width.kernel - 1) * width.dilation; }
 
 Problem parts_of(const Problem& problem) {
   Windows windows = problem.windows;
@@ -63,10 +67,8 @@ class FewOutputs final : public Method {
   explicit FewOutputs(const Problem& problem)
       : problem_(problem), parts_(parts_of(problem)), direct_(parts_), panel_width_(panel_format().width) {
     const Axis& width = problem.windows.width;
-    // Neighbouring pieces both compute the pixels that a window reaches over.
-    const std::int64_t overlap = (width.kernel - 1) * width.dilation;
-    pieces_ = std::max<std::int64_t>(1, width.output / std::max(piece_pixels, overlap));
-    const std::int64_t pixels = std::min(width.input, divide_up(width.output, pieces_) + overlap);
+    pieces_ = std::max<std::int64_t>(1, width.output / piece_pixels);
+    const std::int64_t pixels = std::min(width.input, divide_up(width.output, pieces_) + overlap_of(width));
     worker_floats_ = round_up(pixels * parts_.outputs, line_floats);
   }
 
@@ -80,8 +82,9 @@ class FewOutputs final : public Method {
     read_rows(filter, 0, problem_.outputs, terms, weights);
     const Filter by_columns = [&](std::int64_t part, std::span<float> row) {
       const std::int64_t tap = part / problem_.outputs;
+      const std::int64_t output = part % problem_.outputs;
       for (std::int64_t term = 0; term < std::ssize(row); ++term) {
-        row[term] = tap < kernel ? weights[part % problem_.outputs * terms + term * kernel + tap] : 0;
+        row[term] = tap < kernel ? weights[output * terms + term * kernel + tap] : 0;
       }
     };
     direct_.pack(host, by_columns, packed);
@@ -120,10 +123,9 @@ class FewOutputs final : public Method {
     direct_.compute(begun, block, worker);
 
     const std::int64_t outputs = problem_.outputs;
-    operands.input = parts;
     operands.addend = operands.addend + row * width.output * outputs;
     operands.output = operands.output + row * width.output * outputs;
-    HWY_DYNAMIC_DISPATCH(add_columns)(problem_, operands, columns, first, parts_.outputs);
+    HWY_DYNAMIC_DISPATCH(add_columns)(problem_, operands, columns, parts, first, parts_.outputs);
     const std::int64_t start = columns.begin * outputs;
     problem_.epilogue.finish(operands.output.floats() + start, (operands.addend + start).floats(), columns.size(),
                              outputs, outputs);
@@ -145,7 +147,8 @@ std::unique_ptr<Method> few_outputs_method(const Problem& problem) {
   const bool fits = problem.groups == 1 && !problem.input_coding && problem.inputs >= Direct::few_channels &&
                     width.stride == 1 && width.kernel > 1 && 2 * problem.outputs <= lanes;
   // It computes the parts of every input pixel, a row at a time.
-  const bool gains = width.output >= 2 * tile_rows && width.input - width.output <= width.output / 2;
+  const bool gains = width.output >= 2 * tile_rows && width.input - width.output <= width.output / 2 &&
+                     overlap_of(width) <= most_overlap;
   return fits && gains ? std::make_unique<FewOutputs>(problem) : nullptr;
 }
 

@@ -91,7 +91,7 @@ bool has_narrow_groups(const Problem& problem);
 /// For a problem that `is_depthwise` or `has_narrow_groups`.
 std::unique_ptr<Method> depthwise_method(const Problem& problem);
 
-/// Null unless the outputs fill half a vector at most, and the rows are long enough to gain from it.
+/// Null unless one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
 std::unique_ptr<Method> few_outputs_method(const Problem& problem);
 
 /// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.

@@ -107,7 +107,7 @@ class PreparedChain final : public kit::Prepared {
     }
   };
 
-  /// It does unless more of the inputs would have to be converted to that layout than from it.
+  /// The output keeps that layout if at least as many inputs arrive in it as would have to be converted to it.
   static bool keeps_channels_last(const kit::Preparation& node, const std::vector<std::size_t>& used) {
     const auto has_channels_last = [&](std::size_t input) {
       return arrives_channels_last(node, input) && node.input(input).dtype() != DType::float16 &&

@@ -126,7 +126,8 @@ void multiply_slab(const Product& slab, const Panels& right, std::uintptr_t foll
   const std::int64_t tile_count = divide_up(slab.rows, tile_rows);
   const std::int64_t step = is_packed ? divide_up(panel_row_bytes, tile_count) : 0;
   // A tile that crosses the last column stores its results one by one, so only a narrow one may.
-  for (; column + (Count > 1 ? Count * width : 1) <= slab.columns; column += Count * width) {
+  constexpr std::int64_t least_columns = Count > 1 ? Count * width : 1;
+  for (; column + least_columns <= slab.columns; column += Count * width) {
     const Panels panels{right.data + column / width * right.panel_stride, right.panel_stride, right.depth_stride};
     const bool is_last = column + Count * width >= slab.columns;
     const std::uintptr_t next = is_last ? following : address_of(panels.data + Count * right.panel_stride);

@@ -88,7 +88,9 @@ class GatherElements final : public kit::Prepared {
         choices_(node.input(0).size(axis_)),
         shape_(node.output().shape().begin(), node.output().shape().end()),
         strides_(dense_strides(node.input(0).shape())),
-        choice_stride_(std::exchange(strides_[axis_], 0)) {}
+        choice_stride_(kit::product(node.input(0).shape().subspan(axis_ + 1))) {
+    strides_[axis_] = 0;
+  }
 
   void run(const kit::Call& call) const override {
     if (call.input(1).dtype() == DType::int32) {
@@ -182,7 +184,7 @@ std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
 
 std::unique_ptr<kit::Prepared> prepare_gather(const kit::Preparation& node) {
   std::unique_ptr<kit::Prepared> strided;
-  if (node.input(1).is_constant()) {
+  if (node.input(1).is_constant() && node.output().shape().size() <= StridedCopy::max_rank) {
     const bool is_narrow = node.input(1).dtype() == DType::int32;
     strided = is_narrow ? gather_by_strides<std::int32_t>(node) : gather_by_strides<std::int64_t>(node);
   }

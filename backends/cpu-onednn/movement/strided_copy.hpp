@@ -14,8 +14,10 @@ namespace tenon::cpu {
 /// Elements are numbered in the order in which the target stores them. The source may lie at any address.
 class StridedCopy {
  public:
+  static constexpr std::size_t max_rank = 8;
+
   /// Strides count elements of 1, 2, 4 or 8 bytes. Those of the source may be zero or negative.
-  /// Declines the node if more than eight axes remain once neighbours are merged.
+  /// Declines the node if more than `max_rank` axes remain once neighbours are merged.
   StridedCopy(kit::Sizes shape, kit::Sizes source_strides, kit::Sizes target_strides, std::int64_t element_bytes);
 
   std::int64_t element_bytes() const { return element_bytes_; }
@@ -32,8 +34,6 @@ class StridedCopy {
   const std::byte* read(const std::byte* source, std::int64_t begin, std::int64_t count, std::byte* buffer) const;
 
  private:
-  static constexpr std::size_t max_rank = 8;
-
   struct Axis {
     std::int64_t size = 1;
     std::int64_t source_stride = 1;

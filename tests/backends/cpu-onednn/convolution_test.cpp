@@ -100,6 +100,7 @@ TEST_CASE("convolutions to a few channels match the reference") {
       conv("strides = [2, 1], dilations = [2, 3], pads = [1, 0, 2, 5]", "1, 10, 9, 30", "2, 10, 2, 3"),
       conv("", "1, 16, 3, 20", "1, 16, 3, 5"),
       conv("pads = [3, 3]", "2, 12, 1100", "1, 12, 7"),
+      conv("pads = [600, 300], dilations = [64]", "1, 8, 900", "2, 8, 2"),
       conv("pads = [600, 300], dilations = [400]", "1, 8, 900", "2, 8, 2"),
       conv("pads = [700, 700]", "1, 8, 5", "2, 8, 3"),
       conv("pads = [1, 2, 1, 1, 2, 1]", "1, 8, 3, 2, 14", "4, 8, 3, 2, 3"),
@@ -108,6 +109,14 @@ TEST_CASE("convolutions to a few channels match the reference") {
       {"c = Conv <pads = [1, 1]> (x, w, b) t = Tanh(c) y = Add(t, z)",
        {"float[2, 8, 600]", "const float[2, 8, 3]", "const float[2]", "float[2, 2, 600]"}},
   });
+}
+
+TEST_CASE("a long filter to one channel needs little memory") {
+  tenon::Config config = config_for({"cpu-onednn"});
+  config.limits.memory_bytes = 32 << 20;
+  Comparison filtering = conv("", "1, 8, 6400", "1, 8, 2048");
+  filtering.tolerance = 2e-5;  // Each output is a sum of 16,384 terms.
+  check_against_reference({filtering}, config);
 }
 
 TEST_CASE("a NaN stays in its group") {

@@ -1,4 +1,6 @@
 // Operators that only move elements.
+#include <bit>
+
 #include "tests/backends/cpu-onednn/dense/phrases.hpp"
 
 using namespace tenon::testing;
@@ -75,6 +77,15 @@ TEST_CASE("Gather takes constant indices, evenly spaced or not") {
         on_image("y = Gather<axis = 2>(image, i)", {"const " + indices}),
     });
   }
+}
+
+TEST_CASE("Gather takes evenly spaced indices of more axes than a strided copy walks") {
+  std::string sums_of_coordinates = "0";
+  for (unsigned position = 1; position < 512; ++position) {
+    sums_of_coordinates += ", " + std::to_string(std::popcount(position));
+  }
+  check_against_reference(
+      {{"y = Gather(x, i)", {"float[10]", "const int64[2, 2, 2, 2, 2, 2, 2, 2, 2] {" + sums_of_coordinates + "}"}}});
 }
 
 TEST_CASE("an image becomes tokens, and tokens an image, in one step") {
