@@ -26,6 +26,8 @@ namespace quad_products = cpu::HWY_NAMESPACE::quad_products;
 constexpr int panel_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr std::int64_t panel_width = panel_vectors * lanes;
 constexpr bool has_quads = quad_products::compiled != Quads::absent;
+/// The rows of a tile that is one vector wide. Six would leave the multipliers waiting for their own results.
+constexpr std::int64_t tall_rows = 2 * tile_rows;
 /// Spread over this many tiles, a panel arrives no faster than memory can deliver it.
 constexpr std::int64_t most_fetching_tiles = 8;
 
@@ -286,12 +288,16 @@ std::int64_t next_rows(std::int64_t left) {
 
 void multiply_by_rows(const Product& product) {
   const std::int64_t whole = product.columns / panel_width * panel_width;
+  const bool is_narrow = product.columns <= lanes && product.terms == Terms::floats;
   for (std::int64_t row = 0; row < product.rows;) {
-    const std::int64_t rows = next_rows(product.rows - row);
+    const bool is_tall = is_narrow && product.rows - row >= tall_rows;
+    const std::int64_t rows = is_tall ? tall_rows : next_rows(product.rows - row);
     if (whole > 0) {
       run_tile(product, rows, {row, 0, whole});
     }
-    if (whole < product.columns) {
+    if (is_tall) {
+      multiply_tile<tall_rows, 1, Terms::floats>(product, {row, 0, product.columns});
+    } else if (whole < product.columns) {
       run_tile(product, rows, {row, whole, product.columns});
     }
     const std::int64_t offset = row * product.output_stride;

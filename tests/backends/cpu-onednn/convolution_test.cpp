@@ -44,6 +44,7 @@ TEST_CASE("direct convolutions match the reference") {
       conv("pads = [1, 0, 1, 0, 1, 1], strides = [2, 1, 2]", "2, 9, 5, 4, 6", "10, 9, 3, 2, 3"),
       conv("group = 3, pads = [1, 1, 1, 1]", "2, 12, 7, 6", "15, 4, 3, 3"),
       conv("group = 2", "1, 18, 12, 13", "70, 9, 1, 1"),
+      conv("group = 3, pads = [1, 1, 1, 1]", "1, 48, 14, 14", "48, 16, 3, 3"),
       conv("group = 8, pads = [1, 1, 1, 1], strides = [2, 2]", "1, 32, 15, 15", "32, 4, 3, 3"),
       conv("group = 5", "1, 5, 6, 6", "10, 1, 3, 3"),
   });
