@@ -21,11 +21,12 @@ dependencies:
   - cli11=2.7
   - tomlplusplus=3.3
   - nlohmann_json=3.12
-  # ONNX's .proto files, and its text parser and evaluator for the tests
+  # What the onnx package below needs, and ONNX's text parser for the C++ tests
   - python=3.11
-  - onnx=1.22
-  - libonnx=1.22
+  - protobuf=7.35
+  - typing_extensions=4
   - numpy=2.4
+  - libonnx=1.22
   # The Python package
   - nanobind=2.12
   - meson-python=0.20
@@ -47,3 +48,6 @@ dependencies:
   - ruff=0.16
   - mypy=2.3
   - shellcheck=0.11
+  # ONNX's .proto files, and its node tests and evaluator. PyPI has each release first.
+  - pip:
+      - onnx==1.24.0
