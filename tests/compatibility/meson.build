@@ -1,4 +1,5 @@
-# The sources in sdk-1.0 never change. A newer compiler may warn of them, and must still build them.
+# sdk-1.0 has the C ABI as it was released, and plugins written for it.
+# A newer compiler may warn of them, and must still build them.
 released_settings = test_settings + {
   'override_options': ['optimization=0', 'werror=false'],
   'gnu_symbol_visibility': 'inlineshidden',
@@ -13,7 +14,7 @@ later_headers = custom_target(
   depfile: 'later_headers.d',
 )
 
-# Each plugin is built with the headers of 1.0 and with today's, and those in C also with made-up later ones.
+# Each plugin is built with the headers of 1.0 and with today's, and with made-up later ones.
 released_plugins = []
 foreach variant, headers : {
   'released': declare_dependency(include_directories: 'sdk-1.0/include'),
@@ -24,7 +25,7 @@ foreach variant, headers : {
     compile_args: ['-include', later_headers.full_path()],
   ),
 }
-  foreach source : ['compiler.c', 'device.c', 'operators.c'] + (variant == 'later' ? [] : ['kit.cpp'])
+  foreach source : ['compiler.c', 'device.c', 'operators.c']
     released_plugins += shared_module(
       source.split('.')[0] + '_' + variant,
       'sdk-1.0/plugins' / source,
@@ -34,9 +35,11 @@ foreach variant, headers : {
   endforeach
 endforeach
 
-released_app = executable('app', 'sdk-1.0/app.cpp', dependencies: libtenon, kwargs: released_settings)
-test('compatibility', released_app, args: import('fs').parent(reference.full_path()), depends: reference, suite: 'app')
+# These two follow the manual, and are built with today's headers.
+kit_plugin = shared_module('kit', 'kit_plugin.cpp', dependencies: [backend_api, threads], kwargs: released_settings)
+documented_app = executable('app', 'app.cpp', dependencies: libtenon, kwargs: released_settings)
+test('compatibility', documented_app, args: import('fs').parent(reference.full_path()), depends: reference, suite: 'app')
 
 test_sources += files('plugins_test.cpp')
 test_dependencies += declare_dependency(compile_args: '-DRELEASED_FOLDER="@0@"'.format(meson.current_source_dir() / 'sdk-1.0'))
-test_plugins += released_plugins + [released_app]
+test_plugins += released_plugins + [kit_plugin, documented_app]

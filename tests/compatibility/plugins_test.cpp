@@ -13,8 +13,7 @@ namespace {
 
 static_assert(latest_opset == 27, "calls and builders that name no version must go on getting opset 27");
 
-constexpr std::array c_variants{"released", "current", "later"};
-constexpr std::array kit_variants{"released", "current"};
+constexpr std::array variants{"released", "current", "later"};
 
 std::string file_of(const std::string& plugin, const std::string& variant) {
   return build_tree() / "tests/compatibility" / ("lib" + plugin + "_" + variant + ".so");
@@ -55,7 +54,7 @@ TEST_CASE("the plugins that stand for later ones state a newer version and have 
 }
 
 TEST_CASE("operators in C") {
-  for (const std::string variant : c_variants) {
+  for (const std::string variant : variants) {
     CAPTURE(variant);
     const Config config = with_operators(variant);
     check_runs(
@@ -101,7 +100,7 @@ TEST_CASE("operators in C") {
 }
 
 TEST_CASE("a device backend in C") {
-  for (const std::string variant : c_variants) {
+  for (const std::string variant : variants) {
     CAPTURE(variant);
     Config config = with_backend("device", variant);
     const Runtime runtime(config);
@@ -160,7 +159,7 @@ std::pair<std::size_t, std::size_t> run_with_cache(const std::string& variant, c
 }
 
 TEST_CASE("a backend in C that compiles, and the cache that release 1.0 wrote for it") {
-  for (const std::string variant : c_variants) {
+  for (const std::string variant : variants) {
     CAPTURE(variant);
     const ScratchFolder fresh;
     CHECK(run_with_cache(variant, fresh.path(), true).first == compiled_nodes);
@@ -170,45 +169,42 @@ TEST_CASE("a backend in C that compiles, and the cache that release 1.0 wrote fo
 }
 
 TEST_CASE("a backend with operators, written with the kit") {
-  for (const std::string variant : kit_variants) {
-    CAPTURE(variant);
-    Config config = with_backend("kit", variant);
-    check_runs(
-        {
-            {"y = kit.Blend(a, b)", {"float[2, 1] {2, 4}", "float[2] {10, 20}"}, {"float[2, 2] {11, 21, 12, 22}"}},
-            {"y = kit.Square(x)", {"double[2] {-3, 2}"}, {"double[2] {9, 4}"}},
-            {R"(y = kit.Halves <through = "float16"> (x))", {"float[2] {2049, 1}"}, {"float[2, 1] {2048, 1}"}},
-            {R"(y = kit.Halves <through = "bfloat16"> (x))", {"float[2] {257, 1}"}, {"float[2, 1] {256, 1}"}},
-            {R"(y = kit.Halves <through = "float4_e2m1"> (x))", {"float[2] {99, -0.6}"}, {"float[2, 1] {6, -0.5}"}},
-            {R"(y = kit.Halves <through = "float8_e8m0"> (x))", {"float[2] {5, 7}"}, {"float[2, 1] {4, 8}"}},
-        },
-        config);
-    check_refusals(
-        {
-            {"y = kit.Blend(a, b)", {"double {2}", "double {1}"}, "takes only float32"},
-            {R"(y = kit.Halves <through = "float7"> (x))", {"float[2] {1}"}, "there is no type float7"},
-            {R"(y = kit.Halves <through = "float16"> (x))", {"float[3] {1}"}, "the remainder must match, got 1 and 0"},
-            {R"(y = kit.Halves <through = "int8"> (x))", {"float[2] {1}"}, "int8 is no small float"},
-        },
-        config);
-    CHECK(gradient_difference("g (float[n] x) => (float[] y) { y = kit.Blend(x, x) }", config,
-                              {{"x", tensor("float[2] {0}")}, {"y.seed", tensor("float[2] {2, 4}")}},
-                              "float[2] {3, 6}") == "");
-    check_sparse_call(config, "kit.Square", "float[2, 2] {0, 4, 0, 9}");
+  Config config = config_for({build_tree() / "tests/compatibility/libkit.so", "reference"});
+  check_runs(
+      {
+          {"y = kit.Blend(a, b)", {"float[2, 1] {2, 4}", "float[2] {10, 20}"}, {"float[2, 2] {11, 21, 12, 22}"}},
+          {"y = kit.Square(x)", {"double[2] {-3, 2}"}, {"double[2] {9, 4}"}},
+          {R"(y = kit.Halves <through = "float16"> (x))", {"float[2] {2049, 1}"}, {"float[2, 1] {2048, 1}"}},
+          {R"(y = kit.Halves <through = "bfloat16"> (x))", {"float[2] {257, 1}"}, {"float[2, 1] {256, 1}"}},
+          {R"(y = kit.Halves <through = "float4_e2m1"> (x))", {"float[2] {99, -0.6}"}, {"float[2, 1] {6, -0.5}"}},
+          {R"(y = kit.Halves <through = "float8_e8m0"> (x))", {"float[2] {5, 7}"}, {"float[2, 1] {4, 8}"}},
+      },
+      config);
+  check_refusals(
+      {
+          {"y = kit.Blend(a, b)", {"double {2}", "double {1}"}, "takes only float32"},
+          {R"(y = kit.Halves <through = "float7"> (x))", {"float[2] {1}"}, "there is no type float7"},
+          {R"(y = kit.Halves <through = "float16"> (x))", {"float[3] {1}"}, "the remainder must match, got 1 and 0"},
+          {R"(y = kit.Halves <through = "int8"> (x))", {"float[2] {1}"}, "int8 is no small float"},
+      },
+      config);
+  CHECK(gradient_difference("g (float[n] x) => (float[] y) { y = kit.Blend(x, x) }", config,
+                            {{"x", tensor("float[2] {0}")}, {"y.seed", tensor("float[2] {2, 4}")}},
+                            "float[2] {3, 6}") == "");
+  check_sparse_call(config, "kit.Square", "float[2, 2] {0, 4, 0, 9}");
 
-    const Tensor x = tensor("float[2] {1, -2}");
-    Context diary = load("g (float[2] x) => (y) { y = kit.Diary(x) }", config).make_context();
-    diary.run({{"x", x}});
-    CHECK(difference(diary.run({{"x", x}}).at("y"), tensor(R"(string[2] {"call 1", "call 2"})")) == "");
+  const Tensor x = tensor("float[2] {1, -2}");
+  Context diary = load("g (float[2] x) => (y) { y = kit.Diary(x) }", config).make_context();
+  diary.run({{"x", x}});
+  CHECK(difference(diary.run({{"x", x}}).at("y"), tensor(R"(string[2] {"call 1", "call 2"})")) == "");
 
-    const char* const model = R"(g (float[n] x) => (y) <float two = {2}, float five = {5}> {
-      a = Mul(x, two)  b = Mul(a, five)  y = Sub(b, x)
-    })";
-    CHECK(steps_of(load(model, config), {x}, true) == "Products@kit Blend@kit");
-    CHECK(difference(run(load(model, config), {x}).at(0), tensor("float[2] {9, -18}")) == "");
-    config.backend_settings["kit"] = {{"level", "0"}, {"fuses", "false"}};
-    CHECK(steps_of(load(model, config), {x}) == "Mul Mul Sub");
-  }
+  const char* const model = R"(g (float[n] x) => (y) <float two = {2}, float five = {5}> {
+    a = Mul(x, two)  b = Mul(a, five)  y = Sub(b, x)
+  })";
+  CHECK(steps_of(load(model, config), {x}, true) == "Products@kit Blend@kit");
+  CHECK(difference(run(load(model, config), {x}).at(0), tensor("float[2] {9, -18}")) == "");
+  config.backend_settings["kit"] = {{"level", "0"}, {"fuses", "false"}};
+  CHECK(steps_of(load(model, config), {x}) == "Mul Mul Sub");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A backend with operators of its own, as written with the C++ kit of release 1.0.
+// A backend with operators of its own, written with the C++ kit.
 #include <array>
 #include <cstring>
 #include <thread>
