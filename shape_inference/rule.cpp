@@ -7,6 +7,9 @@
 namespace tenon {
 namespace {
 
+/// A longer broadcast is left until the sizes are known, so that a node's cost is linear in the number of its inputs.
+constexpr std::size_t longest_broadcast = 128;
+
 /// The text may hold names from a model, so it is never given to a formatter.
 template <typename Print>
 std::string fill_in(std::string_view text, std::span<const Dim> sizes, const Print& print) {
@@ -131,10 +134,7 @@ void Rule::require(const Condition& condition, std::string_view text, std::initi
   if (truth == Truth::no) {
     invalid("{}", requirement.message());
   }
-  std::vector<Requirement>& kept = result_.requirements;
-  if (std::none_of(kept.begin(), kept.end(), [&](const Requirement& old) { return old.condition == condition; })) {
-    kept.push_back(std::move(requirement));
-  }
+  result_.requirements.push_back(std::move(requirement));
 }
 
 Dim Rule::require_equal(std::string_view what, const Dim& left, const Dim& right) {
@@ -208,7 +208,8 @@ Dim Rule::broadcast(const Dim& left, const Dim& right) {
   }
   require(either(either(equal(left, right), equal(left, 1)), equal(right, 1)), "sizes {} and {} do not broadcast",
           {left, right});
-  return tenon::broadcast(left, right);
+  const Dim result = tenon::broadcast(left, right);
+  return result.complexity() > longest_broadcast ? unknown(result) : result;
 }
 
 Shape Rule::broadcast(const Shape& left, const Shape& right) {

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-class RealSizes final : public RuleContext {
+class ConcreteSizes final : public RuleContext {
  public:
   Dim fresh_symbol(Interval range) override { return Dim(Symbol{next_id_++, "unknown", range}); }
   bool may_assume(const Condition& /*condition*/) override { return false; }
@@ -24,7 +24,7 @@ RuleResult infer_real(const Graph& graph, const Node& node, std::span<const Valu
   try {
     RuleResult result;
     result.outputs = validate_operands(definition, inputs, node.outputs.size());
-    RealSizes context;
+    ConcreteSizes context;
     Rule rule(inputs, node.attributes, context, result);
     try {
       if (definition.rule) {

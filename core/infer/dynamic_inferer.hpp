@@ -1,4 +1,4 @@
-// Applies a node's rule to real inputs.
+// Applies a node's rule to the concrete shapes of a call.
 #pragma once
 
 #include <span>

@@ -12,7 +12,7 @@ namespace {
 /// A node with many operands shows only the first.
 constexpr std::size_t most_operands_shown = 8;
 
-/// The type with real sizes. A size that cannot be evaluated, since it rests on the broken check, stays.
+/// The type with concrete sizes. A size that cannot be evaluated, since it rests on the broken check, stays.
 ValueType evaluated(ValueType type, Bindings bindings) {
   for (Dim& size : type.shape ? std::span<Dim>(*type.shape) : std::span<Dim>()) {
     bool is_bound = true;

@@ -116,8 +116,9 @@ class InputTyper {
   /// An alias never takes a name that the file uses for something else.
   std::string unique_name(const std::string& label, const std::string& wanted) {
     std::string name = wanted;
-    for (int suffix = 2; names_.contains(name) || (name != label && labels_.contains(name)); ++suffix) {
-      name = fmt::format("{}_{}", wanted, suffix);
+    int& suffix = last_suffixes_.try_emplace(wanted, 1).first->second;
+    while (names_.contains(name) || (name != label && labels_.contains(name))) {
+      name = fmt::format("{}_{}", wanted, ++suffix);
     }
     names_.insert(name);
     return name;
@@ -128,6 +129,7 @@ class InputTyper {
   SymbolTable& symbols_;
   std::set<std::string> labels_;
   std::set<std::string> names_;
+  std::map<std::string, int> last_suffixes_;
   std::map<std::string, Dim> by_label_;
 };
 

@@ -9,7 +9,7 @@
 namespace tenon {
 namespace {
 
-/// Far above real use; it stops a plugin's decomposition that leads back to itself.
+/// Far deeper than any model needs. It stops a plugin's decomposition that leads back to itself.
 constexpr int deepest_decomposition = 32;
 
 /// A fault that already names its node, and so passes unchanged through the nodes around it.
@@ -24,7 +24,7 @@ bool mentions_symbol_from(const Sizes& sizes, std::uint32_t first) {
   return found;
 }
 
-/// Whether a rule could learn more from the real inputs than it can from these.
+/// Whether a rule could learn more from the inputs of a call than it can from these.
 bool has_unknown_input(const Definition& definition, std::span<const ValueType* const> inputs) {
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     const ValueType* input = inputs[position];
@@ -177,7 +177,7 @@ void NodeInferer::store_outputs(Node& node, std::vector<ValueType> outputs, std:
       continue;
     }
     check_rank(value.type.shape->size(), inference_.limits);
-    // A new symbol gets its number from a real shape, so it has to stand alone on an axis.
+    // A new symbol gets its number from the shape of a tensor, so it has to stand alone on an axis.
     for (std::size_t axis = 0; axis < value.type.shape->size(); ++axis) {
       Dim& size = (*value.type.shape)[axis];
       if (!is_new(size)) {
@@ -240,11 +240,15 @@ ValueType NodeInferer::type(ValueId value) const {
 
 namespace {
 
-void rename(std::vector<Node>& nodes, ValueId from, ValueId to) {
+void rename(std::vector<Node>& nodes, const std::unordered_map<ValueId, ValueId>& targets) {
   for (Node& node : nodes) {
-    std::ranges::replace(node.inputs, from, to);
-    std::ranges::replace(node.outputs, from, to);
-    rename(node.body, from, to);
+    for (std::vector<ValueId>* operands : {&node.inputs, &node.outputs}) {
+      for (ValueId& value : *operands) {
+        const auto target = targets.find(value);
+        value = target != targets.end() ? target->second : value;
+      }
+    }
+    rename(node.body, targets);
   }
 }
 
@@ -253,20 +257,27 @@ bool has_symbols_to_bind(const GraphValue& value) { return !value.type.shape || 
 }  // namespace
 
 void NodeInferer::redirect(ValueId result, ValueId target, bool keeps_type) {
-  const bool is_made_here = std::ranges::any_of(
-      nodes_, [&](const Node& node) { return std::ranges::find(node.outputs, result) != node.outputs.end(); });
+  if (targets_.empty()) {
+    for (const Node& node : nodes_) {
+      free_results_.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
   const bool differ_in_symbols =
       keeps_type && (has_symbols_to_bind(graph_.values[result]) || has_symbols_to_bind(graph_.values[target]));
-  if (!is_made_here || differ_in_symbols || std::ranges::find(redirected_, result) != redirected_.end()) {
+  if (differ_in_symbols || free_results_.erase(result) == 0) {
     result = op("Identity", {result});
     nodes_.back().is_open = nodes_.back().is_open || differ_in_symbols;
   }
-  rename(nodes_, result, target);
-  redirected_.push_back(target);
+  targets_.emplace(result, target);
   if (!keeps_type) {
     graph_.values[target].type = graph_.type(result);
     graph_.values[target].defining_axes = graph_.values[result].defining_axes;
   }
+}
+
+std::vector<Node> NodeInferer::take_nodes() {
+  rename(nodes_, targets_);
+  return std::move(nodes_);
 }
 
 std::vector<Node> decompose(const Inference& inference, Graph& graph, CheckList& checks, const Node& node,
@@ -293,7 +304,6 @@ std::vector<Node> decompose(const Inference& inference, Graph& graph, CheckList&
               graph.type(target).to_string());
     }
     inferer.redirect(result, target, is_typed);
-    std::replace(results.begin() + static_cast<std::ptrdiff_t>(position), results.end(), result, target);
   }
   return inferer.take_nodes();
 }

@@ -3,6 +3,8 @@
 
 #include <span>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/infer/faults.hpp"
@@ -35,11 +37,11 @@ class NodeInferer final : public Builder, private RuleContext {
   ValueId constant(ConstantPtr elements) override;
   ValueType type(ValueId value) const override;
 
-  /// Has the nodes so far make `target` where they made `result`. The target takes the result's type,
+  /// Once all nodes are added, has them make `target` where they made `result`. The target takes the result's type,
   /// unless `keeps_type`, for a target that later nodes have been typed against.
   void redirect(ValueId result, ValueId target, bool keeps_type);
 
-  std::vector<Node> take_nodes() { return std::move(nodes_); }
+  std::vector<Node> take_nodes();
 
  private:
   void upgrade(Node& node);
@@ -54,7 +56,9 @@ class NodeInferer final : public Builder, private RuleContext {
   Graph& graph_;
   CheckList& checks_;
   std::vector<Node> nodes_;
-  std::vector<ValueId> redirected_;
+  /// The outputs of `nodes_` that no target has taken yet, and those that one has.
+  std::unordered_set<ValueId> free_results_;
+  std::unordered_map<ValueId, ValueId> targets_;
   std::string name_;
   std::vector<std::string> origins_;
   int depth_ = 0;

@@ -1,6 +1,7 @@
 #include "core/infer/static_inferer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/infer/annotations.hpp"
 #include "core/infer/input_types.hpp"
@@ -9,7 +10,7 @@
 namespace tenon {
 namespace {
 
-/// Each round may teach the inputs something, which the next one uses. Real models settle in two.
+/// Each round may teach the inputs something, which the next one uses. Most models settle in two.
 constexpr int most_rounds = 3;
 /// An input's size is worth replacing only by an expression that a person can read.
 constexpr std::size_t largest_replacement = 8;
@@ -26,7 +27,9 @@ class Learned {
  public:
   explicit Learned(const SymbolTable& symbols) : symbols_(symbols) {
     for (const InputSymbol& input : symbols.inputs) {
-      sizes_.push_back(within(*input.symbol.symbol(), input.symbol.symbol()->range));
+      const Symbol& symbol = *input.symbol.symbol();
+      sizes_.push_back(within(symbol, symbol.range));
+      dependents_.push_back({symbol.id});
     }
   }
 
@@ -50,12 +53,7 @@ class Learned {
         continue;
       }
       if (const std::optional<Dim> better = improvement(*current, deduction)) {
-        const auto replace = [&](const Symbol& symbol) {
-          return symbol.id == deduction.symbol.id ? better : std::nullopt;
-        };
-        for (Dim& size : sizes_) {
-          size = size.substitute(replace);
-        }
+        replace(deduction.symbol.id, *better);
         changed = true;
       }
     }
@@ -65,6 +63,16 @@ class Learned {
  private:
   static Dim within(const Symbol& symbol, Interval range) {
     return range.low == range.high ? Dim(range.low) : Dim(Symbol{symbol.id, symbol.name, range});
+  }
+
+  void replace(std::uint32_t id, const Dim& better) {
+    const auto replacement = [&](const Symbol& symbol) {
+      return symbol.id == id ? std::optional(better) : std::nullopt;
+    };
+    for (const std::uint32_t dependent : std::exchange(dependents_[id], {})) {
+      sizes_[dependent] = sizes_[dependent].substitute(replacement);
+      better.for_each_symbol([&](const Symbol& symbol) { dependents_[symbol.id].insert(dependent); });
+    }
   }
 
   std::optional<Dim> improvement(const Symbol& symbol, const Deduction& deduction) const {
@@ -84,6 +92,8 @@ class Learned {
 
   const SymbolTable& symbols_;
   std::vector<Dim> sizes_;
+  /// By symbol, the entries of `sizes_` that mention it.
+  std::vector<std::set<std::uint32_t>> dependents_;
 };
 
 TypedGraph infer_variant(const Graph& model, const OpRegistry& registry, const std::map<std::string, DimRange>& dims,

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/loader/abi_tables.hpp"
 #include "core/loader/builder_view.hpp"
@@ -10,10 +11,6 @@ namespace tenon {
 namespace {
 
 using Region = RegionEditor::Region;
-
-bool contains(const std::vector<ValueId>& values, ValueId value) {
-  return std::ranges::find(values, value) != values.end();
-}
 
 std::vector<const Node*> addresses(const std::vector<PlacedNode>& nodes) {
   std::vector<const Node*> found;
@@ -113,8 +110,7 @@ class PassView : public tenon_graph {
   }
 
   bool is_readable(const Region& region, ValueId value) const {
-    return value == no_value || contains(region.inputs, value) ||
-           (setting_.graph.type(value).constant && !contains(region.made, value));
+    return value == no_value || region.reads(value) || (setting_.graph.type(value).constant && !region.makes(value));
   }
 
   void list_operands(const tenon_fusion& fusion, const Region& region, Node& node) const {
@@ -123,16 +119,18 @@ class PassView : public tenon_graph {
         invalid("input \"{}\" is not a value that the region reads from outside", name_of(node.inputs.back()));
       }
     }
+    const std::unordered_set<ValueId> inputs(node.inputs.begin(), node.inputs.end());
     std::ranges::copy_if(region.inputs, std::back_inserter(node.inputs),
-                         [&](ValueId input) { return !contains(node.inputs, input); });
+                         [&](ValueId input) { return !inputs.contains(input); });
+    std::unordered_set<ValueId> outputs;
     for (const tenon_tensor* output : array_from_abi("a fusion", "outputs", fusion.outputs, fusion.output_count)) {
-      if (!contains(region.made, value_of(output)) || contains(node.outputs, value_of(output))) {
+      if (!region.makes(value_of(output)) || !outputs.insert(value_of(output)).second) {
         invalid("output {} is not a value that the region makes, or is listed twice", node.outputs.size());
       }
       node.outputs.push_back(value_of(output));
     }
     for (const ValueId output : region.outputs) {
-      if (!contains(node.outputs, output)) {
+      if (!outputs.contains(output)) {
         invalid("value \"{}\" is read outside the region, so it must be among the outputs", name_of(output));
       }
     }
@@ -160,14 +158,16 @@ class PassView : public tenon_graph {
     PlacedNode placed{{.domain = backend_.name, .op = fusion.name}, {&backend_, &fused->kernel}};
     Node& node = placed.node;
     list_operands(fusion, region, node);
-    for (const std::size_t member : listed) {
-      fused->members.push_back(std::ranges::find(region.members, member) - region.members.begin());
-    }
+    std::unordered_map<std::size_t, std::size_t> body_positions;
     // The members are copied, since the pass may still hold their views.
     for (const std::size_t member : region.members) {
+      body_positions.emplace(member, node.body.size());
       node.body.push_back(nodes_[member].node);
       node.origins.insert(node.origins.end(), node.body.back().origins.begin(), node.body.back().origins.end());
       placed.pinned = placed.pinned != nullptr ? placed.pinned : nodes_[member].pinned;
+    }
+    for (const std::size_t member : listed) {
+      fused->members.push_back(body_positions.at(member));
     }
     node.origins.erase(std::unique(node.origins.begin(), node.origins.end()), node.origins.end());
     node.name = node.origins.front();
@@ -211,15 +211,13 @@ class PassView : public tenon_graph {
     BuilderView builder(inferer, region.made);
     call_plugin([&](tenon_error* error) { return rewrite.build(rewrite.user, &builder, error); });
 
-    std::unordered_map<ValueId, ValueId> renamed;
     for (const ValueId output : region.outputs) {
       const ValueId replacement = builder.replacement(output);
       if (replacement == no_value) {
         invalid("value \"{}\" is read outside the region, so it must be replaced", name_of(output));
       }
       require_same_type(output, replacement, nodes_[editor_.producer(output)].node, checks);
-      inferer.redirect(renamed.try_emplace(replacement, replacement).first->second, output, true);
-      renamed[replacement] = output;
+      inferer.redirect(replacement, output, true);
     }
     return inferer.take_nodes();
   }
@@ -230,11 +228,12 @@ class PassView : public tenon_graph {
     const Region region =
         examine(numbers_of(array_from_abi("a rewrite", "members", rewrite.members, rewrite.member_count)));
     const ValueId first_new_value = setting_.graph.values.size();
+    const std::unordered_set<ValueId> outputs(region.outputs.begin(), region.outputs.end());
     CheckList checks;
     std::vector<PlacedNode> added;
     for (Node& node : build(rewrite, region, checks)) {
       for (const ValueId input : node.inputs) {
-        if (input < first_new_value && !contains(region.outputs, input) && !is_readable(region, input)) {
+        if (input < first_new_value && !outputs.contains(input) && !is_readable(region, input)) {
           invalid("the new nodes read \"{}\", which the region does not", name_of(input));
         }
       }

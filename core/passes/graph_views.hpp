@@ -25,7 +25,7 @@ struct FusedKernel {
 /// The inputs that a node's kernel is shown.
 std::span<const ValueId> kernel_inputs(const Node& node);
 
-/// Where views get their types: from the graph as it was inferred, or from a plan's real sizes.
+/// Where views get their types: from the graph as it was inferred, or from the concrete sizes of a plan.
 class TypeSource {
  public:
   TypeSource(const Graph& graph, const std::vector<bool>& is_result) : graph_(graph), is_result_(is_result) {}

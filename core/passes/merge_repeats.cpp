@@ -60,19 +60,19 @@ bool is_copy(const Graph& graph, const Node& node) {
 
 std::size_t mix(std::size_t seed, std::size_t value) { return (seed ^ value) * 0x9E3779B97F4A7C15ULL + (seed >> 29U); }
 
-/// Of its numbers alone, which tell apart the many nodes of one kind that may read one value.
-std::size_t hash_of(const Attribute& attribute) {
+template <typename T>
+std::size_t hash_of(const std::vector<T>* items) {
   std::size_t hash = 0;
-  if (const Integers* integers = attribute.values<std::int64_t>()) {
-    for (const std::int64_t integer : *integers) {
-      hash = mix(hash, static_cast<std::size_t>(integer));
-    }
-  } else if (const std::vector<float>* reals = attribute.values<float>()) {
-    for (const float real : *reals) {
-      hash = mix(hash, std::hash<float>()(real));
-    }
+  for (const T& item : items != nullptr ? std::span(*items) : std::span<const T>()) {
+    hash = mix(hash, std::hash<T>()(item));
   }
   return hash;
+}
+
+/// Tells apart the many nodes of one kind that may read one value. Tensors are left out, since they may be large.
+std::size_t hash_of(const Attribute& attribute) {
+  return hash_of(attribute.values<std::int64_t>()) ^ hash_of(attribute.values<float>()) ^
+         hash_of(attribute.values<std::string>());
 }
 
 std::size_t hash_of(const Graph& graph, const Node& node) {

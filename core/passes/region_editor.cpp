@@ -57,6 +57,8 @@ RegionEditor::Region RegionEditor::examine(std::vector<std::size_t> members) con
       }
     }
   }
+  std::ranges::sort(region.inputs);
+  std::ranges::sort(region.made);
   find_dependents(region);
   return region;
 }

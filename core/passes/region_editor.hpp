@@ -1,6 +1,7 @@
 // Replaces convex regions of a list of nodes, and keeps the list in running order.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -16,11 +17,14 @@ class RegionEditor {
 
   struct Region {
     std::vector<std::size_t> members;  ///< In running order.
-    std::vector<ValueId> inputs;       ///< What members read from outside.
-    std::vector<ValueId> made;         ///< Everything that members make.
+    std::vector<ValueId> inputs;       ///< What members read from outside, sorted.
+    std::vector<ValueId> made;         ///< Everything that members make, sorted.
     std::vector<ValueId> outputs;      ///< The part of that which is read outside.
     /// The nodes before the last member that depend on the region, and so have to move behind it.
     std::vector<std::size_t> dependents;
+
+    bool reads(ValueId value) const { return std::ranges::binary_search(inputs, value); }
+    bool makes(ValueId value) const { return std::ranges::binary_search(made, value); }
   };
 
   /// The nodes must stay in place while the editor is used.

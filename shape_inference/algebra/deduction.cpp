@@ -1,5 +1,6 @@
 // What a condition says about single symbols: a range, found by refuting the rest, and a value, found by solving.
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,6 +15,16 @@ namespace {
 
 /// A bound beyond this only echoes `largest_size`, and tells nothing about the model.
 constexpr std::int64_t horizon = std::int64_t{1} << 40;
+
+/// Each symbol is tried in turn, at a cost that grows with the whole condition. One that ties more symbols together,
+/// such as a broadcast of many inputs, says next to nothing about any one of them.
+constexpr std::size_t most_symbols = 8;
+
+std::map<std::uint32_t, Symbol> symbols_of(const Condition& condition) {
+  std::map<std::uint32_t, Symbol> symbols;
+  condition.for_each_symbol([&](const Symbol& symbol) { symbols.try_emplace(symbol.id, symbol); });
+  return symbols;
+}
 
 /// Whether the condition is sure to fail while the symbol is in this range.
 bool fails_within(const Condition& condition, const Symbol& symbol, Interval range) {
@@ -87,7 +98,7 @@ void solve_for_one(const Comparison& equation, std::vector<Deduction>& deduction
 }  // namespace
 
 std::vector<Deduction> deduce(const Condition& condition) {
-  if (condition.decide() != Truth::cannot_tell) {
+  if (symbols_of(condition).size() > most_symbols || condition.decide() != Truth::cannot_tell) {
     return {};
   }
   Condition open = condition;
@@ -95,15 +106,10 @@ std::vector<Deduction> deduce(const Condition& condition) {
                 [](const Comparison& comparison) { return Condition{{comparison}}.decide() == Truth::no; });
 
   std::vector<Deduction> deductions;
-  open.for_each_symbol([&](const Symbol& symbol) {
-    const auto place =
-        std::ranges::lower_bound(deductions, symbol.id, {}, [](const Deduction& known) { return known.symbol.id; });
-    if (place == deductions.end() || place->symbol.id != symbol.id) {
-      const Interval range = narrow(open, symbol);
-      deductions.insert(place,
-                        {symbol, range, algebra::is_point(range) ? std::optional<Dim>(range.low) : std::nullopt});
-    }
-  });
+  for (const auto& [id, symbol] : symbols_of(open)) {
+    const Interval range = narrow(open, symbol);
+    deductions.push_back({symbol, range, algebra::is_point(range) ? std::optional<Dim>(range.low) : std::nullopt});
+  }
   if (open.alternatives.size() == 1 && open.alternatives[0].relation == Comparison::Relation::equal) {
     solve_for_one(open.alternatives[0], deductions);
   }

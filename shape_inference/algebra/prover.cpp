@@ -93,8 +93,13 @@ class Prover {
   int steps_left_ = most_steps;
 };
 
-/// Whether `left + gap <= right`. A proof that overflows is no proof.
+bool is_leaf(const Dim& size) { return size.is_constant() || size.symbol() != nullptr; }
+
+/// Whether `left + gap <= right`, for two different sizes whose bounds overlap. A proof that overflows is no proof.
 bool proves_gap(const Dim& left, std::int64_t gap, const Dim& right) {
+  if (is_leaf(left) && is_leaf(right)) {
+    return false;  // Nothing is known of them but their bounds.
+  }
   try {
     return Prover().is_nonnegative(right - left - gap);
   } catch (const Error&) {

@@ -1,6 +1,8 @@
 // Whole-graph inference: validation, conditions on inputs, and facts that flow backward.
 #include "core/infer/static_inferer.hpp"
 
+#include <fmt/ranges.h>
+
 #include "core/onnx/import.hpp"
 #include "tests/support/testing.hpp"
 
@@ -109,6 +111,41 @@ TEST_CASE("one name on axes that cannot be equal is taken as two sizes") {
   })";
   CHECK(difference(run(load(model), {tensor("float[1] {2}"), tensor("float[2] {3, 4}")})[0], tensor("float {10}"))
             .empty());
+}
+
+/// `y = JOIN(x0, x1, ...)`, where each input has the sizes `[n0, 2]`, `[n1, 2]` and so on.
+std::string with_own_batch_names(int count, const std::string& join) {
+  std::vector<std::string> inputs;
+  std::vector<std::string> names;
+  for (int index = 0; index < count; ++index) {
+    names.push_back(fmt::format("x{}", index));
+    inputs.push_back(fmt::format("float[n{0}, 2] x{0}", index));
+  }
+  return fmt::format("g ({}) => (float[] y) {{ y = {}({}) }}", fmt::join(inputs, ", "), join, fmt::join(names, ", "));
+}
+
+TEST_CASE("a broadcast of many sizes keeps its expressions short, and is still checked") {
+  constexpr int count = 300;
+  const std::string model = with_own_batch_names(count, "Sum");
+  for (const Check& check : typed(model).graph.checks) {
+    CHECK(check.requirement.condition.alternatives[0].left.complexity() <= 128);
+  }
+  const Program program = load(model);
+  std::vector<Value> feeds(count, tensor("float[1, 2] {1, 2}"));
+  feeds[7] = tensor("float[2, 2] {1, 2, 101, 102}");
+  CHECK(difference(run(program, feeds)[0], tensor("float[2, 2] {300, 600, 400, 700}")).empty());
+  feeds.back() = tensor("float[3, 2] {0}");
+  CHECK_ERROR("sizes 2 and 3 do not broadcast", run(program, feeds));
+}
+
+TEST_CASE("sizes that must be equal are all learned, through one another") {
+  CHECK(inferred_type(with_own_batch_names(50, "Concat<axis = 1>"), "x49") == "float32[n0, 2]");
+  const char* model = R"(g (float[a, 1] x, float[b, 1] y, float[c, 1] z, float[5, 1] five) => (float[] r) {
+    p = Concat<axis = 1>(y, z)
+    q = Concat<axis = 1>(x, y)
+    r = Concat<axis = 1>(x, five)
+  })";
+  CHECK(inferred_type(model, "z") == "float32[5, 1]");
 }
 
 TEST_CASE("stale annotations give one warning") {
