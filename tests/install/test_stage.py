@@ -44,8 +44,8 @@ def test_both_cpu_backends_are_staged():
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.name)
 def test_a_plugin_exports_one_symbol_and_takes_nothing_from_the_core(plugin):
     assert symbols(plugin, "--defined-only") == ["tenon_plugin_entry"]
-    assert [name for name in symbols(plugin, "--undefined-only") if "tenon" in name] == []
-    assert "tenon" not in output_of("patchelf", "--print-needed", plugin)
+    imports = [*symbols(plugin, "--undefined-only"), *output_of("patchelf", "--print-needed", plugin).split()]
+    assert [name for name in imports if "tenon" in name.replace("tenon_private_", "")] == []
 
 
 def test_the_library_exports_only_what_its_headers_mark():
@@ -99,11 +99,23 @@ def test_a_moved_stage_uses_nothing_of_the_checkout(moved):
     assert len(own) >= 4 and all(Path(file).is_relative_to(moved) for file in own), own
 
 
+def test_the_python_package_works_beside_an_older_standard_library(tmp_path):
+    """NumPy from PyPI loads the system's libstdc++, which may lack what Tenon needs. This one lacks everything."""
+    (tmp_path / "empty.c").write_text("int nothing;")
+    old = tmp_path / "libstdc++.so.6"
+    output_of(*os.environ["CC"].split(), "-shared", f"-Wl,-soname,{old.name}", "-o", old, tmp_path / "empty.c")
+    package = STAGE / "python/tenon"
+    binaries = [*package.glob("_native*.so"), *(STAGE / "lib/tenon").rglob("*.so")]
+    script = "import ctypes, sys; [ctypes.CDLL(file) for file in sys.argv[1:]]"
+    output_of(sys.executable, "-c", script, old, *(file for file in binaries if "cuda" not in file.name))
+
+
 def test_each_bundled_library_has_its_licence():
     folder = STAGE / "share/tenon/licenses"
     assert (folder / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     lines = (folder / "bundled/LIST").read_text().splitlines()
-    for library in (file.name for file in STAGE.glob("lib/*.so*") if not file.name.startswith("libtenon")):
+    names = {file.name.replace("tenon_private_", "") for file in STAGE.glob("lib/*.so*")}
+    for library in (name for name in names if not name.startswith("libtenon")):
         (package,) = (line.partition(":")[0] for line in lines if library in line)
         texts = "".join(file.read_text() for file in (folder / "bundled" / package).iterdir() if file.is_file())
         assert "copyright" in texts.lower(), library

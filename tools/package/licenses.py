@@ -1,11 +1,9 @@
 """Gathers the licences of the others' code in a wheel or an install, from the conda packages that it came from."""
 
-import argparse
 import contextlib
 import json
 import re
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +11,7 @@ from typing import Any, TypeAlias
 Package: TypeAlias = dict[str, Any]
 
 #: Their headers, static libraries or .proto files are compiled into Tenon's own binaries.
-COMPILED_IN = ("cli11", "libprotobuf", "nanobind", "nlohmann_json", "onnx", "tomlplusplus", "xxhash")
+COMPILED_IN = ("cli11", "libonnx", "libprotobuf", "nanobind", "nlohmann_json", "tomlplusplus", "xxhash")
 #: GCC's packages have the text of its runtime exception, but not that of the GPL, which this one has.
 GPL_PACKAGE, GPL_FILE = "patchelf", "COPYING"
 #: Of the files that a package installs. The last has the licence of utf8_range, which protobuf's package includes.
@@ -84,18 +82,3 @@ def complaint(missing: list[str], environment: Path) -> str:
         f"there is no licence text for {', '.join(missing)}. They come from conda's package cache, so if that was "
         f"cleaned before the first build, remove {environment} and build again"
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stage", type=Path, help="the prefix of an install, which gets share/tenon/licenses/bundled")
-    parser.add_argument("--environment", type=Path, required=True, help="the prefix of the toolchain")
-    arguments = parser.parse_args()
-    stage, environment = arguments.stage, arguments.environment
-    libraries = [file.name for file in stage.glob("lib/*.so*") if (environment / "lib" / file.name).exists()]
-    if missing := gather(libraries, environment, stage / "share/tenon/licenses/bundled"):
-        print(f"warning: do not pass this install on: {complaint(missing, environment)}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,11 +2,12 @@
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
+
+from libraries import bundle
 
 ROOT = Path(__file__).resolve().parents[2]
 SCRIPTS = (
@@ -27,7 +28,7 @@ def assemble(folder: Path, stage: Path, tests: Path, libraries: Path) -> None:
     for script in SCRIPTS:
         shutil.copy2(ROOT / script, folder)
     # NVIDIA's libraries are not in that folder, and so stay out.
-    subprocess.run([sys.executable, ROOT / "tools/dev/stage.py", folder, "--libraries", libraries], check=True)
+    bundle([folder / "bin" / tests.name], libraries, folder / "lib", private=False)
 
 
 def main() -> None:
