@@ -2,7 +2,6 @@
 # test_sources, and may add to test_dependencies, to test_plugins that are built only for it, and to test_runs, the
 # arguments of each further run.
 test_folders = [
-  'kit',
   'shape_inference',
   'graph',
   'ops',
@@ -14,6 +13,7 @@ test_folders = [
   'onnx',
   'files',
   'loader',
+  'kit',
   'passes',
   'plan',
   'engine',

@@ -8,24 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "tenon/kit/tensor.hpp"
+#include "tenon/kit/strides.hpp"
 
 namespace tenon::kit {
-
-/// For each axis of `result`, how many elements a step along it moves in a dense `operand`: 0 where it repeats.
-inline std::vector<std::int64_t> broadcast_strides(Sizes operand, Sizes result) {
-  std::vector<std::int64_t> strides(result.size(), 0);
-  if (product(operand) == 0) {
-    return strides;
-  }
-  std::int64_t stride = 1;
-  for (std::size_t back = 1; back <= std::min(operand.size(), result.size()); ++back) {
-    const std::int64_t size = operand[operand.size() - back];
-    strides[result.size() - back] = size == 1 ? 0 : stride;
-    stride *= size;
-  }
-  return strides;
-}
 
 /// Walks a dense result and the dense operands that broadcast to it, in runs that are as long as the shapes
 /// allow. Make it in `prepare`: walking allocates nothing.
@@ -38,13 +23,10 @@ template <std::size_t Operands>
 class Broadcast {
  public:
   using Offsets = std::array<std::int64_t, Operands>;
-  struct Axis {
-    std::int64_t size;
-    Offsets strides;
-  };
+  using Axis = StridedAxis<Operands>;
 
   Broadcast(Sizes result, const std::array<Sizes, Operands>& operands) : count_(product(result)) {
-    std::array<std::vector<std::int64_t>, Operands> strides;
+    std::array<Strides, Operands> strides;
     for (std::size_t operand = 0; operand < Operands; ++operand) {
       strides[operand] = broadcast_strides(operands[operand], result);
     }
@@ -53,8 +35,9 @@ class Broadcast {
       for (std::size_t operand = 0; operand < Operands; ++operand) {
         axis.strides[operand] = strides[operand][index];
       }
-      append(axis);
+      axes_.push_back(axis);
     }
+    axes_.resize(collapse_contiguous_dims<Operands>(axes_));
     if (axes_.empty()) {
       axes_.push_back({count_, {}});
     }
@@ -99,21 +82,6 @@ class Broadcast {
  private:
   /// Each axis at least doubles a count that fits in 63 bits.
   using Index = std::array<std::int64_t, 64>;
-
-  void append(const Axis& axis) {
-    if (axis.size == 1) {
-      return;
-    }
-    bool merges = !axes_.empty();
-    for (std::size_t operand = 0; merges && operand < Operands; ++operand) {
-      merges = axes_.back().strides[operand] == axis.strides[operand] * axis.size;
-    }
-    if (merges) {
-      axes_.back() = {axes_.back().size * axis.size, axis.strides};
-    } else {
-      axes_.push_back(axis);
-    }
-  }
 
   void move(std::size_t axis, std::int64_t steps, Index& index, Offsets& current) const {
     index[axis] += steps;

@@ -12,11 +12,16 @@
 
 namespace tenon::kit {
 
-/// A node with real sizes, and the requests that a kernel can make for them. See abi/kernel.h.
+class Call;
+
+/// A step that follows a kernel's `run`. See `Preparation::after_each_run`.
+using AfterRun = void (*)(const Call&);
+
+/// A node with concrete sizes, and the requests that a kernel can make for them. See abi/kernel.h.
 class Preparation : public Node {
  public:
-  Preparation(tenon_preparation* preparation, tenon_error* error)
-      : Node(preparation->node), preparation_(preparation), error_(error) {}
+  Preparation(tenon_preparation* preparation, tenon_error* error, AfterRun* after_run)
+      : Node(preparation->node), preparation_(preparation), error_(error), after_run_(after_run) {}
 
   /// The backend's own number for the device; 0 on the host.
   std::uint32_t device() const { return preparation_->device; }
@@ -28,6 +33,17 @@ class Preparation : public Node {
     preparation_->api->allow_in_place(preparation_, result, operand);
   }
   void skip_input(std::size_t operand) const { preparation_->api->skip_input(preparation_, operand); }
+  /// For inputs such as `axes`, which the host has resolved into attributes or into the output's shape.
+  void skip_inputs_from(std::size_t first) const {
+    for (std::size_t operand = first; operand < input_count(); ++operand) {
+      if (input(operand)) {
+        skip_input(operand);
+      }
+    }
+  }
+  /// Has `step` called after each run of what is being prepared, in place of any step that was named before. Code that
+  /// many kernels share can so keep a promise about their outputs, such as one that a layout makes.
+  void after_each_run(AfterRun step) const { *after_run_ = step; }
 
   /// Layouts: null is dense. See abi/layouts.h.
   const tenon_layout* arriving_layout(std::size_t operand) const { return layouts().arriving(preparation_, operand); }
@@ -48,6 +64,7 @@ class Preparation : public Node {
 
   tenon_preparation* preparation_;
   tenon_error* error_;
+  AfterRun* after_run_;
 };
 
 /// One run of a kernel: operands with memory, and the host's services.

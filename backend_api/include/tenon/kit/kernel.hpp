@@ -64,13 +64,12 @@ inline void require_one_entry(const KernelSteps& steps, const std::string& name)
   }
 }
 
-/// Hands what a step made to the host.
 template <typename Made>
-Made* release_made(std::unique_ptr<Made> made, const char* step) {
+std::unique_ptr<Made> require_made(std::unique_ptr<Made> made, const char* step) {
   if (!made) {
     failed("the kernel's ", step, " returned null; to decline, call kit::unsupported");
   }
-  return made.release();
+  return made;
 }
 
 inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* node, tenon_error* error) {
@@ -80,23 +79,36 @@ inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* no
 }
 
 inline tenon_status create(void* user, void* backend, const tenon_node* node, void** state, tenon_error* error) {
-  return guard(error,
-               [&] { *state = release_made(static_cast<KernelSteps*>(user)->create(Node(node), backend), "create"); });
-}
-
-inline tenon_status prepare_state(void* state, tenon_preparation* preparation, void** result, tenon_error* error) {
-  return guard(error,
-               [&] { *result = release_made(static_cast<Kernel*>(state)->prepare({preparation, error}), "prepare"); });
-}
-
-inline tenon_status prepare_steps(void* user, tenon_preparation* preparation, void** result, tenon_error* error) {
   return guard(error, [&] {
-    *result = release_made(static_cast<KernelSteps*>(user)->prepare({preparation, error}), "prepare");
+    *state = require_made(static_cast<KernelSteps*>(user)->create(Node(node), backend), "create").release();
+  });
+}
+
+/// What the host keeps for one set of sizes.
+struct PreparedSteps {
+  std::unique_ptr<Prepared> prepared;
+  AfterRun after_run = nullptr;
+};
+
+/// `Preparer` is a Kernel or KernelSteps.
+template <typename Preparer>
+tenon_status prepare(void* preparer, tenon_preparation* preparation, void** result, tenon_error* error) {
+  return guard(error, [&] {
+    auto steps = std::make_unique<PreparedSteps>();
+    steps->prepared =
+        require_made(static_cast<Preparer*>(preparer)->prepare({preparation, error, &steps->after_run}), "prepare");
+    *result = steps.release();
   });
 }
 
 inline tenon_status run_prepared(const tenon_call* call, tenon_error* error) {
-  return guard(error, [&] { static_cast<const Prepared*>(call->prepared)->run({call, error}); });
+  return guard(error, [&] {
+    const auto& steps = *static_cast<const PreparedSteps*>(call->prepared);
+    steps.prepared->run({call, error});
+    if (steps.after_run != nullptr) {
+      steps.after_run({call, error});
+    }
+  });
 }
 
 inline tenon_status run_steps(const tenon_call* call, tenon_error* error) {
@@ -116,8 +128,8 @@ inline tenon_kernel kernel_table(KernelSteps& steps) {
     table.destroy = [](void* state) { delete static_cast<Kernel*>(state); };
   }
   if (steps.create || steps.prepare) {
-    table.prepare = steps.create ? prepare_state : prepare_steps;
-    table.release = [](void* result) { delete static_cast<Prepared*>(result); };
+    table.prepare = steps.create ? prepare<Kernel> : prepare<KernelSteps>;
+    table.release = [](void* result) { delete static_cast<PreparedSteps*>(result); };
     table.run = run_prepared;
   } else if (steps.run) {
     table.run = run_steps;

@@ -1,6 +1,7 @@
 // Collects what a plugin offers, once per process, and hands it to each runtime that loads it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -80,11 +81,16 @@ class Registry {
   static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
     return guard(error, [&] {
       // Never freed: a runtime with static lifetime may still run these kernels at exit.
-      static const Registry* const offers = [] {
+      // It takes no lock, not even a static's own, since a child that was forked meanwhile would wait for it for ever.
+      static constinit std::atomic<const Registry*> kept = nullptr;
+      const Registry* offers = kept;
+      if (offers == nullptr) {
         auto filled = std::make_unique<Registry>();
         Fill(*filled);
-        return filled.release();
-      }();
+        if (kept.compare_exchange_strong(offers, filled.get())) {
+          offers = filled.release();
+        }
+      }
       for (const Entry& entry : offers->entries_) {
         check(entry(host, registry, error), error);
       }
@@ -109,7 +115,8 @@ class Registry {
   std::vector<Entry> entries_;
 };
 
-/// The table for TENON_EXPORT_PLUGIN. `Fill` is called once per process.
+/// The table for TENON_EXPORT_PLUGIN. `Fill` is called once per process, unless two threads load the plugin at the same
+/// moment: then one result is kept.
 template <void (*Fill)(Registry&)>
 constexpr tenon_plugin plugin(const char* name, const char* version, const char* description) {
   return {sizeof(tenon_plugin), name, version, description, Registry::init<Fill>};

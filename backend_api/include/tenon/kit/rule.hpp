@@ -1,4 +1,4 @@
-// Shape rules in C++: sizes with arithmetic, which serve symbolic and real shapes alike.
+// Shape rules in C++: sizes with arithmetic, which serve symbolic and concrete shapes alike.
 #pragma once
 
 #include <cstddef>

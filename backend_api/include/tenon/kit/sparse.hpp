@@ -24,7 +24,6 @@ struct Components {
 
   bool is_dense() const { return storage == TENON_STORAGE_DENSE; }
   bool is_csr() const { return storage == TENON_STORAGE_CSR; }
-  bool is_row_sparse() const { return storage == TENON_STORAGE_ROW_SPARSE; }
   /// The same pattern with other values.
   Components with(Tensor other_values) const { return {storage, other_values, indices, offsets}; }
 };
