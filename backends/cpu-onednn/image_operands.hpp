@@ -37,6 +37,7 @@ inline void want_image(const kit::Preparation& preparation, std::size_t input, b
 
 inline void make_image(const kit::Preparation& preparation, bool with_channels_last = true) {
   preparation.make_layout(0, image_layout(preparation.output(), with_channels_last));
+  round_float16_outputs(preparation);
 }
 
 }  // namespace tenon::cpu

@@ -48,6 +48,17 @@ void narrow_floats(const float* floats, std::byte* halves, std::int64_t count) {
   }
 }
 
+void round_floats(const float* floats, float* rounded, std::int64_t count) {
+  std::int64_t index = 0;
+  for (; has_half_instructions && index + lanes <= count; index += lanes) {
+    const auto halves = hn::DemoteTo(halves_tag, hn::LoadU(floats_tag, floats + index));
+    hn::StoreU(hn::PromoteTo(floats_tag, halves), floats_tag, rounded + index);
+  }
+  for (; index < count; ++index) {
+    rounded[index] = kit::Float16(floats[index]);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -58,18 +69,30 @@ namespace {
 
 HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_floats);
+HWY_EXPORT(round_floats);
+
+constexpr std::int64_t elements_per_thread = 32768;
 
 void convert(const kit::Call& call) {
-  constexpr std::int64_t elements_per_thread = 32768;
   const kit::Tensor source(call.raw()->inputs[0]);
   const kit::Tensor target(call.raw()->outputs[0]);
   call.host().parallel_ranges(source.count(), elements_per_thread, [&](std::int64_t begin, std::int64_t end, int) {
     if (source.layout() == &widened) {
-      narrow(source.data<float>() + begin, target.data() + 2 * begin, end - begin);
+      HWY_DYNAMIC_DISPATCH(narrow_floats)(source.data<float>() + begin, target.data() + 2 * begin, end - begin);
     } else {
       widen(source.data() + 2 * begin, target.data<float>() + begin, end - begin);
     }
   });
+}
+
+void round_outputs(const kit::Call& call) {
+  for (std::size_t index = 0; index < call.output_count(); ++index) {
+    if (const kit::Tensor output = call.output(index); output && output.dtype() == DType::float16) {
+      call.host().parallel_ranges(output.count(), elements_per_thread, [&](std::int64_t begin, std::int64_t end, int) {
+        round_to_float16(output.data<float>() + begin, output.data<float>() + begin, end - begin);
+      });
+    }
+  }
 }
 
 }  // namespace
@@ -90,6 +113,19 @@ kit::Refusal refuse_unless_real(kit::Node node) {
 }
 
 void compute_in_float32(const kit::Preparation& preparation) {
+  use_widened_layout(preparation);
+  round_float16_outputs(preparation);
+}
+
+void round_float16_outputs(const kit::Preparation& preparation) {
+  for (std::size_t index = 0; index < preparation.output_count(); ++index) {
+    if (const kit::Tensor output = preparation.output(index); output && output.dtype() == DType::float16) {
+      preparation.after_each_run(round_outputs);
+    }
+  }
+}
+
+void use_widened_layout(const kit::Preparation& preparation) {
   for (std::size_t index = 0; index < preparation.input_count(); ++index) {
     if (const kit::Tensor input = preparation.input(index); input && input.dtype() == DType::float16) {
       preparation.want_layout(index, &widened);
@@ -106,8 +142,8 @@ void widen(const std::byte* halves, float* floats, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_halves)(halves, floats, count);
 }
 
-void narrow(const float* floats, std::byte* halves, std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(narrow_floats)(floats, halves, count);
+void round_to_float16(const float* floats, float* rounded, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(round_floats)(floats, rounded, count);
 }
 
 std::vector<float> real_constant(kit::Node node, kit::Tensor constant) {

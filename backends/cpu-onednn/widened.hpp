@@ -1,5 +1,5 @@
 // The layout in which a float16 tensor is stored as dense float32, so that float32 kernels serve float16 models.
-// Values stay widened from one such kernel to the next, and are rounded when anyone else reads them.
+// Each of those floats is exactly a float16 number, so a value is the same to all its readers, in whichever layout.
 #pragma once
 
 #include <cstddef>
@@ -21,12 +21,18 @@ inline DType computed_type(DType dtype) { return dtype == DType::float16 ? DType
 /// A `supports` step: the first input must be float32 or float16.
 kit::Refusal refuse_unless_real(kit::Node node);
 
-/// Asks for each float16 input and output in the widened layout.
+/// Asks for each float16 input and output in the widened layout, and has the outputs rounded after each run.
 void compute_in_float32(const kit::Preparation& preparation);
+/// The first half of that, for a kernel that only moves elements or rounds its results itself.
+void use_widened_layout(const kit::Preparation& preparation);
+/// The second half, for a kernel that asks for its own layouts. It stores every float16 output as floats.
+void round_float16_outputs(const kit::Preparation& preparation);
+
+/// Rounds floats to the nearest float16 numbers. `rounded` may be `floats`.
+void round_to_float16(const float* floats, float* rounded, std::int64_t count);
 
 /// Converts float16 elements at any address.
 void widen(const std::byte* halves, float* floats, std::int64_t count);
-void narrow(const float* floats, std::byte* halves, std::int64_t count);
 
 /// A copy of a float32 or float16 constant.
 std::vector<float> real_constant(kit::Node node, kit::Tensor constant);

@@ -1,47 +1,44 @@
-// Recognises activations.
+// Finds the loop for a step of an epilogue.
 #include "elementwise/activation.hpp"
 
 #include "elementwise/operation.hpp"
-#include "patterns.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-/// `gate` and `product` are the two readers of `value`.
-std::optional<ActivationMatch> match_swish(const kit::Graph& graph, kit::Tensor value, kit::Node gate,
-                                           kit::Node product) {
-  ActivationMatch match{{float_loop("Swish"), 1.0F}, {}};
-  if (const std::optional<float> factor = scaling_of(gate, value)) {
-    match.activation.alpha = *factor;
-    match.members.push_back(gate);
-    gate = graph.sole_consumer(gate.output());
-  }
-  if (!gate.is("Sigmoid") || !product.is("Mul") || graph.sole_consumer(gate.output()) != product) {
-    return std::nullopt;
-  }
-  match.members.insert(match.members.end(), {gate, product});
-  return match;
+/// An epilogue sees float16 results before they are rounded. These functions jump, so that would show in their own.
+bool needs_rounded_input(kit::Node node) {
+  return node.input(0).dtype() == DType::float16 &&
+         (node.is("Floor") || node.is("Ceil") || node.is("Round") || node.is("Sign"));
 }
 
 }  // namespace
 
+Activation activation_for(const kit::EpilogueStep& step) {
+  using Kind = kit::EpilogueStep::Kind;
+  if (!is_real(step.output().dtype()) || needs_rounded_input(step.node())) {
+    return {};
+  }
+  if (step.activation.kind == kit::Activation::Kind::swish) {
+    return {.loop = float_loop("Swish"), .alpha = step.activation.alpha, .kind = step.activation.kind};
+  }
+  if (step.kind == Kind::multiply || step.kind == Kind::divide) {
+    const std::optional<float> number = kit::scalar_constant(step.node(), step.operand);
+    return number ? Activation{float_loop(step.kind == Kind::divide ? "DivByAlpha" : "MulByAlpha"), *number}
+                  : Activation{};
+  }
+  const std::optional<Operation> operation = find_operation(step.node());
+  if (!operation || operation->arity != 1) {
+    return {};
+  }
+  return {.loop = operation->loop, .alpha = operation->alpha, .beta = operation->beta, .kind = step.activation.kind};
+}
+
 std::optional<ActivationMatch> match_activation(const kit::Graph& graph, kit::Tensor value) {
-  if (!is_real(value.dtype()) || value.is_result()) {
-    return std::nullopt;
-  }
-  if (graph.consumer_count(value) == 2) {
-    const kit::Node first = graph.consumer(value, 0);
-    const kit::Node second = graph.consumer(value, 1);
-    std::optional<ActivationMatch> match = match_swish(graph, value, first, second);
-    return match ? match : match_swish(graph, value, second, first);
-  }
-  const kit::Node node = graph.sole_consumer(value);
-  const std::optional<Operation> operation = find_operation(node);
-  if (!operation || operation->arity != 1 || node.output().dtype() != value.dtype() ||
-      node.output().rank() != value.rank()) {
-    return std::nullopt;
-  }
-  return ActivationMatch{{operation->loop, operation->alpha, operation->beta}, {node}};
+  const std::optional<kit::EpilogueStep> step = kit::match_epilogue_step(graph, value, -1);
+  const Activation activation = step ? activation_for(*step) : Activation{};
+  return activation ? std::optional(ActivationMatch{activation, step->members}) : std::nullopt;
 }
 
 }  // namespace tenon::cpu

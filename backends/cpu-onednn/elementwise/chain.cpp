@@ -5,11 +5,12 @@
 #include <memory>
 #include <vector>
 
+#include "channels_last.hpp"
 #include "elementwise/operation.hpp"
 #include "movement/strided_copy.hpp"
-#include "movement/strides.hpp"
-#include "patterns.hpp"
 #include "scratch.hpp"
+#include "tenon/kit/pattern.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -18,6 +19,12 @@ constexpr std::int64_t longest_block = 512;
 constexpr std::int64_t operations_per_thread = 16384;
 
 std::int64_t element_bytes(kit::Tensor tensor) { return bits_of(computed_type(tensor.dtype())) / 8; }
+
+/// Whether a node that is computed in float32 can give a number that its float16 output cannot hold.
+bool needs_rounding(kit::Node node) {
+  constexpr std::array exact{"Abs", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "Relu", "Round", "Sign", "Where"};
+  return node.output().dtype() == DType::float16 && std::ranges::count(exact, node.op()) == 0;
+}
 
 /// Values are numbered: the node's inputs, then the result of each step.
 struct Step {
@@ -30,18 +37,17 @@ class PreparedChain final : public kit::Prepared {
  public:
   PreparedChain(const kit::Preparation& node, const std::vector<Step>& steps, const std::vector<std::size_t>& used)
       : steps_(steps), first_result_(node.input_count()), count_(node.output().count()), row_(count_) {
-    compute_in_float32(node);
+    use_widened_layout(node);
     const bool channels_go_last = keeps_channels_last(node, used);
     if (channels_go_last) {
       make_channels_last(node);
     }
-    const Strides output_strides = stored_strides(node.output().shape(), channels_go_last);
     const int workers = node.host().thread_count();
     const std::int64_t block = std::min(count_, longest_block);
     ScratchPlan scratch;
     sources_.reserve(used.size());
     for (const std::size_t input : used) {
-      const StridedCopy reader = read(node, input, output_strides);
+      const StridedCopy reader = read(node, input, channels_go_last);
       const std::int64_t bytes = reader.is_plain() ? 0 : block * reader.element_bytes();
       sources_.push_back({input, reader, scratch.add<std::byte>(bytes, workers)});
       if (reader.is_plain() && reader.element_bytes() == steps.back().result_bytes) {
@@ -123,19 +129,19 @@ class PreparedChain final : public kit::Prepared {
   }
 
   /// A small input is read through strides in the layout that it has. One as large as the output is better converted.
-  static StridedCopy read(const kit::Preparation& node, std::size_t input, const Strides& output_strides) {
+  static StridedCopy read(const kit::Preparation& node, std::size_t input, bool channels_go_last) {
     const kit::Tensor tensor = node.input(input);
     const kit::Sizes shape = node.output().shape();
     bool is_channels_last = arrives_channels_last(node, input);
     if (tensor.count() == node.output().count()) {
-      is_channels_last = tensor.rank() == node.output().rank() && output_strides != dense_strides(shape);
+      is_channels_last = tensor.rank() == node.output().rank() && channels_go_last;
     }
     is_channels_last = is_channels_last && tensor.dtype() != DType::float16;
     if (is_channels_last) {
       want_channels_last(node, input);
     }
-    const Strides strides = stored_strides(tensor.shape(), is_channels_last);
-    return {shape, broadcast_strides(tensor.shape(), strides, shape.size()), output_strides, element_bytes(tensor)};
+    return {shape, stored_view(tensor.shape(), is_channels_last).broadcast(shape).strides,
+            stored_view(shape, channels_go_last).strides, element_bytes(tensor)};
   }
 
   void run_block(const kit::Call& call, int worker, std::int64_t begin, std::int64_t count) const {
@@ -175,8 +181,8 @@ class Chain final : public kit::Kernel {
     for (std::size_t index = 0; index < input_count_; ++index) {
       values.push_back(node.input(index));
     }
-    for (std::size_t index = 0; index < members_of(node); ++index) {
-      add_member(member_of(node, index), values);
+    for (std::size_t index = 0; index < kit::members_of(node); ++index) {
+      add_member(kit::member_of(node, index), values);
     }
   }
 
@@ -194,9 +200,9 @@ class Chain final : public kit::Kernel {
  private:
   void add_member(kit::Node member, std::vector<kit::Tensor>& values) {
     const auto operand = [&](std::size_t input) {
-      const std::size_t value = enlist(values, member.input(input));
+      const std::size_t value = kit::enlist(values, member.input(input));
       if (value < input_count_) {
-        enlist(used_inputs_, value);
+        kit::enlist(used_inputs_, value);
       }
       return value;
     };
@@ -216,7 +222,7 @@ class Chain final : public kit::Kernel {
       const std::size_t last = operation.arity - 1;
       result = add_step(operation, {result, operand(std::min<std::size_t>(1, last)), operand(last)});
     }
-    if (member.is("Cast") && member.output().dtype() == DType::float16) {
+    if (needs_rounding(member)) {
       result = add_step({float_loop("RoundToHalf")}, {result, result, result});
     }
     values[result] = member.output();

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codes/values.hpp"
 #include "elementwise/loops.hpp"
 #include "widened.hpp"
 
@@ -112,13 +111,7 @@ void power(const Arrays& arrays) {
 }
 
 void round_to_half(const Arrays& arrays) {
-  constexpr std::int64_t block = 256;
-  std::array<std::byte, 2 * block> halves;
-  for (std::int64_t first = 0; first < arrays.count; first += block) {
-    const std::int64_t count = std::min(block, arrays.count - first);
-    narrow(static_cast<const float*>(arrays.operands[0]) + first, halves.data(), count);
-    widen(halves.data(), static_cast<float*>(arrays.result) + first, count);
-  }
+  round_to_float16(static_cast<const float*>(arrays.operands[0]), static_cast<float*>(arrays.result), arrays.count);
 }
 
 Loop find_float_loop(std::string_view name) {
@@ -134,6 +127,7 @@ Loop find_float_loop(std::string_view name) {
       {"Cos", unary<circular<false>>},
       {"Cube", unary<cube>},
       {"Div", binary<divide>},
+      {"DivByAlpha", unary<divide>},
       {"Elu", unary<elu>},
       {"Erf", unary<math::erf<Vector>>},
       {"Exp", unary<math::exp<Vector>>},
@@ -148,6 +142,7 @@ Loop find_float_loop(std::string_view name) {
       {"Min", binary<smaller>},
       {"Mish", unary<math::mish<Vector>>},
       {"Mul", binary<multiply>},
+      {"MulByAlpha", unary<multiply>},
       {"Neg", unary<negative>},
       {"PRelu", binary<leaky_relu>},
       {"Pow", power},
@@ -176,45 +171,56 @@ Loop find_float_loop(std::string_view name) {
   return nullptr;
 }
 
-template <typename Code>
+template <typename Byte>
 HWY_INLINE auto quantized(Vector x, Vector scale, Vector zero_point) {
-  const Vector lowest = hn::Sub(splat(hwy::LowestValue<Code>()), zero_point);
-  const Vector highest = hn::Sub(splat(hwy::HighestValue<Code>()), zero_point);
-  const Vector steps = hn::Div(x, scale);
-  const Vector bounded = hn::IfThenElse(hn::IsNaN(steps), hn::Neg(zero_point), hn::Clamp(steps, lowest, highest));
-  const auto codes = hn::Add(hn::NearestInt(bounded), hn::NearestInt(zero_point));
-  return hn::DemoteTo(hn::Rebind<Code, decltype(tag)>(), codes);
+  const Vector lowest = hn::Sub(splat(hwy::LowestValue<Byte>()), zero_point);
+  const Vector highest = hn::Sub(splat(hwy::HighestValue<Byte>()), zero_point);
+  const Vector scaled = hn::Div(x, scale);
+  const Vector bounded = hn::IfThenElse(hn::IsNaN(scaled), hn::Neg(zero_point), hn::Clamp(scaled, lowest, highest));
+  const auto integers = hn::Add(hn::NearestInt(bounded), hn::NearestInt(zero_point));
+  return hn::DemoteTo(hn::Rebind<Byte, decltype(tag)>(), integers);
 }
 
-template <typename Code>
+template <typename Byte>
 void quantize(const Arrays& arrays) {
-  const hn::Rebind<Code, decltype(tag)> codes;
+  const hn::Rebind<Byte, decltype(tag)> bytes_tag;
   const auto* x = static_cast<const float*>(arrays.operands[0]);
-  auto* result = static_cast<Code*>(arrays.result);
+  auto* result = static_cast<Byte*>(arrays.result);
   const std::int64_t count = arrays.count;
   const Vector scale = splat(arrays.alpha);
   const Vector zero_point = splat(arrays.beta);
   std::int64_t index = 0;
   for (; index + lanes <= count; index += lanes) {
-    hn::StoreU(quantized<Code>(hn::LoadU(tag, x + index), scale, zero_point), codes, result + index);
+    hn::StoreU(quantized<Byte>(hn::LoadU(tag, x + index), scale, zero_point), bytes_tag, result + index);
   }
   if (const auto rest = static_cast<std::size_t>(count - index); rest > 0) {
-    hn::StoreN(quantized<Code>(hn::LoadN(tag, x + index, rest), scale, zero_point), codes, result + index, rest);
+    hn::StoreN(quantized<Byte>(hn::LoadN(tag, x + index, rest), scale, zero_point), bytes_tag, result + index, rest);
   }
 }
 
-template <typename Code>
+template <typename Byte>
 void dequantize(const Arrays& arrays) {
-  const auto* codes = static_cast<const Code*>(arrays.operands[0]);
+  const auto* x = static_cast<const Byte*>(arrays.operands[0]);
   auto* result = static_cast<float*>(arrays.result);
   const Arrays local = arrays;
   for (std::int64_t index = 0; index < local.count; ++index) {
-    result[index] = (static_cast<float>(codes[index]) - local.beta) * local.alpha;
+    result[index] = (static_cast<float>(x[index]) - local.beta) * local.alpha;
   }
 }
 
-Loop find_quantize_loop(bool is_int8) { return is_int8 ? quantize<std::int8_t> : quantize<std::uint8_t>; }
-Loop find_dequantize_loop(bool is_int8) { return is_int8 ? dequantize<std::int8_t> : dequantize<std::uint8_t>; }
+Loop find_quantize_loop(DType to) {
+  if (to == DType::int8) {
+    return quantize<std::int8_t>;
+  }
+  return to == DType::uint8 ? quantize<std::uint8_t> : nullptr;
+}
+
+Loop find_dequantize_loop(DType from) {
+  if (from == DType::int8) {
+    return dequantize<std::int8_t>;
+  }
+  return from == DType::uint8 ? dequantize<std::uint8_t> : nullptr;
+}
 
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -232,11 +238,9 @@ HWY_EXPORT(find_dequantize_loop);
 
 Loop float_loop(std::string_view name) { return HWY_DYNAMIC_DISPATCH(find_float_loop)(name); }
 
-Loop quantize_loop(DType to) { return is_code(to) ? HWY_DYNAMIC_DISPATCH(find_quantize_loop)(is_signed(to)) : nullptr; }
+Loop quantize_loop(DType to) { return HWY_DYNAMIC_DISPATCH(find_quantize_loop)(to); }
 
-Loop dequantize_loop(DType from) {
-  return is_code(from) ? HWY_DYNAMIC_DISPATCH(find_dequantize_loop)(is_signed(from)) : nullptr;
-}
+Loop dequantize_loop(DType from) { return HWY_DYNAMIC_DISPATCH(find_dequantize_loop)(from); }
 
 }  // namespace tenon::cpu
 #endif

@@ -2,9 +2,9 @@
 #include "elementwise/operation.hpp"
 
 #include <algorithm>
-#include <limits>
 
-#include "patterns.hpp"
+#include "tenon/kit/epilogue.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -61,15 +61,13 @@ constexpr auto operators = std::to_array<const char*>({"Abs",
                                                        "Xor"});
 
 Operation clip(kit::Node node) {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const std::optional<float> lowest = node.input(1) ? scalar_constant(node, node.input(1)) : -infinity;
-  const std::optional<float> highest = node.input(2) ? scalar_constant(node, node.input(2)) : infinity;
-  return lowest && highest ? Operation{float_loop("Clip"), 1, *lowest, *highest} : Operation{};
+  const auto [kind, lowest, highest] = kit::activation_of(node);
+  return kind == kit::Activation::Kind::clip ? Operation{float_loop("Clip"), 1, lowest, highest} : Operation{};
 }
 
 Operation power(kit::Node node) {
   const kit::Tensor given = node.input(1);
-  std::optional<float> exponent = scalar_constant(node, given);
+  std::optional<float> exponent = kit::scalar_constant(node, given);
   if (given.is_constant() && given.dtype() == DType::int64 && given.count() == 1) {
     exponent = static_cast<float>(node.constant<std::int64_t>(given).front());
   }
@@ -82,19 +80,19 @@ Operation power(kit::Node node) {
 /// One constant scale and zero point for the whole tensor.
 Operation quantization(kit::Node node) {
   const bool quantizes = node.is("QuantizeLinear");
-  const DType code_type = (quantizes ? node.output() : node.input(0)).dtype();
-  const DType real_type = (quantizes ? node.input(0) : node.output()).dtype();
-  const Loop loop = quantizes ? quantize_loop(code_type) : dequantize_loop(code_type);
-  const std::optional<float> scale = scalar_constant(node, node.input(1));
+  const DType integer_type = (quantizes ? node.output() : node.input(0)).dtype();
+  const DType float_type = (quantizes ? node.input(0) : node.output()).dtype();
+  const Loop loop = quantizes ? quantize_loop(integer_type) : dequantize_loop(integer_type);
+  const std::optional<float> scale = kit::scalar_constant(node, node.input(1));
   const kit::Tensor zero_point = node.input(2);
   const bool divides_in_float32 =
       node.input(1).dtype() == DType::float32 && (!node.has("precision") || node.integer("precision") <= TENON_FLOAT32);
-  if (loop == nullptr || real_type != DType::float32 || !scale || !divides_in_float32 ||
+  if (loop == nullptr || float_type != DType::float32 || !scale || !divides_in_float32 ||
       (zero_point && !zero_point.is_constant())) {
     return {};
   }
-  const std::uint8_t code = zero_point ? node.constant<std::uint8_t>(zero_point).front() : 0;
-  return {loop, 1, *scale, static_cast<float>(is_signed(code_type) ? static_cast<std::int8_t>(code) : code)};
+  const std::uint8_t byte = zero_point ? node.constant<std::uint8_t>(zero_point).front() : 0;
+  return {loop, 1, *scale, static_cast<float>(is_signed(integer_type) ? static_cast<std::int8_t>(byte) : byte)};
 }
 
 Operation float_operation(kit::Node node) {

@@ -10,7 +10,7 @@
 namespace tenon::cpu {
 namespace {
 
-/// A boolean as it is stored.
+/// A boolean as it is stored. Any byte but 0 is true, and results are 0 or 1.
 using Flag = std::uint8_t;
 
 template <typename Operand, typename Result, typename Function>
@@ -95,12 +95,12 @@ Loop integer_loop(std::string_view name) {
 }
 
 Loop logical_loop(std::string_view name) {
-  return find({{"And", binary<Flag, Flag, std::bit_and<>>},
-               {"Equal", binary<Flag, Flag, std::equal_to<>>},
+  return find({{"And", binary<Flag, Flag, std::logical_and<>>},
+               {"Equal", binary<Flag, Flag, std::equal_to<bool>>},
                {"Not", unary<Flag, Flag, std::logical_not<>>},
-               {"Or", binary<Flag, Flag, std::bit_or<>>},
+               {"Or", binary<Flag, Flag, std::logical_or<>>},
                {"Where", where<Flag>},
-               {"Xor", binary<Flag, Flag, std::bit_xor<>>}},
+               {"Xor", binary<Flag, Flag, std::not_equal_to<bool>>}},
               name);
 }
 
@@ -118,20 +118,22 @@ struct ToInteger {
   }
 };
 
-template <typename From>
+using NonZero = decltype([](auto x) { return x != 0; });
+
+/// `Read` gives the number that an element stands for.
+template <typename From, typename Read = std::identity>
 Loop cast_from(DType to) {
-  using NonZero = decltype([](From x) { return x != 0; });
   if (to == DType::boolean) {
     return unary<From, Flag, NonZero>;
   }
   if (to == DType::float32) {
-    return unary<From, float, std::identity>;
+    return unary<From, float, Read>;
   }
-  using Whole = std::conditional_t<std::is_integral_v<From>, std::identity, ToInteger>;
+  using AsInteger = std::conditional_t<std::is_integral_v<From>, Read, ToInteger>;
   if (to == DType::int32) {
-    return unary<From, std::int32_t, Whole>;
+    return unary<From, std::int32_t, AsInteger>;
   }
-  return to == DType::int64 ? unary<From, std::int64_t, Whole> : nullptr;
+  return to == DType::int64 ? unary<From, std::int64_t, AsInteger> : nullptr;
 }
 
 }  // namespace
@@ -149,7 +151,7 @@ Loop typed_loop(std::string_view name, DType dtype) {
 
 Loop cast_loop(DType from, DType to) {
   switch (from) {
-    case DType::boolean:
+    case DType::boolean: return cast_from<Flag, NonZero>(to);
     case DType::uint8: return cast_from<std::uint8_t>(to);
     case DType::int32: return cast_from<std::int32_t>(to);
     case DType::int64: return cast_from<std::int64_t>(to);

@@ -87,7 +87,7 @@ class GatherElements final : public kit::Prepared {
       : axis_(node.integer("axis")),
         choices_(node.input(0).size(axis_)),
         shape_(node.output().shape().begin(), node.output().shape().end()),
-        strides_(dense_strides(node.input(0).shape())),
+        strides_(kit::contiguous_strides(node.input(0).shape())),
         choice_stride_(kit::product(node.input(0).shape().subspan(axis_ + 1))) {
     strides_[axis_] = 0;
   }
@@ -143,7 +143,7 @@ class GatherElements final : public kit::Prepared {
   std::int64_t axis_;
   std::int64_t choices_;
   std::vector<std::int64_t> shape_;
-  Strides strides_;  ///< Of the table, but zero along the axis.
+  kit::Strides strides_;  ///< Of the table, but zero along the axis.
   std::int64_t choice_stride_;
 };
 
@@ -158,7 +158,7 @@ std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
     return read_index<Index>(data, position, axis, node.input(0).size(axis));
   };
   // Each axis, from the last on, must repeat all that follows it at its own step.
-  Strides steps(indices.rank());
+  kit::Strides steps(indices.rank());
   std::int64_t inner = 1;
   for (std::int64_t along = indices.rank(); along-- > 0; inner *= indices.size(along)) {
     steps[along] = indices.size(along) > 1 ? index_at(inner) - index_at(0) : 0;
@@ -169,15 +169,15 @@ std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
     }
   }
   auto moves = std::make_unique<Rearrangement>(node);
-  Region source = moves->read(node, 0).shifted(axis, index_at(0));
+  kit::StridedView source = moves->read(node, 0).sliced(axis, index_at(0), 1);
   for (std::int64_t& step : steps) {
     step *= source.strides[axis];
   }
+  const kit::StridedView target = moves->write(node, 0, false);
+  source.shape = target.shape;
   source.strides.insert(source.strides.erase(source.strides.begin() + axis), steps.begin(), steps.end());
-  if (moves->copy(node.output().shape(), source, moves->write(node, 0, false)).is_plain() &&
-      node.output().count() == node.input(0).count()) {
-    node.allow_in_place(0, 0);
-  }
+  moves->add({source, target});
+  moves->allow_in_place(node);
   node.skip_input(1);
   return moves;
 }

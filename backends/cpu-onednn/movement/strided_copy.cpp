@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <span>
 
 #include "arithmetic.hpp"
@@ -51,26 +52,21 @@ StridedCopy::StridedCopy(kit::Sizes shape, kit::Sizes source_strides, kit::Sizes
                          std::int64_t element_bytes)
     : count_(kit::product(shape)), element_bytes_(element_bytes) {
   // Each of these axes at least doubles a count that fits an int64.
-  std::array<Axis, 63> long_axes;
+  std::array<kit::StridedAxis<2>, 63> long_axes;
   std::size_t found = 0;
   for (std::size_t axis = 0; count_ > 0 && axis < shape.size(); ++axis) {
     if (shape[axis] > 1) {
-      long_axes.at(found++) = {shape[axis], source_strides[axis], target_strides[axis]};
+      long_axes.at(found++) = {shape[axis], {source_strides[axis], target_strides[axis]}};
     }
   }
-  const std::span<Axis> axes(long_axes.data(), found);
-  std::sort(axes.begin(), axes.end(),
-            [](const Axis& left, const Axis& right) { return left.target_stride < right.target_stride; });
-  for (const Axis& axis : axes) {
-    Axis& last = axes_[rank_ == 0 ? 0 : rank_ - 1];
-    if (rank_ > 0 && axis.source_stride == last.source_stride * last.size &&
-        axis.target_stride == last.target_stride * last.size) {
-      last.size *= axis.size;
-    } else if (rank_ < max_rank) {
-      axes_[rank_++] = axis;
-    } else {
-      kit::unsupported("walks at most ", max_rank, " separate axes");
-    }
+  const std::span axes(long_axes.data(), found);
+  std::ranges::sort(axes, std::greater(), [](const auto& axis) { return axis.strides[1]; });
+  rank_ = kit::collapse_contiguous_dims(axes);
+  if (rank_ > max_rank) {
+    kit::unsupported("walks at most ", max_rank, " separate axes");
+  }
+  for (std::size_t axis = 0; axis < rank_; ++axis) {
+    axes_[rank_ - 1 - axis] = {axes[axis].size, axes[axis].strides[0], axes[axis].strides[1]};
   }
   rank_ = std::max<std::size_t>(rank_, 1);
 }

@@ -7,9 +7,14 @@
 #include <optional>
 
 #include "tenon/kit/host.hpp"
-#include "tenon/kit/tensor.hpp"
+#include "tenon/kit/views.hpp"
 
 namespace tenon::cpu {
+
+/// A whole tensor in the dense or the channels-last layout.
+inline kit::StridedView stored_view(kit::Sizes shape, bool is_channels_last) {
+  return is_channels_last ? kit::StridedView::channels_last(shape) : kit::StridedView::contiguous(shape);
+}
 
 /// Elements are numbered in the order in which the target stores them. The source may lie at any address.
 class StridedCopy {

@@ -4,9 +4,9 @@
 #include <array>
 #include <memory>
 
-#include "fusion_name.hpp"
 #include "movement/kernels.hpp"
 #include "movement/rearrangement.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -18,34 +18,29 @@ bool keeps_channels(kit::Node reshape) {
   return std::ranges::equal(reshape.input(0).shape().first(2), reshape.output().shape().first(2));
 }
 
-Region as_pixels(Region image) {
-  image.strides = {image.strides[0], image.strides[1], image.strides.back()};
-  return image;
+/// Sees an image as [N, C, H * W].
+kit::StridedView as_pixels(const kit::StridedView& image) {
+  return {{image.shape[0], image.shape[1], kit::product(kit::Sizes(image.shape).subspan(2))},
+          {image.strides[0], image.strides[1], image.strides.back()}};
 }
 
 std::unique_ptr<kit::Prepared> prepare_tokens(const kit::Preparation& node) {
   const kit::Node reshape = node.member(0);
   auto moves = std::make_unique<Rearrangement>(node);
-  Region source = keeps_channels(reshape) ? as_pixels(moves->read(node, 0))
-                                          : Region{Region::Side::input, 0, dense_strides(reshape.output().shape())};
-  source.strides = permuted(source.strides, exchange);
-  if (moves->copy(node.output().shape(), source, moves->write(node, 0, false)).is_plain()) {
-    node.allow_in_place(0, 0);
-  }
+  const kit::StridedView source = keeps_channels(reshape) ? as_pixels(moves->read(node, 0))
+                                                          : kit::StridedView::contiguous(reshape.output().shape());
+  moves->add({source.permuted(exchange), moves->write(node, 0, false)});
+  moves->allow_in_place(node);
   return moves;
 }
 
 std::unique_ptr<kit::Prepared> prepare_image(const kit::Preparation& node) {
   const kit::Node reshape = node.member(1);
-  const kit::Sizes shape = reshape.input(0).shape();
   auto moves = std::make_unique<Rearrangement>(node);
-  Region source = moves->read(node, 0);
-  source.strides = permuted(source.strides, exchange);
-  const Region target = keeps_channels(reshape) ? as_pixels(moves->write(node, 0, true))
-                                                : Region{Region::Side::output, 0, dense_strides(shape)};
-  if (moves->copy(shape, source, target).is_plain()) {
-    node.allow_in_place(0, 0);
-  }
+  const kit::StridedView source = moves->read(node, 0).permuted(exchange);
+  moves->add({source, keeps_channels(reshape) ? as_pixels(moves->write(node, 0, true))
+                                              : kit::StridedView::contiguous(source.shape)});
+  moves->allow_in_place(node);
   return moves;
 }
 
@@ -64,7 +59,7 @@ void fuse_image_tokens(const kit::Graph& graph) {
     const bool makes_image = exchanges(first) && second.is("Reshape") && second.output().rank() > 3;
     if (makes_tokens || makes_image) {
       const std::vector members{first, second};
-      graph.fuse({joined_operators(members),
+      graph.fuse({kit::fusion_name(members),
                   members,
                   {first.input(0)},
                   {second.output()},

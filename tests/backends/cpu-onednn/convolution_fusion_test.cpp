@@ -24,7 +24,7 @@ TEST_CASE("scalings and shifts by channel fold into the weights") {
       // Ten numbers along the width are not one per channel.
       {"c = Conv(x, w) y = Mul(c, a)", {"float[1, 10, 2, 10]", weights, channels}, {{"Conv", "Mul"}}},
       {"c = Conv(x, w) y = Sub(a, c)", {image, weights, "const float[10, 1, 1]"}, {{"Conv", "Sub"}}},
-      {"c = Conv(x, w) y = Mul(c, a)", {image, weights, "const float {inf}"}, {{"Conv", "Mul"}}},
+      {"c = Conv(x, w) y = Mul(c, a)", {image, weights, "const float {inf}"}, {{"Conv+Mul"}}},
   });
 }
 

@@ -145,3 +145,64 @@ TEST_CASE("integer positions are clipped and made positive") {
     });
   }
 }
+
+TEST_CASE("a float16 value is the same to kernels that read it widened and to those that do not") {
+  for (const std::string producer : {
+           "s = Sigmoid(x)",
+           "s = Softmax(x)",
+           "s = MatMul(x, x)",
+           "p = MatMul(x, matrix) s = Gelu(p)",
+           "s = LayerNormalization(x, row)",
+           "s = ReduceMean(x)",
+           "s = Attention(x, x, x)",
+           "s = Conv(x, filters)",
+           "s = Conv(x, x)",
+           "c = Conv<group = 3>(x, depthwise) s = Conv(c, filters)",
+           "s = ConvTranspose(x, filters)",
+           "s = AveragePool<kernel_shape = [3, 3]>(x)",
+           "s = GlobalAveragePool(x)",
+           "s = InstanceNormalization(x, row, row)",
+           "s = LRN<size = 3>(x)",
+           R"(s = Resize<mode = "linear">(x, , scales))",
+       }) {
+    // Only `reference` casts to double, and it gets the value in the dense layout.
+    const std::string model = R"(g (float16[2, 3, 3, 3] x) => (bool y)
+        <float[4] scales = {1, 1, 3, 3}, float[3] r = {0.3, -1.7, 0.9}, float[3, 3] m = {0.1, 0.2, 0.3, -0.7, 1.1, 1.3, 0.9, -0.6, 0.4},
+         int64[4] pointwise = {3, 3, 1, 1}, int64[4] thin = {3, 1, 1, 3}> {
+      row = Cast<to = 10>(r) matrix = Cast<to = 10>(m) filters = Reshape(matrix, pointwise) depthwise = Reshape(matrix, thin)
+      )" + producer + R"(
+      widened = Cast<to = 1>(s) first = Cast<to = 11>(widened) second = Cast<to = 11>(s)
+      same = Equal(first, second) y = ReduceMin<keepdims = 0>(same) })";
+    const tenon::Tensor x = random_tensor(tenon::DType::float16, {2, 3, 3, 3}, 1);
+    const tenon::Value all_same = run(load(model, config_for({"cpu-onednn", "reference"})), {x}).front();
+    CHECK_MESSAGE(difference(all_same, value("bool {1}")) == "", producer);
+  }
+}
+
+TEST_CASE("a float16 chain rounds and overflows after each member, as the nodes do") {
+  const std::string halves = "float16[5, 33]";
+  check_against_reference({
+      {"p = Mul(a, b) s = Add(p, a) y = Cast<to = 1>(s)", {halves, halves}, Steps{"Mul+Add+Cast"}, 0},
+      {"p = Mul(a, a) y = Div(p, a)", {"float16[2] {300, 3}"}, Steps{"Mul+Div"}, 0},
+      {"s = Add(a, b) y = Equal(s, a)", {"float16[2] {2048, 2}", "float16 {1}"}, Steps{"Add+Equal"}, 0},
+      // The sum is 1 - 2^-13 before it is rounded.
+      {"p = MatMul(a, w) y = Floor(p)", {"float16[1, 2] {1, 0.0001220703125}", "const float16[2, 1] {1, -1}"}, {}, 0},
+  });
+}
+
+TEST_CASE("activations in an epilogue pass NaN and infinities as the nodes do") {
+  for (const std::string nodes : {"y = Relu(p)", "s = Sigmoid(p) y = Mul(p, s)", "y = HardSwish(p)", "y = Gelu(p)"}) {
+    check_against_reference({
+        {"p = MatMul(x, w) " + nodes, {"float[5, 1] {nan, inf, -inf, 2, -2}", "const float[1, 1] {1}"}},
+        {"p = Conv(x, w) " + nodes, {"float[1, 1, 1, 5] {nan, inf, -inf, 2, -2}", "const float[1, 1, 1, 1] {1}"}},
+    });
+  }
+}
+
+TEST_CASE("a division in an epilogue is a division") {
+  // 41 * (1 / 41) is under 1 in float32.
+  check_against_reference({{"c = Conv(x, w) r = Relu(c) q = Div(r, n) y = Floor(q)",
+                            {"float[1, 1, 1, 2] {41, 82}", "const float[1, 1, 1, 1] {1}", "const float {41}"},
+                            Steps{"Conv+Relu+Div+Floor"},
+                            0}});
+}
