@@ -49,10 +49,10 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   if (settings.flag("graphs", true)) {
     add_capture(*this);
   }
-  // Attention gets first pick of the products, and chains take what is left.
+  // Attention gets first pick of the matmuls, and chains take what is left.
   add_pass("attention", fuse_attention);
   add_pass("convolution", fuse_convolutions);
-  add_pass("linear", fuse_products);
+  add_pass("linear", fuse_matmuls);
   add_pass("elementwise-chains", fuse_chains);
 
   constexpr int devices_of_a_large_server = 8;
@@ -88,7 +88,7 @@ void add_kernels(kit::Registry& registry) {
   add_elementwise_kernels(registry);
   add_indexing_kernels(registry);
   add_pooling_kernels(registry);
-  add_product_kernels(registry);
+  add_matmul_kernels(registry);
   add_rearranging_kernels(registry);
   add_row_kernels(registry);
 }

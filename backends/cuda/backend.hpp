@@ -18,7 +18,7 @@ using kit::cuda::scratch_of;
 using kit::cuda::stream_of;
 using kit::cuda::use_device;
 
-/// The least precision in which convolutions and matrix products may multiply float32 operands.
+/// The least precision in which convolutions and matmuls may multiply float32 operands.
 enum class Precision { float32, tf32, float16, bfloat16 };
 
 class Algorithms;

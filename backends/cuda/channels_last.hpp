@@ -5,7 +5,7 @@
 
 namespace tenon::cuda {
 
-/// A tensor [N, C, spatial...] of rank 3 or more, stored densely as [N, spatial..., C].
+/// NHWC: a tensor [N, C, spatial...] of rank 3 or more, stored densely as [N, spatial..., C].
 extern const tenon_layout channels_last;
 
 }  // namespace tenon::cuda

@@ -14,22 +14,13 @@ void add_convolution_kernels(kit::Registry& registry);
 void add_elementwise_kernels(kit::Registry& registry);
 void add_indexing_kernels(kit::Registry& registry);
 void add_pooling_kernels(kit::Registry& registry);
-void add_product_kernels(kit::Registry& registry);
+void add_matmul_kernels(kit::Registry& registry);
 void add_rearranging_kernels(kit::Registry& registry);
 void add_row_kernels(kit::Registry& registry);
 
 void fuse_attention(const kit::Graph& graph);
 void fuse_chains(const kit::Graph& graph);
 void fuse_convolutions(const kit::Graph& graph);
-void fuse_products(const kit::Graph& graph);
-
-/// For inputs such as `axes`, of which the host has made attributes or the output's shape.
-inline void skip_inputs_from(const kit::Preparation& node, std::size_t first) {
-  for (std::size_t input = first; input < node.input_count(); ++input) {
-    if (node.input(input)) {
-      node.skip_input(input);
-    }
-  }
-}
+void fuse_matmuls(const kit::Graph& graph);
 
 }  // namespace tenon::cuda

@@ -1,4 +1,4 @@
-// Asks for channels-last images, but never for a conversion that would move nothing.
+// Asks for NHWC images, but never for a conversion that would move nothing.
 #pragma once
 
 #include "channels_last.hpp"

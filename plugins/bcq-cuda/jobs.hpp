@@ -48,7 +48,7 @@ struct Matrix {
 };
 
 /// Each element of y is the sum of the parts of `lanes` threads.
-struct ProductJob {
+struct MatmulJob {
   std::int64_t count;
   std::int64_t batch;
   int lanes;  ///< 1 or 32.
@@ -90,7 +90,7 @@ struct GatherJob {
 };
 
 /// Queue the jobs on the call's stream. `indices` are in pageable host memory, and go to `job.indices` first.
-void launch(const kit::Call& call, const ProductJob& job);
+void launch(const kit::Call& call, const MatmulJob& job);
 void launch(const kit::Call& call, const GatherJob& job, std::span<const std::int64_t> indices);
 
 }  // namespace tenon::bcq_cuda

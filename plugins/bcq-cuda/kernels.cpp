@@ -23,14 +23,14 @@ Matrix matrix_of(const kit::Call& call, std::size_t scales) {
 void fully_connected(const kit::Call& call) {
   const std::int64_t batch = call.output().size(1);
   // Neighbouring threads should read neighbouring elements of x: down its rows if those are short, else along them.
-  launch(call, ProductJob{.count = call.output().count(),
-                          .batch = batch,
-                          .lanes = batch < 16 ? 32 : 1,
-                          .has_relu = call.node().text("activation") == "relu",
-                          .matrix = matrix_of(call, 1),
-                          .x = address<float>(call.input(0)),
-                          .bias = address<float>(call.input(3)),
-                          .y = address<float>(call.output())});
+  launch(call, MatmulJob{.count = call.output().count(),
+                         .batch = batch,
+                         .lanes = batch < 16 ? 32 : 1,
+                         .has_relu = call.node().text("activation") == "relu",
+                         .matrix = matrix_of(call, 1),
+                         .x = address<float>(call.input(0)),
+                         .bias = address<float>(call.input(3)),
+                         .y = address<float>(call.output())});
 }
 
 std::vector<std::int64_t> checked_indices(kit::Tensor given, std::int64_t size) {

@@ -18,7 +18,7 @@ __device__ std::int64_t thread_number() { return std::int64_t{blockIdx.x} * bloc
 __device__ std::int64_t thread_count() { return std::int64_t{gridDim.x} * block_threads; }
 
 /// With 32 lanes, a warp shares one position, so all of it reaches each shuffle.
-__global__ void multiply(const ProductJob job) {
+__global__ void multiply(const MatmulJob job) {
   const int lane = static_cast<int>(threadIdx.x) % job.lanes;
   for (std::int64_t position = thread_number() / job.lanes; position < job.count;
        position += thread_count() / job.lanes) {
@@ -40,7 +40,7 @@ __global__ void gather(const GatherJob job) {
 
 }  // namespace
 
-void launch(const kit::Call& call, const ProductJob& job) {
+void launch(const kit::Call& call, const MatmulJob& job) {
   multiply<<<blocks_for(job.count * job.lanes), block_threads, 0, kit::cuda::stream_of(call)>>>(job);
   kit::cuda::check_launch("BCQFullyConnected");
 }

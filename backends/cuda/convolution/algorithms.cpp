@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "device/device.hpp"
+#include "kernels/elements.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -23,7 +24,7 @@ class StreamLoan {
     device_.give_back(stream_);
   }
 
-  const Stream* operator->() const { return &stream_; }
+  Stream* operator->() const { return &stream_; }
 
  private:
   Device& device_;
@@ -85,28 +86,36 @@ class Contest {
       return;
     }
     const ConvolutionOperands operands = operands_for(*algorithm);
-    if (algorithm->launch(stream_->cudnn(), operands) == CUDNN_STATUS_SUCCESS) {
-      const float milliseconds = backend_.searches ? milliseconds_of(*algorithm, operands) : 0;
-      by_time_.emplace(milliseconds, std::move(algorithm));
-    } else {
+    if (algorithm->launch(stream_->cudnn(), operands) != CUDNN_STATUS_SUCCESS) {
       // The next check of a launch is not to blame.
       static_cast<void>(cudaGetLastError());
+    } else if (!convolution_.applies_relu || gave_nan()) {
+      const float milliseconds = backend_.searches ? milliseconds_of(*algorithm, operands) : 0;
+      by_time_.emplace(milliseconds, std::move(algorithm));
     }
     check(cudaStreamSynchronize(stream_->native()), "trying an algorithm of cuDNN");
   }
 
-  /// One block of zeros stands for every input.
+  /// Whether the engine that just ran kept NaN, as ONNX's Relu does. cuDNN does not promise that of a fused one.
+  bool gave_nan() const {
+    alignas(float) std::byte first[sizeof(float)]{};
+    stream_->staging().download(first, output_.get(), byte_size(convolution_.dtype, 1));
+    check(stream_->staging().finish(), "trying an algorithm of cuDNN");
+    return is_nan(Source{first, convolution_.dtype}.as_float(0));
+  }
+
+  /// One block stands for every input. All its bits are set, which is NaN in each floating-point type.
   ConvolutionOperands operands_for(const Algorithm& algorithm) {
-    if (!zeros_) {
+    if (!nans_) {
       const auto bytes_of = [&](kit::Sizes shape) { return byte_size(convolution_.dtype, kit::product(shape)); };
       const std::size_t bytes =
           std::max({bytes_of(convolution_.input), bytes_of(convolution_.weight), bytes_of(convolution_.output)});
       output_ = device_.own(bytes_of(convolution_.output));
-      zeros_ = device_.own(bytes);
-      check(cudaMemsetAsync(zeros_.get(), 0, bytes, stream_->native()), "cudaMemsetAsync");
+      nans_ = device_.own(bytes);
+      check(cudaMemsetAsync(nans_.get(), 0xFF, bytes, stream_->native()), "cudaMemsetAsync");
     }
     workspace_ = device_.own(algorithm.workspace_bytes());
-    return {zeros_.get(), zeros_.get(), output_.get(), zeros_.get(), zeros_.get(), workspace_.get()};
+    return {nans_.get(), nans_.get(), output_.get(), nans_.get(), nans_.get(), workspace_.get()};
   }
 
   float milliseconds_of(const Algorithm& algorithm, const ConvolutionOperands& operands) const {
@@ -127,7 +136,7 @@ class Contest {
   const Convolution& convolution_;
   const Backend& backend_;
   Device& device_;
-  DeviceMemory zeros_;
+  DeviceMemory nans_;
   DeviceMemory output_;
   DeviceMemory workspace_;
   /// It ends first, and so the memory is idle when it is freed.
@@ -174,6 +183,12 @@ bool is_exact_enough(std::span<const cudnnBackendNumericalNote_t> notes, DType d
       // Tensor cores multiply float32 as TF32.
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return dtype == DType::float32 && precision == Precision::float32;
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: return dtype != DType::float32 || precision != Precision::float16;
+      // These transform whole tiles, so a NaN or a huge pixel would reach outputs whose window does not hold it.
+      case CUDNN_NUMERICAL_NOTE_FFT:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return true;
       default: return false;

@@ -14,19 +14,17 @@
 namespace tenon::cuda {
 namespace {
 
-using Kind = Activation::Kind;
-
 kit::Refusal supports(kit::Node node) {
   constexpr std::int64_t largest_rank = 5;
   const std::int64_t rank = node.input(1).rank();
   if (rank < 0 || rank > largest_rank) {
     return "a convolution has up to three spatial axes";
   }
-  return require_real(node);
+  return require_floating(node);
 }
 
 Convolution convolution_of(const kit::Preparation& layer) {
-  const kit::Node head = head_of(layer);
+  const kit::Node head = kit::member_of(layer, 0);
   const auto list = [](kit::Sizes sizes) { return Convolution::Integers(sizes.begin(), sizes.end()); };
   const kit::Sizes pads = head.integers("pads");
   return fit_to_cudnn({.dtype = layer.output().dtype(),
@@ -42,13 +40,13 @@ Convolution convolution_of(const kit::Preparation& layer) {
 
 /// cuDNN fuses nothing into a depthwise convolution, which has so few terms that a second pass would double its cost.
 bool is_depthwise(const kit::Preparation& layer) {
-  const std::int64_t groups = head_of(layer).integer("group");
+  const std::int64_t groups = kit::member_of(layer, 0).integer("group");
   return groups > 1 && groups == layer.input(0).size(1);
 }
 
 std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, const EpilogueJob& epilogue,
                                               const std::byte* packed_weight) {
-  const kit::Node head = head_of(layer);
+  const kit::Node head = kit::member_of(layer, 0);
   const std::int64_t groups = head.integer("group");
   DirectConvolutionJob job{.count = layer.output().count(),
                            .is_transposed = head.is("ConvTranspose"),
@@ -98,7 +96,7 @@ struct PreparedConvolution final : kit::Prepared {
 
 class ConvolutionKernel final : public kit::Kernel {
  public:
-  ConvolutionKernel(Backend& backend, Activation activation) : backend_(backend), activation_(activation) {}
+  ConvolutionKernel(Backend& backend, kit::Activation activation) : backend_(backend), activation_(activation) {}
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& layer) override {
     request_layouts(layer);
@@ -114,7 +112,7 @@ class ConvolutionKernel final : public kit::Kernel {
         if (fault.status() != Status::unsupported) {
           throw;
         }
-        layer.host().log(TENON_LOG_INFO, kit::message("node \"", head_of(layer).name(),
+        layer.host().log(TENON_LOG_INFO, kit::message("node \"", kit::member_of(layer, 0).name(),
                                                       "\" runs on the slower, direct kernel: ", fault.what()));
       }
     }
@@ -161,9 +159,9 @@ class ConvolutionKernel final : public kit::Kernel {
                                                    Device& device) const {
     convolution.adds_residual = static_cast<bool>(layer.input(residual_input));
     convolution.adds_bias = static_cast<bool>(layer.input(bias_input));
-    convolution.applies_relu = activation_.kind == Kind::relu;
-    const bool has_engines = !convolution.is_transposed && head_of(layer).integer("group") == 1 &&
-                             (convolution.applies_relu || activation_.kind == Kind::none);
+    convolution.applies_relu = activation_.kind == kit::Activation::Kind::relu;
+    const bool has_engines = !convolution.is_transposed && kit::member_of(layer, 0).integer("group") == 1 &&
+                             (convolution.applies_relu || activation_.kind == kit::Activation::Kind::none);
     return has_engines ? backend_.algorithms().find(convolution, backend_, device) : nullptr;
   }
 
@@ -182,12 +180,12 @@ class ConvolutionKernel final : public kit::Kernel {
   }
 
   Backend& backend_;
-  Activation activation_;
+  kit::Activation activation_;
   /// By device.
   std::map<std::uint32_t, DeviceMemory> packed_;
 };
 
-kit::KernelSteps convolution_steps(Activation activation) {
+kit::KernelSteps convolution_steps(kit::Activation activation) {
   const auto create = [activation](kit::Node /*node*/, void* backend) {
     return std::make_unique<ConvolutionKernel>(Backend::of(backend), activation);
   };

@@ -8,7 +8,7 @@
 
 namespace tenon::cuda {
 
-/// The images and the weight are channels-last. It takes any size, and sums of no terms.
+/// The images and the weight are NHWC. It takes any size, and sums of no terms.
 struct DirectConvolutionJob {
   static constexpr const char* name = "the direct convolution kernel";
 
@@ -47,7 +47,7 @@ struct DirectConvolutionJob {
                                           : (channel * taps + tap) * group_inputs;
     float sum = 0;
     for (std::int64_t term = 0; term < group_inputs; ++term) {
-      sum += input.real(first_value + term) * weight.real(first_factor + term * step);
+      sum += input.as_float(first_value + term) * weight.as_float(first_factor + term * step);
     }
     return sum;
   }

@@ -3,6 +3,8 @@
 
 #include <optional>
 
+#include "tenon/kit/strides.hpp"
+
 namespace tenon::cuda {
 namespace {
 
@@ -13,24 +15,13 @@ cudnnDataType_t data_type(DType dtype) {
   return dtype == DType::float32 ? CUDNN_DATA_FLOAT : half;
 }
 
-std::vector<std::int64_t> channels_last_strides(kit::Sizes shape) {
-  std::vector<std::int64_t> strides(shape.size(), 1);
-  std::int64_t stride = shape[1];
-  for (std::size_t axis = shape.size() - 1; axis >= 2; --axis) {
-    strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  strides[0] = stride;
-  return strides;
-}
-
 /// Values between operations are virtual: they stay in float32, and never reach memory.
 Descriptor tensor(const Convolution& convolution, std::int64_t id, const std::vector<std::int64_t>& shape) {
   const bool is_virtual = id >= first_virtual_id;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, is_virtual ? CUDNN_DATA_FLOAT : data_type(convolution.dtype))
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
-      .set(CUDNN_ATTR_TENSOR_STRIDES, channels_last_strides(shape))
+      .set(CUDNN_ATTR_TENSOR_STRIDES, kit::channels_last_strides(shape))
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, convolution.alignment)
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, is_virtual)

@@ -10,7 +10,7 @@
 
 namespace tenon::cuda {
 
-/// All that decides an algorithm. Shapes are in ONNX's order, though the tensors are stored channels-last.
+/// All that decides an algorithm. Shapes are in ONNX's order, though the tensors are stored as NHWC.
 struct Convolution {
   using Integers = std::vector<std::int64_t>;
 

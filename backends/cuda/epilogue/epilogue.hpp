@@ -1,4 +1,4 @@
-// What convolutions and matrix products share: their operands, and the fusion of the nodes that follow them.
+// What convolutions and matmuls share: their operands, and the fusion of the nodes that follow them.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +6,7 @@
 
 #include "backend.hpp"
 #include "epilogue/epilogue_job.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cuda {
 
@@ -13,14 +14,12 @@ namespace tenon::cuda {
 inline constexpr std::size_t bias_input = 2;
 inline constexpr std::size_t residual_input = 3;
 
-/// The convolution or the product itself.
-inline kit::Node head_of(kit::Node layer) { return layer.member_count() > 0 ? layer.member(0) : layer; }
-
-kit::Refusal require_real(kit::Node node);
+kit::Refusal require_floating(kit::Node node);
 
 /// Claims the head with the bias, the residual and the activation that follow it, if any does. Only a MatMul looks for
 /// its bias in a later node.
-void fuse_epilogue(const kit::Graph& graph, kit::Node head, const std::function<kit::KernelSteps(Activation)>& steps);
+void fuse_epilogue(const kit::Graph& graph, kit::Node head,
+                   const std::function<kit::KernelSteps(kit::Activation)>& steps);
 
 /// The job on the call's output. With `adds_operands`, it also takes the call's bias and residual.
 EpilogueJob bound_to(const kit::Call& call, EpilogueJob job, bool adds_operands);

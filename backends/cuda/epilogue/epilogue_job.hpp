@@ -1,40 +1,32 @@
 // The part of a bias, a residual and an activation that a library did not apply, in one pass over its output.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
-#include "kernels/elements.hpp"
+#include "kernels/formulas.hpp"
+#include "tenon/kit/activation.hpp"
 
 namespace tenon::cuda {
 
-struct Activation {
-  enum class Kind { none, relu, clip, leaky_relu, sigmoid, tanh, swish, hard_sigmoid, hard_swish, gelu, gelu_tanh };
-
-  Kind kind = Kind::none;
-  /// The operator's attributes of these names, or the bounds of a clip.
-  float alpha = 0;
-  float beta = 0;
-
-  TENON_HOST_DEVICE float operator()(float x) const {
-    constexpr float root_of_half = 0.70710678F;
-    constexpr float root_of_two_over_pi = 0.79788456F;
-    switch (kind) {
-      case Kind::none: break;
-      case Kind::relu: return larger(x, 0.0F);
-      case Kind::clip: return smaller(larger(x, alpha), beta);
-      case Kind::leaky_relu: return x < 0 ? alpha * x : x;
-      case Kind::sigmoid: return 1 / (1 + expf(-x));
-      case Kind::tanh: return tanhf(x);
-      case Kind::swish: return x / (1 + expf(-alpha * x));
-      case Kind::hard_sigmoid: return smaller(larger(alpha * x + beta, 0.0F), 1.0F);
-      case Kind::hard_swish: return x * smaller(larger(x / 6 + 0.5F, 0.0F), 1.0F);
-      case Kind::gelu: return x / 2 * erfcf(-x * root_of_half);
-      case Kind::gelu_tanh: return x / 2 * (1 + tanhf(root_of_two_over_pi * (x + 0.044715F * x * x * x)));
-    }
-    return x;
+/// The same arithmetic as the operator's own, so fusing it changes nothing about NaN or infinity.
+TENON_HOST_DEVICE inline float activated(kit::Activation activation, float x) {
+  using Kind = kit::Activation::Kind;
+  const auto by = [&](Formula formula) { return float_formula(formula, x, x, activation.alpha, activation.beta); };
+  switch (activation.kind) {
+    case Kind::none: break;
+    case Kind::relu: return by(Formula::relu);
+    case Kind::clip: return smaller(larger(x, activation.alpha), activation.beta);
+    case Kind::leaky_relu: return by(Formula::leaky_relu);
+    case Kind::sigmoid: return by(Formula::sigmoid);
+    case Kind::tanh: return by(Formula::tanh);
+    case Kind::swish: return by(Formula::swish);
+    case Kind::hard_sigmoid: return by(Formula::hard_sigmoid);
+    case Kind::hard_swish: return by(Formula::hard_swish);
+    case Kind::gelu: return by(Formula::gelu);
+    case Kind::gelu_tanh: return by(Formula::gelu_tanh);
   }
-};
+  return x;
+}
 
 /// output = activation(output + bias_scale * bias + residual), where the output is a row-major matrix.
 struct EpilogueJob {
@@ -48,26 +40,26 @@ struct EpilogueJob {
   std::int64_t bias_column_stride = 1;
   float bias_scale = 1;
   Source residual{};
-  Activation activation;
+  kit::Activation activation;
 
   bool has_work() const {
-    return bias.data != nullptr || residual.data != nullptr || activation.kind != Activation::Kind::none;
+    return bias.data != nullptr || residual.data != nullptr || activation.kind != kit::Activation::Kind::none;
   }
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
-    finish(position, Source{output.data, output.dtype}.real(position));
+    finish(position, Source{output.data, output.dtype}.as_float(position));
   }
 
   /// For a value that has not been stored yet.
   TENON_HOST_DEVICE void finish(std::int64_t position, float value) const {
     if (bias.data != nullptr) {
       const std::int64_t row = position / columns;
-      value += bias_scale * bias.real(row * bias_row_stride + (position - row * columns) * bias_column_stride);
+      value += bias_scale * bias.as_float(row * bias_row_stride + (position - row * columns) * bias_column_stride);
     }
     if (residual.data != nullptr) {
-      value += residual.real(position);
+      value += residual.as_float(position);
     }
-    output.set_real(position, activation(value));
+    output.set_float(position, activated(activation, value));
   }
 };
 

@@ -11,15 +11,16 @@
 namespace tenon::cuda {
 namespace {
 
-std::int64_t rows_of(const View& view) { return view.shape[view.shape.size() - 2]; }
+std::int64_t rows_of(const kit::StridedView& view) { return view.shape[view.shape.size() - 2]; }
 
-Places places_of(const View& view, const View& result, std::int64_t rows, std::int64_t columns) {
+Places places_of(const kit::StridedView& view, const kit::StridedView& result, std::int64_t rows,
+                 std::int64_t columns) {
   Integers shape = result.shape;
   const std::size_t stack = shape.size() - 2;
   shape[stack] = rows;
   shape[stack + 1] = columns;
-  const View wide = view.broadcast(shape);
-  return {wide.axes(0, stack).indexer(), wide.strides[stack], wide.strides[stack + 1]};
+  const kit::StridedView wide = view.broadcast(shape);
+  return {indexer_of(wide.axes(0, stack)), wide.strides[stack], wide.strides[stack + 1]};
 }
 
 /// Tiles of many queries read the keys less often, but at batch 1 it takes small ones to fill the device.
@@ -44,16 +45,16 @@ constexpr std::size_t past_of(std::size_t input) { return input - key_input + pa
 constexpr std::size_t scores_output = 3;
 
 /// [batch, heads, positions, features], from that or from [batch, positions, heads * features].
-View heads_of(kit::Tensor tensor, std::int64_t heads) {
+kit::StridedView heads_of(kit::Tensor tensor, std::int64_t heads) {
   if (tensor.rank() == 4) {
-    return View::of(tensor.shape());
+    return view_of(tensor.shape());
   }
-  return View::of(Integers{tensor.size(0), tensor.size(1), heads, tensor.size(2) / heads})
+  return view_of(Integers{tensor.size(0), tensor.size(1), heads, tensor.size(2) / heads})
       .permuted(Integers{0, 2, 1, 3});
 }
 
 /// Splits the heads into `groups` that each share a head of keys and values. A single head serves them all.
-View grouped(View view, std::int64_t groups) {
+kit::StridedView grouped(kit::StridedView view, std::int64_t groups) {
   const std::int64_t outer = view.shape[1] == 1 ? 1 : groups;
   view.shape[1] /= outer;
   view.strides.insert(view.strides.begin() + 1, view.strides[1] * view.shape[1]);
@@ -62,16 +63,16 @@ View grouped(View view, std::int64_t groups) {
 }
 
 /// Plans the present cache of keys or values, if there is one, and gives what the queries attend to.
-View extend_cache(kit::Node node, std::size_t input, Copies& copies) {
-  View fresh = heads_of(node.input(input), node.integer("kv_num_heads"));
+kit::StridedView extend_cache(kit::Node node, std::size_t input, Copies& copies) {
+  kit::StridedView fresh = heads_of(node.input(input), node.integer("kv_num_heads"));
   const kit::Tensor present = node.output(input);
   if (!present) {
     return fresh;
   }
-  View whole = View::of(present.shape());
+  kit::StridedView whole = view_of(present.shape());
   std::int64_t offset = 0;
   if (const kit::Tensor past = node.input(past_of(input))) {
-    const View old = View::of(past.shape());
+    const kit::StridedView old = view_of(past.shape());
     copies.add(present.dtype(), past_of(input), old, input, {old.shape, whole.strides});
     offset = past.size(2) * whole.strides[2];
   }
@@ -82,7 +83,7 @@ View extend_cache(kit::Node node, std::size_t input, Copies& copies) {
 kit::Refusal refuse(kit::Node node) {
   for (const std::size_t input : {query_input, value_input, mask_input}) {
     const kit::Tensor operand = node.input(input);
-    if (operand && !is_real(operand.dtype()) && operand.dtype() != DType::boolean) {
+    if (operand && !is_floating(operand.dtype()) && operand.dtype() != DType::boolean) {
       return kit::message("no attention on ", operand.dtype());
     }
   }
@@ -110,7 +111,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
   if (const kit::Tensor mask = node.input(mask_input)) {
     Integers shape(4 - mask.rank(), 1);
     shape.insert(shape.end(), mask.shape().begin(), mask.shape().end());
-    views.mask = grouped(View::of(shape), groups);
+    views.mask = grouped(view_of(shape), groups);
     scoring.masking = mask.dtype() == DType::boolean ? Masking::fill_unless : Masking::add;
   }
   AttentionJob job = plan_attention(views, scoring);

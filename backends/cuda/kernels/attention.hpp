@@ -8,11 +8,11 @@ namespace tenon::cuda {
 
 /// Each is a stack of matrices, with a row for each position. The stacks broadcast to the result's.
 struct AttentionViews {
-  View query;
-  View key;
-  View value;
-  View mask;  ///< It broadcasts to the scores, and is of rank 0 if there is none.
-  View result;
+  kit::StridedView query;
+  kit::StridedView key;
+  kit::StridedView value;
+  kit::StridedView mask;  ///< It broadcasts to the scores, and is of rank 0 if there is none.
+  kit::StridedView result;
 };
 
 /// The job without its addresses. Declines operands that do not fit together in this form, or in shared memory.

@@ -201,7 +201,7 @@ class AttentionTile {
     }
     const std::int64_t place = mask_start + query * job_.mask_places.row_stride + key * job_.mask_places.column_stride;
     if (scoring.masking == Masking::add) {
-      return score + job_.mask.real(place);
+      return score + job_.mask.as_float(place);
     }
     return (job_.mask.as<std::uint8_t>(place) != 0) == (scoring.masking == Masking::fill_where) ? scoring.filler
                                                                                                 : score;
@@ -257,8 +257,8 @@ class AttentionTile {
     for_cells(lane, job_.value_depth, [&](int query, int column) {
       const float total = cell(at_.sums, width_, query, job_.value_depth);
       const bool is_zero = job_.key_count == 0 || (job_.scoring.replaces_nan && (total == 0 || is_nan(total)));
-      job_.result.set_real(start + query * places.row_stride + column * places.column_stride,
-                           is_zero ? 0 : cell(at_.sums, width_, query, column) / total);
+      job_.result.set_float(start + query * places.row_stride + column * places.column_stride,
+                            is_zero ? 0 : cell(at_.sums, width_, query, column) / total);
     });
   }
 

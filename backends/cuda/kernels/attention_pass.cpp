@@ -20,10 +20,10 @@ struct Match {
 
 std::unique_ptr<kit::Prepared> prepare(const Match& match, const kit::Preparation& node) {
   const auto operand = [&](std::size_t input) {
-    return View::of(node.input(input).shape()).permuted(match.orders[input]);
+    return view_of(node.input(input).shape()).permuted(match.orders[input]);
   };
-  const View mask = node.input(3) ? View::of(node.input(3).shape()) : View();
-  const View result = View::of(node.output().shape()).permuted(match.result_order);
+  const kit::StridedView mask = node.input(3) ? view_of(node.input(3).shape()) : kit::StridedView();
+  const kit::StridedView result = view_of(node.output().shape()).permuted(match.result_order);
   const AttentionJob job = plan_attention({operand(0), operand(1), operand(2), mask, result}, match.scoring);
   return kit::prepared([job](const kit::Call& call) {
     AttentionJob bound = job;
@@ -38,10 +38,10 @@ std::unique_ptr<kit::Prepared> prepare(const Match& match, const kit::Preparatio
 
 std::optional<float> number_in(kit::Node node, std::size_t input) {
   const kit::Tensor value = node.input(input);
-  if (!value.is_constant() || !is_real(value.dtype()) || value.count() != 1) {
+  if (!value.is_constant() || !is_floating(value.dtype()) || value.count() != 1) {
     return std::nullopt;
   }
-  return Source{node.constant<std::byte>(value).data(), value.dtype()}.real(0);
+  return Source{node.constant<std::byte>(value).data(), value.dtype()}.as_float(0);
 }
 
 /// A node that multiplies `operand` by `factor`. It tests as false for any other.
@@ -68,7 +68,7 @@ class Matcher {
 
   void fuse_around(kit::Node softmax) {
     const kit::Tensor scores = softmax.input(0);
-    if (!is_real(scores.dtype()) || scores.rank() < 2 || softmax.integer("axis") != scores.rank() - 1) {
+    if (!is_floating(scores.dtype()) || scores.rank() < 2 || softmax.integer("axis") != scores.rank() - 1) {
       return;
     }
     fusion_.members.push_back(softmax);

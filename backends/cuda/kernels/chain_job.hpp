@@ -22,33 +22,33 @@ struct Instruction {
 /// What the type would keep of the number, so that a chain computes exactly what its members would one by one.
 TENON_HOST_DEVICE inline Number rounded_to(DType dtype, Number number) {
   switch (dtype) {
-    case DType::float16: return {.real = widened(to_float16(number.real))};
-    case DType::bfloat16: return {.real = widened(to_bfloat16(number.real))};
-    case DType::int8: return {.whole = static_cast<std::int8_t>(number.whole)};
-    case DType::uint8: return {.whole = static_cast<std::uint8_t>(number.whole)};
-    case DType::int16: return {.whole = static_cast<std::int16_t>(number.whole)};
-    case DType::uint16: return {.whole = static_cast<std::uint16_t>(number.whole)};
-    case DType::int32: return {.whole = static_cast<std::int32_t>(number.whole)};
-    case DType::uint32: return {.whole = static_cast<std::uint32_t>(number.whole)};
+    case DType::float16: return {.floating = widened(to_float16(number.floating))};
+    case DType::bfloat16: return {.floating = widened(to_bfloat16(number.floating))};
+    case DType::int8: return {.integer = static_cast<std::int8_t>(number.integer)};
+    case DType::uint8: return {.integer = static_cast<std::uint8_t>(number.integer)};
+    case DType::int16: return {.integer = static_cast<std::int16_t>(number.integer)};
+    case DType::uint16: return {.integer = static_cast<std::uint16_t>(number.integer)};
+    case DType::int32: return {.integer = static_cast<std::int32_t>(number.integer)};
+    case DType::uint32: return {.integer = static_cast<std::uint32_t>(number.integer)};
     default: return number;
   }
 }
 
-/// A real is truncated toward zero, and stops at the ends of int64. NaN gives 0.
+/// A float is truncated toward zero, and stops at the ends of int64. NaN gives 0.
 TENON_HOST_DEVICE inline Number cast(Number number, DType from, DType to) {
   if (to == DType::boolean) {
-    return {.whole = is_real(from) ? number.real != 0 : number.whole != 0};
+    return {.integer = is_floating(from) ? number.floating != 0 : number.integer != 0};
   }
-  if (is_real(from) == is_real(to)) {
+  if (is_floating(from) == is_floating(to)) {
     return number;
   }
-  if (is_real(to)) {
-    return {.real = static_cast<float>(number.whole)};
+  if (is_floating(to)) {
+    return {.floating = static_cast<float>(number.integer)};
   }
-  if (std::fabs(number.real) >= 0x1p63F) {
-    return {.whole = number.real < 0 ? INT64_MIN : INT64_MAX};
+  if (std::fabs(number.floating) >= 0x1p63F) {
+    return {.integer = number.floating < 0 ? INT64_MIN : INT64_MAX};
   }
-  return {.whole = is_nan(number.real) ? 0 : static_cast<std::int64_t>(number.real)};
+  return {.integer = is_nan(number.floating) ? 0 : static_cast<std::int64_t>(number.floating)};
 }
 
 struct ChainJob {
@@ -82,22 +82,22 @@ struct ChainJob {
     const Number x = values[step.values[0]];
     const Number y = values[step.values[1]];
     if (step.formula == Formula::where) {
-      return x.whole != 0 ? y : values[step.values[2]];
+      return x.integer != 0 ? y : values[step.values[2]];
     }
     if (step.formula == Formula::cast) {
       return cast(x, step.operand_type, step.result_type);
     }
-    if (!is_real(step.operand_type)) {
-      if (divides(step.formula) && y.whole == 0) {
-        fault->raise(Fault::division_by_zero, x.whole);
+    if (!is_floating(step.operand_type)) {
+      if (divides(step.formula) && y.integer == 0) {
+        fault->raise(Fault::division_by_zero, x.integer);
         return y;
       }
-      return {.whole = whole_formula(step.formula, x.whole, y.whole)};
+      return {.integer = integer_formula(step.formula, x.integer, y.integer)};
     }
     if (step.result_type == DType::boolean) {
-      return {.whole = real_test(step.formula, x.real, y.real, step.alpha, step.beta)};
+      return {.integer = float_test(step.formula, x.floating, y.floating, step.alpha, step.beta)};
     }
-    return {.real = real_formula(step.formula, x.real, y.real, step.alpha, step.beta)};
+    return {.floating = float_formula(step.formula, x.floating, y.floating, step.alpha, step.beta)};
   }
 };
 

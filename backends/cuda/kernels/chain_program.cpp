@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tenon/kit/chain.hpp"
+
 namespace tenon::cuda {
 namespace {
 
@@ -108,11 +110,7 @@ class Translator {
         return value;
       }
     }
-    const auto position = std::ranges::find(program_.operands, tensor) - program_.operands.begin();
-    if (position == std::ssize(program_.operands)) {
-      program_.operands.push_back(tensor);
-    }
-    return static_cast<std::uint8_t>(position);
+    return static_cast<std::uint8_t>(kit::enlist(program_.operands, tensor));
   }
 
   std::uint8_t emit(Instruction step, std::uint8_t first, std::uint8_t second, std::uint8_t third = 0) {
@@ -129,7 +127,7 @@ class Translator {
 
   std::uint8_t translate(kit::Node node) {
     Instruction step = instruction_of(node);
-    const std::vector<kit::Tensor> inputs = element_inputs(node);
+    const std::vector<kit::Tensor> inputs = kit::element_inputs(node);
     std::uint8_t value = value_of(inputs[0]);
     if (inputs.size() == 1) {
       // A binary formula on a single value, as in Sum(x), changes nothing.
@@ -140,13 +138,13 @@ class Translator {
       const std::uint8_t if_true = value_of(inputs[1]);
       return emit(step, value, if_true, value_of(inputs[2]));
     }
-    if (node.is("Pow") && !is_real(inputs[1].dtype())) {
+    if (node.is("Pow") && !is_floating(inputs[1].dtype())) {
       return emit(step, value, emit_cast(value_of(inputs[1]), inputs[1].dtype(), DType::float32));
     }
     const DType result_type = step.result_type;
     for (std::size_t index = 1; index < inputs.size(); ++index) {
       const bool is_last = index + 1 == inputs.size();
-      step.result_type = !is_last && is_real(result_type) ? DType::float32 : result_type;
+      step.result_type = !is_last && is_floating(result_type) ? DType::float32 : result_type;
       step.formula = is_last && node.is("Clip") && node.input(2) ? Formula::minimum : step.formula;
       value = emit(step, value, value_of(inputs[index]));
     }
@@ -167,28 +165,18 @@ std::vector<const char*> chain_operators() {
   return names;
 }
 
-std::vector<kit::Tensor> element_inputs(kit::Node node) {
-  std::vector<kit::Tensor> inputs;
-  for (std::size_t index = 0; index < (node.is("Expand") ? 1 : node.input_count()); ++index) {
-    if (node.input(index)) {
-      inputs.push_back(node.input(index));
-    }
-  }
-  return inputs;
-}
-
 kit::Refusal refuse_in_chain(kit::Node node) {
   if (operator_of(node) == nullptr) {
     return "it is not element-wise";
   }
-  std::vector<kit::Tensor> operands = element_inputs(node);
+  std::vector<kit::Tensor> operands = kit::element_inputs(node);
   operands.push_back(node.output());
   for (const kit::Tensor operand : operands) {
-    if (!is_real(operand.dtype()) && !is_whole(operand.dtype())) {
+    if (!is_floating(operand.dtype()) && !is_integral(operand.dtype())) {
       return kit::message("no arithmetic on ", operand.dtype());
     }
   }
-  if (node.is("Pow") && !is_real(node.input(0).dtype())) {
+  if (node.is("Pow") && !is_floating(node.input(0).dtype())) {
     return "no powers of integers";
   }
   if (!ChainProgram({&node, 1}).fits()) {

@@ -15,9 +15,6 @@ std::vector<const char*> chain_operators();
 /// Why no chain can hold the node.
 kit::Refusal refuse_in_chain(kit::Node node);
 
-/// The inputs whose elements the node reads.
-std::vector<kit::Tensor> element_inputs(kit::Node node);
-
 struct ChainProgram {
   /// `members` are in running order, and the last one gives the result.
   explicit ChainProgram(std::span<const kit::Node> members);

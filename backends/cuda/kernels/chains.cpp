@@ -1,11 +1,12 @@
 // Element-wise kernels, and the pass that joins element-wise nodes so that one launch runs them all.
 #include <algorithm>
-#include <string>
+#include <string_view>
 
 #include "families.hpp"
 #include "kernels/chain_program.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/strides.hpp"
+#include "tenon/kit/chain.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -29,7 +30,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node, const std::
   const Integers order = storage_order(output.rank(), layout);
   for (std::size_t operand = 0; operand < inputs.size(); ++operand) {
     const std::size_t input = inputs[operand];
-    job.indexers[operand] = take_as_it_arrives(node, input).broadcast(output.shape()).permuted(order).indexer();
+    job.indexers[operand] = indexer_of(take_as_it_arrives(node, input).broadcast(output.shape()).permuted(order));
     if (has_shape(node.input(input), output.shape()) && node.arriving_layout(input) == layout) {
       node.allow_in_place(0, input);
     }
@@ -62,42 +63,9 @@ std::unique_ptr<kit::Prepared> prepare_single(const kit::Preparation& node) {
   return prepare(node, program.instructions, positions_of(node, program.operands));
 }
 
-bool is_among(const std::vector<kit::Node>& nodes, kit::Node node) {
-  return std::ranges::find(nodes, node) != nodes.end();
-}
-
-bool stays_within(const kit::Graph& graph, kit::Tensor value, const std::vector<kit::Node>& members) {
-  bool stays = !value.is_result();
-  for (std::size_t index = 0; stays && index < graph.consumer_count(value); ++index) {
-    stays = is_among(members, graph.consumer(value, index));
-  }
-  return stays;
-}
-
-/// A node joins in front, and only once all its readers have, which keeps the chain convex and in running order.
-/// One whose result is broadcast is computed again for each copy: that costs less than a launch.
-std::vector<kit::Node> grow_chain(const kit::Graph& graph, kit::Node last) {
-  std::vector<kit::Node> members{last};
-  for (std::size_t visited = 0; visited < members.size(); ++visited) {
-    for (const kit::Tensor value : element_inputs(members[members.size() - 1 - visited])) {
-      const kit::Node producer = graph.producer(value);
-      if (!is_among(members, producer) && refuse_in_chain(producer).empty() && stays_within(graph, value, members)) {
-        members.insert(members.begin(), producer);
-        if (!ChainProgram(members).fits()) {
-          members.erase(members.begin());
-        }
-      }
-    }
-  }
-  return members;
-}
-
 void fuse_chain(const kit::Graph& graph, const std::vector<kit::Node>& members) {
   const ChainProgram program(members);
-  kit::Fusion fusion{"", members, program.operands, {members.back().output()}};
-  for (const kit::Node member : members) {
-    fusion.name += kit::message(fusion.name.empty() ? "" : "+", member.op());
-  }
+  kit::Fusion fusion{kit::fusion_name(members), members, program.operands, {members.back().output()}};
   const Integers inputs = storage_order(program.operands.size(), nullptr);
   fusion.steps.prepare = [instructions = program.instructions, inputs](const kit::Preparation& node) {
     return prepare(node, instructions, {inputs.begin(), inputs.end()});
@@ -117,19 +85,12 @@ void add_elementwise_kernels(kit::Registry& registry) {
 }
 
 void fuse_chains(const kit::Graph& graph) {
-  std::vector<kit::Node> ends;
-  graph.for_each_node([&](kit::Node node) {
-    if (refuse_in_chain(node).empty()) {
-      ends.push_back(node);
-    }
-  });
-  for (; !ends.empty(); ends.pop_back()) {
-    // A node that an earlier chain took is hidden.
-    if (graph.producer(ends.back().output())) {
-      if (const std::vector<kit::Node> members = grow_chain(graph, ends.back()); members.size() > 1) {
-        fuse_chain(graph, members);
-      }
-    }
+  // A member whose result is broadcast is computed again for each copy, which costs less than a launch.
+  const kit::ChainLimits limits{
+      .computes = [](kit::Node node) { return refuse_in_chain(node).empty(); },
+      .fits = [](std::span<const kit::Node> members) { return ChainProgram(members).fits(); }};
+  for (const kit::ElementwiseChain& chain : kit::find_elementwise_chains(graph, limits)) {
+    fuse_chain(graph, chain);
   }
 }
 

@@ -15,7 +15,7 @@ tenon_status convert(const tenon_layout* /*layout*/, const tenon_call* call, ten
     const kit::Tensor input(call->inputs[0]);
     const kit::Tensor output(call->outputs[0]);
     Copies copies;
-    copies.add(input.dtype(), 0, View::of(input.shape(), input.layout()), 0, View::of(input.shape(), output.layout()));
+    copies.add(input.dtype(), 0, view_of(input.shape(), input.layout()), 0, view_of(input.shape(), output.layout()));
     copies.run({call, error});
   });
 }

@@ -25,7 +25,8 @@ kit::Refusal refuse_unmovable(kit::Node node) {
   return {};
 }
 
-void Copies::add(DType dtype, std::size_t input, const View& from, std::size_t output, const View& to) {
+void Copies::add(DType dtype, std::size_t input, const kit::StridedView& from, std::size_t output,
+                 const kit::StridedView& to) {
   if (kit::product(to.shape) == 0) {
     return;
   }
@@ -39,20 +40,20 @@ void Copies::add(DType dtype, std::size_t input, const View& from, std::size_t o
   }
 
   const std::int64_t width = width_of(dtype);
-  View views[] = {from.permuted(order), to.permuted(order)};
+  kit::StridedView views[] = {from.permuted(order), to.permuted(order)};
   Integers byte_counts{run * width, from.offset * width, to.offset * width};
-  for (View& view : views) {
+  for (kit::StridedView& view : views) {
     for (std::int64_t& stride : view.strides) {
       stride *= width;
       byte_counts.push_back(stride);
     }
   }
   const int unit = widest_unit(byte_counts);
-  for (View& view : views) {
+  for (kit::StridedView& view : views) {
     view.shape.push_back(run * width / unit);
     view.strides.push_back(unit);
   }
-  const Box box{nullptr, nullptr, kit::product(views[0].shape), unit, views[0].indexer(), views[1].indexer()};
+  const Box box{nullptr, nullptr, kit::product(views[0].shape), unit, indexer_of(views[0]), indexer_of(views[1])};
   copies_.push_back({input, output, from.offset * width, to.offset * width, box});
 }
 

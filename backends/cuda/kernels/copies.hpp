@@ -23,7 +23,8 @@ kit::Refusal refuse_unmovable(kit::Node node);
 class Copies {
  public:
   /// The two views have the same shape.
-  void add(DType dtype, std::size_t input, const View& from, std::size_t output, const View& to);
+  void add(DType dtype, std::size_t input, const kit::StridedView& from, std::size_t output,
+           const kit::StridedView& to);
   /// Whether there is just one copy, of one run of bytes, from the start of an input to the start of an output.
   bool is_plain() const;
   void run(const kit::Call& call) const;

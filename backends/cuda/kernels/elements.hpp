@@ -17,12 +17,12 @@
 namespace tenon::cuda {
 
 /// The types that are computed in float32.
-TENON_HOST_DEVICE inline bool is_real(DType dtype) {
+TENON_HOST_DEVICE inline bool is_floating(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
 }
 
 /// The types that are computed in int64.
-inline bool is_whole(DType dtype) {
+inline bool is_integral(DType dtype) {
   return dtype == DType::boolean || (is_integer(dtype) && bits_of(dtype) >= 8 && dtype != DType::uint64);
 }
 
@@ -66,10 +66,10 @@ TENON_HOST_DEVICE inline kit::BFloat16 to_bfloat16(float value) {
 #endif
 }
 
-/// Holds `real` for a real type, and `whole` for any other.
+/// Holds `floating` for a floating-point type, and `integer` for any other.
 union Number {
-  float real;
-  std::int64_t whole;
+  float floating;
+  std::int64_t integer;
 };
 
 /// The elements of an input. Null data stands for an omitted one.
@@ -82,14 +82,14 @@ struct Source {
     return static_cast<const T*>(data)[index];
   }
 
-  TENON_HOST_DEVICE float real(std::int64_t index) const {
+  TENON_HOST_DEVICE float as_float(std::int64_t index) const {
     if (dtype == DType::float32) {
       return as<float>(index);
     }
     return dtype == DType::float16 ? widened(as<kit::Float16>(index)) : widened(as<kit::BFloat16>(index));
   }
 
-  TENON_HOST_DEVICE std::int64_t whole(std::int64_t index) const {
+  TENON_HOST_DEVICE std::int64_t as_integer(std::int64_t index) const {
     switch (dtype) {
       case DType::int64: return as<std::int64_t>(index);
       case DType::int32: return as<std::int32_t>(index);
@@ -97,12 +97,13 @@ struct Source {
       case DType::int16: return as<std::int16_t>(index);
       case DType::uint16: return as<std::uint16_t>(index);
       case DType::int8: return as<std::int8_t>(index);
+      case DType::boolean: return as<std::uint8_t>(index) != 0 ? 1 : 0;
       default: return as<std::uint8_t>(index);
     }
   }
 
   TENON_HOST_DEVICE Number number(std::int64_t index) const {
-    return is_real(dtype) ? Number{.real = real(index)} : Number{.whole = whole(index)};
+    return is_floating(dtype) ? Number{.floating = as_float(index)} : Number{.integer = as_integer(index)};
   }
 };
 
@@ -116,7 +117,7 @@ struct Target {
     static_cast<T*>(data)[index] = value;
   }
 
-  TENON_HOST_DEVICE void set_real(std::int64_t index, float value) const {
+  TENON_HOST_DEVICE void set_float(std::int64_t index, float value) const {
     if (dtype == DType::float32) {
       put(index, value);
     } else if (dtype == DType::float16) {
@@ -127,7 +128,7 @@ struct Target {
   }
 
   /// Keeps the lowest bits.
-  TENON_HOST_DEVICE void set_whole(std::int64_t index, std::int64_t value) const {
+  TENON_HOST_DEVICE void set_integer(std::int64_t index, std::int64_t value) const {
     if (dtype == DType::int64) {
       put(index, value);
     } else if (dtype == DType::int32 || dtype == DType::uint32) {
@@ -140,10 +141,10 @@ struct Target {
   }
 
   TENON_HOST_DEVICE void set(std::int64_t index, Number value) const {
-    if (is_real(dtype)) {
-      set_real(index, value.real);
+    if (is_floating(dtype)) {
+      set_float(index, value.floating);
     } else {
-      set_whole(index, value.whole);
+      set_integer(index, value.integer);
     }
   }
 };

@@ -79,7 +79,16 @@ TENON_HOST_DEVICE inline std::int64_t floored_remainder_of(std::int64_t x, std::
   return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/// What reads the same for reals and integers. A comparison gives 0 or 1.
+/// It has the sign of the divisor, even if it is zero.
+TENON_HOST_DEVICE inline float floored_remainder_of(float x, float y) {
+  const float rest = std::fmod(x, y);
+  if (rest == 0) {
+    return std::copysign(0.0F, y);
+  }
+  return (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+/// What reads the same for floats and integers. A comparison gives 0 or 1.
 template <typename T>
 TENON_HOST_DEVICE T shared_formula(Formula formula, T x, T y) {
   switch (formula) {
@@ -100,7 +109,7 @@ TENON_HOST_DEVICE T shared_formula(Formula formula, T x, T y) {
 }
 
 /// No divisor is 0.
-TENON_HOST_DEVICE inline std::int64_t whole_formula(Formula formula, std::int64_t x, std::int64_t y) {
+TENON_HOST_DEVICE inline std::int64_t integer_formula(Formula formula, std::int64_t x, std::int64_t y) {
   constexpr std::int64_t one = 1;
   switch (formula) {
     case Formula::subtract: return plus(x, times(y, -one));
@@ -119,11 +128,12 @@ TENON_HOST_DEVICE inline std::int64_t whole_formula(Formula formula, std::int64_
 }
 
 /// `alpha` and `beta` are the operator's attributes.
-TENON_HOST_DEVICE inline float real_formula(Formula formula, float x, float y, float alpha, float beta) {
+TENON_HOST_DEVICE inline float float_formula(Formula formula, float x, float y, float alpha, float beta) {
   switch (formula) {
     case Formula::subtract: return x - y;
     case Formula::divide: return x / y;
     case Formula::truncated_remainder: return std::fmod(x, y);
+    case Formula::floored_remainder: return floored_remainder_of(x, y);
     case Formula::power: return y == 2 ? x * x : std::pow(x, y);
     case Formula::negate: return -x;
     case Formula::absolute: return std::fabs(x);
@@ -156,7 +166,7 @@ TENON_HOST_DEVICE inline float real_formula(Formula formula, float x, float y, f
 }
 
 /// `negative` and `positive` are not 0 for the infinities that count.
-TENON_HOST_DEVICE inline bool real_test(Formula formula, float x, float y, float negative, float positive) {
+TENON_HOST_DEVICE inline bool float_test(Formula formula, float x, float y, float negative, float positive) {
   if (formula == Formula::test_infinity) {
     return std::isinf(x) && (x < 0 ? negative : positive) != 0;
   }

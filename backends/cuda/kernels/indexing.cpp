@@ -29,21 +29,21 @@ std::unique_ptr<kit::Prepared> gather(const kit::Preparation& node) {
   const std::int64_t bytes = kit::product(shape.subspan(axis + 1)) * width_of(node.output().dtype());
   const int unit = widest_unit({bytes});
   const Integers units{kit::product(shape.first(axis)), node.input(1).count(), bytes / unit};
-  return launcher({kit::product(units), unit, shape[axis], bytes, View{units, {shape[axis] * bytes, 0, unit}}.indexer(),
-                   View{units, {0, 1, 0}}.indexer()});
+  return launcher({kit::product(units), unit, shape[axis], bytes, indexer_of({units, {shape[axis] * bytes, 0, unit}}),
+                   indexer_of({units, {0, 1, 0}})});
 }
 
 std::unique_ptr<kit::Prepared> gather_elements(const kit::Preparation& node) {
   const std::int64_t axis = node.integer("axis");
   const int width = width_of(node.output().dtype());
-  const View indices = View::of(node.input(1).shape());
-  View base{indices.shape, take_as_it_arrives(node, 0).strides};
+  const kit::StridedView indices = view_of(node.input(1).shape());
+  kit::StridedView base{indices.shape, take_as_it_arrives(node, 0).strides};
   for (std::int64_t& stride : base.strides) {
     stride *= width;
   }
   const std::int64_t axis_bytes = std::exchange(base.strides[axis], 0);
   return launcher(
-      {node.output().count(), width, node.input(0).size(axis), axis_bytes, base.indexer(), indices.indexer()});
+      {node.output().count(), width, node.input(0).size(axis), axis_bytes, indexer_of(base), indexer_of(indices)});
 }
 
 std::unique_ptr<kit::Prepared> gather_tuples(const kit::Preparation& node) {
@@ -92,8 +92,8 @@ std::unique_ptr<kit::Prepared> pad(const kit::Preparation& node) {
     kit::unsupported("it has ", output.rank(), " axes, and the kernel takes ", Indexer::most_axes);
   }
   node.skip_input(1);
-  skip_inputs_from(node, 3);
-  const View input = take_as_it_arrives(node, 0);
+  node.skip_inputs_from(3);
+  const kit::StridedView input = take_as_it_arrives(node, 0);
   node.make_layout(0, node.arriving_layout(0));
   const kit::Sizes pads = node.integers("pads");
   PadJob job{output.count(), width_of(output.dtype()), pad_mode(node.text("mode"))};

@@ -25,7 +25,7 @@ struct GatherJob {
   Fault* fault;
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
-    const std::int64_t index = indices.whole(which(position));
+    const std::int64_t index = indices.as_integer(which(position));
     const std::byte* source = nullptr;
     if (index < -axis_size || index >= axis_size) {
       fault->raise(Fault::index_out_of_range, index, axis_size);
@@ -160,11 +160,12 @@ struct RangeJob {
   Target result;
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
-    if (is_real(result.dtype)) {
+    if (is_floating(result.dtype)) {
       // A float cannot count past 2^24.
-      result.set_real(position, static_cast<float>(start.real(0) + static_cast<double>(position) * delta.real(0)));
+      result.set_float(position,
+                       static_cast<float>(start.as_float(0) + static_cast<double>(position) * delta.as_float(0)));
     } else {
-      result.set_whole(position, plus(start.whole(0), times(position, delta.whole(0))));
+      result.set_integer(position, plus(start.as_integer(0), times(position, delta.as_integer(0))));
     }
   }
 };

@@ -61,13 +61,13 @@ struct SoftmaxJob : Rows {
   template <typename Team>
   TENON_HOST_DEVICE void operator()(std::int64_t row, const Team& team) const {
     const std::int64_t first = start(row);
-    const auto at = [&](std::int64_t column) { return input.real(first + column * stride); };
+    const auto at = [&](std::int64_t column) { return input.as_float(first + column * stride); };
     const float largest = peak(team, at);
     const float total = sum(team, [&](std::int64_t column) { return std::exp(at(column) - largest); });
     const float logarithm = std::log(total);
     for_each_column(team, [&](std::int64_t column) {
       const float shifted = at(column) - largest;
-      result.set_real(first + column * stride, is_logarithmic ? shifted - logarithm : std::exp(shifted) / total);
+      result.set_float(first + column * stride, is_logarithmic ? shifted - logarithm : std::exp(shifted) / total);
     });
   }
 };
@@ -91,7 +91,7 @@ struct NormalizationJob : Rows {
 
   template <typename Team>
   TENON_HOST_DEVICE void operator()(std::int64_t row, const Team& team) const {
-    const auto at = [&](std::int64_t column) { return input.real(row * length + column); };
+    const auto at = [&](std::int64_t column) { return input.as_float(row * length + column); };
     const auto size = static_cast<float>(length);
     const float mean = is_centred ? sum(team, at) / size : 0;
     // The squares are taken about the mean, since E[x^2] - E[x]^2 cancels.
@@ -103,14 +103,14 @@ struct NormalizationJob : Rows {
     const std::int64_t first_scale = scale_row(row);
     const std::int64_t first_bias = bias_row(row);
     for_each_column(team, [&](std::int64_t column) {
-      const float factor = scale.real(first_scale + scale_column(column));
-      const float shift = bias.data != nullptr ? bias.real(first_bias + bias_column(column)) : 0;
-      result.set_real(row * length + column, (at(column) - mean) * inverse * factor + shift);
+      const float factor = scale.as_float(first_scale + scale_column(column));
+      const float shift = bias.data != nullptr ? bias.as_float(first_bias + bias_column(column)) : 0;
+      result.set_float(row * length + column, (at(column) - mean) * inverse * factor + shift);
       if (column == 0 && means.data != nullptr) {
-        means.set_real(row, mean);
+        means.set_float(row, mean);
       }
       if (column == 0 && inverse_deviations.data != nullptr) {
-        inverse_deviations.set_real(row, inverse);
+        inverse_deviations.set_float(row, inverse);
       }
     });
   }
@@ -130,7 +130,7 @@ struct ReductionJob : Rows {
     smallest,
     where_largest,
     where_smallest,
-    // The rest are for reals alone.
+    // The rest are for floats alone.
     norm,
     log_sum,
     log_sum_exp,
@@ -147,15 +147,15 @@ struct ReductionJob : Rows {
   template <typename Team>
   TENON_HOST_DEVICE void operator()(std::int64_t row, const Team& team) const {
     const std::int64_t first = start(row);
-    const auto real = [&](std::int64_t column) { return input.real(first + step(column)); };
-    const auto whole = [&](std::int64_t column) { return input.whole(first + step(column)); };
+    const auto float_at = [&](std::int64_t column) { return input.as_float(first + step(column)); };
+    const auto integer_at = [&](std::int64_t column) { return input.as_integer(first + step(column)); };
     Number reduced{};
     if (kind == Kind::log_sum_exp) {
-      const float top = peak(team, real);
-      const float total = sum(team, [&](std::int64_t column) { return std::exp(real(column) - top); });
-      reduced = {.real = std::isfinite(top) ? top + std::log(total) : top};
+      const float top = peak(team, float_at);
+      const float total = sum(team, [&](std::int64_t column) { return std::exp(float_at(column) - top); });
+      reduced = {.floating = std::isfinite(top) ? top + std::log(total) : top};
     } else {
-      reduced = is_real(input.dtype) ? reduce<float>(team, real) : reduce<std::int64_t>(team, whole);
+      reduced = is_floating(input.dtype) ? reduce<float>(team, float_at) : reduce<std::int64_t>(team, integer_at);
     }
     team.each([&](int lane) {
       if (lane == 0) {
@@ -172,13 +172,13 @@ struct ReductionJob : Rows {
   };
 
   TENON_HOST_DEVICE Number finish(std::int64_t total) const {
-    return {.whole = kind == Kind::mean ? total / length : total};
+    return {.integer = kind == Kind::mean ? total / length : total};
   }
   TENON_HOST_DEVICE Number finish(float total) const {
     if (kind == Kind::norm || kind == Kind::log_sum) {
-      return {.real = kind == Kind::norm ? std::sqrt(total) : std::log(total)};
+      return {.floating = kind == Kind::norm ? std::sqrt(total) : std::log(total)};
     }
-    return {.real = kind == Kind::mean ? total / static_cast<float>(length) : total};
+    return {.floating = kind == Kind::mean ? total / static_cast<float>(length) : total};
   }
 
   template <typename T, typename Team, typename Read>
@@ -188,7 +188,7 @@ struct ReductionJob : Rows {
       if (best.column < 0) {
         return extreme_of_none;
       }
-      return kind <= Kind::smallest ? finish(best.value) : Number{.whole = best.column};
+      return kind <= Kind::smallest ? finish(best.value) : Number{.integer = best.column};
     }
     const auto term = [&](std::int64_t column) {
       const T x = at(column);

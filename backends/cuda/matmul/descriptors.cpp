@@ -47,23 +47,23 @@ void describe(cublasLtMatrixLayoutOpaque_t& layout, const Matrices& matrices, st
 
 }  // namespace
 
-ProductDescriptors::ProductDescriptors(const Product& product, DType dtype, Precision precision,
-                                       cublasLtEpilogue_t epilogue, const void* bias) {
+MatmulDescriptors::MatmulDescriptors(const Matmul& matmul, DType dtype, Precision precision,
+                                     cublasLtEpilogue_t epilogue, const void* bias) {
   check(cublasLtMatmulDescInit(&operation, compute_type(dtype, precision), CUDA_R_32F), "cublasLtMatmulDescInit");
-  set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA, product.a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, product.b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA, matmul.a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, matmul.b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<std::uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
   set<const void*>(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-  describe(a, product.a, product.batch_count, dtype);
-  describe(b, product.b, product.batch_count, dtype);
-  describe(d, product.d, product.batch_count, dtype);
+  describe(a, matmul.a, matmul.batch_count, dtype);
+  describe(b, matmul.b, matmul.batch_count, dtype);
+  describe(d, matmul.d, matmul.batch_count, dtype);
 }
 
-cublasLtMatmulPreferenceOpaque_t preference_for(const Product& product, DType dtype) {
+cublasLtMatmulPreferenceOpaque_t preference_for(const Matmul& matmul, DType dtype) {
   constexpr std::uint64_t workspace_for_hopper = std::uint64_t{32} << 20U;
-  const auto alignment = [&](std::int64_t Product::Launch::* operand) {
+  const auto alignment = [&](std::int64_t Matmul::Launch::* operand) {
     std::size_t bytes = 256;
-    for (const Product::Launch& launch : product.launches) {
+    for (const Matmul::Launch& launch : matmul.launches) {
       bytes = std::gcd(bytes, byte_size(dtype, launch.*operand));
     }
     return static_cast<std::uint32_t>(bytes);
@@ -72,10 +72,10 @@ cublasLtMatmulPreferenceOpaque_t preference_for(const Product& product, DType dt
   check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
   set<std::uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_for_hopper);
   set<std::uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(&Product::Launch::a));
-  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(&Product::Launch::b));
-  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(&Product::Launch::d));
-  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(&Product::Launch::d));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(&Matmul::Launch::a));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(&Matmul::Launch::b));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(&Matmul::Launch::d));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(&Matmul::Launch::d));
   return preference;
 }
 

@@ -1,17 +1,17 @@
-// cuBLASLt's descriptors for a product. They are plain memory, and need no device.
+// cuBLASLt's descriptors for a matmul. They are plain memory, and need no device.
 #pragma once
 
 #include <cublasLt.h>
 
 #include "backend.hpp"
-#include "matmul/product.hpp"
+#include "matmul/problem.hpp"
 
 namespace tenon::cuda {
 
-struct ProductDescriptors {
+struct MatmulDescriptors {
   /// The bias is the address that the epilogue reads, if it has one.
-  ProductDescriptors(const Product& product, DType dtype, Precision precision, cublasLtEpilogue_t epilogue,
-                     const void* bias);
+  MatmulDescriptors(const Matmul& matmul, DType dtype, Precision precision, cublasLtEpilogue_t epilogue,
+                    const void* bias);
 
   cublasLtMatmulDescOpaque_t operation{};
   cublasLtMatrixLayoutOpaque_t a{};
@@ -21,6 +21,6 @@ struct ProductDescriptors {
 };
 
 /// Limits the search to algorithms that suit every launch's addresses, and that add up partial sums in float32.
-cublasLtMatmulPreferenceOpaque_t preference_for(const Product& product, DType dtype);
+cublasLtMatmulPreferenceOpaque_t preference_for(const Matmul& matmul, DType dtype);
 
 }  // namespace tenon::cuda

@@ -5,42 +5,37 @@
 #include "epilogue/epilogue.hpp"
 #include "families.hpp"
 #include "matmul/descriptors.hpp"
-#include "tenon/kit/broadcast.hpp"
+#include "tenon/kit/strides.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-using Kind = Activation::Kind;
-
 /// What the library does besides multiplying.
 struct Share {
   bool adds_operands = false;
-  bool activates = false;
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
 };
 
-/// The library adds only a plain row of biases. Its Gelu is left unused, since its tanh is approximate.
+/// The library adds only a plain row of biases. Its activations are left unused: its Gelu has an approximate tanh, and
+/// nothing promises that its Relu keeps NaN.
 Share largest_share(const EpilogueJob& job, bool has_bias) {
   const bool is_row = job.bias_scale == 1 && job.bias_row_stride == 0 && job.bias_column_stride == 1;
   if (has_bias && !is_row) {
     return {};
   }
-  if (job.activation.kind == Kind::relu) {
-    return {true, true, has_bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU};
-  }
-  return {true, false, has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT};
+  return {true, has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT};
 }
 
-class PreparedProduct final : public kit::Prepared {
+class PreparedMatmul final : public kit::Prepared {
  public:
-  PreparedProduct(const kit::Preparation& layer, Product product, Backend& backend, Activation activation)
-      : product_(std::move(product)),
+  PreparedMatmul(const kit::Preparation& layer, Matmul matmul, Backend& backend, kit::Activation activation)
+      : matmul_(std::move(matmul)),
         dtype_(layer.output().dtype()),
         precision_(backend.precision),
         handle_(backend.device(layer.device()).cublas()),
-        rest_{.columns = product_.d.rows, .activation = activation} {
+        rest_{.columns = matmul_.d.rows, .activation = activation} {
     const kit::Tensor bias = layer.input(bias_input);
-    if (const kit::Node head = head_of(layer); head.is("Gemm")) {
+    if (const kit::Node head = kit::member_of(layer, 0); head.is("Gemm")) {
       alpha_ = head.real("alpha");
       rest_.bias_scale = head.real("beta");
       if (bias) {
@@ -49,19 +44,18 @@ class PreparedProduct final : public kit::Prepared {
         rest_.bias_column_stride = strides[1];
       }
     }
-    if (product_.launches.empty()) {
+    if (matmul_.launches.empty()) {
       return;
     }
     use_device(layer.device());
     if (!choose_algorithm(largest_share(rest_, static_cast<bool>(bias))) && !choose_algorithm({})) {
       kit::unsupported("cuBLASLt has no algorithm for these sizes");
     }
-    rest_.activation = share_.activates ? Activation{} : activation;
     layer.request_scratch(choice_.workspaceSize);
   }
 
   void run(const kit::Call& call) const override {
-    if (product_.launches.empty()) {
+    if (matmul_.launches.empty()) {
       // The library refuses sums of no terms.
       check(cudaMemsetAsync(address(call.output()), 0, call.output().byte_size(), stream_of(call)), "cudaMemsetAsync");
     } else {
@@ -74,8 +68,8 @@ class PreparedProduct final : public kit::Prepared {
   bool choose_algorithm(Share share) {
     // The heuristic looks at the bias's address for its alignment, and never reads it.
     alignas(256) static constexpr char aligned_bias = 0;
-    ProductDescriptors described(product_, dtype_, precision_, share.epilogue, &aligned_bias);
-    cublasLtMatmulPreferenceOpaque_t preference = preference_for(product_, dtype_);
+    MatmulDescriptors described(matmul_, dtype_, precision_, share.epilogue, &aligned_bias);
+    cublasLtMatmulPreferenceOpaque_t preference = preference_for(matmul_, dtype_);
     int found = 0;
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle_, &described.operation, &described.a, &described.b, &described.d,
@@ -95,9 +89,9 @@ class PreparedProduct final : public kit::Prepared {
     const std::byte* residual = share_.adds_operands ? address(call.input(residual_input)) : nullptr;
     const float beta = residual != nullptr ? 1 : 0;
     // The descriptors hold the bias's address, which differs between Contexts.
-    ProductDescriptors described(product_, dtype_, precision_, share_.epilogue, bias);
+    MatmulDescriptors described(matmul_, dtype_, precision_, share_.epilogue, bias);
     cudaStream_t stream = stream_of(call);
-    for (const Product::Launch& launch : product_.launches) {
+    for (const Matmul::Launch& launch : matmul_.launches) {
       const std::byte* a = address(call.input(1)) + byte_size(dtype_, launch.a);
       const std::byte* b = address(call.input(0)) + byte_size(dtype_, launch.b);
       std::byte* d = address(call.output()) + byte_size(dtype_, launch.d);
@@ -109,7 +103,7 @@ class PreparedProduct final : public kit::Prepared {
     }
   }
 
-  Product product_;
+  Matmul matmul_;
   DType dtype_;
   Precision precision_;
   cublasLtHandle_t handle_;
@@ -119,31 +113,31 @@ class PreparedProduct final : public kit::Prepared {
   cublasLtMatmulHeuristicResult_t choice_{};
 };
 
-kit::KernelSteps product_steps(Activation activation) {
+kit::KernelSteps matmul_steps(kit::Activation activation) {
   const auto prepare = [activation](const kit::Preparation& layer) -> std::unique_ptr<kit::Prepared> {
-    const kit::Node head = head_of(layer);
-    Product product = describe_product(layer.input(0).shape(), layer.input(1).shape(),
-                                       head.is("Gemm") && head.flag("transA"), head.is("Gemm") && head.flag("transB"));
+    const kit::Node head = kit::member_of(layer, 0);
+    Matmul matmul = describe_matmul(layer.input(0).shape(), layer.input(1).shape(),
+                                    head.is("Gemm") && head.flag("transA"), head.is("Gemm") && head.flag("transB"));
     Backend& backend = Backend::of(layer.backend());
     if (backend.is_ahead_of_time) {
       return planned_only();
     }
-    return std::make_unique<PreparedProduct>(layer, std::move(product), backend, activation);
+    return std::make_unique<PreparedMatmul>(layer, std::move(matmul), backend, activation);
   };
-  return {.supports = require_real, .prepare = prepare};
+  return {.supports = require_floating, .prepare = prepare};
 }
 
 }  // namespace
 
-void add_product_kernels(kit::Registry& registry) {
-  registry.kernel(on_cuda("Gemm"), product_steps({}));
-  registry.kernel(on_cuda("MatMul"), product_steps({}));
+void add_matmul_kernels(kit::Registry& registry) {
+  registry.kernel(on_cuda("Gemm"), matmul_steps({}));
+  registry.kernel(on_cuda("MatMul"), matmul_steps({}));
 }
 
-void fuse_products(const kit::Graph& graph) {
+void fuse_matmuls(const kit::Graph& graph) {
   graph.for_each_node([&](kit::Node node) {
-    if ((node.is("Gemm") || node.is("MatMul")) && require_real(node).empty()) {
-      fuse_epilogue(graph, node, product_steps);
+    if ((node.is("Gemm") || node.is("MatMul")) && require_floating(node).empty()) {
+      fuse_epilogue(graph, node, matmul_steps);
     }
   });
 }

@@ -12,7 +12,7 @@ namespace tenon::cuda {
 enum class Pooling { maximum, mean, mean_with_padding };
 
 /// Both layouts read as [planes, spatial..., interleaved]: a dense image has N * C planes and nothing interleaved,
-/// and a channels-last one has N planes and C interleaved.
+/// and an NHWC one has N planes and C interleaved.
 struct WindowPoolJob {
   static constexpr const char* name = "the pooling kernel";
 
@@ -59,12 +59,12 @@ struct WindowPoolJob {
       for (std::int64_t y = spans[1].first; y < spans[1].end; y += axes[1].dilation) {
         const std::int64_t row = ((plane * axes[0].input_size + z) * axes[1].input_size + y) * axes[2].input_size;
         for (std::int64_t x = spans[2].first; x < spans[2].end; x += axes[2].dilation) {
-          const float value = input.real((row + x) * interleaved + channel);
+          const float value = input.as_float((row + x) * interleaved + channel);
           result = pooling == Pooling::maximum ? larger(result, value) : result + value;
         }
       }
     }
-    output.set_real(position, pooling == Pooling::maximum ? result : result / counted);
+    output.set_float(position, pooling == Pooling::maximum ? result : result / counted);
   }
 };
 
@@ -88,14 +88,14 @@ struct GlobalPoolJob {
     const auto part = [&](int lane) {
       float result = is_maximum ? -INFINITY : 0;
       for (std::int64_t pixel = lane; pixel < pixels; pixel += team.lanes) {
-        result = combine(result, input.real(first + pixel * interleaved));
+        result = combine(result, input.as_float(first + pixel * interleaved));
       }
       return result;
     };
     const float result = team.reduce(part, combine);
     team.each([&](int lane) {
       if (lane == 0) {
-        output.set_real(item, is_maximum ? result : result / static_cast<float>(pixels));
+        output.set_float(item, is_maximum ? result : result / static_cast<float>(pixels));
       }
     });
   }

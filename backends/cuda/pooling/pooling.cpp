@@ -34,7 +34,7 @@ kit::Refusal supports_windows(kit::Node node) {
   if (node.integers("kernel_shape").size() > window_axis_count) {
     return "windows have up to three axes";
   }
-  return require_real(node);
+  return require_floating(node);
 }
 
 std::unique_ptr<kit::Prepared> prepare_windows(const kit::Preparation& pool) {
@@ -63,7 +63,7 @@ void add_pooling_kernels(kit::Registry& registry) {
     registry.kernel(on_cuda(op), {.supports = supports_windows, .prepare = prepare_windows});
   }
   for (const char* op : {"GlobalMaxPool", "GlobalAveragePool"}) {
-    registry.kernel(on_cuda(op), {.supports = require_real, .prepare = prepare_global});
+    registry.kernel(on_cuda(op), {.supports = require_floating, .prepare = prepare_global});
   }
 }
 

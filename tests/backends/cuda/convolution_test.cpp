@@ -112,6 +112,15 @@ TEST_CASE("a packed weight has its channels last") {
   CHECK(std::memcmp(packed.data(), drawn.expected().data(), packed.size()) == 0);
 }
 
+TEST_CASE("no precision permits an engine that mixes the windows of a tile") {
+  for (const cudnnBackendNumericalNote_t note :
+       {CUDNN_NUMERICAL_NOTE_FFT, CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+        CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13}) {
+    CHECK_FALSE(cuda::is_exact_enough({&note, 1}, DType::float32, cuda::Precision::tf32));
+    CHECK_FALSE(cuda::is_exact_enough({&note, 1}, DType::float16, cuda::Precision::float32));
+  }
+}
+
 TEST_CASE("TF32 is off unless the precision permits it") {
   const auto allows = [](cudnnBackendNumericalNote_t note, DType dtype, cuda::Precision precision) {
     return cuda::is_exact_enough({&note, 1}, dtype, precision);

@@ -127,8 +127,20 @@ void check_chains(const Config& config) {
          {"l = LessOrEqual(i, j) k = And(l, m) e = Expand(k, shape) y = Where(e, a, b)",
           {"int64[6]", "int64[4, 1]", "bool[2, 1, 6]", list({3, 2, 4, 6}), "float[4, 6]", "const float {-1e30}"},
           "LessOrEqual+And+Expand+Where"},
+         {"s = Add(a, b) y = Equal(s, a)", {"float16[2] {2048, 2}", "float16 {1}"}, "Add+Equal"},
          {"s = Mul(a, a) y = Cast<to = 7>(s)", {"int8[9]"}, "Mul+Cast"},
          {"s = Sum(a, b, c, d, e) y = Max(s, f, g, h, i)", std::vector<std::string>(9, "float[3]"), "Sum Max"}});
+}
+
+void check_epilogues(const Config& config) {
+  const std::string edges = "{nan, inf, -inf, 2, -2}";
+  for (const std::string nodes : {"y = Relu(p)", "s = Sigmoid(p) y = Mul(p, s)", "y = HardSwish(p)", "y = Gelu(p)"}) {
+    check(config, {{"p = MatMul(x, w) " + nodes, {"float[5, 1] " + edges, "const float[1, 2] {1, -1}"}},
+                   {"p = Conv(x, w) " + nodes, {"float[1, 1, 1, 5] " + edges, "const float[2, 1, 1, 1] {1, -1}"}}});
+  }
+  const std::vector<std::string> operands{"float[1, 2] {41, 82}", "const float[2, 2] {1, 0, 0, 1}", "const float {41}"};
+  check(config, {{"p = MatMul(x, w) q = Div(p, n) y = Floor(q)", operands, "MatMul Div+Floor"},
+                 {"p = MatMul(x, w) a = Mul(p, n) s = Sigmoid(a) y = Mul(p, s)", operands, "MatMul+Mul+Sigmoid+Mul"}});
 }
 
 void check_movement(const Config& config) {
@@ -266,6 +278,7 @@ void check_everything(const Subject& subject) {
   config.plugins = {"bcq", subject.bcq_kernels};
   SUBCASE("element-wise formulas") { check_formulas(config); }
   SUBCASE("chains") { check_chains(config); }
+  SUBCASE("epilogues") { check_epilogues(config); }
   SUBCASE("data movement") { check_movement(config); }
   SUBCASE("softmax, normalisation and reductions") { check_rows(config); }
   SUBCASE("normalisations that are decomposed") { check_normalizations(config); }

@@ -21,7 +21,7 @@ TEST_CASE("an element-wise job reaches elements past 2^32, through a transposed 
   ChainJob job{count, 1, 1, {result, DType::int8}};
   job.instructions[0] = {Formula::negate, {}, DType::int8, DType::int8};
   job.operands[0] = {input, DType::int8};
-  job.indexers[0] = View::of(Integers{rows, columns}).permuted(Integers{1, 0}).indexer();
+  job.indexers[0] = indexer_of(view_of(Integers{rows, columns}).permuted(Integers{1, 0}));
   input[69000 * columns + 70002] = 5;
   job(70002 * rows + 69000);
   CHECK(result[70002 * rows + 69000] == -5);
@@ -40,9 +40,9 @@ TEST_CASE("on a GPU, tensors may have more than 2^32 elements" * doctest::skip()
 
 TEST_CASE("axes merge where the strides allow it") {
   const Integers shape{2, 3, 4, 5};
-  CHECK(View::of(shape).indexer().rank == 1);
-  CHECK(View::of(Integers{}).broadcast(shape).indexer().rank == 1);
-  CHECK(View::of(Integers{3, 1, 1}).broadcast(shape).indexer().rank == 3);
+  CHECK(indexer_of(view_of(shape)).rank == 1);
+  CHECK(indexer_of(view_of(Integers{}).broadcast(shape)).rank == 1);
+  CHECK(indexer_of(view_of(Integers{3, 1, 1}).broadcast(shape)).rank == 3);
 }
 
 }  // namespace

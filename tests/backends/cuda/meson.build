@@ -8,8 +8,8 @@ if has_cuda
     'kernels_test.cpp',
     'large_tensors_test.cpp',
     'layers_test.cpp',
+    'matmul_test.cpp',
     'networks_test.cpp',
-    'product_test.cpp',
   )
   # Without a GPU, this run is reported as skipped.
   test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}

@@ -35,7 +35,7 @@ TEST_CASE("an image classifier is converted once") {
         "Wait");
 }
 
-TEST_CASE("an encoder's attention is not split up by the fusion of products") {
+TEST_CASE("an encoder's attention is not split up by the fusion of matmuls") {
   const char* nodes = R"(
     tokens = Identity(x)
     e = Gather(table, tokens)

@@ -15,7 +15,7 @@ void queue(const kit::Call& call, simulation::Work work) {
 
 }  // namespace
 
-void launch(const kit::Call& call, const ProductJob& job) {
+void launch(const kit::Call& call, const MatmulJob& job) {
   queue(call, [job] {
     for (std::int64_t position = 0; position < job.count; ++position) {
       float sum = 0;

@@ -1,4 +1,4 @@
-// cuBLASLt's handle, heuristic and product, as its manual states them. The descriptors are the real library's.
+// cuBLASLt's handle, heuristic and matmul, as its manual states them. The descriptors are the real library's.
 #include <cublasLt.h>
 
 #include <array>
@@ -14,7 +14,7 @@ struct cublasLtContext {
 namespace tenon::simulation {
 namespace {
 
-constexpr std::size_t product_workspace_bytes = 1000;
+constexpr std::size_t matmul_workspace_bytes = 1000;
 
 template <typename T>
 T attribute(auto getter, auto descriptor, auto name) {
@@ -57,7 +57,7 @@ struct Matrix {
     std::vector<float> dense(rows * columns);
     for (std::int64_t column = 0; column < columns; ++column) {
       for (std::int64_t row = 0; row < rows; ++row) {
-        dense[column * rows + row] = elements.real(at(batch, row, column));
+        dense[column * rows + row] = elements.as_float(at(batch, row, column));
       }
     }
     return dense;
@@ -73,7 +73,7 @@ struct Matrix {
   bool is_sound;
 };
 
-/// D = relu(alpha * A * B + beta * C + bias), where the bias has an element for each row.
+/// D = relu(alpha * A * B + beta * C + bias), where the bias has an element for each row. Its Relu drops NaN.
 struct Multiplication {
   void operator()() const {
     const cuda::Target target{const_cast<void*>(d.elements.data), d.elements.dtype};
@@ -89,9 +89,10 @@ struct Multiplication {
           }
         }
         for (std::int64_t row = 0; row < d.rows; ++row) {
-          float value = alpha * sums[row] + (beta != 0 ? beta * c.elements.real(c.at(batch, row, column)) : 0);
-          value += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? cuda::Source{bias, target.dtype}.real(row) : 0;
-          target.set_real(d.at(batch, row, column), (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && value < 0 ? 0 : value);
+          float value = alpha * sums[row] + (beta != 0 ? beta * c.elements.as_float(c.at(batch, row, column)) : 0);
+          value += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? cuda::Source{bias, target.dtype}.as_float(row) : 0;
+          target.set_float(d.at(batch, row, column),
+                           (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 ? std::fmax(value, 0.0F) : value);
         }
       }
     }
@@ -134,7 +135,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
       epilogue != CUBLASLT_EPILOGUE_DEFAULT && (result.count > 1 || result.rows == 1)) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
-  results[0] = {.workspaceSize = product_workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
+  results[0] = {.workspaceSize = matmul_workspace_bytes, .state = CUBLAS_STATUS_SUCCESS};
   constexpr std::array names{CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
                              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
   for (std::size_t operand = 0; operand < names.size(); ++operand) {
@@ -166,7 +167,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                             work.c.fits(algorithm->data[2]) && work.d.fits(algorithm->data[3]) && d != a && d != b;
   const bool bias_fits = (work.epilogue & CUBLASLT_EPILOGUE_BIAS) == 0 ||
                          is_on_device(handle->device, work.bias, byte_size(work.d.elements.dtype, work.d.rows), 256);
-  if (!sizes_agree || !operands_fit || !bias_fits || workspace_bytes < product_workspace_bytes ||
+  if (!sizes_agree || !operands_fit || !bias_fits || workspace_bytes < matmul_workspace_bytes ||
       !is_on_device(handle->device, workspace, workspace_bytes, 256)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }

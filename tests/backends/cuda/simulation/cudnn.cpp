@@ -11,7 +11,15 @@ struct cudnnContext {
 namespace tenon::simulation {
 namespace {
 
-enum Engine : std::int64_t { on_tensor_cores, fails_to_build, fails_to_run, plain, plain_again, engine_count };
+enum Engine : std::int64_t {
+  on_tensor_cores,
+  fails_to_build,
+  fails_to_run,
+  drops_nan,
+  plain,
+  plain_again,
+  engine_count
+};
 
 constexpr std::int64_t convolution_workspace_bytes = 1000;
 
@@ -156,7 +164,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   if (engine == fails_to_run) {
     return CUDNN_STATUS_EXECUTION_FAILED;
   }
-  const Work work = work_of(engine_of(plan).part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH), pack, engine == on_tensor_cores);
+  const Work work = work_of(engine_of(plan).part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH), pack, engine == on_tensor_cores,
+                            engine == drops_nan);
   if (!work || !plan.is_final || !pack.is_final ||
       plan.one<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)->device != handle->device ||
       !is_on_device(handle->device, pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), convolution_workspace_bytes,

@@ -39,7 +39,8 @@ struct CudnnDescriptor {
 };
 
 /// The work of an operation graph on the tensors of a variant pack. Empty if one of them is misplaced.
-/// With `uses_tf32`, the convolution's operands lose all but ten bits of their fractions.
-Work work_of(const CudnnDescriptor& graph, const CudnnDescriptor& pack, bool uses_tf32);
+/// With `uses_tf32`, the convolution's operands lose all but ten bits of their fractions. With `drops_nan`, a Relu
+/// turns NaN into 0.
+Work work_of(const CudnnDescriptor& graph, const CudnnDescriptor& pack, bool uses_tf32, bool drops_nan);
 
 }  // namespace tenon::simulation

@@ -1,6 +1,7 @@
 // Computes what a graph of cuDNN's operations says, from its descriptors alone.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "cudnn_descriptor.hpp"
@@ -61,7 +62,7 @@ class Evaluation {
     }
     Floats elements(count_of(tensor.shape));
     for (std::int64_t position = 0; position < std::ssize(elements); ++position) {
-      const float value = cuda::Source{tensor.memory.data, tensor.memory.dtype}.real(tensor.offset(position));
+      const float value = cuda::Source{tensor.memory.data, tensor.memory.dtype}.as_float(tensor.offset(position));
       elements[position] = as_tf32 ? std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & ~0x1FFFU) : value;
     }
     return elements;
@@ -73,7 +74,7 @@ class Evaluation {
       return;
     }
     for (std::int64_t position = 0; position < std::ssize(elements); ++position) {
-      tensor.memory.set_real(tensor.offset(position), elements[position]);
+      tensor.memory.set_float(tensor.offset(position), elements[position]);
     }
   }
 
@@ -162,7 +163,7 @@ Step convolution_step(const CudnnDescriptor& operation, const CudnnDescriptor& p
 }
 
 /// A Relu, or a sum whose addend is whole or has one element for each channel.
-Step pointwise_step(const CudnnDescriptor& operation, const CudnnDescriptor& pack) {
+Step pointwise_step(const CudnnDescriptor& operation, const CudnnDescriptor& pack, bool drops_nan) {
   const CudnnDescriptor& function = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
   const bool adds = function.one<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) == CUDNN_POINTWISE_ADD;
   const Operand x(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC), pack);
@@ -173,7 +174,8 @@ Step pointwise_step(const CudnnDescriptor& operation, const CudnnDescriptor& pac
     const Floats addends = evaluation.read(b);
     for (std::size_t position = 0; position < values.size(); ++position) {
       float& value = values[position];
-      value = adds ? value + addends[position % addends.size()] : std::max(value, 0.0F);
+      const float rectified = drops_nan ? std::fmax(value, 0.0F) : std::max(value, 0.0F);
+      value = adds ? value + addends[position % addends.size()] : rectified;
     }
     evaluation.write(y, values);
   };
@@ -182,11 +184,11 @@ Step pointwise_step(const CudnnDescriptor& operation, const CudnnDescriptor& pac
 
 }  // namespace
 
-Work work_of(const CudnnDescriptor& graph, const CudnnDescriptor& pack, bool uses_tf32) {
+Work work_of(const CudnnDescriptor& graph, const CudnnDescriptor& pack, bool uses_tf32, bool drops_nan) {
   std::vector<Step> steps;
   for (const CudnnDescriptor& operation : graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
     const bool is_pointwise = operation.type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR;
-    if (!steps.emplace_back(is_pointwise ? pointwise_step(operation, pack)
+    if (!steps.emplace_back(is_pointwise ? pointwise_step(operation, pack, drops_nan)
                                          : convolution_step(operation, pack, uses_tf32))) {
       return {};
     }

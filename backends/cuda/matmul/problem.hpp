@@ -1,4 +1,4 @@
-// A row-major matrix product in cuBLASLt's column-major terms. It needs no device.
+// A row-major matmul in cuBLASLt's column-major terms. It needs no device.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct Matrices {
 
 /// D = op(A) op(B). A row-major matrix reads as its transpose in column-major order, and (XW)' = W'X', so A is the
 /// node's right operand and B its left.
-struct Product {
+struct Matmul {
   /// Where one call of the library finds its matrices, in elements.
   struct Launch {
     std::int64_t a;
@@ -35,6 +35,6 @@ struct Product {
 };
 
 /// For operands that MatMul or Gemm accepts, and an output that is not empty. Declines a size beyond the library.
-Product describe_product(kit::Sizes left, kit::Sizes right, bool transposes_left, bool transposes_right);
+Matmul describe_matmul(kit::Sizes left, kit::Sizes right, bool transposes_left, bool transposes_right);
 
 }  // namespace tenon::cuda

@@ -1,5 +1,5 @@
 // Turns broadcast batches into as few strided batches as their shapes allow.
-#include "matmul/product.hpp"
+#include "matmul/problem.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -28,11 +28,11 @@ std::vector<std::int64_t> broadcast(kit::Sizes left, kit::Sizes right) {
 
 }  // namespace
 
-Product describe_product(kit::Sizes left, kit::Sizes right, bool transposes_left, bool transposes_right) {
-  Product product;
-  Matrices& a = product.a;
-  Matrices& b = product.b;
-  Matrices& d = product.d;
+Matmul describe_matmul(kit::Sizes left, kit::Sizes right, bool transposes_left, bool transposes_right) {
+  Matmul matmul;
+  Matrices& a = matmul.a;
+  Matrices& b = matmul.b;
+  Matrices& d = matmul.d;
   a = right.size() == 1 ? Matrices{1, right[0]} : Matrices{right.back(), right[right.size() - 2], 0, transposes_right};
   b = {left.back(), left.size() == 1 ? 1 : left[left.size() - 2], 0, transposes_left};
   kit::Sizes left_batch = batch_of(left);
@@ -48,19 +48,19 @@ Product describe_product(kit::Sizes left, kit::Sizes right, bool transposes_left
     kit::unsupported("cuBLASLt takes matrices of up to ", largest_size, " rows and columns, got ", size);
   }
   if (a.rows * a.columns == 0) {
-    return product;
+    return matmul;
   }
 
   const kit::Broadcast<2> walk(broadcast(left_batch, right_batch), {right_batch, left_batch});
-  product.batch_count = even_piece(walk.run_length(), largest_batch);
+  matmul.batch_count = even_piece(walk.run_length(), largest_batch);
   a.batch_stride = walk.step(0) * a.rows * a.columns;
   b.batch_stride = walk.step(1) * b.rows * b.columns;
   d.batch_stride = d.rows * d.columns;
-  for (std::int64_t first = 0; first < walk.count(); first += product.batch_count) {
+  for (std::int64_t first = 0; first < walk.count(); first += matmul.batch_count) {
     const auto [in_a, in_b] = walk.offsets(first);
-    product.launches.push_back({in_a * a.rows * a.columns, in_b * b.rows * b.columns, first * d.batch_stride});
+    matmul.launches.push_back({in_a * a.rows * a.columns, in_b * b.rows * b.columns, first * d.batch_stride});
   }
-  return product;
+  return matmul;
 }
 
 }  // namespace tenon::cuda

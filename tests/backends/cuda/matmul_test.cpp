@@ -1,4 +1,4 @@
-// Products of every shape, and their descriptors as cuBLASLt reads them back.
+// Matmuls of every shape, and their descriptors as cuBLASLt reads them back.
 #include "matmul/descriptors.hpp"
 #include "tests/backends/cuda/drawing.hpp"
 #include "tests/backends/cuda/subjects.hpp"
@@ -12,7 +12,7 @@ std::int32_t attribute(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDesc
   return value;
 }
 
-void check_products(const Subject& subject) {
+void check_matmuls(const Subject& subject) {
   struct Row {
     const char* node;
     Sizes left;
@@ -38,32 +38,32 @@ void check_products(const Subject& subject) {
     const Drawn drawn = draw(row.node, {row.left, row.right});
     const Tensor expected = drawn.expected();
     const std::string node = row.node;
-    const cuda::Product product = cuda::describe_product(row.left, row.right, node.find("transA") != std::string::npos,
-                                                         node.find("transB") != std::string::npos);
+    const cuda::Matmul matmul = cuda::describe_matmul(row.left, row.right, node.find("transA") != std::string::npos,
+                                                      node.find("transB") != std::string::npos);
     CHECK_MESSAGE(difference(drawn.run_on(subject.config)[0], expected) == "", node, " to ", expected.type_name());
-    CHECK(product.launches.size() == row.launches);
+    CHECK(matmul.launches.size() == row.launches);
   }
 }
 
-TEST_CASE("in simulation, a column-major reading of the descriptors gives the product") { check_products(simulated()); }
+TEST_CASE("in simulation, a column-major reading of the descriptors gives the matmul") { check_matmuls(simulated()); }
 
-TEST_CASE("on a GPU, products of every shape agree with reference" * doctest::skip()) { check_products(gpu()); }
+TEST_CASE("on a GPU, matmuls of every shape agree with reference" * doctest::skip()) { check_matmuls(gpu()); }
 
-TEST_CASE("products with no terms, and with more than 2^31 elements") {
-  CHECK(cuda::describe_product(Sizes{3, 0}, Sizes{0, 4}, false, false).launches.empty());
+TEST_CASE("matmuls with no terms, and with more than 2^31 elements") {
+  CHECK(cuda::describe_matmul(Sizes{3, 0}, Sizes{0, 4}, false, false).launches.empty());
 
-  const cuda::Product tall = cuda::describe_product(Sizes{4, 1 << 30, 2}, Sizes{2, 3}, false, false);
+  const cuda::Matmul tall = cuda::describe_matmul(Sizes{4, 1 << 30, 2}, Sizes{2, 3}, false, false);
   CHECK(tall.batch_count == 4);
   CHECK(tall.d.batch_stride == std::int64_t{3} << 30);
   CHECK(tall.a.batch_stride == 0);
-  CHECK_THROWS_WITH(cuda::describe_product(Sizes{1LL << 31}, Sizes{1LL << 31}, false, false),
+  CHECK_THROWS_WITH(cuda::describe_matmul(Sizes{1LL << 31}, Sizes{1LL << 31}, false, false),
                     "cuBLASLt takes matrices of up to 2147483647 rows and columns, got 2147483648");
 }
 
 TEST_CASE("float32 is multiplied in less only if the precision permits it") {
-  const cuda::Product product = cuda::describe_product(Sizes{2, 2}, Sizes{2, 2}, false, false);
+  const cuda::Matmul matmul = cuda::describe_matmul(Sizes{2, 2}, Sizes{2, 2}, false, false);
   const auto compute_type = [&](DType dtype, cuda::Precision precision) {
-    cuda::ProductDescriptors described(product, dtype, precision, CUBLASLT_EPILOGUE_DEFAULT, nullptr);
+    cuda::MatmulDescriptors described(matmul, dtype, precision, CUBLASLT_EPILOGUE_DEFAULT, nullptr);
     return attribute(described.operation, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
   };
   CHECK(compute_type(DType::float32, cuda::Precision::float32) == CUBLAS_COMPUTE_32F);
@@ -73,8 +73,8 @@ TEST_CASE("float32 is multiplied in less only if the precision permits it") {
 }
 
 TEST_CASE("the algorithm is told how its launches are aligned") {
-  const cuda::Product product = cuda::describe_product(Sizes{2, 4, 3, 5}, Sizes{2, 1, 5, 7}, false, false);
-  cublasLtMatmulPreferenceOpaque_t preference = cuda::preference_for(product, DType::float16);
+  const cuda::Matmul matmul = cuda::describe_matmul(Sizes{2, 4, 3, 5}, Sizes{2, 1, 5, 7}, false, false);
+  cublasLtMatmulPreferenceOpaque_t preference = cuda::preference_for(matmul, DType::float16);
   const auto alignment = [&](cublasLtMatmulPreferenceAttributes_t name) {
     std::uint32_t bytes = 0;
     REQUIRE(cublasLtMatmulPreferenceGetAttribute(&preference, name, &bytes, sizeof bytes, nullptr) == 0);
