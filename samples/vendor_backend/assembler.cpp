@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "tenon/kit/strides.hpp"
+
 namespace foo {
 namespace {
 
@@ -12,12 +14,8 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 View dense(kit::Sizes shape, DType dtype, std::int32_t memory) {
   View view{.memory = memory, .dtype = dtype, .rank = std::ssize(shape)};
-  std::int64_t stride = 1;
-  for (std::int64_t axis = view.rank - 1; axis >= 0; --axis) {
-    view.shape[axis] = shape[axis];
-    view.strides[axis] = stride;
-    stride *= shape[axis];
-  }
+  std::ranges::copy(shape, view.shape.begin());
+  std::ranges::copy(kit::contiguous_strides(shape), view.strides.begin());
   return view;
 }
 
@@ -25,10 +23,9 @@ View broadcast(const View& view, const View& target) {
   View result = view;
   result.rank = target.rank;
   result.shape = target.shape;
-  for (std::int64_t axis = 0; axis < target.rank; ++axis) {
-    const std::int64_t own = axis - (target.rank - view.rank);
-    result.strides[axis] = own >= 0 && view.shape[own] != 1 ? view.strides[own] : 0;
-  }
+  const kit::Strides strides = kit::broadcast_strides(kit::Sizes(view.shape).first(view.rank),
+                                                      kit::Sizes(view.strides).first(view.rank), target.rank);
+  std::ranges::copy(strides, result.strides.begin());
   return result;
 }
 
@@ -74,8 +71,8 @@ std::string refusal_of(kit::Node node) {
 View view_of(kit::Tensor tensor, std::int32_t memory, bool is_channels_last) {
   View view = dense(tensor.shape(), tensor.dtype(), memory);
   if (is_channels_last) {
-    const std::int64_t padded = (view.shape[1] + 3) / 4 * 4;
-    view.strides = {view.shape[2] * view.shape[3] * padded, 1, view.shape[3] * padded, padded};
+    const std::array padded{view.shape[0], (view.shape[1] + 3) / 4 * 4, view.shape[2], view.shape[3]};
+    std::ranges::copy(kit::channels_last_strides(padded), view.strides.begin());
   }
   return view;
 }
@@ -218,6 +215,11 @@ View Assembler::centred(kit::Node dequantize) {
 }
 
 void Assembler::add_quantized(const QuantizedConv& nodes) {
+  // The model states the sums in floats, which neither wrap nor saturate.
+  constexpr std::int64_t most_terms = std::numeric_limits<std::int32_t>::max() / (255 * 255);
+  if (const std::int64_t terms = kit::product(nodes.conv.input(1).shape().subspan(1)); terms > most_terms) {
+    kit::unsupported("a sum of ", terms, " terms may not fit in int32");
+  }
   in_half_precision_ = false;
   const kit::Sizes shape = nodes.result.output().shape();
   const View sums = temporary(shape, DType::int32);
@@ -225,20 +227,22 @@ void Assembler::add_quantized(const QuantizedConv& nodes) {
   const View weights = centred(nodes.weights);
   convolve(sums, image, weights, {}, window_of(nodes.conv)).groups = nodes.conv.integer("group");
 
-  const View real = temporary(shape);
-  elementwise(Opcode::multiply, real, sums, along(operand(nodes.image.input(1)), 2));
-  elementwise(Opcode::multiply, real, real, along(operand(nodes.weights.input(1)), 2));
+  const View floats = temporary(shape);
+  elementwise(Opcode::multiply, floats, sums, along(operand(nodes.image.input(1)), 2));
+  elementwise(Opcode::multiply, floats, floats, along(operand(nodes.weights.input(1)), 2));
   if (const kit::Tensor bias = nodes.conv.input(2)) {
     if (nodes.bias) {
-      const View steps = centred(nodes.bias);
-      elementwise(Opcode::multiply, operand(bias), steps, operand(nodes.bias.input(1)));
+      const View integers = centred(nodes.bias);
+      elementwise(Opcode::multiply, operand(bias), integers, operand(nodes.bias.input(1)));
     }
-    elementwise(Opcode::add, real, real, along(operand(bias), 2));
+    elementwise(Opcode::add, floats, floats, along(operand(bias), 2));
   }
   if (nodes.relu) {
-    elementwise(Opcode::clamp, real, real).low = 0;
+    elementwise(Opcode::clamp, floats, floats).low = 0;
   }
-  elementwise(Opcode::divide, sums, real, along(operand(nodes.result.input(1)), 2));
+  // QuantizeLinear rounds the quotient to float32 and then to an integer. One rounding would break ties otherwise.
+  elementwise(Opcode::divide, floats, floats, along(operand(nodes.result.input(1)), 2));
+  elementwise(Opcode::copy, sums, floats);
   const kit::Tensor zero_point = nodes.result.input(2);
   elementwise(zero_point ? Opcode::add : Opcode::copy, operand(nodes.result.output()), sums,
               along(operand(zero_point), 2));

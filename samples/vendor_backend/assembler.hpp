@@ -16,7 +16,7 @@ inline constexpr const char* domain = "example.foo";
 /// Why the assembler cannot write a node, whose sizes may be symbolic; empty if it can.
 std::string refusal_of(kit::Node node);
 
-/// Where the elements of a tensor lie: row-major, or channels last and padded to four.
+/// Where the elements of a tensor lie: row-major, or NHWC with the channels padded to four.
 View view_of(kit::Tensor tensor, std::int32_t memory, bool is_channels_last = false);
 /// The bytes that a view of a whole tensor spans.
 std::size_t bytes_of(const View& view);

@@ -18,6 +18,11 @@ bool has_plain_scale(kit::Node node, bool may_be_per_filter) {
   return scale.dtype() == DType::float32 && (is_single || (may_be_per_filter && is_per_filter));
 }
 
+/// A `precision` of 0 stands for the type of the scale.
+bool divides_in_float32(kit::Node quantize) {
+  return !quantize.has("precision") || quantize.integer("precision") <= TENON_FLOAT32;
+}
+
 /// The DequantizeLinear node that makes an input for this convolution alone.
 kit::Node dequantizer(const kit::Graph& graph, kit::Node conv, std::size_t input) {
   const kit::Tensor value = conv.input(input);
@@ -44,7 +49,7 @@ void fuse_quantized_conv(const kit::Graph& graph, kit::Node conv) {
   const bool has_byte_inputs =
       image && weights && image != weights && is_byte(image.input(0)) && is_byte(weights.input(0));
   const bool has_byte_output = result.is("QuantizeLinear") && result.input(0) == (relu ? relu : conv).output() &&
-                               is_byte(result.output()) && has_plain_scale(result, false);
+                               is_byte(result.output()) && has_plain_scale(result, false) && divides_in_float32(result);
   if (!has_byte_inputs || !has_byte_output || (bias && bias.input(0).dtype() != DType::int32)) {
     return;
   }

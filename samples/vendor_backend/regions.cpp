@@ -66,20 +66,20 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& region, Backend& 
 }  // namespace
 
 void claim_regions(const kit::Graph& graph, Backend& backend) {
-  // No path can leave a stretch of the running order and come back, so each stretch is convex however it branches.
-  std::vector<kit::Node> stretch;
+  // No path can leave nodes that are neighbours in running order and come back, so they are convex however they branch.
+  std::vector<kit::Node> members;
   const std::uint64_t count = graph.raw()->api->node_count(graph.raw());
   for (std::uint64_t index = 0; index <= count; ++index) {
     const kit::Node node(index < count ? graph.raw()->api->node(graph.raw(), index) : nullptr);
     if (node && refusal_of(node).empty()) {
-      stretch.push_back(node);
+      members.push_back(node);
       continue;
     }
-    if (stretch.size() > 1) {
-      kit::Boundary boundary = kit::boundary_of(graph, stretch);
+    if (members.size() > 1) {
+      kit::Boundary boundary = kit::boundary_of(graph, members);
       const kit::Refusal refusal =
           graph.fuse({"Region",
-                      stretch,
+                      members,
                       std::move(boundary.inputs),
                       std::move(boundary.outputs),
                       {.prepare = [&backend](const kit::Preparation& region) { return prepare(region, backend); }}});
@@ -87,7 +87,7 @@ void claim_regions(const kit::Graph& graph, Backend& backend) {
         kit::failed("a region was refused: ", refusal);
       }
     }
-    stretch.clear();
+    members.clear();
   }
 }
 

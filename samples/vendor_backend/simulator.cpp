@@ -1,5 +1,6 @@
 #include "simulator.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -14,15 +15,9 @@ namespace {
 
 using tenon::kit::failed;
 
-/// The host is given the start of a range that it may not touch. The real bytes lie right behind it.
+/// The host is given the start of a range that it may not touch. The actual bytes lie right behind it.
 class AddressSpace {
  public:
-  static AddressSpace& instance() {
-    // Never freed: a tensor with static lifetime may release its buffer at exit.
-    static auto* const space = new AddressSpace();
-    return *space;
-  }
-
   void* allocate(std::size_t bytes) {
     constexpr std::size_t granule = std::size_t{64} << 10U;
     constexpr std::size_t capacity = std::size_t{4} << 30U;
@@ -50,7 +45,9 @@ class AddressSpace {
 
   void release(void* handle) {
     const std::scoped_lock lock(mutex_);
-    munmap(handle, 2 * halves_.extract(handle).mapped());
+    if (const auto known = halves_.extract(handle)) {
+      munmap(handle, 2 * known.mapped());
+    }
   }
 
   std::byte* resolve(const void* handle) {
@@ -67,16 +64,19 @@ class AddressSpace {
   std::map<void*, std::size_t, std::less<>> halves_;
 };
 
+/// Never freed: a tensor with static lifetime may release its buffer at exit.
+AddressSpace* address_space = new AddressSpace();
+/// A forked child starts with none of the parent's device memory, and with no lock that a vanished thread holds.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { address_space = new AddressSpace(); });
+
 }  // namespace
 
-tenon_buffer* allocate(std::size_t bytes) {
-  return static_cast<tenon_buffer*>(AddressSpace::instance().allocate(bytes));
-}
+tenon_buffer* allocate(std::size_t bytes) { return static_cast<tenon_buffer*>(address_space->allocate(bytes)); }
 
-void release(tenon_buffer* buffer) { AddressSpace::instance().release(buffer); }
+void release(tenon_buffer* buffer) { address_space->release(buffer); }
 
 void* device_memory(const tenon_buffer* buffer, std::uint64_t offset) {
-  return AddressSpace::instance().resolve(buffer) + offset;
+  return address_space->resolve(buffer) + offset;
 }
 
 Stream::Stream(std::uint32_t device, std::chrono::microseconds latency)

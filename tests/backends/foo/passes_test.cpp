@@ -1,5 +1,7 @@
 // FOO's fusions, its rewrite and its compiled regions, as input sizes change.
+#include <cmath>
 #include <fstream>
+#include <numeric>
 
 #include "core/execute/ahead_of_time.hpp"
 #include "tests/backends/foo/foo.hpp"
@@ -97,6 +99,45 @@ TEST_CASE("a QDQ convolution reaches the backend with integer weights, scales an
   const Program program = load(model, foo_config());
   CHECK(steps_of(program, {image({1, 2, 3, 3})}) == "QuantizeLinear Copy Int8Conv Copy DequantizeLinear");
   check_against_reference(program, model, {image({1, 2, 3, 3}), image({2, 2, 1, 6})}, {0, 0});
+}
+
+/// A QDQ convolution of uint8 with no zero points, in which the image has the scale `xs` and the result `ys`.
+std::string qdq_conv(const std::string& weight, const std::string& constants) {
+  return "g (uint8[1, c, 1, w] q) => (uint8[] y) <float ks = {1}, " + constants +
+         "> { k = ConstantOfShape<value = uint8[1] {" + weight + R"(}>(shape)
+    image = DequantizeLinear(q, xs) weights = DequantizeLinear(k, ks) c = Conv(image, weights) y = QuantizeLinear(c, ys) })";
+}
+
+TEST_CASE("a fused QuantizeLinear breaks ties as the node does") {
+  // The second scale is twice the first, so each odd pixel makes a tie in float32, though not in a wider type.
+  const std::string model =
+      qdq_conv("1", "int64[4] shape = {1, 1, 1, 1}, float xs = {0.09415652}, float ys = {0.18831304}");
+  std::vector<std::uint8_t> pixels(256);
+  std::iota(pixels.begin(), pixels.end(), 0);
+  const Tensor q = Tensor::from({1, 1, 1, 256}, pixels);
+  const Program program = load(model, foo_config());
+  CHECK(steps_of(program, {q}) == "Copy Int8Conv Copy");
+  check_against_reference(program, model, {q}, {0, 0});
+}
+
+TEST_CASE("a QDQ convolution whose sum could pass int32 is computed in floats") {
+  const std::string model = qdq_conv("255", "int64[4] shape = {1, 40000, 1, 1}, float xs = {1}, float ys = {2e7}");
+  const Tensor q = Tensor::from({1, 40000, 1, 1}, std::vector<std::uint8_t>(40000, 255));
+  CHECK(difference(run(load(model, foo_config()), {q})[0], tensor("uint8[1, 1, 1, 1] {130}")) == "");
+}
+
+TEST_CASE("fusions and the rewrite pass NaN and infinities as the nodes do") {
+  const Tensor x = image({1, 4, 8, 8});
+  x.values<float>()[0] = NAN;
+  x.values<float>()[100] = INFINITY;
+  x.values<float>()[255] = -INFINITY;
+  for (const char* nodes :
+       {super_chain, "c = Conv(x, w1, b1) y = Relu(c)",
+        "m = Mul(x, gain) d = Div(m, m) r = Clip(d, zero, six) c = Conv(r, w1) y = Conv(c, w2)",
+        "m = Mul(x, gain) d = Div(norm, m) r = Clip(d, zero, six) c = Conv(r, w1) y = Conv(c, w2)"}) {
+    const std::string model = model_of("float[] y", nodes);
+    check_against_reference(load(model, foo_config()), model, {x}, {1e-4, 1e-4});
+  }
 }
 
 TEST_CASE("float32 nodes are computed in float16 only where the config permits") {
