@@ -1,5 +1,6 @@
 // BCQFullyConnected: sums x under each plane's signs, then scales and adds the planes of each row.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -45,10 +46,10 @@ struct Blocks {
 };
 
 /// Scratch memory holds the tables, the sums and, if `binary` is no constant, one block for each thread.
-class Product final : public kit::Prepared {
+class PreparedMatmul final : public kit::Prepared {
  public:
   /// `packed` is every block, interleaved, or null.
-  Product(const kit::Preparation& node, const std::uint32_t* packed)
+  PreparedMatmul(const kit::Preparation& node, const std::uint32_t* packed)
       : blocks_(node.input(input::binary)),
         packed_(packed),
         has_relu_(node.text("activation") == "relu"),
@@ -105,6 +106,31 @@ class Product final : public kit::Prepared {
     });
   }
 
+  /// W x as it is defined, one weight at a time. Summed by planes, an infinite input under signs that differ would give
+  /// NaN, and a huge one could overflow where the weight is small.
+  float dot_with_row(const kit::Call& call, std::int64_t first_plane, std::int64_t bits, std::int64_t column) const {
+    const kit::Tensor x = call.input(input::x);
+    const auto* scales = call.input(input::scales).data<float>();
+    float sum = 0;
+    for (std::int64_t term = 0; term < x.size(0) && !std::isnan(sum); ++term) {
+      float weight = 0;
+      for (std::int64_t plane = first_plane; plane < first_plane + bits; ++plane) {
+        const bool is_set = ((word_of(call, plane, term / 32) >> (term % 32)) & 1U) != 0;
+        weight += is_set ? scales[plane] : -scales[plane];
+      }
+      sum += weight * x.data<float>()[(term * columns_) + column];
+    }
+    return sum;
+  }
+
+  std::uint32_t word_of(const kit::Call& call, std::int64_t plane, std::int64_t word) const {
+    if (packed_ == nullptr) {
+      return call.input(input::binary).data<std::uint32_t>()[(plane * blocks_.words) + word];
+    }
+    const std::int64_t block_planes = blocks_.sums.block_planes;
+    return packed_[(plane / block_planes * blocks_.block_words()) + (word * block_planes) + (plane % block_planes)];
+  }
+
   void combine_planes(const kit::Call& call, std::int64_t first, std::int64_t count) const {
     const auto clusters = call.input(input::clusters).elements<const std::int32_t>();
     const auto* scales = call.input(input::scales).data<float>();
@@ -118,6 +144,9 @@ class Product final : public kit::Prepared {
           float total = bias != nullptr ? bias[row] : 0;
           for (std::int64_t plane = first_plane; plane < first_plane + bits; ++plane) {
             total += scales[plane] * plane_sums[plane];
+          }
+          if (!std::isfinite(total)) [[unlikely]] {
+            total = (bias != nullptr ? bias[row] : 0) + dot_with_row(call, first_plane, bits, first + column);
           }
           result[row * columns_] = has_relu_ ? std::max(total, 0.0F) : total;
         });
@@ -152,7 +181,7 @@ class FullyConnected final : public kit::Kernel {
   }
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
-    return std::make_unique<Product>(preparation, packed_.empty() ? nullptr : packed_.data());
+    return std::make_unique<PreparedMatmul>(preparation, packed_.empty() ? nullptr : packed_.data());
   }
 
  private:

@@ -1,7 +1,8 @@
-// The BCQ operators, against products with the matrix that the planes spell out.
+// The BCQ operators, against matmuls with the matrix that the planes spell out.
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "tests/support/testing.hpp"
 
@@ -44,7 +45,7 @@ struct Weights {
   std::vector<std::vector<double>> matrix;
 };
 
-Tensor relu_of_product(const Weights& weights, const Tensor& x, const Tensor& bias) {
+Tensor relu_of_matmul(const Weights& weights, const Tensor& x, const Tensor& bias) {
   const std::int64_t columns = x.shape()[1];
   const std::span<const float> elements = x.values<float>();
   std::vector<float> result;
@@ -60,7 +61,7 @@ Tensor relu_of_product(const Weights& weights, const Tensor& x, const Tensor& bi
   return Tensor::from({bias.count(), columns}, result);
 }
 
-TEST_CASE("BCQFullyConnected equals the dense product, whether the signs are constant or fed") {
+TEST_CASE("BCQFullyConnected equals the dense matmul, whether the signs are constant or fed") {
   const Runtime runtime(with_bcq());
   const std::initializer_list<std::pair<std::vector<std::int32_t>, std::int64_t>> rows = {
       {{1, 1}, 1}, {{1, 10, 2, 0, 3, 10}, 31}, {{4, 16}, 32}, {{3, 50, 1, 13}, 100}, {{2, 1100}, 257}, {{2, 3}, 0},
@@ -80,8 +81,11 @@ TEST_CASE("BCQFullyConnected equals the dense product, whether the signs are con
       for (const std::int64_t columns : {1, 0, 6}) {
         INFO(node, " on ", columns, " columns, fed: ", is_fed);
         const Tensor x = random_tensor(DType::float32, {hidden_size, columns}, 4);
+        if (columns > 1 && hidden_size > 0) {
+          x.values<float>().back() = INFINITY;
+        }
         const Value y = run(program, is_fed ? std::vector<Value>{x, weights.binary} : std::vector<Value>{x}).at(0);
-        CHECK(difference(y, relu_of_product(weights, x, bias), Tolerance{1e-5, 1e-4}) == "");
+        CHECK(difference(y, relu_of_matmul(weights, x, bias), Tolerance{1e-5, 1e-4}) == "");
       }
     }
   }
@@ -92,7 +96,7 @@ constexpr const char* scales = "float[3] {1, 2, 0.5}";
 constexpr const char* binary = "int32[3, 1] {5, 3, -15}";
 constexpr const char* clusters = "int32[2, 2] {1, 1, 2, 1}";
 
-std::string product(const char* attributes = "hidden_size = 3", const char* bias = "") {
+std::string fully_connected(const char* attributes = "hidden_size = 3", const char* bias = "") {
   return fmt::format("y = example.bcq.BCQFullyConnected<{}>(x, s, b, {}, c)", attributes, bias);
 }
 std::string gather(int axis) {
@@ -102,7 +106,11 @@ std::string gather(int axis) {
 TEST_CASE("a small matrix, worked by hand") {
   check_runs(
       {
-          {product(), {"float[3, 1] {1, 10, 100}", scales, binary, clusters}, {"float[2, 1] {91, -232.5}"}},
+          {fully_connected(), {"float[3, 1] {1, 10, 100}", scales, binary, clusters}, {"float[2, 1] {91, -232.5}"}},
+          // The two planes of the second row have opposite signs where the infinity is.
+          {fully_connected(),
+           {"float[3, 2] {1, 1, inf, nan, 1, 1}", scales, binary, clusters},
+           {"float[2, 2] {-inf, nan, inf, nan}"}},
           {gather(0), {scales, binary, "int32[2] {-1, 0}", clusters}, {"float[2, 3] {2.5, 1.5, -2.5, 1, -1, 1}"}},
           {gather(0), {scales, binary, "int64 {0}", clusters}, {"float[3] {1, -1, 1}"}},
           {gather(1), {scales, binary, "int64[1, 2] {2, -2}", clusters}, {"float[2, 1, 2] {1, -1, -2.5, 1.5}"}},
@@ -115,18 +123,30 @@ TEST_CASE("operands that describe no matrix are refused") {
   const char* x = "float[3, 1] {0}";
   check_refusals(
       {
-          {product(), {"float[4, 1] {0}", scales, binary, clusters}, "x and hidden_size must match, got 4 and 3"},
-          {product(), {"float[3] {0}", scales, binary, clusters}, "x must have rank 2, got 1"},
-          {product(), {x, "float[2] {0}", binary, clusters}, "scales and clusters must match, got 2 and 3"},
-          {product(), {x, scales, "int32[4, 1] {0}", clusters}, "binary and clusters must match, got 4 and 3"},
-          {product(), {x, scales, "int32[3, 2] {0}", clusters}, "binary and hidden_size must match, got 2 and 1"},
-          {product(), {x, scales, binary, "int32[1, 3] {1}"}, "the columns of clusters"},
-          {product(), {x, scales, binary, "int32[1, 2] {0, 3}"}, "the bits of a cluster must be at least 1, got 0"},
-          {product(), {x, scales, binary, "int32[2, 2] {1, 4, 1, -1}"}, "rows of a cluster must be at least 0, got -1"},
-          {product("hidden_size = 3", "bias"), {x, scales, binary, "float[3] {0}", clusters}, "bias and clusters"},
-          {product("hidden_size = -1"), {x, scales, binary, clusters}, "hidden_size must be at least 0, got -1"},
-          {product(R"(activation = "none")"), {x, scales, binary, clusters}, "hidden_size"},
-          {product(R"(hidden_size = 3, activation = "tanh")"), {x, scales, binary, clusters}, "got \"tanh\""},
+          {fully_connected(),
+           {"float[4, 1] {0}", scales, binary, clusters},
+           "x and hidden_size must match, got 4 and 3"},
+          {fully_connected(), {"float[3] {0}", scales, binary, clusters}, "x must have rank 2, got 1"},
+          {fully_connected(), {x, "float[2] {0}", binary, clusters}, "scales and clusters must match, got 2 and 3"},
+          {fully_connected(), {x, scales, "int32[4, 1] {0}", clusters}, "binary and clusters must match, got 4 and 3"},
+          {fully_connected(),
+           {x, scales, "int32[3, 2] {0}", clusters},
+           "binary and hidden_size must match, got 2 and 1"},
+          {fully_connected(), {x, scales, binary, "int32[1, 3] {1}"}, "the columns of clusters"},
+          {fully_connected(),
+           {x, scales, binary, "int32[1, 2] {0, 3}"},
+           "the bits of a cluster must be at least 1, got 0"},
+          {fully_connected(),
+           {x, scales, binary, "int32[2, 2] {1, 4, 1, -1}"},
+           "rows of a cluster must be at least 0, got -1"},
+          {fully_connected("hidden_size = 3", "bias"),
+           {x, scales, binary, "float[3] {0}", clusters},
+           "bias and clusters"},
+          {fully_connected("hidden_size = -1"),
+           {x, scales, binary, clusters},
+           "hidden_size must be at least 0, got -1"},
+          {fully_connected(R"(activation = "none")"), {x, scales, binary, clusters}, "hidden_size"},
+          {fully_connected(R"(hidden_size = 3, activation = "tanh")"), {x, scales, binary, clusters}, "got \"tanh\""},
           {gather(2), {scales, binary, "int32 {0}", clusters}, "axis must be 0 or 1, got 2"},
           {gather(0), {scales, binary, "int32 {2}", clusters}, "index 2 is out of range for an axis of size 2"},
           {gather(1), {scales, binary, "int64 {-4}", clusters}, "index -4 is out of range for an axis of size 3"},
