@@ -1,7 +1,8 @@
 core_sources = []
-core_dependencies = [shape_inference, threads, dependency('spdlog', include_type: 'system')]
+core_dependencies = [shape_inference, threads]
 
 # Each folder uses only those above it.
+subdir('os')
 subdir('graph')
 subdir('ops')
 subdir('infer')

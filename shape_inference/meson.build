@@ -1,4 +1,4 @@
-shape_inference_sources = files('attributes.cpp', 'constant.cpp', 'rule.cpp', 'value_type.cpp')
+shape_inference_sources = files('attributes.cpp', 'constant.cpp', 'fail.cpp', 'rule.cpp', 'value_type.cpp')
 subdir('algebra')
 subdir('rules/tensor')
 subdir('rules/math')

@@ -161,7 +161,7 @@ void dispatch(int count, const char* const* words) {
     }
     command->second->run(arguments_of(*command->first, *command->second));
   } catch (const UsageError& fault) {
-    throw UsageError(fmt::format("{}\nSee `{} --help`.", fault.what(), full_name(chosen(program))));
+    throw UsageError(fmt::format("{}\nSee `{} --help`.", printable(fault.what()), full_name(chosen(program))));
   }
 }
 

@@ -28,7 +28,7 @@ void on_interrupt(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
-/// Reading a mapped page that is no longer in its file raises SIGBUS.
+/// With `map_model_files`, reading a page that is no longer in its file raises SIGBUS.
 void on_bus_error(int /*signal*/) {
   tenon::tools::StagedFiles::discard_all();
   write_plainly("tenon: error: a file in use, such as the model, was cut short or can no longer be read\n");
@@ -54,10 +54,13 @@ int run(int count, const char* const* words) {
     dispatch(count, words);
     return 0;
   } catch (const UsageError& fault) {
-    report("error", fault.what());
+    report_error(fault.what());
     return exit_usage;
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const tenon::Error& fault) {
+    report_error(fault.what());
+    return exit_failure;
   } catch (const std::exception& fault) {
     report("error", fault.what());
     return exit_failure;

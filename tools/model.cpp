@@ -16,8 +16,9 @@ InferredModel::InferredModel(const std::filesystem::path& file, Config config)
     : config_(std::move(config)), host_(1, config_.log_level), plugins_(host_, config_) {
   plugins_.load_configured();
   try {
-    typed_ = infer(import_onnx(file, plugins_.operators(), config_.limits), plugins_.operators(), config_.dims, {},
-                   config_.limits);
+    ModelFiles files{config_.map_model_files ? FileAccess::map : FileAccess::snapshot};
+    typed_ = infer(import_onnx(file, plugins_.operators(), config_.limits, files), plugins_.operators(), config_.dims,
+                   {}, config_.limits);
   } catch (const Error& fault) {
     throw located(file.string(), fault);
   }

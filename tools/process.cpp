@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/onnx/file_bytes.hpp"
+#include "core/os/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::tools {

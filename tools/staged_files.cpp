@@ -23,16 +23,16 @@ StagedFiles::~StagedFiles() { discard_all(); }
 
 void StagedFiles::discard_all() noexcept {
   for (const Entry* entry = newest_entry.exchange(nullptr); entry != nullptr; entry = entry->previous) {
-    if (entry->target.empty()) {
-      rmdir(entry->made.c_str());
+    if (entry->file) {
+      entry->file->discard();
     } else {
-      unlink(entry->made.c_str());
+      rmdir(entry->path.c_str());
     }
   }
 }
 
-void StagedFiles::remember(fs::path made, fs::path target) {
-  entries_.push_back({std::move(made), std::move(target), newest_entry});
+void StagedFiles::remember(fs::path path, std::unique_ptr<FileReplacement> file) {
+  entries_.push_back({std::move(path), std::move(file), newest_entry});
   newest_entry = &entries_.back();
 }
 
@@ -45,7 +45,7 @@ void StagedFiles::make_folder(const fs::path& folder) {
       continue;
     }
     if (fs::create_directory(partial, fault)) {
-      remember(partial, {});
+      remember(partial, nullptr);
     } else if (fault) {
       failed("cannot make the folder {}: {}", partial.string(), fault.message());
     }
@@ -55,15 +55,8 @@ void StagedFiles::make_folder(const fs::path& folder) {
 void StagedFiles::add(const fs::path& target, const std::function<void(const fs::path&)>& write) {
   make_folder(target.parent_path());
   try {
-    std::error_code ignored;
-    const fs::file_status status = fs::status(target, ignored);
-    if (fs::exists(status) && !fs::is_regular_file(status)) {
-      write(target);
-      return;
-    }
-    const fs::path place = fs::exists(status) ? fs::canonical(target) : target;
-    remember(place.parent_path() / fmt::format(".tenon-{}-{}.partial", getpid(), entries_.size()), place);
-    write(entries_.back().made);
+    remember(target, std::make_unique<FileReplacement>(target));
+    write(entries_.back().file->draft());
   } catch (const Error& fault) {
     throw located(target.string(), fault);
   }
@@ -71,16 +64,18 @@ void StagedFiles::add(const fs::path& target, const std::function<void(const fs:
 
 void StagedFiles::commit() {
   for (Entry& entry : entries_) {
-    if (entry.target.empty()) {
-      continue;
-    }
-    std::error_code fault;
-    fs::rename(entry.made, entry.target, fault);
-    if (fault) {
-      for (const Entry* earlier = entry.previous; earlier != nullptr; earlier = earlier->previous) {
-        unlink(earlier->target.c_str());
+    try {
+      if (entry.file) {
+        entry.file->commit();
       }
-      failed("{}: cannot write the file: {}", entry.target.string(), fault.message());
+    } catch (const Error& fault) {
+      // Some new results among the old ones would pass for a whole set.
+      for (const Entry* earlier = entry.previous; earlier != nullptr; earlier = earlier->previous) {
+        if (std::error_code ignored; fs::is_regular_file(earlier->path, ignored)) {
+          fs::remove(earlier->path, ignored);
+        }
+      }
+      throw located(entry.path.string(), fault);
     }
   }
   newest_entry = nullptr;

@@ -4,6 +4,9 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <memory>
+
+#include "core/os/file_writer.hpp"
 
 namespace tenon::tools {
 
@@ -27,13 +30,13 @@ class StagedFiles {
   static void discard_all() noexcept;
 
   struct Entry {
-    std::filesystem::path made;
-    std::filesystem::path target;  ///< Empty for a folder.
+    std::filesystem::path path;
+    std::unique_ptr<FileReplacement> file;  ///< Null for a folder that was made.
     const Entry* previous = nullptr;
   };
 
  private:
-  void remember(std::filesystem::path made, std::filesystem::path target);
+  void remember(std::filesystem::path path, std::unique_ptr<FileReplacement> file);
 
   std::deque<Entry> entries_;
 };

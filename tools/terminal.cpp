@@ -9,7 +9,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "core/files/utf8.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::tools {
@@ -31,8 +30,10 @@ void print(std::string_view text) {
 }
 
 void report(std::string_view level, std::string_view text) {
-  write_message(fmt::format("tenon: {}: {}\n", level, printable_lines(text)));
+  write_message(fmt::format("tenon: {}: {}\n", level, one_line(text)));
 }
+
+void report_error(std::string_view message) { write_message(fmt::format("tenon: error: {}\n", message)); }
 
 std::string format_bytes(std::size_t bytes) {
   constexpr std::array units{"bytes", "KiB", "MiB", "GiB"};

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/files/utf8.hpp"
+#include "shape_inference/fail.hpp"
 #include "tools/process.hpp"
 
 namespace tenon::tools {
@@ -15,8 +15,10 @@ namespace tenon::tools {
 /// Writes to standard output as it is, and throws if that fails.
 void print(std::string_view text);
 
-/// Writes "tenon: LEVEL: text" to standard error. Each line is made printable.
+/// Writes the line "tenon: LEVEL: text" to standard error.
 void report(std::string_view level, std::string_view text);
+/// The same for the message of an Error or a UsageError, which is printable and may have several lines.
+void report_error(std::string_view message);
 
 /// As in "1.5 MiB".
 std::string format_bytes(std::size_t bytes);

@@ -10,10 +10,11 @@
 #include <utility>
 
 #include "core/files/config_text.hpp"
-#include "core/files/file_writer.hpp"
 #include "core/files/npy.hpp"
+#include "core/files/unicode.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/onnx/value_files.hpp"
+#include "core/os/file_writer.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/tensor_files.hpp"
 #include "tools/terminal.hpp"
@@ -51,15 +52,20 @@ std::set<std::string> files_in(const fs::path& folder) {
   return names;
 }
 
-/// The N of input_N.pb.
-std::optional<std::size_t> input_number(std::string_view file) {
-  constexpr std::string_view prefix = "input_";
+/// Control characters, and the marks that break a line or turn the direction of text around.
+bool is_control(char32_t character) {
+  return character < 0x20 || (character >= 0x7F && character < 0xA0) || (character >= 0x2028 && character <= 0x202E) ||
+         (character >= 0x2066 && character <= 0x2069);
+}
+
+/// The N of a name such as input_N.pb.
+std::optional<std::size_t> number_between(std::string_view prefix, std::string_view file, std::string_view suffix) {
   if (!file.starts_with(prefix)) {
     return std::nullopt;
   }
   std::size_t number = 0;
   const auto [end, fault] = std::from_chars(file.begin() + prefix.size(), file.end(), number);
-  return fault == std::errc() && std::string_view(end, file.end()) == ".pb" ? std::optional(number) : std::nullopt;
+  return fault == std::errc() && std::string_view(end, file.end()) == suffix ? std::optional(number) : std::nullopt;
 }
 
 class InputFolder {
@@ -82,7 +88,7 @@ class InputFolder {
     for (const std::string& file : files_in(folder_)) {
       if (const auto input = by_file_.find(file); input != by_file_.end()) {
         feed(input->second, read_npy(folder_ / file), file);
-      } else if (const auto number = input_number(file)) {
+      } else if (const auto number = number_between("input_", file, ".pb")) {
         read_numbered(*number, file);
       } else if (file.ends_with(".npy") && !file.starts_with('.') && !output_files_.contains(file)) {
         warn_of_stray(file);
@@ -139,7 +145,8 @@ std::string pb_file_name(std::size_t output) { return fmt::format("output_{}.pb"
 
 std::string npy_file_name(std::string_view value) {
   constexpr std::size_t longest_stem = 240;  // File systems allow 255 bytes.
-  const bool is_plain_text = printable(value) == value;
+  const std::optional<std::u32string> characters = from_utf8(value);
+  const bool is_plain_text = characters && std::ranges::none_of(*characters, is_control);
   std::string stem;
   for (const char letter : value) {
     const auto byte = static_cast<std::uint8_t>(letter);
@@ -190,6 +197,31 @@ void check_format(const Program& program, FileFormat format) {
       const std::string_view container = output.is_sequence ? "a sequence" : "an optional";
       unsupported("output \"{}\" is {}, which a .npy file cannot hold; use --format pb", output.name,
                   is_foreign ? name_of(output.dtype) : container);
+    }
+  }
+}
+
+void refuse_stale_outputs(const fs::path& folder, const Program& program, FileFormat format, std::size_t turns) {
+  std::set<std::string> npy_files;
+  for (const ValueInfo& output : program.outputs()) {
+    npy_files.insert(npy_file_name(output.name));
+  }
+  const auto check = [&](const fs::path& place, bool is_written) {
+    for (const std::string& file : fs::is_directory(place) ? files_in(place) : std::set<std::string>()) {
+      const std::optional<std::size_t> number = number_between("output_", file, ".pb");
+      const bool is_npy = npy_files.contains(file);
+      const bool is_replaced = format == FileFormat::npy ? is_npy : number && *number < program.outputs().size();
+      if ((is_npy || number) && !(is_written && is_replaced)) {
+        invalid(
+            "{} would stay beside this run's results and pass for one of them; remove it, or write to another folder",
+            (place / file).string());
+      }
+    }
+  };
+  check(folder, turns == 1);
+  for (const std::string& name : files_in(folder)) {
+    if (const std::optional<std::size_t> turn = number_between("", name, "")) {
+      check(folder / name, turns > 1 && *turn < turns);
     }
   }
 }

@@ -29,6 +29,9 @@ std::vector<Value> read_outputs(const std::filesystem::path& folder, const Progr
 
 /// Throws if the format cannot hold one of the outputs.
 void check_format(const Program& program, FileFormat format);
+/// Throws if the folder holds a result that a run of this many turns would not replace.
+void refuse_stale_outputs(const std::filesystem::path& folder, const Program& program, FileFormat format,
+                          std::size_t turns);
 void stage_outputs(const std::filesystem::path& folder, const Program& program, std::span<const Value> outputs,
                    FileFormat format, StagedFiles& staged);
 

@@ -1,10 +1,9 @@
 #include "core/execute/bound_plan.hpp"
 
-#include <fmt/ranges.h>
-
 #include <cstring>
 
 #include "core/execute/completion.hpp"
+#include "core/execute/results.hpp"
 #include "core/execute/step_watching.hpp"
 #include "core/execute/transfers.hpp"
 #include "tenon/kit/guard.hpp"
@@ -56,13 +55,6 @@ Error shortage_in(std::size_t region, const Plan& plan, const Schedule& schedule
 }
 
 }  // namespace
-
-void require_fit(const Tensor& destination, std::string_view name, DType dtype, const Integers& shape) {
-  if (destination.dtype() != dtype || destination.shape() != shape) {
-    invalid("output \"{}\" is {}[{}], but the tensor given for it is {}", name, dtype, fmt::join(shape, ", "),
-            destination.type_name());
-  }
-}
 
 void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspace) {
   while (!arrangements_.empty()) {
@@ -209,6 +201,11 @@ void BoundPlan::run(const Schedule& schedule, Workspace& workspace, DeviceConsta
   locate_regions(schedule, workspace, slots);
   if (has_moved_) {
     point_tensors();
+  }
+  for (const auto& [source, index] : plan_->forwarded) {
+    const PlannedTensor& view = plan_->tensors[index];
+    TensorAccess::assign(slots.values[view.value], view.dtype, view.shape,
+                         TensorAccess::storage(slots.values[source].tensor()));
   }
   KernelCall call(workspace, schedule, *plan_, tensors_, slots.values);
   if (observer || is_observed(workspace)) {

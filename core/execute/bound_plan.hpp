@@ -83,7 +83,4 @@ class BoundPlan {
   ErrorSink error_;
 };
 
-/// Throws unless a caller's tensor can take a result of this type and shape.
-void require_fit(const Tensor& destination, std::string_view name, DType dtype, const Integers& shape);
-
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/execute/text_pool.hpp"
 #include "core/graph/graph.hpp"
 #include "tenon/tensor.hpp"
 
@@ -35,6 +36,8 @@ class CoreCall {
                             std::span<Value> outputs) = 0;
   /// Uninitialised memory from the Context's pool.
   virtual Tensor allocate(DType dtype, std::span<const std::int64_t> shape) = 0;
+  /// Where the text of new strings lies.
+  virtual TextPool& text() = 0;
   /// The number of each symbol that is bound by now; that of any other is stale or negative.
   virtual Bindings bindings() const = 0;
 };

@@ -14,6 +14,7 @@ class DeviceConstants {
  public:
   /// Uploads the constant if this is its first use. Thread-safe.
   tenon_buffer* buffer_of(const ConstantPtr& constant, const Backend& backend, Workspace& workspace) {
+    backend.begin_use();  // So the child of a fork is refused before it can find the mutex taken.
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Storage>& kept = uploaded_[{constant, &backend}];
     if (!kept) {

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "core/execute/core_call.hpp"
-#include "core/execute/results.hpp"
 #include "core/execute/step_watching.hpp"
 #include "core/execute/transfers.hpp"
 #include "core/graph/limit_checks.hpp"
@@ -17,6 +16,19 @@ const Storage& storage_of(const Value& value) { return *TensorAccess::storage(va
 void bind_symbols(const GraphValue& value, const Value& real, std::span<std::int64_t> bindings) {
   if (real.is_tensor()) {
     bind_symbols(value, real.tensor().shape(), bindings);
+  }
+}
+
+void canonicalize_bools(Value& value) {
+  const std::span<const Tensor> tensors = tensors_in(value);
+  if (tensors.empty() || tensors.front().dtype() != DType::boolean) {
+    return;
+  }
+  if (value.is_sequence()) {
+    std::vector<Tensor>& elements = TensorAccess::own_sequence(value);
+    std::ranges::transform(elements, elements.begin(), canonical_bools);
+  } else if (!has_canonical_bools(value.tensor())) {
+    value = canonical_bools(value.tensor());
   }
 }
 
@@ -69,6 +81,11 @@ class Executor::CoreSegment final : public CoreCall {
     for (std::size_t output = 0; output < node().outputs.size(); ++output) {
       if (const ValueId value = node().outputs[output]; value != no_value && !graph().type(value).constant) {
         bind_symbols(graph().values[value], outputs()[output], executor_.bindings_);
+        // The result may be one of the inputs, and a kernel that writes to either must not change the other.
+        if (Value& result = outputs()[output];
+            schedule_.has_mutation() && result.is_tensor() && result.tensor().dtype() != DType::string) {
+          result = workspace.clone(result.tensor());
+        }
         std::swap(frame.slots.values[value], outputs()[output]);
       }
     }
@@ -102,6 +119,8 @@ class Executor::CoreSegment final : public CoreCall {
                          executor_.workspace_->take(nullptr, byte_size(dtype, checked_count(shape))));
     return value.tensor();
   }
+
+  TextPool& text() override { return executor_.workspace_->text(); }
 
  private:
   void gather_inputs(Frame& frame) {
@@ -207,9 +226,13 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   const Schedule& schedule = *compiled_->main;
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
+  results_.check_destinations(graph, inputs, outputs);
   try {
-    workspace_->begin_call();
+    workspace_->text().clear();
     enter(schedule, frame, inputs);
+    for (const ValueId input : graph.inputs) {
+      canonicalize_bools(frame.slots.values[input]);
+    }
     for (std::size_t position = outputs.size(); position-- > 0;) {
       const ValueId output = graph.outputs[position];
       frame.to_host[output] = !stays_on_device[position];
@@ -220,11 +243,10 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       abandon();
       return;
     }
-    for (std::size_t position = 0; position < outputs.size(); ++position) {
-      const ValueId output = graph.outputs[position];
-      deliver(value_of(schedule, frame, output), graph.values[output].name, inputs, outputs, position,
-              stays_on_device[position]);
+    for (const ValueId output : graph.outputs) {
+      value_of(schedule, frame, output);
     }
+    results_.deliver(graph, frame.slots.values, inputs, outputs, stays_on_device, *workspace_);
     leave(schedule, frame);
   } catch (...) {
     abandon();
@@ -240,7 +262,7 @@ void Executor::run_lent(Workspace& workspace, std::span<const Value> inputs, std
   workspace_ = &workspace;
   keeps_layouts_ = schedule.segments().size() == 1;
   try {
-    workspace.begin_call();
+    workspace.text().clear();
     enter(schedule, frame, inputs);
     for (std::size_t position = 0; position < outputs.size(); ++position) {
       const bool has_donor = keeps_layouts_ && !donors.empty() && donors[position] != no_index;

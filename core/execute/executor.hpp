@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/execute/bound_plan.hpp"
+#include "core/execute/results.hpp"
 #include "core/plan/planner.hpp"
 
 namespace tenon {
@@ -87,6 +88,7 @@ class Executor {
   bool keeps_layouts_ = false;
   std::vector<std::int64_t> bindings_;
   PlanKey key_;
+  ResultWriter results_;
   /// By the schedule's index.
   std::vector<Frame> frames_;
 };

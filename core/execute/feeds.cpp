@@ -8,7 +8,8 @@ namespace {
 constexpr std::int64_t unbound = -1;
 
 [[noreturn]] void refuse(std::string_view name, const ValueType& type, const Tensor& tensor, std::string_view fault) {
-  invalid("input \"{}\" {}\n  the model takes {}, and was given {}", name, fault, type.to_string(), tensor.type_name());
+  throw with_detail({Status::invalid, fmt::format("input \"{}\" {}", printable(name), fault)},
+                    fmt::format("the model takes {}, and was given {}", type.to_string(), tensor.type_name()));
 }
 
 /// Returns false if a symbol has another number already.

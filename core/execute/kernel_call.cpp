@@ -114,7 +114,7 @@ constexpr tenon_strings_api strings{
             if (KernelCall::of(call) == nullptr) {
               failed("the kernel stores text, but has no output of strings");
             }
-            *stored = call_of(call).workspace.store({text.data, text.length});
+            *stored = call_of(call).workspace.text().store({text.data, text.length});
           });
         },
 };

@@ -19,6 +19,7 @@ core_sources += files(
   'storage.cpp',
   'stream.cpp',
   'tensor.cpp',
+  'text_pool.cpp',
   'transfers.cpp',
   'watch.cpp',
   'workspace.cpp',

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/graph/suggestion.hpp"
+
 namespace tenon {
 namespace {
 
@@ -83,8 +85,10 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
     const bool has_default = input.type.constant != nullptr;
     inputs_.push_back(describe(input.name, has_default ? typed.feed_types[position] : input.type, typed.symbols));
     inputs_.back().has_default = has_default;
+    input_positions_.emplace(input.name, position);
   }
   for (const ValueId output : source_.outputs) {
+    output_positions_.emplace(source_.values[output].name, outputs_.size());
     outputs_.push_back(describe(source_.values[output].name, typed.graph.type(output), typed.symbols));
   }
   usual_ = compile(platform_, policy_, std::move(typed), {});
@@ -92,6 +96,21 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
 
 std::shared_ptr<const Model> Model::placed_by(const PlacementPolicy& policy) const {
   return std::make_shared<Model>(platform_, source_, write_source_, &policy);
+}
+
+std::size_t Model::position_in(const Positions& positions, std::string_view name, std::string_view side) {
+  if (const auto found = positions.find(name); found != positions.end()) {
+    return found->second;
+  }
+  std::vector<std::string> names;
+  std::ranges::transform(positions, std::back_inserter(names), &Positions::value_type::first);
+  invalid("the model has no {} named \"{}\"{}", side, name, suggestion(name, names));
+}
+
+std::size_t Model::input_position(std::string_view name) const { return position_in(input_positions_, name, "input"); }
+
+std::size_t Model::output_position(std::string_view name) const {
+  return position_in(output_positions_, name, "output");
 }
 
 void Model::trim() const {

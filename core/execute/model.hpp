@@ -33,18 +33,27 @@ class Model {
   Graph source_for(const Variant& variant) const { return write_source_ ? write_source_(variant) : source_; }
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
+  /// These throw an Error that suggests a near name.
+  std::size_t input_position(std::string_view name) const;
+  std::size_t output_position(std::string_view name) const;
 
   std::shared_ptr<const Compiled> compiled(const Variant& variant) const;
   /// Forgets plans, and every variant but the usual one.
   void trim() const;
 
  private:
+  using Positions = std::map<std::string, std::size_t, std::less<>>;
+
+  static std::size_t position_in(const Positions& positions, std::string_view name, std::string_view side);
+
   std::shared_ptr<const Platform> platform_;
   const PlacementPolicy& policy_;
   Graph source_;
   SourceWriter write_source_;
   std::vector<ValueInfo> inputs_;
   std::vector<ValueInfo> outputs_;
+  Positions input_positions_;
+  Positions output_positions_;
   std::shared_ptr<const Compiled> usual_;
   mutable RecentCache<Variant, std::shared_ptr<const Compiled>> variants_{most_variants};
 };

@@ -3,11 +3,9 @@
 #include <algorithm>
 
 #include "core/execute/feeds.hpp"
-#include "core/execute/results.hpp"
 #include "core/execute/runtime_state.hpp"
 #include "core/execute/watch.hpp"
 #include "core/graph/limit_checks.hpp"
-#include "core/graph/suggestion.hpp"
 #include "core/loader/float_mode.hpp"
 #include "core/onnx/import.hpp"
 
@@ -26,19 +24,6 @@ auto with_errors_only(const Body& body) {
   }
 }
 
-std::size_t position_of(std::string_view name, const std::vector<ValueInfo>& values, std::string_view side) {
-  const auto found = std::ranges::find(values, name, &ValueInfo::name);
-  if (found == values.end()) {
-    std::vector<std::string> names;
-    names.reserve(values.size());
-    for (const ValueInfo& value : values) {
-      names.push_back(value.name);
-    }
-    invalid("the model has no {} named \"{}\"{}", side, name, suggestion(name, names));
-  }
-  return found - values.begin();
-}
-
 bool overrides(const Model& model, std::span<const Value> inputs, std::size_t position) {
   return model.inputs()[position].has_default && !inputs[position].is_nothing();
 }
@@ -47,12 +32,8 @@ bool overrides(const Model& model, std::span<const Value> inputs, std::size_t po
 void check_ranks(const Model& model, std::span<const Value> inputs) {
   const Limits& limits = model.platform()->config.limits;
   for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const Value& input = inputs[position];
-    if (input.is_nothing()) {
-      continue;
-    }
     try {
-      for (const Tensor& tensor : input.is_tensor() ? std::span(&input.tensor(), 1) : std::span(input.sequence())) {
+      for (const Tensor& tensor : tensors_in(inputs[position])) {
         check_rank(tensor.shape().size(), limits);
       }
     } catch (const Error& fault) {
@@ -94,7 +75,16 @@ Executor& Context::State::executor_for(std::span<const Value> inputs) {
   return executors.front();
 }
 
+void Context::State::require_whole() const {
+  if (is_torn()) {
+    failed("another thread was running this Context when the process was forked; make a new one");
+  }
+}
+
 void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  require_whole();
+  running_in = fork_generation();
+  const std::unique_ptr<State, void (*)(State*)> end_of_run(this, [](State* state) { state->running_in = 0; });
   if (inputs.size() != model->inputs().size() || outputs.size() != model->outputs().size()) {
     invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
             model->outputs().size(), inputs.size(), outputs.size());
@@ -104,14 +94,6 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
   }
   check_ranks(*model, inputs);
   Executor& executor = executor_for(inputs);
-  for (std::size_t position = 0; position < outputs.size(); ++position) {
-    const Value& output = outputs[position];
-    if (output.is_tensor() &&
-        (overlaps(output.tensor(), inputs) || overlaps(output.tensor(), outputs.first(position)))) {
-      invalid("the tensor given for output \"{}\" shares memory with an input or another output",
-              model->outputs()[position].name);
-    }
-  }
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
   const Watched watch(thread_watch());
   workspace.set_watch(watch.get());
@@ -120,8 +102,17 @@ void Context::State::run(std::span<const Value> inputs, std::span<Value> outputs
 
 Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Context::Context(Context&&) noexcept = default;
-Context& Context::operator=(Context&&) noexcept = default;
-Context::~Context() = default;
+
+Context& Context::operator=(Context&& other) noexcept {
+  std::swap(state_, other.state_);
+  return *this;
+}
+
+Context::~Context() {
+  if (state_ && state_->is_torn()) {
+    std::ignore = state_.release();
+  }
+}
 
 void Context::run(std::span<const Value> inputs, std::span<Value> outputs) {
   with_errors_only([&] { state_->run(inputs, outputs); });
@@ -132,7 +123,7 @@ Values Context::run(const Values& inputs) {
     const Model& model = *state_->model;
     std::vector<Value> by_position(model.inputs().size());
     for (const auto& [name, value] : inputs) {
-      by_position[position_of(name, model.inputs(), "input")] = value;
+      by_position[model.input_position(name)] = value;
     }
     std::vector<Value> results(model.outputs().size());
     state_->run(by_position, results);
@@ -145,10 +136,13 @@ Values Context::run(const Values& inputs) {
 }
 
 void Context::keep_on_device(std::string_view output) {
-  state_->stays_on_device[position_of(output, state_->model->outputs(), "output")] = true;
+  state_->stays_on_device[state_->model->output_position(output)] = true;
 }
 
-void Context::reset() { state_->workspace.reset(0); }
+void Context::reset() {
+  state_->require_whole();
+  state_->workspace.reset(0);
+}
 
 const std::vector<ValueInfo>& Program::inputs() const { return state_->model->inputs(); }
 const std::vector<ValueInfo>& Program::outputs() const { return state_->model->outputs(); }
@@ -180,8 +174,12 @@ Runtime::Runtime(Config config)
 Program Runtime::load(const std::filesystem::path& model) const {
   try {
     return with_errors_only([&] {
-      return RuntimeAccess::load(
-          *this, import_onnx(model, state_->platform->plugins.operators(), state_->platform->config.limits));
+      const Platform& platform = *state_->platform;
+      ModelFiles files{platform.config.map_model_files ? FileAccess::map : FileAccess::snapshot};
+      Program program =
+          RuntimeAccess::load(*this, import_onnx(model, platform.plugins.operators(), platform.config.limits, files));
+      program.state_->files = std::move(files);
+      return program;
     });
   } catch (const Error& fault) {
     throw located(model.string(), fault);

@@ -1,23 +1,12 @@
 #include "core/execute/results.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 
-#include "core/execute/bound_plan.hpp"
-
 namespace tenon {
 namespace {
-
-bool share_memory(const Tensor& left, const Tensor& right) {
-  const Storage& first = *TensorAccess::storage(left);
-  const Storage& second = *TensorAccess::storage(right);
-  if (first.place != nullptr || second.place != nullptr) {
-    return &first == &second;
-  }
-  const auto first_start = reinterpret_cast<std::uintptr_t>(first.data);
-  const auto second_start = reinterpret_cast<std::uintptr_t>(second.data);
-  return first_start < second_start + second.capacity && second_start < first_start + first.capacity;
-}
 
 void copy_into(const Tensor& destination, const Tensor& result) {
   const Tensor downloaded = TensorAccess::storage(result)->place != nullptr ? result.to_host() : Tensor();
@@ -34,41 +23,106 @@ void copy_into(const Tensor& destination, const Tensor& result) {
 
 }  // namespace
 
-bool overlaps(const Tensor& tensor, std::span<const Value> values) {
-  const auto shares = [&](const Tensor& other) { return share_memory(tensor, other); };
-  return std::ranges::any_of(values, [&](const Value& value) {
-    return value.is_tensor() ? shares(value.tensor())
-                             : value.is_sequence() && std::ranges::any_of(value.sequence(), shares);
-  });
+void require_fit(const Tensor& destination, std::string_view name, DType dtype, const Integers& shape) {
+  if (destination.dtype() != dtype || destination.shape() != shape) {
+    invalid("output \"{}\" is {}[{}], but the tensor given for it is {}", name, dtype, fmt::join(shape, ", "),
+            destination.type_name());
+  }
 }
 
-void deliver(const Value& result, std::string_view name, std::span<const Value> inputs, std::span<Value> outputs,
-             std::size_t position, bool may_stay_on_device) {
-  Value& output = outputs[position];
-  if (output.is_tensor() && !result.is_tensor()) {
-    invalid("output \"{}\" is no tensor, but a tensor was given for it", name);
+void ResultWriter::start_with(std::span<const Value> inputs) {
+  extents_.clear();
+  for (const Value& input : inputs) {
+    add(input);
   }
-  if (!result.is_tensor()) {
-    std::vector<Tensor> copies;
-    for (const Tensor& element : result.is_sequence() ? std::span(result.sequence()) : std::span<const Tensor>()) {
-      copies.push_back(element.clone());
+}
+
+void ResultWriter::add(const Value& value) {
+  for (const Tensor& tensor : tensors_in(value)) {
+    // A device's buffer has no address, so its Storage stands for it.
+    const Storage& storage = *TensorAccess::storage(tensor);
+    const bool is_on_host = storage.place == nullptr;
+    const auto begin = reinterpret_cast<std::uintptr_t>(is_on_host ? storage.data : &storage);
+    extents_.push_back({begin, begin + (is_on_host ? storage.capacity : 1), extents_.size()});
+  }
+}
+
+void ResultWriter::find_aliases() {
+  is_alias_.assign(extents_.size(), false);
+  std::ranges::sort(extents_, {}, [](const Extent& extent) { return std::pair(extent.begin, extent.index); });
+  Extent farthest{};
+  for (const Extent& extent : extents_) {
+    if (extent.begin < std::min(extent.end, farthest.end)) {
+      is_alias_[std::max(extent.index, farthest.index)] = true;
     }
-    output = result.is_sequence() ? Value(std::move(copies)) : Value();
+    farthest = extent.end > farthest.end ? extent : farthest;
+  }
+}
+
+void ResultWriter::check_destinations(const Graph& graph, std::span<const Value> inputs,
+                                      std::span<const Value> outputs) {
+  if (std::ranges::none_of(outputs, &Value::is_tensor)) {
     return;
   }
-  const Tensor& tensor = result.tensor();
-  const Storage& storage = *TensorAccess::storage(tensor);
-  if (output.is_tensor()) {
-    require_fit(output.tensor(), name, tensor.dtype(), tensor.shape());
+  start_with(inputs);
+  std::size_t index = extents_.size();
+  for (const Value& output : outputs) {
+    if (output.is_tensor()) {
+      add(output);
+    }
   }
-  // The text of a string tensor belongs to the Context or to an input.
-  if (tensor.dtype() == DType::string) {
-    output = tensor.clone();
-  } else if (!output.is_tensor()) {
-    const bool is_shared = storage.is_constant || overlaps(tensor, inputs) || overlaps(tensor, outputs);
-    output = is_shared || (storage.place != nullptr && !may_stay_on_device) ? tensor.clone() : tensor;
-  } else if (TensorAccess::storage(output.tensor()).get() != &storage) {
-    copy_into(output.tensor(), tensor);
+  find_aliases();
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    if (outputs[position].is_tensor() && is_alias_[index++]) {
+      invalid("the tensor given for output \"{}\" shares memory with an input or another output",
+              graph.values[graph.outputs[position]].name);
+    }
+  }
+}
+
+void ResultWriter::deliver(const Graph& graph, std::span<const Value> slots, std::span<const Value> inputs,
+                           std::span<Value> outputs, const std::vector<bool>& stays_on_device, Workspace& workspace) {
+  start_with(inputs);
+  for (const Value& output : outputs) {
+    add(output);
+  }
+  std::size_t index = extents_.size();
+  for (const ValueId output : graph.outputs) {
+    add(slots[output]);
+  }
+  find_aliases();
+  const auto owned = [&](const Tensor& tensor, bool may_stay_on_device) {
+    const Storage& storage = *TensorAccess::storage(tensor);
+    // The text of a string tensor belongs to the Context or to an input.
+    const bool is_shared = is_alias_[index++] || storage.is_constant || tensor.dtype() == DType::string;
+    const bool must_move = storage.place != nullptr && !may_stay_on_device;
+    return is_shared || must_move ? workspace.clone(tensor) : tensor;
+  };
+
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const Value& result = slots[graph.outputs[position]];
+    Value& output = outputs[position];
+    if (output.is_tensor()) {
+      const std::string& name = graph.values[graph.outputs[position]].name;
+      if (!result.is_tensor()) {
+        invalid("output \"{}\" is no tensor, but a tensor was given for it", name);
+      }
+      require_fit(output.tensor(), name, result.tensor().dtype(), result.tensor().shape());
+    }
+    if (output.is_tensor() && output.tensor().dtype() != DType::string) {
+      if (TensorAccess::storage(output.tensor()) != TensorAccess::storage(result.tensor())) {
+        copy_into(output.tensor(), result.tensor());
+      }
+      ++index;
+    } else if (result.is_sequence()) {
+      std::vector<Tensor> elements;
+      for (const Tensor& element : result.sequence()) {
+        elements.push_back(owned(element, false));
+      }
+      output = std::move(elements);
+    } else {
+      output = result.is_tensor() ? Value(owned(result.tensor(), stays_on_device[position])) : Value();
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/execute/model.hpp"
+#include "core/onnx/model_files.hpp"
 
 namespace tenon {
 
@@ -29,6 +30,12 @@ struct Context::State {
   Executor& executor_for(std::span<const Value> inputs);
   void run(std::span<const Value> inputs, std::span<Value> outputs);
 
+  /// Throws in the child of a fork that interrupted another thread's run, since the state is then half changed.
+  void require_whole() const;
+  bool is_torn() const { return running_in != 0 && running_in != fork_generation(); }
+
+  /// The fork generation of the process in which a run is under way, or 0.
+  std::atomic<std::uint32_t> running_in = 0;
   std::shared_ptr<const Model> model;
   Workspace workspace;
   std::list<Executor> executors;  ///< One per variant, the last used first.
@@ -38,6 +45,8 @@ struct Context::State {
 
 struct Program::State {
   std::shared_ptr<const Model> model;
+  /// What it was loaded from; empty unless that was a file.
+  ModelFiles files;
   /// The Contexts of Program::run: as many as there have been callers at once. Under a BriefLock of this state.
   std::vector<Context> idle;
   std::atomic<std::uint64_t> calls = 0;

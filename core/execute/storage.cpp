@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <functional>
+#include <numeric>
 
 #include "core/loader/abi_tables.hpp"
 
@@ -19,7 +21,7 @@ std::size_t rounded_up(std::size_t bytes, std::size_t unit) { return (bytes + un
 }  // namespace
 
 Storage::~Storage() {
-  if (buffer != nullptr) {
+  if (buffer != nullptr && !place->is_inherited()) {
     place->memory.free(place->instance, place->device, buffer);
   }
 }
@@ -41,8 +43,9 @@ std::shared_ptr<Storage> Storage::on_host(std::size_t bytes) {
 
 std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t bytes,
                                             std::shared_ptr<const void> platform) {
+  backend.begin_use();
   auto storage = std::make_shared<Storage>();
-  static std::atomic<std::uint64_t> buffers_made = 0;
+  static constinit std::atomic<std::uint64_t> buffers_made = 0;
   storage->serial = ++buffers_made;
   storage->place = &backend;
   storage->owner = std::move(platform);
@@ -100,6 +103,23 @@ Tensor TensorAccess::of(const ConstantPtr& constant) {
   tensor.storage_->owner = constant;
   tensor.storage_->is_constant = true;
   return tensor;
+}
+
+bool has_canonical_bools(const Tensor& tensor) {
+  if (tensor.dtype() != DType::boolean || TensorAccess::storage(tensor)->place != nullptr) {
+    return true;
+  }
+  const auto* bytes = static_cast<const std::uint8_t*>(tensor.data());
+  return std::reduce(bytes, bytes + tensor.count(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <= 1;
+}
+
+Tensor canonical_bools(const Tensor& tensor) {
+  if (has_canonical_bools(tensor)) {
+    return tensor;
+  }
+  Tensor copy(DType::boolean, tensor.shape());
+  std::copy_n(static_cast<const std::uint8_t*>(tensor.data()), tensor.count(), static_cast<bool*>(copy.data()));
+  return copy;
 }
 
 }  // namespace tenon

@@ -61,6 +61,19 @@ struct detail::TensorAccess {
   static Tensor over(DType dtype, std::vector<std::int64_t> shape, std::shared_ptr<Storage> storage);
 };
 
+/// The one tensor of a value, those of a sequence, or none.
+inline std::span<const Tensor> tensors_in(const Value& value) {
+  if (value.is_sequence()) {
+    return value.sequence();
+  }
+  return value.is_tensor() ? std::span(&value.tensor(), 1) : std::span<const Tensor>();
+}
+
+/// Kernels take a bool for 0 or 1, while in a caller's memory any other byte is true too.
+bool has_canonical_bools(const Tensor& tensor);
+/// The tensor itself, or a copy of 0s and 1s if it holds bools of other bytes.
+Tensor canonical_bools(const Tensor& tensor);
+
 /// Whether nothing else holds it. If so, what other threads did before they let go comes before what follows.
 template <typename T>
 bool is_sole(const std::shared_ptr<T>& held) {

@@ -6,6 +6,7 @@ namespace tenon {
 
 template <typename Slot>
 void Stream::call(const char* action, const Slot& slot) const {
+  backend_.require_usable();
   try {
     call_plugin(slot);
   } catch (const Error& fault) {
@@ -14,6 +15,7 @@ void Stream::call(const char* action, const Slot& slot) const {
 }
 
 Stream::Stream(const Backend& backend, Listener on_idle) : backend_(backend), on_idle_(std::move(on_idle)) {
+  backend.begin_use();
   if (backend.streams.create_stream != nullptr) {
     call("create a stream", [&](tenon_error* error) {
       return backend.streams.create_stream(backend.instance, backend.device, &stream_, error);
@@ -23,7 +25,7 @@ Stream::Stream(const Backend& backend, Listener on_idle) : backend_(backend), on
 }
 
 Stream::~Stream() {
-  if (stream_ != nullptr) {
+  if (stream_ != nullptr && !backend_.is_inherited()) {
     backend_.streams.destroy_stream(backend_.instance, stream_);
   }
 }
@@ -95,8 +97,11 @@ Stream::Recording Stream::end_capture() {
   tenon_recording* recording = nullptr;
   call("end a capture",
        [&](tenon_error* error) { return backend_.capture.end(backend_.instance, stream_, &recording, error); });
-  return {recording,
-          [&backend = backend_](tenon_recording* ended) { backend.capture.destroy(backend.instance, ended); }};
+  return {recording, [&backend = backend_](tenon_recording* ended) {
+            if (!backend.is_inherited()) {
+              backend.capture.destroy(backend.instance, ended);
+            }
+          }};
 }
 
 void Stream::replay(const Recording& recording) {

@@ -23,6 +23,7 @@ class Stream {
   const Backend& backend() const { return backend_; }
   /// What kernels queue their work on.
   void* native() {
+    backend_.require_usable();
     is_busy_ = stream_ != nullptr;
     return native_;
   }

@@ -109,7 +109,14 @@ Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_o
 }
 
 Value dense_host_copy(const Value& value, Workspace& workspace) {
-  if (!value.is_tensor()) {
+  if (value.is_sequence()) {
+    std::vector<Tensor> elements;
+    for (const Tensor& element : value.sequence()) {
+      elements.push_back(workspace.clone(element));
+    }
+    return elements;
+  }
+  if (value.is_nothing()) {
     return value;
   }
   const Storage& storage = *TensorAccess::storage(value.tensor());

@@ -20,7 +20,7 @@ Tensor duplicated(const Tensor& tensor, Workspace& workspace);
 
 /// Waits for a dense copy in host memory of its own. `layout_owner` matters only if the tensor has a layout.
 Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace);
-/// The same for any value. A sequence is in host memory already, and is shared.
+/// The same for any value.
 Value dense_host_copy(const Value& value, Workspace& workspace);
 
 }  // namespace tenon

@@ -37,6 +37,19 @@ std::shared_ptr<Storage> Workspace::allocate(Place place, std::size_t bytes) con
   return is_lent ? lender_->allocate(place, bytes) : allocate_on(place, bytes, platform_);
 }
 
+Tensor Workspace::clone(const Tensor& tensor) const {
+  std::size_t bytes = tensor.byte_size();
+  if (tensor.dtype() == DType::string) {
+    for (const tenon_string& element : tensor.values<const tenon_string>()) {
+      bytes += element.length;
+    }
+  }
+  MemoryBudget::Charge charge = platform_->budget.charge(bytes);
+  Tensor copy = tensor.clone();
+  TensorAccess::storage(copy)->charge = std::move(charge);
+  return copy;
+}
+
 void Workspace::retire(const std::shared_ptr<const void>& used) const {
   if (lender_ != nullptr && used) {
     lender_->keep(used);
@@ -111,11 +124,6 @@ void Workspace::drain() noexcept {
   for (Stream& stream : streams_) {
     stream.drain();
   }
-}
-
-tenon_string Workspace::store(std::string_view text) {
-  const std::string& stored = text_.emplace_back(text);
-  return {stored.data(), stored.size()};
 }
 
 std::uint64_t Workspace::draw_key(std::uint64_t node_identity) {

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <list>
 #include <memory>
 #include <string>
@@ -13,6 +12,7 @@
 #include "core/execute/platform.hpp"
 #include "core/execute/storage.hpp"
 #include "core/execute/stream.hpp"
+#include "core/execute/text_pool.hpp"
 
 namespace tenon {
 
@@ -60,6 +60,8 @@ class Workspace {
   bool can_reach(const Storage& storage) const { return storage.place == nullptr || storage.owner == platform_; }
 
   std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) const;
+  /// As Tensor::clone, but the copy counts against the memory limit.
+  Tensor clone(const Tensor& tensor) const;
   /// The one arena of a place, grown if need be. Segments take turns in it, and leave nothing behind.
   const Storage& arena(Place place, std::size_t bytes);
   /// Memory for a value that outlives a segment. It comes back by itself when its last tensor is gone.
@@ -69,9 +71,8 @@ class Workspace {
   /// After a fault: waits for whatever the devices are still doing with our memory.
   void drain() noexcept;
 
-  /// Text that kernels made, which lasts until the next call begins.
-  tenon_string store(std::string_view text);
-  void begin_call() { text_.clear(); }
+  /// It lasts until the next call begins.
+  TextPool& text() { return text_; }
 
   /// Frees the arenas and the pooled buffers.
   void trim();
@@ -97,7 +98,7 @@ class Workspace {
   std::vector<std::shared_ptr<Storage>> arenas_;
   std::vector<Pooled> pool_;
   std::uint64_t takes_ = 0;
-  std::deque<std::string> text_;
+  TextPool text_{platform_->budget};
   NodeStates states_;
   std::uint64_t epoch_ = 0;
 };

@@ -32,7 +32,7 @@
 #include "core/files/config_text.hpp"
 #include "core/graph/limit_checks.hpp"
 #include "core/graph/suggestion.hpp"
-#include "core/onnx/file_bytes.hpp"
+#include "core/os/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/config.hpp"
 
@@ -192,6 +192,7 @@ class ConfigReader {
         {"threads", [&](const Entry& entry) { config_.threads = static_cast<int>(entry.integer(0, most_threads)); }},
         {"seed", [&](const Entry& entry) { config_.seed = count(entry, 0); }},
         {"flush_denormals", [&](const Entry& entry) { config_.flush_denormals = entry.flag(); }},
+        {"map_model_files", [&](const Entry& entry) { config_.map_model_files = entry.flag(); }},
         {"log_level", [&](const Entry& entry) { config_.log_level = entry.parsed(parse_log_level); }},
         {"dims", [&](const Entry& entry) { read_dims(entry); }},
         {"placement", [&](const Entry& entry) { read_placement(entry); }},

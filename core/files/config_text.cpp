@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <functional>
@@ -78,8 +77,8 @@ std::int64_t parse_integer(std::string_view text, std::int64_t low, std::int64_t
 }
 
 LogLevel parse_log_level(std::string_view text) {
-  const std::array<std::string, 5> names{"debug", "info", "warning", "error", "off"};
-  const auto* found = std::ranges::find(names, lower_case(trimmed(text)));
+  const std::vector<std::string> names(log_level_names.begin(), log_level_names.end());
+  const auto found = std::ranges::find(names, lower_case(trimmed(text)));
   if (found == names.end()) {
     invalid("expected one of {}, got \"{}\"{}", fmt::join(names, ", "), text, suggestion(text, names));
   }

@@ -1,6 +1,7 @@
 // Settings written as text, which read the same in a flag, a variable and a config file.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@
 namespace tenon {
 
 inline constexpr std::int64_t most_threads = 4096;
+/// By the value of LogLevel.
+inline constexpr std::array<std::string_view, 5> log_level_names{"debug", "info", "warning", "error", "off"};
 
 std::string lower_case(std::string_view text);
 

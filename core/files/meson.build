@@ -2,8 +2,6 @@ core_dependencies += dependency('tomlplusplus', include_type: 'system').partial_
 core_sources += files(
   'config_file.cpp',
   'config_text.cpp',
-  'file_writer.cpp',
   'npy.cpp',
   'npy_header.cpp',
-  'utf8.cpp',
 )

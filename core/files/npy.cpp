@@ -11,10 +11,10 @@
 #include <utility>
 #include <vector>
 
-#include "core/files/file_writer.hpp"
 #include "core/files/npy_header.hpp"
-#include "core/files/utf8.hpp"
-#include "core/onnx/file_bytes.hpp"
+#include "core/files/unicode.hpp"
+#include "core/os/file_bytes.hpp"
+#include "core/os/file_writer.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/tensor_files.hpp"
 
@@ -110,34 +110,30 @@ void copy_items(std::string_view items, const NpyHeader& header, const ItemForma
 }
 
 std::string decode_string(std::span<const char> item, const ItemFormat& format) {
-  std::string text;
-  for (std::size_t first = 0; first < item.size(); first += format.word_size) {
-    char32_t character = 0;
-    std::memcpy(&character, &item[first], format.word_size);
-    if (format.word_size == 1) {
-      text += item[first];
-    } else if (!append_character(text, character)) {
-      invalid("a string holds {:#x}, which is not a Unicode character", static_cast<std::uint32_t>(character));
+  std::string text(item.begin(), item.end());
+  if (format.word_size == sizeof(char32_t)) {
+    std::u32string characters(item.size() / sizeof(char32_t), U'\0');
+    std::memcpy(characters.data(), item.data(), item.size());
+    const std::optional<std::string> encoded = to_utf8(characters);
+    if (!encoded) {
+      invalid("a string holds a number that is not a Unicode character");
     }
+    text = *encoded;
   }
   text.erase(text.find_last_not_of('\0') + 1);
   return text;
 }
 
 void write_strings(const std::filesystem::path& file, const Tensor& tensor) {
-  std::vector<std::u32string> strings(static_cast<std::size_t>(tensor.count()));
+  std::vector<std::u32string> strings;
   std::size_t longest = 1;
-  for (std::size_t index = 0; index < strings.size(); ++index) {
-    std::string_view text = tensor.string(static_cast<std::int64_t>(index));
-    const bool would_be_trimmed = text.ends_with('\0');
-    while (!text.empty()) {
-      const auto character = take_character(text);
-      if (!character || would_be_trimmed) {
-        unsupported("string {} is not UTF-8 text, which is all that a .npy file holds; write it as .pb", index);
-      }
-      strings[index] += *character;
+  for (std::int64_t index = 0; index < tensor.count(); ++index) {
+    const std::optional<std::u32string> characters = from_utf8(tensor.string(index));
+    // NumPy would drop the zeros at a string's end.
+    if (!characters || characters->ends_with(U'\0')) {
+      unsupported("string {} is not UTF-8 text, which is all that a .npy file holds; write it as .pb", index);
     }
-    longest = std::max(longest, strings[index].size());
+    longest = std::max(longest, strings.emplace_back(*characters).size());
   }
   std::u32string items;
   for (const std::u32string& string : strings) {

@@ -92,14 +92,14 @@ ValueId Graph::add_value(std::string value_name, ValueType value_type) {
 
 std::string heading(const Graph& graph, const Node& node) {
   if (!node.name.empty()) {
-    return fmt::format("node \"{}\" ({})", node.name, node.op);
+    return printable(fmt::format("node \"{}\" ({})", node.name, node.op));
   }
   for (const ValueId output : node.outputs) {
     if (output != no_value && !graph.values[output].name.empty()) {
-      return fmt::format("the {} node that makes \"{}\"", node.op, graph.values[output].name);
+      return printable(fmt::format("the {} node that makes \"{}\"", node.op, graph.values[output].name));
     }
   }
-  return fmt::format("operator {}", node.op);
+  return printable(fmt::format("operator {}", node.op));
 }
 
 void sort_nodes(Graph& graph) {

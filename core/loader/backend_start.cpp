@@ -169,7 +169,7 @@ Backend start_backend(const PluginInfo& plugin, const tenon_backend& table, Back
 }
 
 void stop_backend(const Backend& backend) {
-  if (backend.table.stop != nullptr) {
+  if (backend.table.stop != nullptr && !backend.is_inherited()) {
     backend.table.stop(backend.instance);
   }
 }

@@ -1,15 +1,12 @@
-// The host's services as a C table. This is the only file that sees spdlog.
+// The host's services as a C table.
 #include "core/loader/host.hpp"
-
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
 
 #include <algorithm>
 #include <new>
 #include <utility>
 
+#include <cstdio>
 #include "core/files/config_text.hpp"
-#include "core/files/utf8.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/kit/guard.hpp"
 
@@ -23,17 +20,6 @@ int resolve_threads(int threads) {
   return threads == 0 ? available_threads() : threads;
 }
 
-spdlog::level::level_enum spdlog_level(LogLevel level) {
-  switch (level) {
-    case LogLevel::debug: return spdlog::level::debug;
-    case LogLevel::info: return spdlog::level::info;
-    case LogLevel::warning: return spdlog::level::warn;
-    case LogLevel::error: return spdlog::level::err;
-    case LogLevel::off: break;
-  }
-  return spdlog::level::off;
-}
-
 static_assert(static_cast<int>(LogLevel::debug) == TENON_LOG_DEBUG &&
               static_cast<int>(LogLevel::error) == TENON_LOG_ERROR);
 
@@ -42,13 +28,7 @@ const Host& host_of(const tenon_host* table) { return *static_cast<const Host*>(
 }  // namespace
 
 Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions)
-    : tenon_host{},
-      pool_(resolve_threads(threads)),
-      logger_(std::make_unique<spdlog::logger>("tenon", std::make_shared<spdlog::sinks::stderr_sink_mt>())),
-      extensions_(std::move(extensions)) {
-  logger_->set_pattern("%n: %l: %v");
-  logger_->set_level(spdlog_level(level));
-
+    : tenon_host{}, pool_(resolve_threads(threads)), log_level_(level), extensions_(std::move(extensions)) {
   size = sizeof(tenon_host);
   thread_count = static_cast<std::uint32_t>(pool_.thread_count());
   log = [](const tenon_host* host, tenon_log_level severity, const char* message) {
@@ -69,14 +49,13 @@ Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions)
   };
 }
 
-Host::~Host() = default;
-
-bool Host::logs(LogLevel level) const { return level != LogLevel::off && logger_->should_log(spdlog_level(level)); }
+bool Host::logs(LogLevel level) const { return level != LogLevel::off && level >= log_level_; }
 
 void Host::write_log(LogLevel level, std::string_view text) const {
   if (logs(level)) {
-    // Messages hold names from models, which a terminal must not obey.
-    logger_->log(spdlog_level(level), spdlog::string_view_t(printable_lines(text)));
+    const std::string_view name = log_level_names[static_cast<std::size_t>(level)];
+    // One call keeps the line whole among threads, and the C library frees its lock in the child of a fork.
+    static_cast<void>(std::fputs(fmt::format("tenon: {}: {}\n", name, one_line(text)).c_str(), stderr));
   }
 }
 
@@ -84,7 +63,7 @@ ErrorSink::ErrorSink() : tenon_error{} {
   report = [](tenon_error* error, tenon_status status, const char* reason) {
     std::string& text = static_cast<ErrorSink*>(error)->text_;
     try {
-      text = reason != nullptr ? reason : "";
+      text = one_line(reason != nullptr ? reason : "");
     } catch (const std::bad_alloc&) {
       text = "out of memory";  // Short enough to need none.
     }

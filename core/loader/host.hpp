@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,10 +9,6 @@
 #include "core/loader/thread_pool.hpp"
 #include "tenon/abi/host.h"
 #include "tenon/config.hpp"
-
-namespace spdlog {
-class logger;
-}
 
 namespace tenon {
 
@@ -29,14 +24,13 @@ class Host : public tenon_host {
   Host(int threads, LogLevel level, std::vector<HostExtension> extensions = {});
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
-  ~Host();
 
   bool logs(LogLevel level) const;
   void write_log(LogLevel level, std::string_view text) const;
 
  private:
   mutable ThreadPool pool_;
-  std::unique_ptr<spdlog::logger> logger_;
+  LogLevel log_level_;
   std::vector<HostExtension> extensions_;
 };
 

@@ -31,6 +31,17 @@ void add_kernels(Backend& backend, const PluginInfo& plugin, void* instance) {
 
 }  // namespace
 
+void Backend::require_usable() const {
+  if (is_inherited()) {
+    failed("{}:{} was in use before this process was forked, so it cannot be used here", name, device);
+  }
+}
+
+void Backend::begin_use() const {
+  require_usable();
+  *used_in = fork_generation();
+}
+
 const void* Backend::extension(const char* extension_name, std::uint32_t version) const {
   return table.extension != nullptr ? table.extension(instance, extension_name, version) : nullptr;
 }

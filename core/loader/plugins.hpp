@@ -1,6 +1,7 @@
 // The plugins that a runtime has loaded, and the backends that it has started.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <filesystem>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/loader/fork_locks.hpp"
 #include "core/loader/host.hpp"
 #include "core/loader/search_path.hpp"
 #include "core/ops/registry.hpp"
@@ -52,6 +54,16 @@ struct detail::Backend {
   tenon_backend table{};
   /// By operator name: its own, then those that other plugins add to its kind of device.
   std::multimap<std::string, Kernel, std::less<>> kernels;
+  /// The fork generation of the process that first used its devices, or 0. Its copies for other devices share it.
+  std::shared_ptr<std::atomic<std::uint32_t>> used_in = std::make_shared<std::atomic<std::uint32_t>>(0);
+
+  /// Whether its devices were in use before a fork. The driver's threads stayed in the parent, so here any call into
+  /// the backend could hang, even one that only frees something.
+  bool is_inherited() const { return *used_in != 0 && *used_in != fork_generation(); }
+  /// Throws if it is inherited.
+  void require_usable() const;
+  /// The same, and then notes that this process uses its devices.
+  void begin_use() const;
 
   bool is_on_host() const { return memory.allocate == nullptr; }
   /// The unchecked table of any extension, or null.

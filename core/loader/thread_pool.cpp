@@ -91,7 +91,6 @@ class Caller {
   static inline thread_local bool is_counted = false;
 
   Caller() : counts_(!is_counted), others_(counts_ ? inside_.fetch_add(1, std::memory_order_relaxed) : 0) {
-    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { inside_ = 0; });
     is_counted = true;
   }
   Caller(const Caller&) = delete;
@@ -107,14 +106,10 @@ class Caller {
 
  private:
   static inline std::atomic<int> inside_ = 0;
+  static inline const int forgets_in_child_ = pthread_atfork(nullptr, nullptr, [] { inside_ = 0; });
   bool counts_;
   int others_;
 };
-
-int processor_count() {
-  static const int count = available_threads();
-  return count;
-}
 
 /// One thread's run of a loop's turns. All that a worker needs to start arrives in this one cache line.
 ///
@@ -298,9 +293,7 @@ class ThreadPool::Workers {
   Bell done_bell_;
 };
 
-ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {
-  processor_count();  // Read now, since a loop must not allocate.
-}
+ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {}
 
 ThreadPool::~ThreadPool() = default;
 
@@ -315,7 +308,7 @@ bool ThreadPool::start_workers(std::uint32_t process) noexcept {
 
 void ThreadPool::parallel_for(std::uint64_t count, tenon_task task, void* context) noexcept {
   const Caller caller;
-  if (count > 1 && thread_count_ > 1 && !caller.finds_processors_taken(processor_count())) {
+  if (count > 1 && thread_count_ > 1 && !caller.finds_processors_taken(processor_count_)) {
     const std::uint32_t process = fork_generation();
     if (busy_in_.exchange(process, std::memory_order_acquire) != process) {
       const bool has_workers = (workers_ && workers_->process() == process) || start_workers(process);

@@ -28,6 +28,7 @@ class ThreadPool {
   bool start_workers(std::uint32_t process) noexcept;
 
   int thread_count_;
+  int processor_count_ = available_threads();
   /// The process that has a loop running, or 0. A child thus ignores a loop that it inherited.
   std::atomic<std::uint32_t> busy_in_ = 0;
   std::unique_ptr<Workers> workers_;

@@ -1,4 +1,4 @@
-// Locates, checks and maps external data.
+// Locates, checks and opens external data.
 #include "core/onnx/external_data.hpp"
 
 #include <algorithm>
@@ -92,7 +92,7 @@ const std::shared_ptr<const FileBytes>& ExternalData::open(std::string_view loca
   // Exporters on Windows write their own separator.
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
-  auto file = FileBytes::open(locate(fs::path(portable).lexically_normal()));
+  auto file = model_files_.open(locate(fs::path(portable).lexically_normal()));
   if (const auto placeholder = recognise_placeholder(file->bytes())) {
     invalid("the file is {}", *placeholder);
   }

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/onnx/file_bytes.hpp"
 #include "core/onnx/message.hpp"
+#include "core/onnx/model_files.hpp"
 
 namespace tenon::onnx {
 
@@ -23,9 +23,9 @@ struct Payload {
 class ExternalData {
  public:
   /// An empty path is a model in memory.
-  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+  ExternalData(std::filesystem::path model, ModelFiles& files) : model_(std::move(model)), model_files_(files) {}
 
-  /// The `size` bytes that the tensor refers to. Each file is mapped once.
+  /// The `size` bytes that the tensor refers to. Each file is opened once.
   Payload read(const onnx_TensorProto* tensor, std::size_t size);
 
  private:
@@ -33,6 +33,7 @@ class ExternalData {
   const std::shared_ptr<const FileBytes>& open(std::string_view location);
 
   std::filesystem::path model_;
+  ModelFiles& model_files_;
   std::map<std::string, std::shared_ptr<const FileBytes>, std::less<>> files_;
 };
 

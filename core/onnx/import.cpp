@@ -12,12 +12,12 @@
 #include "core/graph/limit_checks.hpp"
 #include "core/onnx/attribute_reader.hpp"
 #include "core/onnx/declared_types.hpp"
-#include "core/onnx/file_bytes.hpp"
 #include "core/onnx/message.hpp"
 #include "core/onnx/resolver.hpp"
 #include "core/onnx/scope.hpp"
 #include "core/onnx/survey.hpp"
 #include "core/onnx/tensor_reader.hpp"
+#include "core/os/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -290,7 +290,7 @@ class Importer {
 };
 
 Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const FileBytes>& file,
-                  const OpRegistry& registry, const Limits& limits) {
+                  const OpRegistry& registry, const Limits& limits, ModelFiles& files) {
   constexpr std::string_view wanted = "an ONNX model";
   const auto arena = std::make_shared<const Arena>();
   const auto* model = parse_as<onnx_ModelProto>(file->bytes(), onnx__ModelProto_msg_init, wanted, *arena);
@@ -300,7 +300,7 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
   }
   const Resolver resolver(model, registry);
   survey(proto, resolver, limits);
-  TensorReader tensors(path, file, arena, limits);
+  TensorReader tensors(path, file, arena, files, limits);
   Graph graph = Importer(resolver, tensors, limits).import(proto);
   // Parsing touched the pages around every weight.
   file->evict_all();
@@ -312,12 +312,14 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
 
 namespace tenon {
 
-Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits) {
-  return onnx::import_file(file, FileBytes::open(file), registry, limits);
+Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits,
+                  ModelFiles& files) {
+  return onnx::import_file(file, files.open(file), registry, limits, files);
 }
 
 Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits) {
-  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry, limits);
+  ModelFiles none;
+  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry, limits, none);
 }
 
 }  // namespace tenon

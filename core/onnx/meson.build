@@ -5,7 +5,6 @@ core_sources += files(
   'declared_types.cpp',
   'export.cpp',
   'external_data.cpp',
-  'file_bytes.cpp',
   'file_kinds.cpp',
   'import.cpp',
   'message.cpp',

@@ -61,17 +61,18 @@ class Survey {
     if (unknown_.empty()) {
       return;
     }
-    std::string lines;
+    Error fault(Status::unsupported,
+                fmt::format("the model uses {} unknown operator{}:", unknown_.size(), unknown_.size() > 1 ? "s" : ""));
     for (const auto& [key, unknown] : unknown_) {
       const Target& target = unknown.target;
-      lines += fmt::format("\n  {} of domain {}", target.op, target.domain.empty() ? "ai.onnx" : target.domain);
+      std::string line = fmt::format("{} of domain {}", target.op, target.domain.empty() ? "ai.onnx" : target.domain);
       if (!unknown.first_node.empty()) {
-        lines += fmt::format(", in node \"{}\"", unknown.first_node);
-        lines += unknown.uses > 1 ? fmt::format(" and {} more", unknown.uses - 1) : "";
+        line += fmt::format(", in node \"{}\"", unknown.first_node);
+        line += unknown.uses > 1 ? fmt::format(" and {} more", unknown.uses - 1) : "";
       }
-      lines += hint(target, resolver_.registry());
+      fault = with_detail(fault, line + hint(target, resolver_.registry()));
     }
-    unsupported("the model uses {} unknown operator{}:{}", unknown_.size(), unknown_.size() > 1 ? "s" : "", lines);
+    throw Error(fault);
   }
 
  private:

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "core/onnx/external_data.hpp"
-#include "core/onnx/file_bytes.hpp"
 #include "core/onnx/message.hpp"
+#include "core/os/file_bytes.hpp"
 #include "shape_inference/constant.hpp"
 #include "tenon/config.hpp"
 
@@ -23,8 +23,8 @@ class TensorReader {
  public:
   /// `path` is empty for a file in memory.
   TensorReader(std::filesystem::path path, std::shared_ptr<const FileBytes> file, std::shared_ptr<const Arena> arena,
-               const Limits& limits = {})
-      : external_(std::move(path)), file_(std::move(file)), arena_(std::move(arena)), limits_(limits) {}
+               ModelFiles& files, const Limits& limits = {})
+      : external_(std::move(path), files), file_(std::move(file)), arena_(std::move(arena)), limits_(limits) {}
 
   ConstantPtr read(const onnx_TensorProto* tensor);
   /// Makes it dense.

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/onnx/file_bytes.hpp"
 #include "core/onnx/message.hpp"
 #include "core/onnx/tensor_reader.hpp"
+#include "core/os/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -31,7 +31,9 @@ Tensor to_tensor(const Constant& constant) {
 class ValueReader {
  public:
   explicit ValueReader(const std::filesystem::path& path)
-      : file_(FileBytes::open(path)), arena_(std::make_shared<const Arena>()), tensors_(path, file_, arena_) {}
+      : file_(FileBytes::open(path)),
+        arena_(std::make_shared<const Arena>()),
+        tensors_(path, file_, arena_, data_files_) {}
 
   NamedValue read_tensor() {
     constexpr std::string_view wanted = "an ONNX TensorProto";
@@ -85,6 +87,7 @@ class ValueReader {
 
   std::shared_ptr<const FileBytes> file_;
   std::shared_ptr<const Arena> arena_;
+  ModelFiles data_files_{FileAccess::read};
   TensorReader tensors_;
 };
 

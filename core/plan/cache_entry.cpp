@@ -2,22 +2,19 @@
 
 #define XXH_INLINE_ALL
 #include <fmt/ranges.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 #include <span>
 #include <system_error>
 #include <unordered_map>
 #include <vector>
 
 #include "core/loader/views.hpp"
+#include "core/os/file_bytes.hpp"
+#include "core/os/file_writer.hpp"
 
 namespace tenon {
 namespace {
@@ -37,10 +34,6 @@ struct Header {
   Digest blob_digest;
 };
 static_assert(sizeof(Header) == 56);
-
-using File = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclose(file); })>;
-
-std::string last_error() { return std::generic_category().message(errno); }
 
 Digest canonical(XXH128_hash_t hash) {
   XXH128_canonical_t bytes;
@@ -155,50 +148,38 @@ CacheEntry::CacheEntry(const std::filesystem::path& folder, std::string_view plu
     : file_(folder / fmt::format("{}-{:02x}.blob", plugin, fmt::join(key, ""))), key_(key) {}
 
 std::optional<std::string> CacheEntry::read() const {
-  const File file(std::fopen(file_.c_str(), "rbe"));
-  if (!file && (errno == ENOENT || errno == ENOTDIR)) {
+  if (std::error_code ignored;
+      std::filesystem::status(file_, ignored).type() == std::filesystem::file_type::not_found) {
     return std::nullopt;
   }
-  struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) {
-    failed("it cannot be read: {}", last_error());
-  }
+  const std::shared_ptr<const FileBytes> file = FileBytes::open(file_);
   Header header{};
-  if (std::fread(&header, sizeof header, 1, file.get()) != 1 || header.magic != magic) {
+  if (file->bytes().copy(reinterpret_cast<char*>(&header), sizeof header) != sizeof header || header.magic != magic) {
     failed("it is damaged: it does not start as an entry does");
   }
   if (header.version != format_version) {
     failed("its format version is {}, and this build reads {}", header.version, format_version);
   }
-  if (header.blob_bytes != status.st_size - sizeof header) {
-    failed("it is damaged: it should hold {} bytes, but holds {}", header.blob_bytes, status.st_size - sizeof header);
+  const std::string_view blob = file->bytes().substr(sizeof header);
+  if (header.blob_bytes != blob.size()) {
+    failed("it is damaged: it should hold {} bytes, but holds {}", header.blob_bytes, blob.size());
   }
-  std::string blob(header.blob_bytes, '\0');
-  if (std::fread(blob.data(), 1, blob.size(), file.get()) != blob.size() || header.key != key_ ||
-      header.blob_digest != checksum(blob)) {
+  if (header.key != key_ || header.blob_digest != checksum(blob)) {
     failed("it is damaged: its checksum does not match");
   }
-  return blob;
+  return std::string(blob);
 }
 
 void CacheEntry::write(std::string_view blob) const {
   std::error_code ignored;  // Making the file says why the folder is not there.
   std::filesystem::create_directories(file_.parent_path(), ignored);
-  std::string draft = file_.string() + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  const File file(descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr);
   const Header header{magic, format_version, key_, blob.size(), checksum(blob)};
-  constexpr mode_t readable_by_all = 0644;
-  const bool is_written = file && fchmod(descriptor, readable_by_all) == 0 &&
-                          std::fwrite(&header, sizeof header, 1, file.get()) == 1 &&
-                          std::fwrite(blob.data(), 1, blob.size(), file.get()) == blob.size() &&
-                          std::fflush(file.get()) == 0 && std::rename(draft.c_str(), file_.c_str()) == 0;
-  if (!is_written) {
-    const std::string reason = last_error();
-    if (descriptor >= 0) {
-      std::filesystem::remove(draft, ignored);
-    }
-    failed("{} cannot be written: {}", file_.string(), reason);
+  try {
+    FileReplacement file(file_);
+    write_file(file.draft(), {{reinterpret_cast<const char*>(&header), sizeof header}, blob});
+    file.commit();
+  } catch (const Error& fault) {
+    throw located(file_.string() + " cannot be written", fault);
   }
 }
 

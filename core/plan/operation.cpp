@@ -63,34 +63,43 @@ const CreatedKernel* Operation::created(Attempt& attempt) {
     return attempt.created.get();
   }
   const TypeSource types(surroundings_.graph, surroundings_.is_result);
+  std::optional<std::string> refusal;
   if (attempt.candidate.kernel != placed_.choice.kernel) {
-    attempt.refusal = surroundings_.policy.refusal(*attempt.candidate.kernel, node(), types);
+    refusal = surroundings_.policy.refusal(*attempt.candidate.kernel, node(), types);
   }
+  std::unique_ptr<CreatedKernel> kernel;
   try {
-    if (!attempt.refusal) {
-      attempt.created = std::make_unique<CreatedKernel>(attempt.candidate, node(), types, surroundings_.policy.host());
+    if (!refusal) {
+      kernel = std::make_unique<CreatedKernel>(attempt.candidate, node(), types, surroundings_.policy.host());
     }
   } catch (const Error& fault) {
     if (fault.status() != Status::unsupported) {
       throw;
     }
-    attempt.refusal = fault.what();
+    refusal = fault.what();
   }
+  const BriefLock lock(this);
+  attempt.refusal = std::move(refusal);
+  attempt.created = std::move(kernel);
   return attempt.created.get();
 }
 
-void Operation::list_stand_ins() {
-  if (std::exchange(has_stand_ins_, true)) {
+void Operation::list_fallbacks() {
+  if (has_fallbacks_) {
     return;
   }
   // Those before the chosen one have refused already.
   bool is_past_choice = placed_.choice.kernel == nullptr;
+  std::list<Attempt> fallbacks;
   for (const Candidate& candidate : surroundings_.policy.candidates(node(), placed_.pinned)) {
     if (is_past_choice) {
-      attempts_.push_back({candidate, nullptr, std::nullopt});
+      fallbacks.push_back({candidate, nullptr, std::nullopt});
     }
     is_past_choice = is_past_choice || candidate.kernel == placed_.choice.kernel;
   }
+  const BriefLock lock(this);
+  attempts_.splice(attempts_.end(), fallbacks);
+  has_fallbacks_ = true;
 }
 
 bool Operation::last_fits(Bindings bindings, const Arrivals& arrivals) const {
@@ -108,7 +117,7 @@ Operation::Readiness Operation::prepare(const TypeSource& real_types, Bindings b
   const Host& host = surroundings_.policy.host();
   Readiness readiness{nullptr, placed_.reason};
   if (attempts_.empty()) {
-    list_stand_ins();
+    list_fallbacks();
   }
   for (Attempt& attempt : attempts_) {
     const std::string& backend = attempt.candidate.backend->name;
@@ -125,17 +134,18 @@ Operation::Readiness Operation::prepare(const TypeSource& real_types, Bindings b
       append_reason(readiness.reason, backend + " declines these sizes", fault.what());
       host.write_log(LogLevel::info, fmt::format("{}: {}", heading(surroundings_.graph, node()), readiness.reason));
     }
-    list_stand_ins();  // The loop goes on into what this appends.
+    list_fallbacks();  // The loop goes on into what this appends.
   }
   if (!readiness.kernel && node().body.empty()) {
     const Error reason(Status::unsupported, fmt::format("no backend supports these sizes ({})", readiness.reason));
     throw kernel_fault(surroundings_.graph, node(), real_types, reason);
   }
-  last_symbol_values_.clear();
-  for (const std::uint32_t symbol : symbols_) {
-    last_symbol_values_.push_back(bindings[symbol]);
-  }
-  last_ = readiness;
+  std::vector<std::int64_t> symbol_values(symbols_.size());
+  std::ranges::transform(symbols_, symbol_values.begin(), [&](std::uint32_t symbol) { return bindings[symbol]; });
+  Readiness replaced = readiness;
+  const BriefLock lock(this);
+  std::swap(last_symbol_values_, symbol_values);
+  std::swap(last_, replaced);
   return readiness;
 }
 
@@ -145,7 +155,8 @@ std::list<Operation>& Operation::parts() {
     for (const Node& member : node().body) {
       made.emplace_back(PlacedNode{member, {}, surroundings_.policy.pinned(member), {}}, surroundings_);
     }
-    parts_ = std::move(made);
+    const BriefLock lock(this);
+    parts_.swap(made);
   }
   return parts_;
 }
@@ -160,8 +171,8 @@ Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& real_
   Site site = site_of(graph, node, inputs);
   if (node.origins.size() > 1) {
     const auto shown = std::span(node.origins).first(std::min(node.origins.size(), most_origins_shown));
-    site.heading = fmt::format("nodes \"{}\"{} ({})", fmt::join(shown, "\", \""),
-                               shown.size() < node.origins.size() ? " and more" : "", node.op);
+    site.heading = printable(fmt::format("nodes \"{}\"{} ({})", fmt::join(shown, "\", \""),
+                                         shown.size() < node.origins.size() ? " and more" : "", node.op));
   }
   return fault_at(site, reason);
 }

@@ -1,4 +1,4 @@
-// A placed node with its kernel, and the ones that stand by in case that kernel declines.
+// A placed node with its kernel, and the fallbacks in case that kernel declines.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,8 @@ struct Surroundings {
   const PlacementPolicy& policy;
 };
 
-/// One thread at a time may change it, while others run what it has prepared.
+/// One thread at a time may change it, while others run what it has prepared. Each change is made under a
+/// BriefLock, so that the child of a fork never sees half of one.
 class Operation {
  public:
   Operation(PlacedNode placed, const Surroundings& surroundings);
@@ -61,14 +62,14 @@ class Operation {
 
   /// Null if the kernel does not take the node.
   const CreatedKernel* created(Attempt& attempt);
-  void list_stand_ins();
+  void list_fallbacks();
   bool last_fits(Bindings bindings, const Arrivals& arrivals) const;
 
   PlacedNode placed_;
   const Surroundings& surroundings_;
   std::vector<std::uint32_t> symbols_;
   std::list<Attempt> attempts_;
-  bool has_stand_ins_ = false;
+  bool has_fallbacks_ = false;
   std::list<Operation> parts_;
   Readiness last_;
   std::vector<std::int64_t> last_symbol_values_;

@@ -90,6 +90,8 @@ struct Plan {
   std::vector<std::size_t> operands;
   std::vector<Step> steps;
   std::vector<Capture> captures;
+  /// An incoming value, and the tensor of an outgoing one that is a view of it and so shares its memory.
+  std::vector<std::pair<ValueId, std::size_t>> forwarded;
   /// The symbols that the segment's own rules settled.
   std::vector<std::pair<std::uint32_t, std::int64_t>> settled;
   std::size_t arena_bytes = 0;

@@ -161,6 +161,7 @@ void PlanWriter::add_copy(std::size_t source, std::size_t target) {
   add_step({.kind = Step::Kind::copy, .backend = to != nullptr ? to : from}, {&source, 1}, {&target, 1});
   if (from != to) {
     transfers_.push_back({to != nullptr ? to : from, buffer_of_[to != nullptr ? source : target], to == nullptr});
+    buffers_[transfers_.back().buffer].is_in_transfer = true;
   }
 }
 
@@ -196,7 +197,7 @@ void PlanWriter::wait_before_host_uses(std::size_t buffer, bool writes) {
 void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs) {
   const bool may_write_inputs = step.kernel && !step.node->fused && step.node->definition->has_effects();
   for (const std::size_t input : step.kind == Step::Kind::view ? std::span<const std::size_t>() : inputs) {
-    if (input != no_index && !transfers_.empty()) {
+    if (input != no_index && buffer_of_[input] != no_index && buffers_[buffer_of_[input]].is_in_transfer) {
       wait_before_host_uses(buffer_of_[input], may_write_inputs);
     }
   }
@@ -222,12 +223,16 @@ void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::s
   plan_.steps.push_back(std::move(step));
 }
 
-void PlanWriter::send_out(ValueId value, bool to_host, bool keeps_layout) {
+void PlanWriter::send_out(ValueId value, bool to_host, bool keeps_layout, bool may_share) {
   const std::size_t made = copies_.at(value).front();
   const Place place = to_host ? nullptr : tensor(made).place;
   const bool stays = keeps_layout && place == tensor(made).place && checked_count(tensor(made).shape) > 0 &&
                      buffers_[buffer_of_[made]].region.kind == Region::Kind::arena;
   std::size_t result = stays ? made : fetch(value, place, nullptr, nullptr, true);
+  if (const Region& held = buffers_[buffer_of_[result]].region; may_share && held.kind == Region::Kind::incoming) {
+    plan_.forwarded.emplace_back(tensor(held.tensor).value, result);
+    return;
+  }
   if (buffers_[buffer_of_[result]].region.kind != Region::Kind::arena) {
     const std::size_t source = std::exchange(result, add_result(moved(tensor(result), tensor(result).place), nullptr));
     add_copy(source, result);

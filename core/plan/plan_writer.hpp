@@ -45,8 +45,8 @@ class PlanWriter {
   void add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs);
 
   /// Leaves the value in memory of its own, where later segments or the caller find it. It is dense, unless it may
-  /// keep the layout that it was made in.
-  void send_out(ValueId value, bool to_host, bool keeps_layout);
+  /// keep the layout that it was made in. If it `may_share`, a view of an incoming value is passed on with no copy.
+  void send_out(ValueId value, bool to_host, bool keeps_layout, bool may_share);
 
   Plan finish(bool reuses_in_place);
 
@@ -59,6 +59,7 @@ class PlanWriter {
     /// An earlier buffer whose memory this one takes over.
     std::size_t continues = no_index;
     bool is_lasting = false;
+    bool is_in_transfer = false;
   };
   /// A transfer that has not been waited for, and the host memory that it uses.
   struct Transfer {

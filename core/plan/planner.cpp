@@ -149,8 +149,12 @@ class Planner {
       enforce(schedule_.checks_before(segment.end), bindings_);
     }
     for (std::size_t index = 0; index < segment.outgoing.size(); ++index) {
-      if (types_.shape(segment.outgoing[index])) {  // Else its kernel sizes it, and sends it out itself.
-        writer_.send_out(entered(segment.outgoing[index]), request.to_host[index], request.keeps_layouts);
+      const ValueId value = segment.outgoing[index];
+      if (types_.shape(value)) {  // Else its kernel sizes it, and sends it out itself.
+        // The main graph's results go to the caller, who must get memory of their own.
+        const bool is_callers = schedule_.index() == 0 && schedule_.surroundings().is_result[value];
+        writer_.send_out(entered(value), request.to_host[index], request.keeps_layouts,
+                         !is_callers && !schedule_.has_mutation());
       }
     }
     Plan plan = writer_.finish(schedule_.reuses_in_place());

@@ -8,6 +8,7 @@ namespace tenon {
 
 CreatedKernel::CreatedKernel(Candidate choice, const Node& node, const TypeSource& types, const Host& host)
     : choice_(choice), views_(&host), state_(choice.kernel->table.user) {
+  backend().require_usable();
   const tenon_kernel& table = kernel().table;
   if (table.create != nullptr) {
     const tenon_node* view = views_.node(node, types);
@@ -17,7 +18,7 @@ CreatedKernel::CreatedKernel(Candidate choice, const Node& node, const TypeSourc
 }
 
 CreatedKernel::~CreatedKernel() {
-  if (kernel().table.create != nullptr && kernel().table.destroy != nullptr) {
+  if (kernel().table.create != nullptr && kernel().table.destroy != nullptr && !backend().is_inherited()) {
     kernel().table.destroy(state_);
   }
 }
@@ -100,6 +101,7 @@ PreparedKernel::PreparedKernel(const CreatedKernel& created, const Node& prepare
       created_(created),
       views_(&host),
       output_layouts_(prepared_node.outputs.size()) {
+  created.backend().require_usable();
   node = views_.node(prepared_node, real_types);
   inputs_.reserve(arriving.size());
   for (const tenon_layout* layout : arriving) {
@@ -121,7 +123,7 @@ PreparedKernel::PreparedKernel(const CreatedKernel& created, const Node& prepare
 
 PreparedKernel::~PreparedKernel() {
   const tenon_kernel& table = created_.kernel().table;
-  if (table.prepare != nullptr && table.release != nullptr) {
+  if (table.prepare != nullptr && table.release != nullptr && !created_.backend().is_inherited()) {
     table.release(prepared_);
   }
 }

@@ -80,6 +80,7 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
       captures_(settings.switches.is_on(pass_names::capture)) {
   simplify(graph_, settings);
   is_mutated_ = mutated_flags(graph_);
+  has_mutation_ = std::ranges::count(is_mutated_, true) > 0;
   std::vector<PlacedNode> placed = place_and_fold(graph_, settings);
   is_result_ = result_flags(graph_);
   for (PlacedNode& node : placed) {

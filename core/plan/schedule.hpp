@@ -73,6 +73,8 @@ class Schedule {
   std::span<const Check* const> checks_before(std::size_t position) const { return checks_before_[position]; }
 
   bool is_mutated(ValueId value) const { return value < is_mutated_.size() && is_mutated_[value]; }
+  /// Whether any kernel writes to one of its inputs.
+  bool has_mutation() const { return has_mutation_; }
   bool reuses_in_place() const { return reuses_in_place_; }
   bool captures() const { return captures_; }
   /// Those of subgraphs too. Thread-safe.
@@ -88,6 +90,7 @@ class Schedule {
   std::size_t index_;
   std::vector<bool> is_result_;
   std::vector<bool> is_mutated_;
+  bool has_mutation_ = false;
   Surroundings surroundings_;
   bool reuses_in_place_;
   bool captures_;

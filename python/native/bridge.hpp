@@ -101,6 +101,7 @@ struct type_caster<tenon::Value> {
   NB_TYPE_CASTER(tenon::Value, const_name("Dense | list[Dense] | None"))
 
   bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value = {};  // One caster serves all the items of a list or dict.
     if (isinstance<tenon::Tensor>(source)) {
       value = *inst_ptr<tenon::Tensor>(source);
     } else if (std::vector<tenon::Tensor> sequence; try_cast(source, sequence)) {

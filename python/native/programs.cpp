@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <map>
 
+#include "core/eager/call.hpp"
+#include "core/execute/runtime_state.hpp"
 #include "core/files/config_text.hpp"
-#include "core/onnx/file_bytes.hpp"
+#include "core/os/file_bytes.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/cancellation.hpp"
@@ -106,6 +108,23 @@ nb::bytes as_bytes(const Program& program) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+bool files_are_unchanged(const Program& program) {
+  const auto& files = RuntimeAccess::state(program).files.opened;
+  return !files.empty() && std::ranges::all_of(files, &FileBytes::is_unchanged_on_disk);
+}
+
+/// Hashes what was loaded, whatever the files hold by now.
+nb::list hash_files(const Program& program, const nb::callable& hash) {
+  nb::list digests;
+  for (const std::shared_ptr<const FileBytes>& file : RuntimeAccess::state(program).files.opened) {
+    const std::string_view bytes = file->bytes();
+    digests.append(
+        hash(nb::steal(PyMemoryView_FromMemory(const_cast<char*>(bytes.data()), std::ssize(bytes), PyBUF_READ))));
+    file->evict_all();
+  }
+  return digests;
+}
+
 Program load_bytes(const Runtime& runtime, const nb::bytes& model) {
   const std::string_view bytes(model.c_str(), model.size());
   const Unlocked unlocked;
@@ -116,6 +135,8 @@ Program load_bytes(const Runtime& runtime, const nb::bytes& model) {
 
 void bind_programs(nb::module_& module) {
   bind_config(module);
+  module.def("printable", [](const std::string& text) { return printable(text); });
+  module.def("is_recording", [] { return thread_modes().recorder != nullptr; });
   module.def("shapes", shapes_report, WithoutGil());
 
   nb::class_<Runtime>(module, "Runtime")
@@ -153,6 +174,8 @@ void bind_programs(nb::module_& module) {
             save_onnx(program, file, {external_data, decompose_plugins});
           },
           WithoutGil())
+      .def("files_are_unchanged", files_are_unchanged)
+      .def("hash_files", hash_files)
       .def("to_bytes", as_bytes);
 }
 

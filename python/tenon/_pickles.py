@@ -51,23 +51,28 @@ def _runtime(state: State) -> Runtime:
 
 
 def _program_state(program: Program) -> State:
-    file = program._file
-    if file and file.is_unchanged():
-        return _runtime_state(program.runtime) | {"path": str(file.path), "sha256": file.digest}
-    return _runtime_state(program.runtime) | {"onnx": program.to_bytes()}
+    state = _runtime_state(program.runtime)
+    if not program._native.files_are_unchanged():
+        return state | {"onnx": program.to_bytes()}
+    model, *data = program._digests
+    return state | {"path": str(program._path), "sha256": model, "data_sha256": data}
 
 
 def _program(state: State) -> Program:
-    source = state["onnx"] if "onnx" in state else state["path"]
-    return _loaded(_settings(state["settings"]), source, state.get("sha256"))
+    if "onnx" in state:
+        return _loaded(_settings(state["settings"]), state["onnx"], ())
+    # Release 1.0 kept no digests of external data.
+    return _loaded(_settings(state["settings"]), state["path"], (state["sha256"], *state.get("data_sha256", ())))
 
 
 # A pool sends the Program again with each task, and its workers should load it once.
 @functools.lru_cache(maxsize=4)
-def _loaded(settings: Settings, source: str | bytes, digest: str | None) -> Program:
+def _loaded(settings: Settings, source: str | bytes, digests: tuple[str, ...]) -> Program:
     program = load(source, runtime=runtime_with(settings))
-    if program._file and program._file.digest != digest:
-        raise InvalidError(f"{program._file.path}: the file is not the one that the pickled Program was loaded from")
+    if program._digests[: len(digests)] != digests:
+        which = "the file" if program._digests[0] != digests[0] else "a file of its external data"
+        path = _native.printable(str(source))
+        raise InvalidError(f"{path}: {which} is not the one that the pickled Program was loaded from")
     return program
 
 

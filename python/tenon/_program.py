@@ -8,7 +8,6 @@ import json
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
@@ -45,34 +44,24 @@ def _described(rows: list[tuple[Any, ...]]) -> tuple[ValueInfo, ...]:
     )
 
 
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    #: Tells whether the path still holds what was loaded.
-    stamp: tuple[int, int, int] | None
+def _quoted(name: str) -> str:
+    return f'"{_native.printable(name)}"'
 
-    @staticmethod
-    def at(path: Path) -> _File:
-        if not os.access(path, os.R_OK) or not path.is_file():
-            return _File(path, None)
-        status = path.stat()
-        return _File(path, (status.st_ino, status.st_size, status.st_mtime_ns))
 
-    def is_unchanged(self) -> bool:
-        return self.stamp is not None and self == _File.at(self.path)
-
-    @functools.cached_property
-    def digest(self) -> str:
-        with self.path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+def _untracked(feed: Any) -> Any:
+    if isinstance(feed, _native.TensorBase) and _native.is_recording() and _native.is_tracked(feed):
+        raise InvalidError(
+            "run gives NumPy arrays, through which no gradient flows; call program(x), or feed x.detach()"
+        )
+    return feed
 
 
 class Program:
     """A compiled model, from `load` or `trace`. It is immutable, and threads may share it."""
 
-    def __init__(self, native: _native.Program, runtime: Runtime, file: _File | None = None) -> None:
+    def __init__(self, native: _native.Program, runtime: Runtime, path: Path | None = None) -> None:
         self._native = native
-        self._file = file
+        self._path = path
         self._runtime = runtime
         self._inputs = _described(native.inputs())
         self._outputs = _described(native.outputs())
@@ -147,6 +136,11 @@ class Program:
         inputs, outputs = ([info.name for info in side] for side in (self.inputs, self.outputs))
         return f"<tenon.Program {inputs} -> {outputs}>"
 
+    @functools.cached_property
+    def _digests(self) -> tuple[str, ...]:
+        """The SHA-256 of the model's file as it was loaded, and then of each file of external data."""
+        return tuple(self._native.hash_files(lambda contents: hashlib.sha256(contents).hexdigest()))
+
     def _feeds(self, feeds: Mapping[str, Any] | None) -> dict[str, Value]:
         if feeds is None:
             return {}
@@ -162,23 +156,25 @@ class Program:
             return None
         try:
             if info.is_sequence and isinstance(given, list | tuple):
-                return [to_dense(as_array(element, info.dtype)) for element in given]
+                return [to_dense(as_array(_untracked(element), info.dtype)) for element in given]
             if isinstance(given, _native.TensorBase):
-                return _native.value(given)
+                return _native.value(_untracked(given))
             return to_dense(as_array(given, info.dtype))
         except (Error, TypeError) as fault:
-            raise type(fault)(f'input "{name}": {fault}') from None
+            raise type(fault)(f"input {_quoted(name)}: {fault}") from None
 
     def _feeds_or_zeros(self, feeds: Mapping[str, Any] | None) -> list[Value]:
         values = self._feeds(feeds)
         for name in values.keys() - self._inputs_by_name.keys():
-            raise InvalidError(f'the model has no input named "{name}"')
+            raise InvalidError(f"the model has no input named {_quoted(name)}")
         for info in self.inputs:
             if info.name in values or info.has_default or info.is_optional:
                 continue
             sizes = [size for size in info.shape or () if isinstance(size, int)]
             if info.dtype is None or info.is_sequence or info.shape != tuple(sizes):
-                raise InvalidError(f'input "{info.name}" has no fixed shape: feed it, or pin its sizes with `dims`')
+                raise InvalidError(
+                    f"input {_quoted(info.name)} has no fixed shape: feed it, or pin its sizes with `dims`"
+                )
             values[info.name] = to_dense(np.full(sizes, "" if info.dtype.kind == "O" else 0, info.dtype))
         return [values.get(info.name) for info in self.inputs]
 
@@ -192,17 +188,21 @@ class Context:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._native = program._native.make_context()
-        self._turn = threading.Lock()
+        self._turns: dict[int, threading.Lock] = {}
 
     def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """As `Program.run`."""
-        with self._turn:
+        with self._turn():
             return self._program._results(self._native.run(self._program._feeds(feeds)))
 
     def reset(self) -> None:
         """Forgets operator state, and starts random operators again from the seed."""
-        with self._turn:
+        with self._turn():
             self._native.reset()
+
+    def _turn(self) -> threading.Lock:
+        """A lock for each process, since a fork may leave the parent's taken."""
+        return self._turns.setdefault(os.getpid(), threading.Lock())
 
 
 def load(
@@ -219,8 +219,7 @@ def load(
     runtime = runtime or default_runtime()
     if isinstance(model, str | os.PathLike):
         path = path_text(model)
-        file = _File.at(Path(path).absolute())
-        return Program(runtime._native.load(path), runtime, file)
+        return Program(runtime._native.load(path), runtime, Path(path).absolute())
     if isinstance(model, bytes | bytearray | memoryview):
         return Program(runtime._native.load_bytes(bytes(model)), runtime)
     if not hasattr(model, "SerializeToString"):

@@ -87,7 +87,7 @@ class Layer:
         try:
             return _native.Config.parse(self.text, self.folder)
         except Error as fault:
-            text = f"{self.file}: {fault}" if self.file else re.sub(r"^line \d+: ", "", str(fault))
+            text = f"{_native.printable(self.file)}: {fault}" if self.file else re.sub(r"^line \d+: ", "", str(fault))
             raise type(fault)(text) from None
 
 

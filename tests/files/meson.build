@@ -1,1 +1,1 @@
-test_sources += files('config_test.cpp', 'npy_test.cpp', 'utf8_test.cpp')
+test_sources += files('config_test.cpp', 'npy_test.cpp')

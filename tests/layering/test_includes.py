@@ -13,6 +13,7 @@ API = ROOT / "backend_api/include"
 # Each may use those before it.
 CORE = [
     "include",
+    "os",
     "graph",
     "ops",
     "infer",

@@ -18,7 +18,10 @@ ConstantPtr output_of(const Graph& graph) { return graph.type(graph.outputs[0]).
 
 ConstantPtr from_bytes(const std::string& bytes) { return output_of(import_onnx_bytes(bytes, built_in_operators())); }
 
-ConstantPtr from_file(const fs::path& file) { return output_of(import_onnx(file, built_in_operators())); }
+ConstantPtr from_file(const fs::path& file, FileAccess access = FileAccess::snapshot) {
+  ModelFiles files{access};
+  return output_of(import_onnx(file, built_in_operators(), {}, files));
+}
 
 std::string bytes_of(const Constant& constant) {
   return {reinterpret_cast<const char*>(constant.unaligned_data()), constant.byte_size()};
@@ -104,7 +107,7 @@ TEST_CASE("a large weight stays in its file, and is readable after eviction wher
   const std::string payload = raw(values);
   const std::string bytes = model_of_initializer(tensor(DType::int32, {10'000}, nested(raw_data, payload)));
   const ScratchFolder folder;
-  const ConstantPtr mapped = from_file(folder.write("model.onnx", bytes));
+  const ConstantPtr mapped = from_file(folder.write("model.onnx", bytes), FileAccess::map);
   const ConstantPtr typed =
       from_bytes(model_of_initializer(tensor(DType::float32, {10'000}, nested(float_data, payload))));
 

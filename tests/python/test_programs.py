@@ -235,3 +235,20 @@ def test_a_package_announces_its_plugin(model, python, tmp_path, target):
         tenon.__main__.main()
     """)
     assert "SwiGLU" in printed
+
+
+def test_none_and_defaults_may_follow_other_feeds(model):
+    text = "(float a, optional(float) b, float c) => (bool y, float z) { y = OptionalHasElement(b) z = Add(a, c) }"
+    program = tenon.load(model(text, c=np.array(2, np.float32)))
+    assert program.run({"a": 3, "b": None, "c": None}) == {"y": False, "z": 5}
+    assert "Add" in {step["op"] for step in program.plan()["steps"]}
+    assert program.profile(calls=1)["operators"]
+
+
+def test_run_refuses_to_drop_a_gradient(negate):
+    program, x = tenon.load(negate), tenon.tensor(X, requires_grad=True)
+    with tenon.record():
+        with pytest.raises(tenon.InvalidError, match="no gradient flows"):
+            program.run({"x": x})
+        assert_array_equal(program.run({"x": x.detach()})["y"], -X)
+    assert_array_equal(program.run({"x": x})["y"], -X)

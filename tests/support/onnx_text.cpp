@@ -11,8 +11,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "core/files/file_writer.hpp"
 #include "core/ops/registry.hpp"
+#include "core/os/file_writer.hpp"
 
 namespace tenon::testing {
 namespace {

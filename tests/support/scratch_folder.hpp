@@ -8,7 +8,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "core/files/file_writer.hpp"
+#include "core/os/file_writer.hpp"
 
 namespace tenon::testing {
 

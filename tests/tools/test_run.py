@@ -147,3 +147,35 @@ def test_an_interrupted_run_leaves_nothing(tenon, negate):
         process.terminate()
         assert process.wait() == -signal.SIGTERM
     assert tenon.files() == before
+
+
+def test_a_replaced_result_keeps_its_mode(tenon, negate):
+    tenon(*RUN)
+    (tenon.folder / "out/y.npy").chmod(0o600)
+    tenon(*RUN)
+    assert (tenon.folder / "out/y.npy").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "stale"),
+    [
+        (["--inputs", "in"] * 2, ["--inputs", "in"], "out/2/y.npy"),
+        (["--inputs", "in"], [], "out/0/y.npy"),
+        ([], ["--inputs", "in"], "out/y.npy"),
+        ([], ["--format", "pb"], "out/y.npy"),
+        (["--format", "pb"], [], "out/output_0.pb"),
+    ],
+)
+def test_results_of_an_earlier_run_never_stay_beside_new_ones(tenon, negate, first, second, stale):
+    tenon.write("out/notes.txt", "Files of other names are no obstacle.")
+    tenon(*RUN, *first)
+    assert f"{stale} would stay" in tenon.refusal(*RUN, *second)
+    tenon(*RUN, *first)
+
+
+def test_a_name_adds_no_line_to_an_error_or_a_warning(tenon):
+    tenon.model("(float[2] x) => (float[3] y) { y = Neg(x) }", {"x": "x\nforged", "y": "y\nforged"})
+    tenon.write("in/stray\nforged.npy", "")
+    lines = tenon.refusal(*RUN).splitlines()
+    assert all(line.startswith("tenon: ") for line in lines)
+    assert r'"x\nforged"' in lines[-1]

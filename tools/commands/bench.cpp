@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/files/file_writer.hpp"
+#include "core/os/file_writer.hpp"
 #include "tenon/kit/random.hpp"
 #include "tools/command.hpp"
 #include "tools/feeds.hpp"

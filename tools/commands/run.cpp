@@ -45,6 +45,7 @@ void run(const Arguments& arguments) {
   if (!folder.empty()) {
     check_format(program, format);
     staged.make_folder(folder);
+    refuse_stale_outputs(folder, program, format, feeds.size());
   }
 
   Context context = program.make_context();

@@ -76,16 +76,21 @@ std::string describe_step(const StepReport& step) {
 void judge(const Program& program, const std::vector<Value>& got, const std::vector<Value>& expected,
            Tolerance tolerance, std::string_view oracle, std::string_view cause = {}) {
   Table table("lll");
-  std::string faults;
+  std::vector<std::string> faults;
   for (std::size_t position = 0; position < got.size(); ++position) {
     const std::string& name = program.outputs()[position].name;
     table.add({name, type_of(got[position]), fmt::format("agrees with {}", oracle)});
     if (const auto found = difference(got[position], expected[position], tolerance)) {
-      faults += fmt::format("\n  output \"{}\": {}", name, *found);
+      faults.push_back(fmt::format("output \"{}\": {}", name, *found));
     }
   }
   if (!faults.empty()) {
-    failed("the results differ from {}{}{}{}", oracle, cause.empty() ? "" : "\n  ", cause, faults);
+    Error error(Status::failed, "the results differ from " + printable(oracle));
+    error = cause.empty() ? error : with_detail(error, cause);
+    for (const std::string& fault : faults) {
+      error = with_detail(error, fault);
+    }
+    throw Error(error);
   }
   print(table.to_string());
 }

@@ -156,7 +156,8 @@ class Checker {
     Judge judge(subject_, announce);
     const Program program = Runtime(subject_.config).load(file);
     const Feeds given(arguments_, program);
-    Trial trial{file, import_onnx(file, judge.registry())};
+    ModelFiles files;
+    Trial trial{file, import_onnx(file, judge.registry(), {}, files)};
     for (std::size_t index = 0; index < given.size(); ++index) {
       trial.feeds.push_back(arguments_.has("--inputs") ? given.read(index)
                                                        : random_feed(file, subject_.config, program));

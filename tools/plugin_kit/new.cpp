@@ -1,6 +1,5 @@
 // `tenon plugin new`: writes a working plugin project, as a copy of a sample under a new name.
 #include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -58,12 +57,7 @@ std::string replace_all(std::string_view text, std::string_view old_word, std::s
 }
 
 void add_file(StagedFiles& files, const fs::path& target, const std::string& bytes) {
-  files.add(target, [&bytes](const fs::path& staged) {
-    std::ofstream stream(staged, std::ios::binary);
-    if (!(stream << bytes << std::flush)) {
-      failed("cannot write the file: {}", std::generic_category().message(errno));
-    }
-  });
+  files.add(target, [&bytes](const fs::path& draft) { write_file(draft, {bytes}); });
 }
 
 void run(const Arguments& arguments) {

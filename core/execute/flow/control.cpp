@@ -5,6 +5,7 @@
 
 #include "core/execute/flow/operators.hpp"
 #include "core/execute/flow/parts.hpp"
+#include "core/execute/storage.hpp"
 #include "core/ops/flow/scan_layout.hpp"
 
 namespace tenon::flow {
@@ -23,6 +24,7 @@ class Body {
   const Graph& graph() const { return *call_.node().subgraphs[subgraph_].graph; }
   Value& input(std::size_t position) { return inputs_[position]; }
   Value& output(std::size_t position) { return outputs_[position]; }
+  std::span<const Value> outputs() const { return outputs_; }
   /// Afterwards, only the captured inputs are sure to be there.
   void run() { call_.run_subgraph(subgraph_, inputs_, call_.node().captured_count, outputs_); }
   void run_once() { call_.run_subgraph(subgraph_, inputs_, 0, outputs_); }
@@ -114,12 +116,54 @@ std::vector<Collected> collect_from(CoreCall& call, std::size_t first, std::size
   return collected;
 }
 
-void run_and_collect(Body& body, std::vector<Collected>& collected) {
-  body.run();
-  for (Collected& output : collected) {
-    output.take_from(body);
+/// Runs a body again and again, collects its results, and frees the strings that only earlier iterations used.
+class Iterations {
+ public:
+  Iterations(CoreCall& call, Body& body, std::vector<Collected>& collected)
+      : text_(call.text()), body_(body), collected_(collected) {}
+
+  void run_one() {
+    body_.run();
+    for (Collected& output : collected_) {
+      output.take_from(body_);
+    }
+    if (text_.bytes() > next_sweep_bytes_) {
+      sweep_text();
+    }
   }
-}
+
+ private:
+  static constexpr std::size_t least_swept_bytes = std::size_t{64} << 10U;
+
+  /// Marks and sweeps, as a garbage collector does. Waiting for the text to double keeps the total work linear.
+  void sweep_text() {
+    std::vector<const char*> live;
+    const auto mark = [&](std::span<const Tensor> tensors) {
+      if (tensors.empty() || tensors.front().dtype() != DType::string) {
+        return;
+      }
+      for (const Tensor& tensor : tensors) {
+        std::ranges::transform(tensor.values<const tenon_string>(), std::back_inserter(live), &tenon_string::data);
+      }
+    };
+    for (const Value& output : body_.outputs()) {
+      mark(tensors_in(output));
+    }
+    for (Collected& output : collected_) {
+      mark(output.parts());
+    }
+    const std::size_t marked_bytes = live.size() * sizeof(tenon_string);
+    text_.sweep(older_texts_, std::move(live));
+    next_sweep_bytes_ = 2 * text_.bytes() + marked_bytes + least_swept_bytes;
+  }
+
+  TextPool& text_;
+  Body& body_;
+  std::vector<Collected>& collected_;
+  /// These belong to the graphs around the body.
+  std::size_t older_texts_ = text_.count();
+  std::size_t next_sweep_bytes_ = text_.bytes() + least_swept_bytes;
+};
 
 /// Hands the carried values, which are the body's next inputs, to the node's first outputs.
 void deliver_carried(CoreCall& call, Body& body, std::size_t first_input, std::size_t count) {
@@ -161,13 +205,14 @@ void scan(CoreCall& call, const ScanLayout& layout, std::span<const Value> opera
   for (std::size_t state = 0; state < layout.state_count; ++state) {
     body.input(state) = operands[state];
   }
+  Iterations iterations(call, body, collected);
   for (std::int64_t step = 0; step < length; ++step) {
     for (std::size_t input = layout.state_count; input < operands.size(); ++input) {
       const ScanLayout::Walk& walk = layout.inputs[input - layout.state_count];
       const std::int64_t position = walk.is_reversed ? length - 1 - step : step;
       body.input(input) = pick(call, operands[input].tensor(), scan_axis(operands[input], walk.axis), position);
     }
-    run_and_collect(body, collected);
+    iterations.run_one();
     body.carry(0, 0, layout.state_count);
   }
 }
@@ -268,9 +313,10 @@ void run_loop(CoreCall& call) {
   }
 
   std::vector<Collected> collected = collect_from(call, carried_count, 1);
+  Iterations iterations(call, body, collected);
   for (std::int64_t iteration = 0; goes_on && iteration < limit; ++iteration) {
     body.input(0) = filled(call, counter_shape, iteration);
-    run_and_collect(body, collected);
+    iterations.run_one();
     // ONNX's table ignores this where the node has no `cond`, but that is how ONNX Script writes `for` with `break`.
     goes_on = single_number(body.output(0), "the body's condition") != 0;
     body.carry(1, 2, carried_count);
@@ -309,12 +355,13 @@ void run_sequence_map(CoreCall& call) {
   }
   Body body(call);
   std::vector<Collected> collected = collect_from(call, 0);
+  Iterations iterations(call, body, collected);
   for (std::size_t position = 0; std::cmp_less(position, length.value_or(0)); ++position) {
     for (std::size_t input = 0; input < operands.size(); ++input) {
       const Value& operand = operands[input];
       body.input(input) = operand.is_sequence() ? Value(operand.sequence()[position]) : operand;
     }
-    run_and_collect(body, collected);
+    iterations.run_one();
   }
   for (Collected& output : collected) {
     output.result() = std::move(output.parts());

@@ -75,6 +75,9 @@ struct TENON_API Config {
   std::size_t plan_cache_size = 32;
   /// Where backends that compile keep what they compiled; empty for nowhere.
   std::filesystem::path compile_cache;
+  /// Uses the weights where they lie in a model's files, in place of a private copy. Loads are faster and processes
+  /// share the pages, but writing to such a file then changes the answers, and truncating it kills the process.
+  bool map_model_files = false;
   Limits limits;
 
   /// Where an eager call runs if nothing else tells: "cpu", a backend, or one of its devices, as in "foo:1".

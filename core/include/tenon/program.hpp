@@ -90,7 +90,7 @@ class TENON_API Runtime {
  public:
   explicit Runtime(Config config = {});
 
-  /// Large weights stay mapped, so replace the model's files rather than overwrite them while it is loaded.
+  /// The Program has its own copy of the model's files, unless the config sets `map_model_files`.
   Program load(const std::filesystem::path& model) const;
   Program load_bytes(std::string_view model) const;
 

@@ -21,6 +21,18 @@ class TENON_API Tensor {
  public:
   /// No tensor at all: its dtype is `none`.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor& operator=(const Tensor&) = default;
+  /// These leave no tensor at all behind.
+  Tensor(Tensor&& other) noexcept { *this = std::move(other); }
+  Tensor& operator=(Tensor&& other) noexcept {
+    dtype_ = std::exchange(other.dtype_, DType::none);
+    shape_ = std::move(other.shape_);
+    storage_ = std::move(other.storage_);
+    return *this;
+  }
+  ~Tensor() = default;
+
   /// Owns new memory, filled with zeros.
   Tensor(DType dtype, std::vector<std::int64_t> shape);
 

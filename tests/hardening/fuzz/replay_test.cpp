@@ -1,7 +1,7 @@
 // Runs the fuzz targets on their seeds and on each input that once broke them, with no fuzzer.
 #include <filesystem>
 
-#include "core/onnx/file_bytes.hpp"
+#include "core/os/file_bytes.hpp"
 #include "tests/hardening/fuzz/targets.hpp"
 #include "tests/support/build_tree.hpp"
 #include "tests/support/testing.hpp"

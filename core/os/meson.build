@@ -1,0 +1,1 @@
+core_sources += files('file_bytes.cpp', 'file_writer.cpp')
