@@ -1,11 +1,11 @@
-// Walks the tape from results to variables. It queues calls, and waits for none.
+// Walks the tape from results to variables. It queues calls, and waits only for gradients that accumulate.
 #include <algorithm>
 #include <limits>
 #include <map>
 #include <ranges>
 #include <utility>
 
-#include "core/autodiff/recipe.hpp"
+#include "core/autodiff/backward_call.hpp"
 #include "core/autodiff/tape.hpp"
 #include "core/loader/fork_locks.hpp"
 #include "tenon/arithmetic.hpp"
@@ -51,20 +51,9 @@ void check_seed(std::size_t position, const Array& result, const Array& seed) {
 
 /// The gradient of one array, as its shares arrive.
 struct Sum {
-  void add(const Array& share, bool is_recorded) {
-    if (!total) {
-      total = share;
-    } else if (is_own && !is_recorded && total.storage() == StorageKind::dense &&
-               share.storage() == StorageKind::dense) {
-      total += share;
-    } else {
-      total = total + share;
-      is_own = true;
-    }
-  }
+  void add(const Array& share) { total = total ? total + share : share; }
 
   Array total;
-  bool is_own = false;  ///< Whether nothing else holds the array, so that it can be written to.
   bool is_source = false;
 };
 
@@ -96,7 +85,7 @@ class BackwardPass {
         check_seed(position, result, seeds[position]);
       }
       explore(origin_of(result).vertex);
-      sum_of(origin_of(result)).add(has_seed ? seeds[position] : filled_like(result, 1), options.is_recorded);
+      sum_of(origin_of(result)).add(has_seed ? seeds[position] : filled_like(result, 1));
     }
   }
 
@@ -201,7 +190,7 @@ class BackwardPass {
     const std::vector<Array> shares = visit.entry->propagate({visit.vertex, seeds, wanted, options_.is_recorded});
     for (std::size_t position = 0; position < origins.size(); ++position) {
       if (wanted[position] && shares[position]) {
-        sum_of(origins[position]).add(shares[position], options_.is_recorded);
+        sum_of(origins[position]).add(shares[position]);
       }
     }
   }
@@ -229,6 +218,13 @@ class Update {
  public:
   Update(const Array& array, Array share)
       : variable_(variable_of(array)), share_(std::move(share)), before_(gradient(array)), after_(combined(before_)) {}
+
+  /// Throws if the sum of an accumulating variable has failed, which would lose the shares of all earlier passes.
+  void confirm() const {
+    if (variable_->mode == GradientMode::accumulate && !thread_modes().is_deferring) {
+      after_.wait();
+    }
+  }
 
   void apply() const {
     Array expected = before_;
@@ -274,10 +270,10 @@ void backward(Inputs results, Inputs seeds, const BackwardOptions& options) {
   for (std::size_t index = 0; index < variables.size(); ++index) {
     updates.emplace_back(variables[index], shares[index]);
   }
-  for (const Update& update : updates) {
-    update.apply();
-  }
+  // The tape goes first: one that outlived a failed pass would keep its variables from being updated.
   pass.finish();
+  std::ranges::for_each(updates, &Update::confirm);
+  std::ranges::for_each(updates, &Update::apply);
 }
 
 std::vector<Array> gradients(Inputs results, Inputs sources, Inputs seeds, const BackwardOptions& options) {

@@ -12,7 +12,7 @@
 namespace tenon {
 namespace {
 
-/// Far above real use; it stops a plugin's decomposition that leads back to itself.
+/// Far above what any model needs; it stops a plugin's decomposition that leads back to itself.
 constexpr int deepest_decomposition = 32;
 
 class ChainRule {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/autodiff/backward_call.hpp"
 #include "core/autodiff/chain_rule.hpp"
 #include "core/autodiff/differentiate.hpp"
-#include "core/autodiff/recipe.hpp"
 #include "core/autodiff/tape.hpp"
 #include "core/eager/deferred/deferred.hpp"
 #include "core/ops/gradients/backward.hpp"

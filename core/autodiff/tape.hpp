@@ -54,7 +54,7 @@ struct VariableState {
   Array gradient;  ///< Under a BriefLock of this state.
 };
 
-/// A variable, or a call with its outputs. Thread-safe.
+/// A variable, or a call with its outputs: what PyTorch's autograd calls a `Node`, or `grad_fn`. Thread-safe.
 class Vertex {
  public:
   /// A recorded gradient leads back to its variable's vertex, so the vertex must not own the variable.

@@ -36,6 +36,16 @@ void require_gradient(const Array& array, GradientMode mode, StorageKind storage
   if (storage == StorageKind::row_sparse && array.shape().empty()) {
     invalid("a row-sparse gradient needs a variable of rank 1 or more, got {}", array.type_name());
   }
+  // Tapes point to the variable that it is already, and would not reach a new one.
+  if (const std::shared_ptr<VariableState> known = variable_of(array)) {
+    known->mode = mode;
+    known->storage = storage;
+    return;
+  }
+  if (is_tracked(array) && thread_modes().recorder != nullptr && origin_of(array).vertex->is_on_tape()) {
+    invalid("making this recorded {} a variable would cut it off from those that it follows from; detach it first",
+            array.type_name());
+  }
   const auto variable = std::make_shared<VariableState>(ArrayAccess::shared_state(array), mode, storage);
   track(array, {std::make_shared<Vertex>(variable)}, variable);
 }

@@ -22,6 +22,7 @@ Array array_of(const Tensor& tensor, const Device& device, ConstantPtr known = n
   check_rank(tensor.shape().size(), config_of(*session).limits);
   auto cell = std::make_shared<Cell>(ArrayType::of(tensor.dtype(), tensor.shape()), nullptr);
   cell->storage = TensorAccess::storage(tensor);
+  cell->variable.set_has_contents();
   if (place != nullptr) {
     const bool is_small = tensor.count() <= most_carried_elements;
     known = known || !is_small ? known : Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data());
@@ -100,16 +101,16 @@ bool is_cell_ready(Session& session, Cell& cell) {
   if (!session.engine().is_readable(cell.variable)) {
     return false;
   }
-  std::vector<std::shared_ptr<Stretch>> pending;
+  SyncEpochs pending;
   Uses uses;
   uses.add(cell.variable, Access::read);
   session.engine().try_here(uses, [&] {
-    std::ranges::copy_if(cell.stretches, std::back_inserter(pending), [](const auto& each) { return !each->is_over; });
+    std::ranges::copy_if(cell.epochs, std::back_inserter(pending), [](const auto& each) { return !each->is_over; });
   });
-  std::erase_if(pending, [](const auto& stretch) { return stretch->lane.is_inherited(); });
-  for (const std::shared_ptr<Stretch>& stretch : pending) {
-    if (!stretch->is_awaited.exchange(true)) {
-      session.engine().push(std::make_unique<AwaitTask>(stretch->lane), stretch->lane.queue());
+  std::erase_if(pending, [](const auto& epoch) { return epoch->lane.is_inherited(); });
+  for (const std::shared_ptr<SyncEpoch>& epoch : pending) {
+    if (!epoch->is_awaited.exchange(true)) {
+      session.engine().push(std::make_unique<AwaitTask>(epoch->lane), epoch->lane.queue());
     }
   }
   return pending.empty();
@@ -245,7 +246,7 @@ void Array::wait() const {
     std::ranges::for_each(sparse_parts(state), &Array::wait);
     return;
   }
-  state.session->visit(*state.cell, Access::read, [&] { DeviceLane::settle(*state.cell); });
+  state.session->visit(*state.cell, Access::read, [&] { await_device(*state.session, state.cell); });
 }
 
 Value Array::value() const {

@@ -65,5 +65,8 @@ Array constant_array(const ConstantPtr& elements, const Device& device);
 ConstantPtr known_elements(const Array& array);
 /// An untracked array with the elements that this one has now. They share memory until one of them is written to.
 Array snapshot(const Array& array);
+/// A snapshot of `next` that behaves like `previous` once `next` has been assigned to it: if `next` has failed, it goes
+/// back to the last good elements of `previous`. The two have one type, shape and device.
+Array snapshot_over(const Array& previous, const Array& next);
 
 }  // namespace tenon

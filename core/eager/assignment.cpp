@@ -3,6 +3,7 @@
 #include "core/eager/copies.hpp"
 #include "core/eager/deferred/value.hpp"
 #include "core/eager/outputs.hpp"
+#include "core/eager/session.hpp"
 #include "core/eager/sparse/storage.hpp"
 
 namespace tenon {
@@ -57,10 +58,24 @@ Array snapshot(const Array& array) {
   return state.storage == StorageKind::dense ? dense_copy(state, state.place) : frozen_copy(array);
 }
 
+Array snapshot_over(const Array& previous, const Array& next) {
+  const ArrayState& old = materialised(previous);
+  const ArrayState& state = materialised(next);
+  if (old.storage != StorageKind::dense || state.storage != StorageKind::dense || !old.cell->type->shape) {
+    return snapshot(next);
+  }
+  const auto cell =
+      std::make_shared<Cell>(old.cell->type, old.place, state.cell->is_written ? nullptr : state.cell->known);
+  queue_last_good_copy(*old.session, old.cell, cell);
+  queue_copy(*old.session, state.cell, cell);
+  return array_around(cell, old.session);
+}
+
 Array Array::to(const Device& device) const {
   if (device == this->device()) {
     return *this;
   }
+  throw_if_cancelled();
   const Modes modes = thread_modes();
   Array copy = modes.is_deferring ? defer_copy(*this, device) : copy_to(*this, device);
   if (modes.recorder != nullptr) {
@@ -70,6 +85,7 @@ Array Array::to(const Device& device) const {
 }
 
 void assign(const Array& target, const Array& source) {
+  throw_if_cancelled();
   ArrayAccess::state(source);
   admit_write({&source, 1}, target);
   const Modes modes = thread_modes();

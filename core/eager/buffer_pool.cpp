@@ -14,7 +14,7 @@ namespace {
 /// A pool may always keep this much idle, and more only if as much is in use.
 constexpr std::size_t idle_allowance = std::size_t{256} << 20U;
 
-std::mutex& shelves_mutex() { return Process::mutex_of(Process::Shared::buffers); }
+std::mutex& free_lists_mutex() { return Process::mutex_of(Process::Shared::buffers); }
 
 /// Eight classes to each power of two waste an eighth at most.
 std::size_t class_of(std::size_t bytes) {
@@ -38,37 +38,37 @@ struct InlineStorage : Storage {
 
 }  // namespace
 
-struct BufferPool::Shelves {
-  bool is_crowded() const { return idle_bytes > std::max(idle_allowance, lent_bytes); }
+struct BufferPool::FreeLists {
+  bool is_crowded() const { return idle_bytes > std::max(idle_allowance, used_bytes); }
 
   std::map<std::size_t, std::list<std::shared_ptr<Storage>>> by_size;
   std::size_t idle_bytes = 0;
-  std::size_t lent_bytes = 0;
+  std::size_t used_bytes = 0;
 };
 
 /// Holds the buffer in a node of a list, so that giving it back cannot fail.
-struct BufferPool::Loan {
-  ~Loan() {
+struct BufferPool::Lease {
+  ~Lease() {
     if (node.empty()) {
       return;
     }
     Storage& storage = *node.front();
     storage.layout = nullptr;
-    const std::scoped_lock lock(shelves_mutex());
-    shelves->lent_bytes -= storage.capacity;
-    if (storage.place != nullptr || !shelves->is_crowded()) {
-      shelves->idle_bytes += storage.capacity;
-      auto& shelf = shelves->by_size.find(storage.capacity)->second;
-      shelf.splice(shelf.begin(), node);
+    const std::scoped_lock lock(free_lists_mutex());
+    free_lists->used_bytes -= storage.capacity;
+    if (storage.place != nullptr || !free_lists->is_crowded()) {
+      free_lists->idle_bytes += storage.capacity;
+      auto& free_list = free_lists->by_size.find(storage.capacity)->second;
+      free_list.splice(free_list.begin(), node);
     }
   }
 
-  std::shared_ptr<Shelves> shelves;
+  std::shared_ptr<FreeLists> free_lists;
   std::list<std::shared_ptr<Storage>> node;
 };
 
 BufferPool::BufferPool(std::shared_ptr<const Platform> platform, Place place)
-    : platform_(std::move(platform)), place_(place), shelves_(std::make_shared<Shelves>()) {}
+    : platform_(std::move(platform)), place_(place), free_lists_(std::make_shared<FreeLists>()) {}
 
 std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
   constexpr std::size_t tiny = 128;
@@ -79,41 +79,41 @@ std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
   if (place_ == nullptr && bytes <= small) {
     return std::make_shared<InlineStorage<small>>();
   }
-  const auto loan = std::make_shared<Loan>(shelves_);
-  const std::scoped_lock lock(shelves_mutex());
-  const auto shelf = shelves_->by_size.find(class_of(bytes));
-  if (shelf == shelves_->by_size.end() || shelf->second.empty()) {
+  const auto lease = std::make_shared<Lease>(free_lists_);
+  const std::scoped_lock lock(free_lists_mutex());
+  const auto free_list = free_lists_->by_size.find(class_of(bytes));
+  if (free_list == free_lists_->by_size.end() || free_list->second.empty()) {
     return nullptr;
   }
-  loan->node.splice(loan->node.begin(), shelf->second, shelf->second.begin());
-  shelves_->idle_bytes -= shelf->first;
-  shelves_->lent_bytes += shelf->first;
-  return {loan, loan->node.front().get()};
+  lease->node.splice(lease->node.begin(), free_list->second, free_list->second.begin());
+  free_lists_->idle_bytes -= free_list->first;
+  free_lists_->used_bytes += free_list->first;
+  return {lease, lease->node.front().get()};
 }
 
 std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
   const std::size_t size = platform_->budget.has_room_for(class_of(bytes)) ? class_of(bytes) : bytes;
   std::list node{allocate_on(place_, size, platform_)};
-  const auto loan = std::make_shared<Loan>(shelves_);
-  const std::scoped_lock lock(shelves_mutex());
-  shelves_->by_size.try_emplace(size);
-  shelves_->lent_bytes += size;
-  loan->node.swap(node);
-  return {loan, loan->node.front().get()};
+  const auto lease = std::make_shared<Lease>(free_lists_);
+  const std::scoped_lock lock(free_lists_mutex());
+  free_lists_->by_size.try_emplace(size);
+  free_lists_->used_bytes += size;
+  lease->node.swap(node);
+  return {lease, lease->node.front().get()};
 }
 
 bool BufferPool::is_crowded(std::size_t bytes) const {
-  const std::scoped_lock lock(shelves_mutex());
-  return shelves_->is_crowded() || (shelves_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(bytes)));
+  const std::scoped_lock lock(free_lists_mutex());
+  return free_lists_->is_crowded() || (free_lists_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(bytes)));
 }
 
 void BufferPool::trim() {
   std::list<std::shared_ptr<Storage>> freed;
-  const std::scoped_lock lock(shelves_mutex());
-  for (auto& [size, shelf] : shelves_->by_size) {
-    freed.splice(freed.end(), shelf);
+  const std::scoped_lock lock(free_lists_mutex());
+  for (auto& [size, free_list] : free_lists_->by_size) {
+    freed.splice(freed.end(), free_list);
   }
-  shelves_->idle_bytes = 0;
+  free_lists_->idle_bytes = 0;
 }
 
 }  // namespace tenon

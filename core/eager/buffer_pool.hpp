@@ -1,4 +1,4 @@
-// Keeps the memory of dead arrays for the next ones.
+// A caching allocator: it keeps the memory of dead arrays for the next ones, in lists by size class.
 #pragma once
 
 #include <cstddef>
@@ -22,12 +22,12 @@ class BufferPool {
   void trim();
 
  private:
-  struct Shelves;
-  struct Loan;
+  struct FreeLists;
+  struct Lease;
 
   std::shared_ptr<const Platform> platform_;
   Place place_;
-  std::shared_ptr<Shelves> shelves_;
+  std::shared_ptr<FreeLists> free_lists_;
 };
 
 }  // namespace tenon

@@ -29,6 +29,7 @@ void check_writes(const Call& call) {
 }  // namespace
 
 void make_call(const Call& call) {
+  throw_if_cancelled();
   const Modes& modes = thread_modes();
   if (modes.recorder != nullptr && modes.recorder->serve(call)) {
     return;

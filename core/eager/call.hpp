@@ -24,7 +24,7 @@ struct Call {
   std::span<Output> outputs;
   std::int64_t opset = 0;
   std::shared_ptr<KeptState> state;
-  /// What a random operator draws from; by default the session's next.
+  /// Which stream of random numbers the call gets; by default the session's next.
   std::optional<std::uint64_t> draw;
 };
 
@@ -43,7 +43,7 @@ const Config& config_of(const Session& session);
 Runtime runtime_of(const std::shared_ptr<Session>& session);
 std::uint64_t next_draw(Session& session);
 
-/// Is told of each call, on the thread that makes it.
+/// The hook by which autodiff puts calls on its tape. It is told of each call, on the thread that makes it.
 class detail::Recorder {
  public:
   virtual ~Recorder() = default;
@@ -58,6 +58,9 @@ class detail::Recorder {
 
 /// What a thread's scopes have switched on. A call takes them as it is made.
 struct Modes {
+  /// The fast path serves only a thread whose modes equal the defaults, so a mode that is added here turns it off.
+  bool operator==(const Modes&) const = default;
+
   bool is_training = false;
   bool is_deferring = false;
   Recorder* recorder = nullptr;

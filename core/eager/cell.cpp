@@ -47,6 +47,10 @@ std::string tensor_type_name(DType dtype, const Integers& shape) {
 
 Value Cell::value() const { return type->is_tensor() ? TensorAccess::over(type->dtype, shape(), storage) : whole; }
 
+bool Cell::is_confirmed() const {
+  return std::ranges::all_of(epochs, [](const auto& epoch) { return epoch->is_over && !epoch->failure; });
+}
+
 void Cell::own(Workspace& workspace) {
   if (!is_shared && (storage->layout != nullptr || !is_writable())) {
     storage = TensorAccess::storage(duplicated(value().tensor(), workspace));

@@ -41,9 +41,10 @@ using ArrayTypePtr = std::shared_ptr<const ArrayType>;
 
 std::string tensor_type_name(DType dtype, const Integers& shape);
 
-/// A device's work between two host waits. The device reports its faults no more finely than that.
-struct Stretch {
-  explicit Stretch(DeviceLane& owner) : lane(owner) {}
+/// A device's work between two synchronisations of its stream. As with `cudaStreamSynchronize`, a fault is reported
+/// only at the end, and for all of that work at once.
+struct SyncEpoch {
+  explicit SyncEpoch(DeviceLane& owner) : lane(owner) {}
 
   DeviceLane& lane;
   std::atomic<bool> is_over = false;
@@ -53,6 +54,10 @@ struct Stretch {
   FailurePtr failure;
 };
 
+using SyncEpochs = std::vector<std::shared_ptr<SyncEpoch>>;
+
+/// The memory of a dense array, and the engine variable that orders its uses. It corresponds to MXNet's
+/// `NDArray::Chunk`, and roughly to PyTorch's `StorageImpl`.
 struct Cell {
   Cell(ArrayTypePtr settled, Place where, ConstantPtr elements = nullptr)
       : type(std::move(settled)), place(where), known(std::move(elements)), is_sized(type->shape.has_value()) {}
@@ -77,8 +82,15 @@ struct Cell {
   Value whole;
   Integers found_shape;
   /// The device work that the elements follow from, as long as it is not known to have succeeded.
-  std::vector<std::shared_ptr<Stretch>> stretches;
+  SyncEpochs epochs;
+  CallStamp writer;
+  /// On a device, the last elements that are known to be good, for as long as the epochs may fail or have. Any reader
+  /// may roll the storage back to them, so the lock of the cell's lane guards these two and the storage as well.
+  std::optional<Tensor> checkpoint;
+  bool is_rolled_back = false;
 
+  /// Whether all the device work that it follows from has succeeded.
+  bool is_confirmed() const;
   Value value() const;
   bool is_writable() const { return storage && !storage->is_constant && is_sole(storage); }
   /// Makes the storage dense, and fit to be written to.

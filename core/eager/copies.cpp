@@ -14,8 +14,8 @@ bool are_siblings(Place first, Place second) {
 
 class CopyTask final : public EagerTask {
  public:
-  CopyTask(Session& session, CellPtr source, CellPtr target)
-      : session_(session), source_(std::move(source)), target_(std::move(target)) {
+  CopyTask(Session& session, CellPtr source, CellPtr target, std::shared_ptr<const Watch> watch = thread_watch())
+      : EagerTask(std::move(watch)), session_(session), source_(std::move(source)), target_(std::move(target)) {
     use(source_, Access::read);
     use(target_, Access::write);
   }
@@ -27,18 +27,22 @@ class CopyTask final : public EagerTask {
       session_.host().run({}, [&](Workspace& workspace) { target_->store(value, workspace); });
       return;
     }
-    const Errand errand{.reads = {&source_, 1}, .writes = {&target_, 1}, .waits = is_synchronous()};
+    const LaneTask task{.reads = {&source_, 1}, .writes = {&target_, 1}, .waits = is_synchronous()};
     if (source_->place == target_->place) {
-      session_.lane(target_->place).run(errand, [&](Workspace& workspace) { share(workspace); });
+      session_.lane(target_->place).run(task, [&](Workspace& workspace) { share(workspace); });
       return;
     }
     DeviceLane& lane = session_.device(*target_->place);
     if (source_->place == nullptr) {
-      lane.run(errand, [&](Workspace& workspace) {
-        target_->store(uploaded(steady_source(workspace), lane, workspace), workspace);
+      lane.run(task, [&](Workspace& workspace) {
+        const Tensor source = steady_source(workspace);
+        if (!target_->storage) {
+          target_->checkpoint = source;
+        }
+        target_->store(uploaded(source, lane, workspace), workspace);
       });
     } else {
-      lane.run_with(session_.device(*source_->place), errand,
+      lane.run_with(session_.device(*source_->place), task,
                     [&](Workspace& here, Workspace& there) { cross(here, there); });
     }
   }
@@ -56,6 +60,9 @@ class CopyTask final : public EagerTask {
     // A layout is one of a certain shape.
     const bool is_reshaped = target_->is_sized && target_->shape() != source_->shape();
     const Tensor tensor = steady_source(workspace);
+    if (target_->place != nullptr && !target_->storage && !is_reshaped) {
+      target_->checkpoint = source_->is_confirmed() ? tensor : source_->checkpoint;
+    }
     target_->store(is_reshaped ? densified(tensor, workspace) : tensor, workspace);
   }
 
@@ -103,6 +110,17 @@ void queue_copy(Session& session, const CellPtr& source, const CellPtr& target) 
   session.submit(std::make_unique<CopyTask>(session, source, target), is_download ? from : to, is_light);
 }
 
+void queue_last_good_copy(Session& session, const CellPtr& source, const CellPtr& target) {
+  const CallStampScope unstoppable(CallStamp{});
+  session.submit(std::make_unique<CopyTask>(session, source, target, nullptr), target->place, true);
+}
+
+void await_device(Session& session, const CellPtr& cell) {
+  if (!DeviceLane::await(*cell)) {
+    session.lane(cell->place).run({.reads = {&cell, 1}}, [](Workspace& /*unused*/) {});
+  }
+}
+
 Value downloaded(Session& session, const CellPtr& cell) {
   Value copy;
   const auto read = [&] {
@@ -110,14 +128,18 @@ Value downloaded(Session& session, const CellPtr& cell) {
       copy = dense_host_copy(cell->value(), workspace);
     });
   };
+  // The read waits for the device. If that tells of a fault, a second read gives the cell's own failure, or its last
+  // good elements, which a fault in other work has not touched.
+  bool is_good = false;
   try {
     read();
+    is_good = DeviceLane::await(*cell);
   } catch (const Failure&) {
-    // The wait has told of a fault. If that is some other array's, this one can still be read.
-    DeviceLane::require_sound(*cell);
+    DeviceLane::await(*cell);
+  }
+  if (!is_good) {
     read();
   }
-  DeviceLane::settle(*cell);
   if (copy.is_sequence()) {
     std::vector<Tensor> elements;
     std::ranges::transform(copy.sequence(), std::back_inserter(elements), &Tensor::clone);

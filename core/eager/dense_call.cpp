@@ -13,6 +13,7 @@ const CellPtr& cell_of(const Array& array) { return ArrayAccess::shared_state(ar
 
 Run run_for(const Call& call, const Dispatch& dispatch, std::span<const CellPtr> outputs) {
   Run run{.routine = dispatch.routine, .outputs = {outputs.begin(), outputs.end()}, .state = call.state};
+  run.may_overwrite = dispatch.may_overwrite;
   run.inputs.reserve(call.inputs.size());
   for (const Array& input : call.inputs) {
     const CellPtr& cell = run.inputs.emplace_back(input ? cell_of(input) : nullptr);

@@ -9,10 +9,7 @@ namespace tenon {
 namespace {
 
 /// Never freed, so that it outlives every array with static lifetime.
-std::optional<Runtime>& default_slot() {
-  static auto* const slot = new std::optional<Runtime>();
-  return *slot;
-}
+std::optional<Runtime>& default_slot = *new std::optional<Runtime>();
 
 std::mutex& default_mutex() { return Process::mutex_of(Process::Shared::sessions); }
 
@@ -23,11 +20,11 @@ Runtime default_runtime() {
   std::optional<Runtime> made;
   while (true) {
     std::unique_lock lock(default_mutex());
-    if (!default_slot()) {
-      default_slot() = made;
+    if (!default_slot) {
+      default_slot = made;
     }
-    if (default_slot()) {
-      return *default_slot();
+    if (default_slot) {
+      return *default_slot;
     }
     lock.unlock();
     Config config;
@@ -39,7 +36,7 @@ Runtime default_runtime() {
 void set_default_runtime(Runtime runtime) {
   std::optional<Runtime> replaced(std::move(runtime));
   const std::scoped_lock lock(default_mutex());
-  default_slot().swap(replaced);
+  default_slot.swap(replaced);
 }
 
 Device::Device() : Device(default_runtime()) {}

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/eager/copies.hpp"
 #include "core/loader/fork_locks.hpp"
 
 namespace tenon {
@@ -12,15 +13,27 @@ namespace {
 constexpr std::size_t most_kept_bytes = std::size_t{256} << 20U;
 constexpr std::size_t most_labels = 8;
 
-void add_unless_sound(std::vector<std::shared_ptr<Stretch>>& stretches, const std::shared_ptr<Stretch>& stretch) {
-  if ((!stretch->is_over || stretch->failure) && std::ranges::find(stretches, stretch) == stretches.end()) {
-    stretches.push_back(stretch);
+void add_unless_succeeded(SyncEpochs& epochs, const std::shared_ptr<SyncEpoch>& epoch) {
+  if ((!epoch->is_over || epoch->failure) && std::ranges::find(epochs, epoch) == epochs.end()) {
+    epochs.push_back(epoch);
   }
+}
+
+/// Notes that a cell now follows from `epochs`. The storage that it had `earlier` is its checkpoint, if that was good.
+void mark_written(Cell& cell, std::shared_ptr<Storage> earlier, const SyncEpochs& epochs) {
+  if (epochs.empty()) {
+    cell.checkpoint.reset();
+  } else if (earlier && cell.is_confirmed()) {
+    cell.checkpoint = TensorAccess::over(cell.type->dtype, cell.shape(), std::move(earlier));
+  }
+  cell.epochs = epochs;
+  cell.writer = CallStamp::current();
+  cell.is_rolled_back = false;
 }
 
 }  // namespace
 
-/// The sole use of a lane.
+/// Holds a lane's lock, and shows other threads that the lane is busy.
 class DeviceLane::Turn {
  public:
   explicit Turn(DeviceLane& lane) : lane_(lane), lock_(lane.mutex_) { lane_.is_taken_ = true; }
@@ -39,10 +52,10 @@ DeviceLane::DeviceLane(const std::shared_ptr<const Platform>& platform, const Ba
       backend_(backend),
       engine_(engine),
       host_(host),
-      most_errands_(platform->config.calls_in_flight),
+      most_tasks_(platform->config.calls_in_flight),
       pool_(platform, &backend),
       workspace_(platform, this),
-      stretch_(std::make_shared<Stretch>(*this)) {}
+      epoch_(std::make_shared<SyncEpoch>(*this)) {}
 
 bool DeviceLane::is_inherited() const { return generation_ != 0 && generation_ != fork_generation(); }
 
@@ -51,7 +64,7 @@ Stream* DeviceLane::stream() {
     failed("{} was in use before this process was forked, so it cannot be used here", name_of(&backend_));
   }
   if (!stream_) {
-    stream_.emplace(backend_, [this](const Error* fault) { end_stretch(fault); });
+    stream_.emplace(backend_, [this](const Error* fault) { end_epoch(fault); });
     generation_ = fork_generation();
   }
   return &*stream_;
@@ -95,63 +108,65 @@ void DeviceLane::keep_source(const std::shared_ptr<Storage>& source) {
   keep(source);
 }
 
-void DeviceLane::run(const Errand& errand, const Work& work) {
+void DeviceLane::run(const LaneTask& task, const Work& work) {
   const Turn turn(*this);
-  work_and_mark(errand, [&] { work(workspace_); }, nullptr);
+  work_and_mark(task, [&] { work(workspace_); }, nullptr);
 }
 
-void DeviceLane::run_with(DeviceLane& other, const Errand& errand,
+void DeviceLane::run_with(DeviceLane& other, const LaneTask& task,
                           const std::function<void(Workspace&, Workspace&)>& work) {
   const bool is_first = backend_.device < other.backend_.device;
   const Turn first(is_first ? *this : other);
   const Turn second(is_first ? other : *this);
   other.stream();
-  work_and_mark(errand, [&] { work(workspace_, other.workspace_); }, &other);
+  work_and_mark(task, [&] { work(workspace_, other.workspace_); }, &other);
 }
 
-void DeviceLane::work_and_mark(const Errand& errand, const std::function<void()>& work, DeviceLane* other) {
+void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>& work, DeviceLane* other) {
   Stream& queued = *stream();
-  for (const CellPtr& cell : errand.reads) {
+  for (const CellPtr& cell : task.reads) {
     if (cell) {
-      require_sound(*cell);
+      (other != nullptr && cell->place == other->device() ? other : this)->recover(*cell);
     }
   }
   const auto label = [&] {
-    if (!errand.label.empty() && labels_.size() <= most_labels && std::ranges::count(labels_, errand.label) == 0) {
-      labels_.emplace_back(errand.label);
+    if (!task.label.empty() && labels_.size() <= most_labels && std::ranges::count(labels_, task.label) == 0) {
+      labels_.emplace_back(task.label);
     }
   };
-  const std::shared_ptr<Stretch> at_start = stretch_;
+  const std::shared_ptr<SyncEpoch> at_start = epoch_;
   label();
-  workspace_.set_watch(errand.watch);
+  workspace_.set_watch(task.watch);
+  std::vector<std::shared_ptr<Storage>> earlier;
+  for (const CellPtr& cell : task.writes) {
+    earlier.push_back(cell ? cell->storage : nullptr);
+  }
   try {
     work();
-    if (errand.waits && queued.is_busy()) {
+    if (task.waits && queued.is_busy()) {
       queued.wait();
     }
   } catch (const Error&) {
     queued.drain();  // It may have queued work on what is about to be freed.
+    for (std::size_t position = 0; position < earlier.size(); ++position) {
+      if (earlier[position]) {
+        task.writes[position]->storage = earlier[position];
+      }
+    }
     if (at_start->failure) {
       throw Failure(*at_start->failure);
     }
     throw;
   }
-  keep(errand.keeps);
+  keep(task.keeps);
 
-  std::vector<std::shared_ptr<Stretch>> stretches;
-  for (const CellPtr& cell : errand.reads) {
-    for (const auto& stretch : cell ? std::span(cell->stretches) : std::span<std::shared_ptr<Stretch>>()) {
-      add_unless_sound(stretches, stretch);
-    }
-  }
-  for (DeviceLane* lane : {this, other}) {
-    if (lane != nullptr && lane->stream()->is_busy()) {
-      add_unless_sound(stretches, lane->stretch_);
-    }
-  }
-  for (const CellPtr& cell : errand.writes) {
-    if (cell) {
-      cell->stretches = stretches;
+  const SyncEpochs epochs = epochs_after(task, other);
+  for (std::size_t position = 0; position < earlier.size(); ++position) {
+    if (const CellPtr& cell = task.writes[position]) {
+      mark_written(*cell, std::move(earlier[position]), epochs);
+      if (cell->checkpoint) {
+        checkpointed_.push_back(cell);
+      }
     }
   }
   if (!queued.is_busy()) {
@@ -159,9 +174,47 @@ void DeviceLane::work_and_mark(const Errand& errand, const std::function<void()>
     return;
   }
   label();
-  if (++errands_ >= most_errands_ || kept_bytes_ > most_kept_bytes) {
+  if (++tasks_ >= most_tasks_ || kept_bytes_ > most_kept_bytes) {
     queued.drain();
   }
+}
+
+SyncEpochs DeviceLane::epochs_after(const LaneTask& task, DeviceLane* other) {
+  SyncEpochs epochs;
+  for (const CellPtr& cell : task.reads) {
+    if (cell && !cell->is_rolled_back) {
+      std::ranges::for_each(cell->epochs, [&](const auto& epoch) { add_unless_succeeded(epochs, epoch); });
+    }
+  }
+  for (DeviceLane* lane : {this, other}) {
+    if (lane != nullptr && lane->stream()->is_busy()) {
+      add_unless_succeeded(epochs, lane->epoch_);
+    }
+  }
+  return epochs;
+}
+
+void DeviceLane::recover(Cell& cell) {
+  const auto failed =
+      std::ranges::find_if(cell.epochs, [](const auto& each) { return each->is_over && each->failure; });
+  if (failed == cell.epochs.end()) {
+    return;
+  }
+  const FailurePtr failure = (*failed)->failure;
+  if (!cell.checkpoint || cell.writer.stops(CallStamp::current(), *failure)) {
+    throw Failure(*failure);
+  }
+  if (cell.is_rolled_back) {
+    return;
+  }
+  Tensor elements = *cell.checkpoint;
+  if (TensorAccess::storage(elements)->place == nullptr) {
+    elements = uploaded(elements, *this, workspace_);
+    stream()->wait();
+  }
+  cell.storage = TensorAccess::storage(elements);
+  cell.checkpoint = std::move(elements);
+  cell.is_rolled_back = true;
 }
 
 Error DeviceLane::blamed(const Error& fault) const {
@@ -175,15 +228,20 @@ Error DeviceLane::blamed(const Error& fault) const {
                       name_of(&backend_), fault.what())};
 }
 
-void DeviceLane::end_stretch(const Error* fault) {
+void DeviceLane::end_epoch(const Error* fault) {
   if (fault != nullptr) {
-    stretch_->failure = std::make_shared<Failure>(blamed(*fault));
-    engine_.note(stretch_->failure);
+    epoch_->failure = std::make_shared<Failure>(blamed(*fault));
+    engine_.note(epoch_->failure);
   }
-  std::exchange(stretch_, std::make_shared<Stretch>(*this))->is_over = true;
+  std::exchange(epoch_, std::make_shared<SyncEpoch>(*this))->is_over = true;
+  for (const std::weak_ptr<Cell>& held : std::exchange(checkpointed_, {})) {
+    if (const CellPtr cell = held.lock(); cell && cell->is_confirmed()) {
+      cell->checkpoint.reset();
+    }
+  }
   labels_.clear();
   kept_.clear();
-  errands_ = 0;
+  tasks_ = 0;
   kept_bytes_ = 0;
 }
 
@@ -203,24 +261,16 @@ void DeviceLane::trim() {
   }
 }
 
-void DeviceLane::require_sound(const Cell& cell) {
-  for (const std::shared_ptr<Stretch>& stretch : cell.stretches) {
-    if (stretch->is_over && stretch->failure) {
-      throw Failure(*stretch->failure);
-    }
-  }
-}
-
-void DeviceLane::settle(const Cell& cell) {
-  for (const std::shared_ptr<Stretch>& stretch : cell.stretches) {
-    if (!stretch->is_over) {
-      const Turn turn(stretch->lane);
-      if (!stretch->is_over) {
-        stretch->lane.stream()->drain();
+bool DeviceLane::await(const Cell& cell) {
+  for (const std::shared_ptr<SyncEpoch>& epoch : cell.epochs) {
+    if (!epoch->is_over) {
+      const Turn turn(epoch->lane);
+      if (!epoch->is_over) {
+        epoch->lane.stream()->drain();
       }
     }
   }
-  require_sound(cell);
+  return std::ranges::none_of(cell.epochs, [](const auto& epoch) { return epoch->failure != nullptr; });
 }
 
 }  // namespace tenon

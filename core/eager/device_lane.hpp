@@ -24,31 +24,35 @@ class DeviceLane final : public Lane {
   void keep_source(const std::shared_ptr<Storage>& source);
 
   bool is_free() const override { return !is_taken_.load(std::memory_order_relaxed); }
-  void run(const Errand& errand, const Work& work) override;
+  void run(const LaneTask& task, const Work& work) override;
   /// The same with a second device of the backend, whose workspace the work is given too.
-  void run_with(DeviceLane& other, const Errand& errand, const std::function<void(Workspace&, Workspace&)>& work);
+  void run_with(DeviceLane& other, const LaneTask& task, const std::function<void(Workspace&, Workspace&)>& work);
   void finish() override;
   void trim() override;
 
   /// Whether its stream was made before a fork, so that nothing of it can be used or freed.
   bool is_inherited() const;
 
-  /// Waits for the device work that a cell follows from, and throws its failure. The caller is in no lane.
-  static void settle(const Cell& cell);
-  /// Throws the failure of any that has ended.
-  static void require_sound(const Cell& cell);
+  /// Waits for the device work that a cell follows from, and returns whether all of it has succeeded. It is for a task
+  /// that reads the cell and is in no lane.
+  static bool await(const Cell& cell);
 
  private:
   class Turn;
 
-  void work_and_mark(const Errand& errand, const std::function<void()>& work, DeviceLane* other);
-  void end_stretch(const Error* fault);
+  void work_and_mark(const LaneTask& task, const std::function<void()>& work, DeviceLane* other);
+  /// Readies a cell of this lane for reading. If its device work has failed, it goes back to its checkpoint, and the
+  /// failure is thrown unless the caller has been told since.
+  void recover(Cell& cell);
+  /// The device work that a task's results follow from.
+  SyncEpochs epochs_after(const LaneTask& task, DeviceLane* other);
+  void end_epoch(const Error* fault);
   Error blamed(const Error& fault) const;
 
   const Backend& backend_;
   Engine& engine_;
   HostLane& host_;
-  const std::size_t most_errands_;
+  const std::size_t most_tasks_;
   /// That of the process that made the stream, plus one; 0 before.
   std::atomic<std::uint32_t> generation_ = 0;
 
@@ -58,11 +62,12 @@ class DeviceLane final : public Lane {
   std::optional<Stream> stream_;
   Workspace workspace_;
 
-  /// These are about the present stretch.
-  std::shared_ptr<Stretch> stretch_;
+  /// These are about the present epoch.
+  std::shared_ptr<SyncEpoch> epoch_;
   std::vector<std::string> labels_;
   std::vector<std::shared_ptr<const void>> kept_;
-  std::size_t errands_ = 0;
+  std::vector<std::weak_ptr<Cell>> checkpointed_;
+  std::size_t tasks_ = 0;
   std::size_t kept_bytes_ = 0;
 };
 

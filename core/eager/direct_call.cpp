@@ -84,7 +84,8 @@ bool DirectCall::may_write_into(std::size_t output, const Cell& target, std::spa
   return true;
 }
 
-bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, HostLane& host) const {
+bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, bool may_overwrite,
+                     HostLane& host) const {
   std::array<tenon_tensor, most_inputs + most_outputs> tensors;
   std::array<const tenon_tensor*, most_inputs + most_outputs> pointers;
   std::array<std::shared_ptr<Storage>, most_outputs> made;
@@ -99,10 +100,13 @@ bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outpu
     const Storage* storage = nullptr;
     if (index < input_count) {
       storage = inputs[operand.position]->storage.get();
-    } else if (const Cell& target = *outputs[operand.position]; may_write_into(index - input_count, target, inputs)) {
-      storage = target.storage.get();
     } else {
-      storage = (made[index - input_count] = host.allocate(nullptr, operand.bytes)).get();
+      const std::size_t output = index - input_count;
+      const Cell& target = *outputs[operand.position];
+      if (!may_overwrite || !may_write_into(output, target, inputs)) {
+        made[output] = host.allocate(nullptr, operand.bytes);
+      }
+      storage = made[output] ? made[output].get() : target.storage.get();
     }
     if (storage->layout != nullptr) {
       return false;

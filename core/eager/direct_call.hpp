@@ -19,7 +19,8 @@ class DirectCall {
   static std::unique_ptr<const DirectCall> of(const Schedule& schedule, Plan plan);
 
   /// Cells are by the graph's inputs and outputs. Returns false, having done nothing, if one is in a private layout.
-  bool run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, HostLane& host) const;
+  /// `may_overwrite` is that of the Dispatch.
+  bool run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, bool may_overwrite, HostLane& host) const;
 
   DirectCall(const Schedule& schedule, Plan plan);
 

@@ -1,6 +1,7 @@
 #include "core/eager/dispatch.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/eager/copies.hpp"
 #include "core/eager/session.hpp"
@@ -107,6 +108,16 @@ bool is_light(const Plan& plan, Place place) {
          (place != nullptr ? std::ranges::all_of(plan.steps, only_queues) : bytes <= most_light_bytes);
 }
 
+/// Whether the call cannot fail once it has begun to write. Floating-point arithmetic has no faults, integers wrap, and
+/// a scatter checks all of its indices first. Nothing is known of a plugin's operator, and a device can fail at any
+/// time.
+bool fails_before_writing(const Call& call) {
+  constexpr std::array<std::string_view, 5> for_any_type{"Add", "Sub", "Mul", "ScatterElements", "ScatterND"};
+  const auto has_floats = [](const Array& input) { return !input || is_float(input.dtype()); };
+  return call.place == nullptr && call.definition.domain.empty() &&
+         (std::ranges::all_of(call.inputs, has_floats) || std::ranges::count(for_any_type, call.definition.name) > 0);
+}
+
 /// Who runs a call, as far as that is known before it runs.
 struct Runners {
   void add(const Backend* backend, const std::string& reason, Place place) {
@@ -143,12 +154,14 @@ Dispatch compile_call(const Call& call, std::span<const ConstantPtr> constants) 
   bool are_all_known = call.definition.is_pure();
   auto next = graph.outputs.begin();
   for (const Output& output : call.outputs) {
-    const ValueType* inferred = output.mode != Write::skip ? &graph.type(*next++) : nullptr;
-    const ArrayTypePtr& type = dispatch.types.emplace_back(inferred ? ArrayType::of(*inferred, {}) : nullptr);
-    const ConstantPtr& elements = dispatch.constants.emplace_back(type ? constant_result(*inferred, *type) : nullptr);
-    are_all_known = are_all_known && (!type || elements);
-    if (type) {
+    ArrayTypePtr& type = dispatch.types.emplace_back();
+    ConstantPtr& elements = dispatch.constants.emplace_back();
+    if (output.mode != Write::skip) {
+      const ValueType& inferred = graph.type(*next++);
+      type = ArrayType::of(inferred, {});
       require_placeable(*type, call.place);
+      elements = constant_result(inferred, *type);
+      are_all_known = are_all_known && elements;
     }
   }
   if (!are_all_known) {
@@ -164,6 +177,7 @@ Dispatch compile_call(const Call& call, std::span<const ConstantPtr> constants) 
     dispatch.is_random = dispatch.is_random || is_random(schedule.operation(position).node());
   }
   dispatch.viewed = viewed_input(schedule);
+  dispatch.may_overwrite = fails_before_writing(call);
   dispatch.is_light = plan && schedule.segments().size() == 1 && is_light(*plan, call.place);
   if (dispatch.is_light && call.place == nullptr && call.definition.is_pure() && !dispatch.is_random &&
       call.inputs.size() <= DirectCall::most_inputs && call.outputs.size() <= DirectCall::most_outputs) {

@@ -11,7 +11,8 @@
 
 namespace tenon {
 
-/// All that follows from an operator, its attributes, the types of its inputs and the device.
+/// A compiled call: its output types and its kernels. It follows from the operator, its attributes, the types of its
+/// inputs and the device, so the DispatchCache keeps it for the next call that has the same.
 struct Dispatch {
   std::shared_ptr<const Routine> routine;
   /// By output; null for one that is skipped.
@@ -23,6 +24,8 @@ struct Dispatch {
   /// Whether running it costs the caller less than waking a worker would.
   bool is_light = false;
   bool is_random = false;
+  /// Whether the kernel may write straight over an array's elements. If it might fail halfway, it gets new memory.
+  bool may_overwrite = false;
   std::unique_ptr<const DirectCall> direct;
   /// Why some of it runs on the host and not on its device; empty if none does.
   std::string fallback;

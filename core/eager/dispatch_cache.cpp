@@ -55,8 +55,8 @@ class Key {
     add(attribute.kind());
     if (const auto* integers = attribute.values<std::int64_t>()) {
       add(*integers);
-    } else if (const auto* reals = attribute.values<float>()) {
-      add_bytes(reals->data(), reals->size() * sizeof(float));
+    } else if (const auto* floats = attribute.values<float>()) {
+      add_bytes(floats->data(), floats->size() * sizeof(float));
     } else if (const auto* texts = attribute.values<std::string>()) {
       add_each(*texts);
     } else {

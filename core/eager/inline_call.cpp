@@ -27,6 +27,7 @@ bool run_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
                 const InputCells& read, std::span<Output> outputs) {
   Uses uses;
   const Config& config = session->platform()->config;
+  // A synchronous call, or one on memory that the user can reach, throws where it is made.
   bool throws_own_fault = config.synchronous;
   for (Cell* cell : std::span(read).first(inputs.size())) {
     if (cell != nullptr) {
@@ -36,17 +37,18 @@ bool run_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
   }
   std::array<CellPtr, DirectCall::most_outputs> cells;
   std::array<Cell*, DirectCall::most_outputs> written{};
-  for (std::size_t position = 0, count = 0; position < outputs.size(); ++position) {
+  std::size_t written_count = 0;
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
     cells[position] = cell_for(outputs[position], dispatch.types[position], nullptr);
-    if (cells[position]) {
-      Cell& cell = *(written[count++] = cells[position].get());
-      uses.add(cell.variable, Access::write);
-      throws_own_fault = throws_own_fault || cell.is_shared;
+    if (Cell* cell = cells[position].get()) {
+      written[written_count++] = cell;
+      uses.add(cell->variable, Access::write);
+      throws_own_fault = throws_own_fault || cell->is_shared;
     }
   }
   const bool has_run = session->engine().try_here(uses, [&] {
     const FloatModeScope float_mode_scope(config.flush_denormals);
-    if (!dispatch.direct->run(read, written, session->host())) {
+    if (!dispatch.direct->run(read, written, dispatch.may_overwrite, session->host())) {
       perform_by_routine(*session, dispatch, inputs, std::span(cells).first(outputs.size()));
     }
     throws_own_fault = false;
@@ -99,7 +101,8 @@ bool may_take_result(const Output& output, const ArrayType& type, std::span<cons
                                 std::span<const Array> inputs) {
   Shortcuts::Entry entry{std::string(op)};
   for (const Array& input : inputs) {
-    if (entry.inputs.emplace_back(ArrayAccess::state(input).cell->type)->bytes() > most_light_bytes) {
+    entry.inputs.push_back(ArrayAccess::state(input).cell->type);
+    if (entry.inputs.back()->bytes() > most_light_bytes) {
       return;
     }
   }
@@ -125,9 +128,8 @@ bool try_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
 }
 
 bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& output) {
-  const Modes& modes = thread_modes();
-  if (inputs.empty() || inputs.size() > DirectCall::most_inputs || !inputs.front() || modes.is_training ||
-      modes.is_deferring || modes.recorder != nullptr || thread_watch()) {
+  const bool has_modes = thread_modes() != Modes() || thread_watch();
+  if (has_modes || inputs.empty() || inputs.size() > DirectCall::most_inputs || !inputs.front()) {
     return false;
   }
   const std::shared_ptr<Session>& session = ArrayAccess::shared_state(inputs.front())->session;

@@ -25,7 +25,7 @@ std::shared_ptr<Storage> HostLane::allocate(Place /*place*/, std::size_t bytes) 
   return pool_.allocate(bytes);
 }
 
-void HostLane::run(const Errand& errand, const Work& work) {
+void HostLane::run(const LaneTask& task, const Work& work) {
   std::list<Workspace> taken;
   std::unique_lock lock(idle_mutex_);
   if (idle_.empty()) {
@@ -33,7 +33,7 @@ void HostLane::run(const Errand& errand, const Work& work) {
   }
   taken.splice(taken.begin(), idle_, idle_.begin());
   lock.unlock();
-  taken.front().set_watch(errand.watch);
+  taken.front().set_watch(task.watch);
   work(taken.front());
   lock.lock();
   idle_.splice(idle_.begin(), taken);

@@ -1,4 +1,5 @@
-// Where the tasks of one place run: the host, or one device.
+// A lane is where the tasks of one place run, the host or one device: an engine queue with an allocator, and on a
+// device one stream. It corresponds to a device's worker in MXNet's `ThreadedEnginePerDevice`.
 #pragma once
 
 #include <functional>
@@ -15,8 +16,9 @@ namespace tenon {
 /// Work on this much memory takes about as long as a worker takes to wake, so the caller does less than that itself.
 inline constexpr std::size_t most_light_bytes = std::size_t{64} << 10U;
 
-/// What a task is about to do in a lane.
-struct Errand {
+/// What a lane needs to know of a task, in order to trace a fault that the device reports later to the arrays it
+/// spoils.
+struct LaneTask {
   /// As in "Add", for a fault that the device reports later.
   std::string_view label;
   /// The task's uses cover these. Either may hold nulls.
@@ -25,7 +27,7 @@ struct Errand {
   /// What must live until the device has done the work.
   std::shared_ptr<const void> keeps;
   const Watch* watch = nullptr;
-  /// Whether to wait for the device, so that a fault is this errand's own.
+  /// Whether to wait for the device, so that a fault is this task's own.
   bool waits = false;
 };
 
@@ -40,7 +42,7 @@ class Lane : public Lender {
   virtual bool is_free() const { return true; }
 
   /// These are for inside a task.
-  virtual void run(const Errand& errand, const Work& work) = 0;
+  virtual void run(const LaneTask& task, const Work& work) = 0;
   /// Waits for the device. A fault goes to the arrays that it concerns, and to the engine's unreported ones.
   virtual void finish() {}
   virtual void trim() = 0;
@@ -56,7 +58,7 @@ class HostLane final : public Lane {
 
   Place device() const override { return nullptr; }
   std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) override;
-  void run(const Errand& errand, const Work& work) override;
+  void run(const LaneTask& task, const Work& work) override;
   void trim() override;
 
  private:

@@ -168,7 +168,8 @@ void run_program(const std::shared_ptr<Session>& session, const Program& program
   }
   std::vector<ArrayTypePtr> types;
   for (const ValueId output : run.routine->graph().outputs) {
-    require_placeable(*types.emplace_back(ArrayType::of(run.routine->graph().type(output), run.bindings)), place);
+    types.push_back(ArrayType::of(run.routine->graph().type(output), run.bindings));
+    require_placeable(*types.back(), place);
   }
   if (check_given(the_program, outputs, types)) {
     write_indirectly(the_program, outputs, types,
@@ -181,6 +182,7 @@ void run_program(const std::shared_ptr<Session>& session, const Program& program
 }  // namespace
 
 void call_into(std::span<Output> outputs, const Program& program, Inputs given, const CallOptions& options) {
+  throw_if_cancelled();
   if (given.size() > program.inputs().size() || outputs.size() != program.outputs().size()) {
     invalid("the Program has {} inputs and {} outputs, but was given {} and {}", program.inputs().size(),
             program.outputs().size(), given.size(), outputs.size());

@@ -59,16 +59,37 @@ class RunTask final : public EagerTask {
  private:
   void perform() override {
     const FloatModeScope float_mode_scope(session_.platform()->config.flush_denormals);
-    const Errand errand{routine_.label(), run_.inputs, written_, run_.routine, watch(), is_synchronous()};
-    session_.lane(routine_.place()).run(errand, [&](Workspace& workspace) {
+    const LaneTask task{routine_.label(), run_.inputs, written_, run_.routine, watch(), is_synchronous()};
+    session_.lane(routine_.place()).run(task, [&](Workspace& workspace) {
       const StateScope state(workspace, run_.state.get());
       workspace.set_epoch(run_.draw);
-      if (is_observed(workspace) && !routine_.backend().empty()) {
-        compute_as_one_step(workspace);
-      } else {
-        compute(workspace);
+      const std::vector<std::pair<Cell*, Tensor>> backups = back_up_mutated(workspace);
+      try {
+        if (is_observed(workspace) && !routine_.backend().empty()) {
+          compute_as_one_step(workspace);
+        } else {
+          compute(workspace);
+        }
+      } catch (...) {
+        for (const auto& [cell, elements] : backups) {
+          cell->store(elements, workspace);
+        }
+        throw;
       }
     });
+  }
+
+  /// The elements of the inputs that kernels write to. Holding a cell's storage is enough, since `Cell::own` then gives
+  /// the kernel a copy; only memory that the user can reach is written to where it lies.
+  std::vector<std::pair<Cell*, Tensor>> back_up_mutated(Workspace& workspace) const {
+    std::vector<std::pair<Cell*, Tensor>> backups;
+    for (std::size_t position = 0; position < run_.inputs.size(); ++position) {
+      if (Cell* cell = run_.inputs[position].get(); cell != nullptr && routine_.access_to(position) == Access::update) {
+        const Tensor elements = cell->value().tensor();
+        backups.emplace_back(cell, cell->is_shared ? duplicated(elements, workspace) : elements);
+      }
+    }
+    return backups;
   }
 
   void compute(Workspace& workspace) {
@@ -78,7 +99,8 @@ class RunTask final : public EagerTask {
       if (output) {
         const auto same = std::ranges::find(run_.inputs, output);
         targets.push_back(output.get());
-        donors.push_back(same != run_.inputs.end() && may_overwrite(*output) ? same - run_.inputs.begin() : no_index);
+        const bool is_in_place = run_.may_overwrite && same != run_.inputs.end() && may_overwrite(*output);
+        donors.push_back(is_in_place ? same - run_.inputs.begin() : no_index);
       }
     }
     std::vector<Value> results(targets.size());

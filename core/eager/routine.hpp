@@ -18,6 +18,8 @@ using detail::Session;
 
 /// What an OperatorState holds.
 struct detail::KeptState {
+  KeptState() { variable.set_has_contents(); }
+
   /// Throws if it has served anything else.
   void bind_to(const void* user, std::string_view label);
 
@@ -26,6 +28,7 @@ struct detail::KeptState {
   NodeStates nodes;
 };
 
+/// A compiled graph with a pool of executors for it. It corresponds to MXNet's `CachedOp`.
 class Routine {
  public:
   /// `label` is as in "Add". Monitors see one operator as a single step on `backend`, and a Program, for which that is
@@ -67,6 +70,8 @@ struct Run {
   std::vector<std::int64_t> bindings;
   std::uint64_t draw = 0;
   std::shared_ptr<KeptState> state;
+  /// Whether an output that is also an input may be computed in place.
+  bool may_overwrite = false;
 };
 
 void submit(Session& session, Run run, bool is_light);

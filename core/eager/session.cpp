@@ -31,6 +31,8 @@ void EagerTask::run() {
   perform();
 }
 
+bool EagerTask::is_cancelled() const { return tenon::is_cancelled(watch()); }
+
 void EagerTask::use(const CellPtr& cell, Access access) {
   if (!cell) {
     return;
@@ -46,10 +48,13 @@ Session::Session(std::shared_ptr<const Platform> platform)
       operator_names_(platform_->plugins.operators()),
       sparse_(make_sparse_state()),
       engine_({.tasks = platform_->config.calls_in_flight},
-              [this] {
-                finish_devices();
-                log_unreported();
-              }),
+              // A device's threads may hold locks of its driver while it works, and a child would find them taken.
+              {.before_fork = [this] { finish_devices(); },
+               .at_exit =
+                   [this] {
+                     finish_devices();
+                     log_unreported();
+                   }}),
       host_(platform_, engine_) {
   for (const Devices::Entry& entry : platform_->devices.all()) {
     if (entry.place != nullptr) {
@@ -103,6 +108,7 @@ DeviceLane& Session::device(const Backend& backend) {
 }
 
 void Session::submit(std::unique_ptr<EagerTask> task, Place place, bool is_light) {
+  throw_if_cancelled();
   const Watch* watch = thread_watch().get();
   task->is_synchronous_ = platform_->config.synchronous;
   if (task->is_synchronous_ || task->uses_shared_memory_) {
@@ -111,7 +117,11 @@ void Session::submit(std::unique_ptr<EagerTask> task, Place place, bool is_light
   }
   Lane& where = lane(place);
   const bool is_observed = watch != nullptr && !watch->observers.empty();
-  if (is_light && !is_observed && where.is_free() && engine_.try_here(task->uses, [&] { task->run(); })) {
+  const auto run = [&] {
+    const CallStampScope stamp(task->stamp);
+    task->perform();
+  };
+  if (is_light && !is_observed && where.is_free() && engine_.try_here(task->uses, run)) {
     return;
   }
   Bulking& bulking = thread_bulking();
@@ -170,6 +180,16 @@ std::uint64_t Session::next_draw() { return draws_++; }
 Bulking& thread_bulking() {
   thread_local Bulking bulking;
   return bulking;
+}
+
+void throw_if_cancelled() {
+  if (const std::shared_ptr<const Watch> watch = thread_watch()) {
+    watch->check_for_caller();
+  }
+}
+
+bool is_cancelled(const Watch* watch) {
+  return watch != nullptr && std::ranges::any_of(watch->signals, &StopSignal::is_raised);
 }
 
 const OpRegistry& operators_of(const Session& session) { return session.platform()->plugins.operators(); }

@@ -1,4 +1,4 @@
-// The eager side of a runtime: its engine, its lanes and its caches.
+// The eager side of a runtime: its engine, its lanes and its caches. MXNet keeps these in its `Imperative` singleton.
 #pragma once
 
 #include <atomic>
@@ -22,7 +22,10 @@ class SparseState;
 /// A task that an eager call makes.
 class EagerTask : public Task {
  public:
+  explicit EagerTask(std::shared_ptr<const Watch> watch = thread_watch()) : watched_(std::move(watch)) {}
+
   void run() final;
+  bool is_cancelled() const final;
 
   /// `cell` may be null.
   void use(const CellPtr& cell, Access access);
@@ -37,7 +40,7 @@ class EagerTask : public Task {
 
   virtual void perform() = 0;
 
-  Watched watched_{thread_watch()};
+  Watched watched_;
   bool is_synchronous_ = false;
   bool uses_shared_memory_ = false;
 };
@@ -102,5 +105,10 @@ struct Bulking {
   std::size_t held_back = 0;
 };
 Bulking& thread_bulking();
+
+/// Throws if this thread's calls have been cancelled, or are past their deadline.
+void throw_if_cancelled();
+/// Whether the watch, which may be null, has already been found to be so.
+bool is_cancelled(const Watch* watch);
 
 }  // namespace tenon

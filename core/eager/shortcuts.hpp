@@ -1,4 +1,5 @@
-// The commonest calls of all, found by name and input types with no lock: small, on the host, and with no attributes.
+// The inline cache of the fast path. It finds the commonest calls by name and input types, with no lock: those that are
+// small, on the host, and have no attributes, such as `a + b`.
 #pragma once
 
 #include <array>

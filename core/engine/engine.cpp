@@ -33,17 +33,20 @@ void refuse_wait_inside_task() {
 }
 
 /// Made ahead, since it is wanted when there is no memory to make it.
-const FailurePtr& shortage() {
-  static const auto* const failure = new FailurePtr(std::make_shared<Failure>(Error(Status::failed, "out of memory")));
-  return *failure;
-}
+const FailurePtr* const shortage = new FailurePtr(std::make_shared<Failure>(Error(Status::failed, "out of memory")));
 
 }  // namespace
 
-Engine::Engine(Bounds bounds, std::function<void()> at_exit) : bounds_(bounds), at_exit_(std::move(at_exit)) {
-  shortage();
-  Process::add(*this);
+void Interruption::check_for_caller() const {
+  try {
+    check();
+  } catch (...) {
+    CallStamp::advance();
+    throw;
+  }
 }
+
+Engine::Engine(Bounds bounds, Hooks hooks) : bounds_(bounds), hooks_(std::move(hooks)) { Process::add(*this); }
 
 Engine::~Engine() {
   retire();
@@ -81,7 +84,7 @@ void Engine::push(std::unique_ptr<Task> task, Queue& queue, bool wakes, const In
   if (is_exiting_ && !is_inside_task()) {
     wait_until(lock, nullptr, [&] { return tasks_ == 0; });
   } else if (wakes) {
-    staff();
+    wake_workers();
   }
 }
 
@@ -99,9 +102,9 @@ void Engine::run_here(Task& task, const Interruption* interruption) {
     throw;
   }
   const FailurePtr failure = execute(task, lock);
-  release(task.uses, failure);
+  release(task.uses, failure, task.stamp);
   leave(task.bytes);
-  staff();
+  wake_workers();
   lock.unlock();
   if (failure) {
     failure->report();
@@ -111,7 +114,9 @@ void Engine::run_here(Task& task, const Interruption* interruption) {
 bool Engine::claim(Uses& uses) {
   const std::scoped_lock lock(mutex_);
   const auto is_free = [](const Use& use) {
-    return use.variable->is_free_for(use.access) && (use.access == Access::write || !use.variable->failure_);
+    const Variable& variable = *use.variable;
+    const bool has_failed = variable.failure_ && use.access != Access::write && variable.stops(CallStamp::current());
+    return variable.is_free_for(use.access) && !has_failed;
   };
   Current& thread = current;
   if (is_held_ || has_lost_tasks_ || thread.engine != nullptr || !std::ranges::all_of(uses, is_free)) {
@@ -129,22 +134,22 @@ void Engine::release_claim(Uses& uses, const FailurePtr& failure) {
   current.engine = nullptr;
   const std::scoped_lock lock(mutex_);
   const bool is_in_the_way = std::ranges::any_of(uses, [](const Use& use) { return use.variable->first_waiting_; });
-  release(uses, failure);
+  release(uses, failure, failure ? CallStamp::current() : CallStamp());
   leave(0);
   if (is_in_the_way) {
-    staff();
+    wake_workers();
   }
 }
 
 bool Engine::is_readable(const Variable& variable) {
   const std::scoped_lock lock(mutex_);
-  staff();
+  wake_workers();
   return variable.is_free_for(Access::read);
 }
 
 void Engine::wake() {
   const std::scoped_lock lock(mutex_);
-  staff();
+  wake_workers();
 }
 
 void Engine::drain(const Interruption* interruption) {
@@ -153,7 +158,7 @@ void Engine::drain(const Interruption* interruption) {
   wait_until(lock, interruption, [&] { return tasks_ == 0; });
 }
 
-FailurePtr Engine::caught() noexcept {
+FailurePtr Engine::caught(const Task* task) noexcept {
   try {
     FailurePtr failure;
     try {
@@ -169,10 +174,16 @@ FailurePtr Engine::caught() noexcept {
     } catch (...) {
       failure = std::make_shared<Failure>(Error(Status::failed, "a callback threw something that is no exception"));
     }
-    note(failure);
+    if (task != nullptr && task->is_cancelled()) {
+      const std::scoped_lock lock(mutex_);
+      cancellation_ = failure;
+      cancelled_call_ = task->stamp;
+    } else {
+      note(failure);
+    }
     return failure;
   } catch (const std::bad_alloc&) {
-    return shortage();
+    return *shortage;
   }
 }
 
@@ -193,11 +204,12 @@ FailurePtr Engine::take_unreported() {
       return oldest;
     }
   }
-  return nullptr;
+  const FailurePtr cancellation = std::exchange(cancellation_, nullptr);
+  return cancellation && cancelled_call_.stops(CallStamp::current(), *cancellation) ? cancellation : nullptr;
 }
 
-bool Engine::is_over(std::size_t share) const {
-  return tasks_ * share >= bounds_.tasks || (bytes_ * share >= bounds_.bytes && tasks_ * share >= fewest_tasks);
+bool Engine::exceeds_bounds(std::size_t divisor) const {
+  return tasks_ * divisor >= bounds_.tasks || (bytes_ * divisor >= bounds_.bytes && tasks_ * divisor >= fewest_tasks);
 }
 
 void Engine::admit(Lock& lock, const Interruption* interruption, bool is_bounded) {
@@ -207,11 +219,11 @@ void Engine::admit(Lock& lock, const Interruption* interruption, bool is_bounded
   if (is_inside_task()) {
     return;
   }
-  if (is_bounded && is_over(1)) {
+  if (is_bounded && exceeds_bounds(1)) {
     // Waiting until half has gone costs one wake-up for many tasks.
     ++waiters_for_room_;
     try {
-      wait_until(lock, interruption, [&] { return !is_over(2); });
+      wait_until(lock, interruption, [&] { return !exceeds_bounds(2); });
     } catch (...) {
       --waiters_for_room_;
       throw;
@@ -246,7 +258,9 @@ void Engine::make_ready(Task& task) {
     return;
   }
   Queue& queue = *task.queue_;
-  (queue.ready_++ > 0 ? queue.last_->next_ : queue.first_) = &task;
+  Task*& link = queue.ready_ > 0 ? queue.last_->next_ : queue.first_;
+  link = &task;
+  ++queue.ready_;
   queue.last_ = &task;
 }
 
@@ -258,10 +272,12 @@ void Engine::grant_waiting(Variable& variable) {
   }
 }
 
-void Engine::release(Uses& uses, const FailurePtr& failure) {
+void Engine::release(Uses& uses, const FailurePtr& failure, CallStamp stamp) {
   for (const Use& use : uses) {
     if (use.access != Access::read) {
       use.variable->failure_ = failure;
+      use.variable->failed_call_ = stamp;
+      use.variable->has_contents_ = use.variable->has_contents_ || !failure;
     }
     use.variable->give_back(use);
     grant_waiting(*use.variable);
@@ -278,20 +294,20 @@ void Engine::withdraw(Task& task) {
     grant_waiting(*use.variable);
   }
   leave(task.bytes);
-  staff();
+  wake_workers();
 }
 
 void Engine::leave(std::size_t bytes) {
   --tasks_;
   bytes_ -= bytes;
-  if (waiters_ > 0 && (tasks_ == 0 || (waiters_for_room_ > 0 && !is_over(2)))) {
+  if (waiters_ > 0 && (tasks_ == 0 || (waiters_for_room_ > 0 && !exceeds_bounds(2)))) {
     has_progress_.notify_all();
   }
 }
 
 FailurePtr Engine::execute(Task& task, Lock& lock) {
   for (const Use& use : task.uses) {
-    if (use.access != Access::write && use.variable->failure_) {
+    if (use.access != Access::write && use.variable->stops(task.stamp)) {
       return use.variable->failure_;
     }
   }
@@ -299,9 +315,10 @@ FailurePtr Engine::execute(Task& task, Lock& lock) {
   current = {this, task.queue_};
   FailurePtr failure;
   try {
+    const CallStampScope as_its_caller(task.stamp);
     task.run();
   } catch (...) {
-    failure = caught();
+    failure = caught(&task);
   }
   current = {};
   lock.lock();
@@ -309,7 +326,7 @@ FailurePtr Engine::execute(Task& task, Lock& lock) {
 }
 
 void Engine::wait_until(Lock& lock, const Interruption* interruption, const std::function<bool()>& is_done) {
-  staff();
+  wake_workers();
   while (!is_done()) {
     ++waiters_;
     if (interruption == nullptr) {
@@ -321,7 +338,7 @@ void Engine::wait_until(Lock& lock, const Interruption* interruption, const std:
     if (interruption != nullptr && !is_done()) {
       lock.unlock();
       try {
-        interruption->check();
+        interruption->check_for_caller();
       } catch (...) {
         lock.lock();
         throw;
@@ -331,7 +348,7 @@ void Engine::wait_until(Lock& lock, const Interruption* interruption, const std:
   }
 }
 
-void Engine::staff() {
+void Engine::wake_workers() {
   std::size_t wanted = 0;
   for (const Queue& queue : queues_) {
     wanted += std::min(queue.ready_, queue.width_ - std::min(queue.running_, queue.width_));
@@ -394,9 +411,9 @@ void Engine::work() {
     }
     const FailurePtr failure = execute(*task, lock);
     --task->queue_->running_;
-    release(task->uses, failure);
+    release(task->uses, failure, task->stamp);
     ++seeking_;
-    staff();
+    wake_workers();
     // It counts until what it holds is freed, so that whoever waits for all finds that done.
     const std::size_t bytes = task->bytes;
     lock.unlock();
@@ -410,7 +427,7 @@ Engine::Pause::Pause() {
   if (current.queue != nullptr) {
     const std::scoped_lock lock(current.engine->mutex_);
     --current.queue->running_;
-    current.engine->staff();
+    current.engine->wake_workers();
   }
 }
 

@@ -1,4 +1,5 @@
-// Runs tasks as soon as what they read and write allows, with the result of running them in order.
+// The dependency engine, after MXNet's. It runs tasks as soon as what they read and write allows, with the result of
+// running them in order.
 #pragma once
 
 #include <condition_variable>
@@ -29,13 +30,17 @@ class Queue {
   Task* last_ = nullptr;
 };
 
-/// If it throws, or reads a variable that has failed, what it writes has failed too.
+/// If it throws, or reads a variable that has failed, what it writes has failed too. A task that throws must leave the
+/// contents that it was to replace as they were, since later calls go on with them (see CallStamp).
 class Task {
  public:
   virtual ~Task() = default;
   virtual void run() = 0;
+  /// Whether its caller has asked for it to stop.
+  virtual bool is_cancelled() const { return false; }
 
   Uses uses;
+  CallStamp stamp = CallStamp::current();
   /// The memory that it keeps alive while it is queued.
   std::size_t bytes = 0;
 
@@ -53,6 +58,8 @@ class Interruption {
  public:
   virtual ~Interruption() = default;
   virtual void check() const = 0;
+  /// The same on the caller's thread, where the exception reaches the user.
+  void check_for_caller() const;
 };
 
 /// Thread-safe. Its threads start when there is work for them, and again in the child after a fork.
@@ -63,8 +70,13 @@ class Engine {
     std::size_t bytes = std::size_t{256} << 20U;
   };
 
-  /// `at_exit` is called if the process exits while the engine lives, once its tasks have ended.
-  explicit Engine(Bounds bounds, std::function<void()> at_exit = {});
+  /// Called while the engine lives, once its tasks have ended.
+  struct Hooks {
+    std::function<void()> before_fork;
+    std::function<void()> at_exit;
+  };
+
+  explicit Engine(Bounds bounds, Hooks hooks = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   /// Waits for its tasks.
@@ -112,24 +124,28 @@ class Engine {
   friend class Process;
   using Lock = std::unique_lock<std::mutex>;
 
+  /// Takes all of the uses at once for this thread, or none.
   bool claim(Uses& uses);
   void release_claim(Uses& uses, const FailurePtr& failure);
   /// Call it while an exception is being handled.
-  FailurePtr caught() noexcept;
+  FailurePtr caught(const Task* task = nullptr) noexcept;
 
+  /// Waits for a fork to end and, if the caller `is_bounded`, for room among the tasks in flight.
   void admit(Lock& lock, const Interruption* interruption, bool is_bounded);
-  bool is_over(std::size_t share) const;
+  /// Whether the work in flight has reached the bounds, divided by `divisor`.
+  bool exceeds_bounds(std::size_t divisor) const;
   void enter(Task& task);
   void make_ready(Task& task);
   void grant_waiting(Variable& variable);
-  void release(Uses& uses, const FailurePtr& failure);
+  void release(Uses& uses, const FailurePtr& failure, CallStamp stamp);
   void withdraw(Task& task);
   void leave(std::size_t bytes);
   /// Unlocks while the task runs.
   FailurePtr execute(Task& task, Lock& lock);
   void wait_until(Lock& lock, const Interruption* interruption, const std::function<bool()>& is_done);
 
-  void staff();
+  /// Wakes or starts as many workers as there are tasks that could run now.
+  void wake_workers();
   void start_worker();
   Task* take_ready();
   void work();
@@ -140,12 +156,15 @@ class Engine {
   void restart_in_child();
 
   const Bounds bounds_;
-  const std::function<void()> at_exit_;
+  const Hooks hooks_;
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::condition_variable has_progress_;
   std::deque<Queue> queues_;
   std::deque<FailurePtr> unreported_;
+  /// One cancellation stops many tasks and is one event to the user, so only the newest such failure is kept.
+  FailurePtr cancellation_;
+  CallStamp cancelled_call_;
 
   std::size_t tasks_ = 0;
   std::size_t bytes_ = 0;

@@ -2,11 +2,45 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "tenon/error.hpp"
 
 namespace tenon {
+
+class Failure;
+
+/// When a call was made: by which thread, and after how many faults had been thrown to that thread.
+///
+/// A failed write leaves an array's old elements in place. The fault must still reach the user, but only once, so it
+/// stops the calls that have the write's stamp and no later ones. Those are the calls that an exception thrown by the
+/// write itself would have skipped. Nothing stops a call with the empty stamp.
+struct CallStamp {
+  /// That of the running task, or else of a call that this thread would make now.
+  static CallStamp current();
+  /// Call it whenever a fault or a cancellation is thrown to the user.
+  static void advance();
+
+  /// Whether the failure of a write with this stamp stops a later call.
+  bool stops(CallStamp later, const Failure& failure) const;
+
+  const void* thread = nullptr;
+  std::uint64_t faults_seen = 0;
+};
+
+/// While it lives, this thread works for a call that was made earlier.
+class CallStampScope {
+ public:
+  explicit CallStampScope(CallStamp stamp);
+  CallStampScope(const CallStampScope&) = delete;
+  CallStampScope& operator=(const CallStampScope&) = delete;
+  ~CallStampScope();
+
+ private:
+  std::optional<CallStamp> previous_;
+};
 
 /// Copies are the same failure. A task that throws one passes it on, where any other exception starts a new one.
 class Failure : public Error {
@@ -15,10 +49,7 @@ class Failure : public Error {
 
   bool is_reported() const { return is_reported_->load(std::memory_order_relaxed); }
   /// Throws it to the user.
-  [[noreturn]] void report() const {
-    is_reported_->store(true, std::memory_order_relaxed);
-    throw Error(*this);
-  }
+  [[noreturn]] void report() const;
 
  private:
   std::shared_ptr<std::atomic<bool>> is_reported_ = std::make_shared<std::atomic<bool>>(false);

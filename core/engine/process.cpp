@@ -30,10 +30,7 @@ struct Engines {
 };
 
 /// Never freed: a runtime with static lifetime may end after it would have been.
-Engines& engines() {
-  static auto* const all = new Engines();
-  return *all;
-}
+Engines& engines = *new Engines();
 
 constinit std::array<std::mutex, 3> shared_mutexes;
 
@@ -48,21 +45,25 @@ bool guard_this_thread() {
 }  // namespace
 
 void Process::add(Engine& engine) {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); }) + std::atexit(finish);
+  // Unlike the guard of a static, this does not stay locked in a child that is forked meanwhile.
+  static std::once_flag registration;
+  std::call_once(registration, [] {
+    pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
+    std::atexit(finish);
+  });
   guard_this_thread();
-  const std::scoped_lock lock(engines().mutex);
-  engines().living.push_back(&engine);
+  const std::scoped_lock lock(engines.mutex);
+  engines.living.push_back(&engine);
 }
 
 void Process::remove(Engine& engine) {
-  const std::scoped_lock lock(engines().mutex);
-  std::erase(engines().living, &engine);
+  const std::scoped_lock lock(engines.mutex);
+  std::erase(engines.living, &engine);
 }
 
 void Process::wake_engines() {
-  const std::scoped_lock lock(engines().mutex);
-  for (Engine* engine : engines().living) {
+  const std::scoped_lock lock(engines.mutex);
+  for (Engine* engine : engines.living) {
     engine->wake();
   }
 }
@@ -70,20 +71,23 @@ void Process::wake_engines() {
 std::mutex& Process::mutex_of(Shared shared) { return shared_mutexes[static_cast<std::size_t>(shared)]; }
 
 void Process::before_fork() {
-  engines().mutex.lock();
-  for (Engine* engine : engines().living) {
+  engines.mutex.lock();
+  for (Engine* engine : engines.living) {
     engine->hold();
+    if (engine->hooks_.before_fork && !Engine::is_inside_task()) {
+      engine->hooks_.before_fork();
+    }
   }
   for (std::mutex& mutex : shared_mutexes) {
     mutex.lock();
   }
-  for (Engine* engine : engines().living) {
+  for (Engine* engine : engines.living) {
     engine->mutex_.lock();
   }
 }
 
 void Process::after_fork(bool is_child) {
-  for (Engine* engine : engines().living) {
+  for (Engine* engine : engines.living) {
     if (is_child) {
       engine->restart_in_child();
     } else {
@@ -94,19 +98,19 @@ void Process::after_fork(bool is_child) {
   for (std::mutex& mutex : shared_mutexes) {
     mutex.unlock();
   }
-  engines().mutex.unlock();
+  engines.mutex.unlock();
 }
 
 void Process::finish() {
-  const std::scoped_lock lock(engines().mutex);
-  for (Engine* engine : engines().living) {
+  const std::scoped_lock lock(engines.mutex);
+  for (Engine* engine : engines.living) {
     engine->hold();
     Engine::Lock engine_lock(engine->mutex_);
     engine->resume();
     const bool is_first_time = !std::exchange(engine->is_exiting_, true);
     engine_lock.unlock();
-    if (is_first_time && engine->at_exit_ && !Engine::is_inside_task()) {
-      engine->at_exit_();
+    if (is_first_time && engine->hooks_.at_exit && !Engine::is_inside_task()) {
+      engine->hooks_.at_exit();
     }
   }
 }

@@ -4,7 +4,8 @@ namespace tenon {
 
 void Variable::line_up(Use& use) {
   use.next = nullptr;
-  (last_waiting_ != nullptr ? last_waiting_->next : first_waiting_) = &use;
+  Use*& link = last_waiting_ != nullptr ? last_waiting_->next : first_waiting_;
+  link = &use;
   last_waiting_ = &use;
 }
 
@@ -13,7 +14,8 @@ void Variable::leave_line(const Use& use) {
   for (Use* waiting = first_waiting_; waiting != &use; waiting = waiting->next) {
     before = waiting;
   }
-  (before != nullptr ? before->next : first_waiting_) = use.next;
+  Use*& link = before != nullptr ? before->next : first_waiting_;
+  link = use.next;
   last_waiting_ = last_waiting_ == &use ? before : last_waiting_;
 }
 

@@ -47,16 +47,22 @@ class Uses {
   fmt::basic_memory_buffer<Use, 6> uses_;
 };
 
-/// It belongs to one engine, whose lock guards it, and must outlive the tasks that use it.
+/// Stands for one piece of memory in the engine's ordering, as a `Var` does in MXNet's dependency engine. It belongs to
+/// one engine, whose lock guards it, and must outlive the tasks that use it.
 class Variable {
  public:
   Variable() = default;
   Variable(const Variable&) = delete;
   Variable& operator=(const Variable&) = delete;
 
+  /// For one whose first contents come from no task. Call it before any task uses the variable.
+  void set_has_contents() { has_contents_ = true; }
+
  private:
   friend class Engine;
 
+  /// Whether a call that reads it fails. With no earlier contents to go back to, a failure lasts until an overwrite.
+  bool stops(CallStamp call) const { return failure_ && (!has_contents_ || failed_call_.stops(call, *failure_)); }
   bool admits(Access access) const { return !is_being_written_ && (access == Access::read || readers_ == 0); }
   bool is_free_for(Access access) const { return first_waiting_ == nullptr && admits(access); }
   void grant(Use& use) {
@@ -78,7 +84,10 @@ class Variable {
   Use* last_waiting_ = nullptr;
   std::uint32_t readers_ = 0;
   bool is_being_written_ = false;
+  bool has_contents_ = false;
+  /// These two are about the last write.
   FailurePtr failure_;
+  CallStamp failed_call_;
 };
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 test_sources += files(
   'calls_test.cpp',
   'devices_test.cpp',
+  'failed_writes_test.cpp',
   'ordering_test.cpp',
   'probes.cpp',
   'programs_test.cpp',

@@ -123,7 +123,7 @@ TEST_CASE("a failure is reported by all that follows from it, and by nothing els
     target += broken;
     const Array far = relu(reshape(target, {1, -1}).to(lab.foo)).to(lab.host);
     CHECK(first_of(x + x) == 2);
-    for (const Array& marked : {far, target, broken}) {
+    for (const Array& marked : {target, far, broken}) {
       CHECK_ERROR("operator Broken: a fuse has blown", marked.read());
     }
     CHECK_ERROR("operator Broken", call("NonZero", {broken}).shape());

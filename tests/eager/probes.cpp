@@ -88,6 +88,7 @@ void fill_probes(kit::Registry& registry) {
   registry.add(define("Later").attribute("fails", 0));
   registry.add(define("Broken"));
   registry.add(define("Count", "x&: float32 -> y: float32"));
+  registry.add(define("Spoil", "x&: float32 -> y: float32"));
   registry.add(define("Total").stateful());
   registry.add(define("Twice"));
   registry.kernel({"probe", "Held"}, [](const kit::Call& call) { probes().gate.pass(), copy_input(call); });
@@ -98,6 +99,10 @@ void fill_probes(kit::Registry& registry) {
     launch(call, [](const foo_core* /*core*/, const void* /*arguments*/) { kit::failed("a fuse has blown"); });
   });
   registry.kernel({"probe", "Count"}, run_count);
+  registry.kernel({"probe", "Spoil"}, [](const kit::Call& call) {
+    run_count(call);
+    kit::failed("a fuse has blown");
+  });
   registry.kernel({"probe", "Total"}, run_total);
   registry.kernel({"probe", "Twice"}, {.prepare = prepare_twice});
 }

@@ -17,6 +17,7 @@ namespace tenon::testing {
 ///   Later   the same, from a thread of its own; with `fails`, it then reports a fault
 ///   Broken  fails: on the host as it runs, and on FOO once the device gets to it
 ///   Count   adds 1 to its input in place, and gives the old elements
+///   Spoil   the same, and then fails
 ///   Total   gives the sum of all the inputs that its state has seen
 ///   Twice   doubles, through scratch memory, and cannot work in place
 struct Probes {

@@ -10,13 +10,13 @@
 namespace tenon {
 namespace {
 
-struct Promise {
+struct OutputSpec {
   ValueType type;
   StorageKind storage = StorageKind::dense;
 };
 
 /// The deferred arrays that stand for what `compute` will give.
-std::vector<Array> defer(Inputs inputs, std::vector<Promise> promises, const Device& device,
+std::vector<Array> defer(Inputs inputs, std::vector<OutputSpec> specs, const Device& device,
                          DeferredWork::Compute compute) {
   std::vector<DeferredSource> sources;
   for (const Array& input : inputs) {
@@ -24,8 +24,8 @@ std::vector<Array> defer(Inputs inputs, std::vector<Promise> promises, const Dev
   }
   const auto work = std::make_shared<DeferredWork>(std::move(sources), std::move(compute));
   std::vector<Array> results;
-  results.reserve(promises.size());
-  for (auto& [type, storage] : promises) {
+  results.reserve(specs.size());
+  for (auto& [type, storage] : specs) {
     results.push_back(deferred_array({std::move(type), {{}, work, results.size()}}, storage, device));
   }
   return results;
@@ -53,13 +53,13 @@ ValueType input_type(const Call& call, std::size_t position) {
   return is_read && !is_deferred(input) ? ValueType::of(elements_of(input)) : type;
 }
 
-std::vector<Promise> promises_of(const Sketch& sketch, const std::vector<ValueId>& values) {
-  std::vector<Promise> promises;
-  promises.reserve(values.size());
+std::vector<OutputSpec> output_specs(const TraceGraph& traced, const std::vector<ValueId>& values) {
+  std::vector<OutputSpec> specs;
+  specs.reserve(values.size());
   for (const ValueId value : values) {
-    promises.push_back({sketch.graph().type(value)});
+    specs.push_back({traced.graph().type(value)});
   }
-  return promises;
+  return specs;
 }
 
 /// Infers with what is known. A few operators cannot do without a rank or a value, which is then computed.
@@ -81,8 +81,8 @@ auto infer_or_compute(Inputs inputs, const Infer& infer) {
 }
 
 /// A call or a run of a Program, once it has been inferred.
-struct Postponed {
-  std::vector<Promise> outputs;
+struct InferredCall {
+  std::vector<OutputSpec> outputs;
   /// The positions of the inputs that it writes to.
   std::vector<std::size_t> mutated;
   DeferredWork::Compute compute;
@@ -111,59 +111,59 @@ struct KeptCall {
   std::vector<StorageKind> storages;
 };
 
-Postponed postpone_call(const Call& call) {
-  Sketch sketch(*call.session);
-  Postponed postponed;
+InferredCall infer_deferred_call(const Call& call) {
+  TraceGraph traced(*call.session);
+  InferredCall inferred;
   std::vector<ValueId> inputs;
   for (const Array& input : call.inputs) {
     if (is_mutated(call, inputs.size())) {
-      postponed.mutated.push_back(inputs.size());
+      inferred.mutated.push_back(inputs.size());
     }
-    inputs.push_back(input ? sketch.add_foreign_value(input_type(call, inputs.size())) : no_value);
+    inputs.push_back(input ? traced.add_foreign_value(input_type(call, inputs.size())) : no_value);
   }
-  postponed.outputs = promises_of(sketch, sketch.add_call(call, std::move(inputs)));
+  inferred.outputs = output_specs(traced, traced.add_call(call, std::move(inputs)));
 
   KeptCall kept{call.session, call.place, &call.definition, call.attributes, call.opset, call.draw};
   kept.storages = infer_storage(call);
   for (std::size_t position = 0; position < call.outputs.size(); ++position) {
-    postponed.outputs[position].storage = kept.storages[position];
+    inferred.outputs[position].storage = kept.storages[position];
     kept.outputs.push_back({{}, call.outputs[position].mode == Write::skip ? Write::skip : Write::overwrite});
   }
-  if (sketch.is_random() && !kept.draw) {
+  if (traced.is_random() && !kept.draw) {
     kept.draw = next_draw(*call.session);
   }
-  postponed.compute = std::move(kept);
-  return postponed;
+  inferred.compute = std::move(kept);
+  return inferred;
 }
 
-Postponed postpone_run(const Program& program, Inputs inputs, const Device& device) {
+InferredCall infer_deferred_run(const Program& program, Inputs inputs, const Device& device) {
   const Model& model = *RuntimeAccess::model(program);
-  Sketch sketch(*ArrayAccess::session(device));
-  Postponed postponed;
+  TraceGraph traced(*ArrayAccess::session(device));
+  InferredCall inferred;
   std::vector<ValueId> given;
   for (const Array& input : inputs) {
     ValueType type = input ? known_type(input) : ValueType();
     if (input && model.compiled({})->main->is_mutated(model.source().inputs.at(given.size()))) {
-      postponed.mutated.push_back(given.size());
+      inferred.mutated.push_back(given.size());
       type = without_elements(std::move(type));
     }
-    given.push_back(input ? sketch.add_foreign_value(std::move(type)) : no_value);
+    given.push_back(input ? traced.add_foreign_value(std::move(type)) : no_value);
   }
-  postponed.outputs = promises_of(sketch, sketch.add_run(program, given));
-  postponed.compute = [program, device, draw = next_draw(*ArrayAccess::session(device))](Inputs arrays) {
+  inferred.outputs = output_specs(traced, traced.add_run(program, given));
+  inferred.compute = [program, device, draw = next_draw(*ArrayAccess::session(device))](Inputs arrays) {
     const PlainCalls plain;
     thread_modes().draw = draw;
     return call(program, arrays, {.device = device});
   };
-  return postponed;
+  return inferred;
 }
 
 /// The result of Shape or Size, if it follows from no work. Otherwise no array.
-Array known_sizes(const Call& call, const Postponed& postponed) {
+Array known_sizes(const Call& call, const InferredCall& inferred) {
   if (call.definition.execution != Execution::contents) {
     return {};
   }
-  const ValueType& type = postponed.outputs.front().type;
+  const ValueType& type = inferred.outputs.front().type;
   const std::optional<Integers> sizes = type.contents ? constants_of(*type.contents) : std::nullopt;
   if (!sizes) {
     return {};
@@ -171,7 +171,7 @@ Array known_sizes(const Call& call, const Postponed& postponed) {
   const Device device = ArrayAccess::device(call.session, call.place);
   const ConstantPtr elements = Constant::from_integers(type.dtype, *constants_of(*type.shape), *sizes);
   const auto give = [elements, device](Inputs /*none*/) { return std::vector{constant_array(elements, device)}; };
-  return defer({}, postponed.outputs, device, give).front();
+  return defer({}, inferred.outputs, device, give).front();
 }
 
 /// A size that depends on data is computed for this. In a trace, sizes that may differ do not fit.
@@ -222,7 +222,12 @@ Array new_contents(const Output& output, Array result) {
   }
   // Checking a size that depends on data has computed it.
   const bool is_ready = provenance_of(result) && result.storage() == output.array.storage();
-  return is_ready ? result : defer_conversion(result, output.array.storage());
+  result = is_ready ? result : defer_conversion(result, output.array.storage());
+  if (is_tracing()) {
+    return result;
+  }
+  const auto write = [](Inputs given) { return std::vector{snapshot_over(given[0], given[1])}; };
+  return defer({output.array, result}, {{known_type(result), result.storage()}}, result.device(), write).front();
 }
 
 /// It writes nothing unless every given output fits.
@@ -248,16 +253,16 @@ void deliver(std::string_view heading, std::vector<Array> results, std::span<Out
   }
 }
 
-void deliver(std::string_view heading, Postponed postponed, Inputs inputs, std::span<Output> outputs,
+void deliver(std::string_view heading, InferredCall inferred, Inputs inputs, std::span<Output> outputs,
              const Device& device) {
   // The work writes to copies, which are its last results.
-  for (const std::size_t position : postponed.mutated) {
-    postponed.outputs.push_back({without_elements(known_type(inputs[position])), inputs[position].storage()});
+  for (const std::size_t position : inferred.mutated) {
+    inferred.outputs.push_back({without_elements(known_type(inputs[position])), inputs[position].storage()});
   }
-  auto on_copies = [mutated = postponed.mutated, compute = std::move(postponed.compute)](Inputs given) {
+  auto on_copies = [mutated = inferred.mutated, compute = std::move(inferred.compute)](Inputs given) {
     std::vector<Array> arrays(given.begin(), given.end());
     for (const std::size_t position : mutated) {
-      arrays[position] = snapshot(arrays[position]);
+      arrays[position] = snapshot_over(arrays[position], arrays[position]);
     }
     std::vector<Array> results = compute(arrays);
     for (const std::size_t position : mutated) {
@@ -265,10 +270,10 @@ void deliver(std::string_view heading, Postponed postponed, Inputs inputs, std::
     }
     return results;
   };
-  const std::vector<Array> results = defer(inputs, std::move(postponed.outputs), device, std::move(on_copies));
+  const std::vector<Array> results = defer(inputs, std::move(inferred.outputs), device, std::move(on_copies));
   deliver(heading, results, outputs);
-  for (std::size_t index = 0; index < postponed.mutated.size(); ++index) {
-    overwrite(inputs[postponed.mutated[index]], results[outputs.size() + index]);
+  for (std::size_t index = 0; index < inferred.mutated.size(); ++index) {
+    overwrite(inputs[inferred.mutated[index]], results[outputs.size() + index]);
   }
 }
 
@@ -287,11 +292,11 @@ void defer_call(const Call& call) {
     make_call(call);
     return;
   }
-  Postponed postponed = infer_or_compute(call.inputs, [&] { return postpone_call(call); });
-  if (const Array sizes = known_sizes(call, postponed)) {
+  InferredCall inferred = infer_or_compute(call.inputs, [&] { return infer_deferred_call(call); });
+  if (const Array sizes = known_sizes(call, inferred)) {
     deliver(heading, {sizes}, call.outputs);
   } else {
-    deliver(heading, std::move(postponed), call.inputs, call.outputs, ArrayAccess::device(call.session, call.place));
+    deliver(heading, std::move(inferred), call.inputs, call.outputs, ArrayAccess::device(call.session, call.place));
   }
 }
 
@@ -301,8 +306,8 @@ void defer_run(const Program& program, std::span<const Array> inputs, std::span<
   if (Tracer* tracer = Tracer::current()) {
     deliver(heading, tracer->add_run(program, inputs, device), outputs);
   } else {
-    deliver(heading, infer_or_compute(inputs, [&] { return postpone_run(program, inputs, device); }), inputs, outputs,
-            device);
+    deliver(heading, infer_or_compute(inputs, [&] { return infer_deferred_run(program, inputs, device); }), inputs,
+            outputs, device);
   }
 }
 

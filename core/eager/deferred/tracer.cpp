@@ -27,7 +27,7 @@ void Tracer::require_unused(const std::string& name) const {
 
 std::string Tracer::node_name(std::string_view op) const {
   const std::string scope = thread_watch() ? thread_watch()->scope : std::string();
-  return fmt::format("{}{}{}_{}", scope, scope.empty() ? "" : "/", op, sketch_.graph().nodes.size());
+  return fmt::format("{}{}{}_{}", scope, scope.empty() ? "" : "/", op, traced_.graph().nodes.size());
 }
 
 Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSize>& shape) {
@@ -53,12 +53,12 @@ Array Tracer::add_input(std::string name, DType dtype, const std::vector<TraceSi
       invalid("input \"{}\" cannot have a size named \"{}\"", name, label);
     }
     if (!sizes_.contains(label)) {
-      sizes_.emplace(label, sketch_.add_size(label));
+      sizes_.emplace(label, traced_.add_size(label));
     }
     declared.shape->push_back({.label = label});
     sizes.push_back(sizes_.at(label));
   }
-  const ValueId input = sketch_.add_value(ValueType::tensor(dtype, std::move(sizes)));
+  const ValueId input = traced_.add_value(ValueType::tensor(dtype, std::move(sizes)));
   inputs_.emplace_back(input, std::move(declared));
   names_.emplace(std::move(name), input);
   return arrays_of({input}, device_).front();
@@ -81,20 +81,20 @@ ValueId Tracer::add_weight(const Array& array) {
     unsupported("an optional cannot be a weight of a trace; make it inside the trace, with the operator Optional");
   }
   if (!array.is_sequence()) {
-    return sketch_.add_value(ValueType::of(elements_of(array)));
+    return traced_.add_value(ValueType::of(elements_of(array)));
   }
   const PlainCalls plain;
   const Value sequence = array.value();
   Node node{.op = sequence.sequence().empty() ? "SequenceEmpty" : "SequenceConstruct"};
   for (const Tensor& member : sequence.sequence()) {
     node.inputs.push_back(
-        sketch_.add_value(ValueType::of(Constant::copy_of(member.dtype(), member.shape(), member.data()))));
+        traced_.add_value(ValueType::of(Constant::copy_of(member.dtype(), member.shape(), member.data()))));
   }
   if (node.inputs.empty()) {
     node.attributes.set("dtype", static_cast<std::int64_t>(array.dtype()));
   }
   node.name = node_name(node.op);
-  return sketch_.add_node(std::move(node), 1).front();
+  return traced_.add_node(std::move(node), 1).front();
 }
 
 ValueId Tracer::value_of(const Array& array) {
@@ -125,7 +125,7 @@ std::vector<Array> Tracer::arrays_of(const std::vector<ValueId>& values, const D
   std::vector<Array> arrays;
   arrays.reserve(values.size());
   for (const ValueId value : values) {
-    arrays.push_back(deferred_array({.type = sketch_.graph().type(value), .tracer = weak_from_this(), .traced = value},
+    arrays.push_back(deferred_array({.type = traced_.graph().type(value), .tracer = weak_from_this(), .traced = value},
                                     StorageKind::dense, device));
   }
   return arrays;
@@ -147,7 +147,7 @@ std::vector<Array> Tracer::add_call(const Call& call) {
     invalid("operator {}: two calls in a trace cannot share an OperatorState, as each node of a Program has its own",
             call.definition.name);
   }
-  const std::vector<ValueId> results = sketch_.add_call(call, values_of(call.inputs), node_name(call.definition.name));
+  const std::vector<ValueId> results = traced_.add_call(call, values_of(call.inputs), node_name(call.definition.name));
   if (keeps_state) {
     states_.insert(call.state);
   }
@@ -157,11 +157,11 @@ std::vector<Array> Tracer::add_call(const Call& call) {
 std::vector<Array> Tracer::add_run(const Program& program, Inputs inputs, const Device& device) {
   require_runtime(device);
   const std::vector<ValueId> given = values_of(inputs);
-  return arrays_of(sketch_.add_run(program, given, node_name("Program") + "/"), device);
+  return arrays_of(traced_.add_run(program, given, node_name("Program") + "/"), device);
 }
 
 ValueId Tracer::add_identity(ValueId value) {
-  return sketch_.add_node({.name = node_name("Identity"), .op = "Identity", .inputs = {value}}, 1).front();
+  return traced_.add_node({.name = node_name("Identity"), .op = "Identity", .inputs = {value}}, 1).front();
 }
 
 Array Tracer::add_copy(const Array& source, const Device& device) {
@@ -183,7 +183,7 @@ Program Tracer::compile(const std::vector<std::pair<std::string, Array>>& output
     if (const auto known = ends.names.find(name); known == ends.names.end()) {
       require_unused(name);
       const bool has_name = std::ranges::any_of(ends.names, [&](const auto& entry) { return entry.second == value; });
-      value = has_name || sketch_.graph().type(value).constant ? add_identity(value) : value;
+      value = has_name || traced_.graph().type(value).constant ? add_identity(value) : value;
       ends.names.emplace(name, value);
     } else if (known->second != value || is_taken(value)) {
       invalid("the trace already has a value named \"{}\"", name);
@@ -192,7 +192,7 @@ Program Tracer::compile(const std::vector<std::pair<std::string, Array>>& output
   }
   const std::shared_ptr<Session>& session = ArrayAccess::session(device_);
   const PlainCalls plain;
-  return RuntimeAccess::load(runtime_of(session), extract_model(sketch_.graph(), ends, operators_of(*session)));
+  return RuntimeAccess::load(runtime_of(session), extract_model(traced_.graph(), ends, operators_of(*session)));
 }
 
 }  // namespace tenon

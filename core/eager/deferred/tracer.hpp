@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/eager/deferred/sketch.hpp"
+#include "core/eager/deferred/trace_graph.hpp"
 #include "core/eager/deferred/value.hpp"
 #include "tenon/trace.hpp"
 
@@ -16,7 +16,7 @@ namespace tenon {
 
 class Tracer : public std::enable_shared_from_this<Tracer> {
  public:
-  explicit Tracer(Device device) : device_(std::move(device)), sketch_(*ArrayAccess::session(device_)) {}
+  explicit Tracer(Device device) : device_(std::move(device)), traced_(*ArrayAccess::session(device_)) {}
 
   /// That of this thread's innermost trace, or null.
   static Tracer* current();
@@ -49,7 +49,7 @@ class Tracer : public std::enable_shared_from_this<Tracer> {
   std::vector<Array> arrays_of(const std::vector<ValueId>& values, const Device& device) const;
 
   Device device_;
-  Sketch sketch_;
+  TraceGraph traced_;
   std::map<std::string, Dim> sizes_;
   std::vector<std::pair<ValueId, DeclaredType>> inputs_;
   /// The names that the caller chose.

@@ -1,6 +1,7 @@
 #include "core/eager/deferred/value.hpp"
 
-#include "core/eager/cell.hpp"
+#include "core/eager/copies.hpp"
+#include "core/eager/session.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
 #include "tenon/trace.hpp"
 
@@ -21,6 +22,14 @@ Array earlier_self(const ArrayState& state) {
   twin->cell = state.cell;
   twin->sparse = state.sparse;
   return ArrayAccess::wrap(std::move(twin));
+}
+
+/// Queues the writes that were deferred for an array that already had elements, whose memory a tensor may share.
+void write_back(const ArrayState& state, const Array& result) {
+  if (const CellPtr& cell = ArrayAccess::state(result).cell; cell && state.cell) {
+    queue_last_good_copy(*state.session, cell, state.cell);
+  }
+  assign(earlier_self(state), result);
 }
 
 struct HeldTensor final : ConstantSource {
@@ -96,7 +105,7 @@ DeferredSource capture(const Array& array) {
     return std::move(provenance->source);
   }
   const PlainCalls plain;
-  return {.copy = snapshot(array)};
+  return {.copy = snapshot_over(array, array)};
 }
 
 void refuse_traced(const ValueType& type) {
@@ -118,22 +127,32 @@ void materialise(const Array& array) {
     refuse_traced(provenance.type);
   }
   const PlainCalls plain;
-  const Array result = DeferredWork::result(provenance.source.work, provenance.source.result);
-  Array own;
-  if (state.cell || state.sparse) {
-    // The array may share its memory with a tensor.
-    assign(earlier_self(state), result);
-  } else {
-    own = snapshot(result);
+  const auto finish = [&](const Array& own) {
+    DeferredSource spent;
+    const BriefLock lock(state.deferred.get());
+    if (own) {
+      state.cell = ArrayAccess::state(own).cell;
+      state.sparse = ArrayAccess::state(own).sparse;
+    }
+    std::swap(provenance.source, spent);
+    state.is_deferred = false;
+  };
+  const auto compute = [&] { return DeferredWork::result(provenance.source.work, provenance.source.result); };
+  if (!state.cell && !state.sparse) {
+    const Array result = compute();
+    finish(snapshot_over(result, result));
+    return;
   }
-  DeferredSource spent;
-  const BriefLock lock(state.deferred.get());
-  if (own) {
-    state.cell = ArrayAccess::state(own).cell;
-    state.sparse = ArrayAccess::state(own).sparse;
+  try {
+    write_back(state, compute());
+  } catch (const Error&) {
+    // A cancelled write can be tried again. One that has failed would fail for ever, so the array gives it up.
+    if (!is_cancelled(thread_watch().get())) {
+      finish({});
+    }
+    throw;
   }
-  std::swap(provenance.source, spent);
-  state.is_deferred = false;
+  finish({});
 }
 
 ConstantPtr elements_of(const Array& array) {

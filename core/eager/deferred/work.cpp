@@ -81,6 +81,7 @@ void DeferredWork::try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& miss
     arrays.push_back(input.work ? input.work->results_[input.result] : input.copy);
   }
   const ScopePath scope(scope_);
+  const CallStampScope stamp(stamp_);
   std::vector<Array> results = compute_(arrays);
   std::vector<DeferredSource> spent_inputs;
   Compute spent_compute;

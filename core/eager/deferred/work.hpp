@@ -1,4 +1,4 @@
-// Work that waits until something needs its results.
+// Lazy evaluation, as in MLX or MXNet's deferred compute: work that waits until something needs its results.
 #pragma once
 
 #include <atomic>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/engine/failure.hpp"
 #include "core/loader/fork_locks.hpp"
 #include "tenon/eager.hpp"
 
@@ -28,7 +29,7 @@ class DeferredWork {
   /// It must not write to its inputs.
   using Compute = std::function<std::vector<Array>(Inputs)>;
 
-  /// It will run under the named scopes that are around this call.
+  /// It will run under the named scopes that are around this call, and with its stamp.
   DeferredWork(std::vector<DeferredSource> inputs, Compute compute);
   DeferredWork(const DeferredWork&) = delete;
   DeferredWork& operator=(const DeferredWork&) = delete;
@@ -48,6 +49,7 @@ class DeferredWork {
   std::vector<DeferredSource> inputs_;
   Compute compute_;
   std::string scope_;
+  CallStamp stamp_ = CallStamp::current();
   std::vector<Array> results_;
 };
 

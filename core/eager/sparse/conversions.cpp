@@ -82,9 +82,8 @@ Array densify(const Array& array) {
                                           ? results_of(sparse_domain, "CsrCoordinates",
                                                        {indices, parts.offsets.to(device)}, 1, {{"size", shape.back()}})
                                           : results_of("", "Unsqueeze", {indices, list_on(device, {1})});
-    Output dense{dense_zeros(state.dtype, shape, device), Write::in_place};
-    call_operator("", "ScatterND", std::array{dense.array, places.front(), parts.values.to(device)}, {&dense, 1});
-    return dense.array;
+    const Array zeros = dense_zeros(state.dtype, shape, device);
+    return results_of("", "ScatterND", {zeros, places.front(), parts.values.to(device)}).front();
   });
 }
 
@@ -117,7 +116,10 @@ void assign_sparse(const Array& target, const Array& source) {
   if (storage == StorageKind::dense) {
     assign(target, densify(source));
   } else {
-    share_parts(target, converted(source, storage).to(target.device()));
+    // The components must change together or not at all, so the new ones are waited for.
+    const Array next = converted(source, storage).to(target.device());
+    next.wait();
+    share_parts(target, next);
   }
 }
 

@@ -173,7 +173,7 @@ class Lowerer {
   SymbolTable symbols_;
   const Inference inference_;
   std::span<const SparseForm* const> rejected_;
-  CheckList checks_;  ///< Unread: each dense call checks its own real sizes.
+  CheckList checks_;  ///< Unread: each dense call checks its own concrete sizes.
   Lowering made_;
   Graph& graph_ = made_.graph;
   /// What takes the place of each value that no dense call makes.

@@ -48,7 +48,9 @@ enum class StorageKind : std::uint8_t { dense, csr, row_sparse };
 
 /// A tensor whose elements may still be on their way. Copies of an Array are the same array.
 ///
-/// Any thread may use one. Whatever waits throws the fault of the operator that failed to make the elements.
+/// Any thread may use one. Whatever waits throws the fault of the operator that failed to make the elements. A write
+/// that fails leaves an array its last good elements: they can be used again once a fault has been thrown to the
+/// thread.
 class TENON_API Array {
  public:
   /// No array: an omitted input, or an output that is yet to be made.

@@ -11,7 +11,8 @@
 namespace tenon {
 
 /// While it lives, it can stop what its thread runs, queues or waits for. That then throws an Error, between two
-/// kernels or two turns of a loop, and leaves the Program and its Context usable.
+/// kernels or two turns of a loop, and leaves the Program, its Context and all arrays usable. Later calls throw at
+/// once.
 class TENON_API Cancellation {
  public:
   Cancellation();

@@ -12,8 +12,9 @@ namespace tenon {
 /// What `backward` does with a variable's gradient.
 enum class GradientMode : std::uint8_t { none, write, accumulate };
 
-/// Makes a dense array of floats a variable, or with `none` an ordinary array. It forgets its gradient and how it was
-/// computed. A table that Gather reads can ask for a row-sparse gradient.
+/// Makes a dense array of floats a variable, or with `none` an ordinary array. A variable keeps its gradient and its
+/// tapes. Any other array forgets how it was computed, which is refused while recording. A table that Gather reads can
+/// ask for a row-sparse gradient.
 TENON_API void require_gradient(const Array& array, GradientMode mode = GradientMode::write,
                                 StorageKind storage = StorageKind::dense);
 /// `none` for an array that is no variable.
@@ -47,7 +48,8 @@ struct BackwardOptions {
 };
 
 /// Queues the gradients of the variables that `result` follows from. `seed` is the gradient of `result` itself, of
-/// its type and shape, and by default all ones. If this throws, no variable has changed and the tape is whole.
+/// its type and shape, and by default all ones. If this throws, no variable has changed, and unless a
+/// kernel has failed the tape is whole. It waits for gradients that accumulate, so that a failure cannot spoil a sum.
 TENON_API void backward(const Array& result, const Array& seed = {}, const BackwardOptions& options = {});
 /// The same for the sum of several results. There is a seed for each, or none at all.
 TENON_API void backward(Inputs results, Inputs seeds = {}, const BackwardOptions& options = {});

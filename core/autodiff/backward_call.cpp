@@ -1,4 +1,4 @@
-#include "core/autodiff/recipe.hpp"
+#include "core/autodiff/backward_call.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -12,10 +12,11 @@
 namespace tenon {
 namespace {
 
-constexpr std::size_t most_recipes = 1024;
+constexpr std::size_t most_backward_plans = 1024;
 
+/// The calls that compute one operator's gradients (its vector-Jacobian product), for certain types of operands.
 /// The first values are given: the call's inputs, its outputs, then their seeds.
-struct Recipe {
+struct BackwardPlan {
   std::vector<Node> nodes;
   std::vector<ConstantPtr> constants;  ///< By value, or null.
   std::vector<std::size_t> read_counts;
@@ -106,35 +107,35 @@ BackwardNodes write_nodes(const BackwardCall& call, const GivenTypes& types, Gra
   return all;
 }
 
-Recipe write_recipe(const BackwardCall& call, const GivenTypes& types) {
+BackwardPlan plan_backward(const BackwardCall& call, const GivenTypes& types) {
   Graph graph;
   BackwardNodes written = write_nodes(call, types, graph);
   const std::size_t count = graph.values.size();
-  Recipe recipe{std::move(written.nodes), std::vector<ConstantPtr>(count), std::vector<std::size_t>(count),
-                std::move(written.gradients)};
+  BackwardPlan plan{std::move(written.nodes), std::vector<ConstantPtr>(count), std::vector<std::size_t>(count),
+                    std::move(written.gradients)};
   const auto is_given = [&](ValueId value) { return value < types.size() && types[value]; };
-  for (Node& node : recipe.nodes) {
+  for (Node& node : plan.nodes) {
     for (ValueId& output : node.outputs) {
       output = output == no_value || is_given(output) || known_result(graph.type(output)) ? no_value : output;
     }
   }
-  keep_needed(recipe.nodes, recipe.gradients, count);
+  keep_needed(plan.nodes, plan.gradients, count);
 
   const auto count_reads = [&](const std::vector<ValueId>& values) {
     for (const ValueId value : present(values)) {
-      ++recipe.read_counts[value];
-      recipe.constants[value] = known_result(graph.type(value));
+      ++plan.read_counts[value];
+      plan.constants[value] = known_result(graph.type(value));
     }
   };
-  count_reads(recipe.gradients);
-  for (const Node& node : recipe.nodes) {
+  count_reads(plan.gradients);
+  for (const Node& node : plan.nodes) {
     count_reads(node.inputs);
     if (is_unrepeatable(node)) {
       unsupported("the gradient of {} would need {} to run again, which draws random numbers or has effects",
                   call.definition.name, node.op);
     }
   }
-  return recipe;
+  return plan;
 }
 
 std::string key_of(const BackwardCall& call, const GivenTypes& types) {
@@ -165,34 +166,34 @@ std::string key_of(const BackwardCall& call, const GivenTypes& types) {
   return key;
 }
 
-std::shared_ptr<const Recipe> recipe_for(const BackwardCall& call, const GivenTypes& types) {
+std::shared_ptr<const BackwardPlan> backward_plan_for(const BackwardCall& call, const GivenTypes& types) {
   struct Kept {
     std::weak_ptr<Session> session;  ///< It owns the definitions, whose addresses a later one may reuse.
     Attributes attributes;
-    std::shared_ptr<const Recipe> recipe;
+    std::shared_ptr<const BackwardPlan> plan;
   };
-  thread_local std::unordered_multimap<std::string, Kept> recipes;
+  thread_local std::unordered_multimap<std::string, Kept> plans;
 
-  const auto write = [&] { return std::make_shared<const Recipe>(write_recipe(call, types)); };
+  const auto write = [&] { return std::make_shared<const BackwardPlan>(plan_backward(call, types)); };
   if (symbol_count(types) > 0) {
     return write();
   }
   const std::shared_ptr<Session>& session = ArrayAccess::session(call.device);
   std::string key = key_of(call, types);
-  for (auto [kept, end] = recipes.equal_range(key); kept != end; ++kept) {
+  for (auto [kept, end] = plans.equal_range(key); kept != end; ++kept) {
     if (kept->second.session.lock() == session && kept->second.attributes == call.attributes) {
-      return kept->second.recipe;
+      return kept->second.plan;
     }
   }
-  if (recipes.size() >= most_recipes) {
-    recipes.clear();
+  if (plans.size() >= most_backward_plans) {
+    plans.clear();
   }
-  return recipes.emplace(std::move(key), Kept{session, call.attributes, write()})->second.recipe;
+  return plans.emplace(std::move(key), Kept{session, call.attributes, write()})->second.plan;
 }
 
-std::vector<Array> follow(const Recipe& recipe, std::vector<Array> values, const Device& device) {
-  values.resize(recipe.constants.size());
-  std::vector<std::size_t> reads_left = recipe.read_counts;
+std::vector<Array> follow(const BackwardPlan& plan, std::vector<Array> values, const Device& device) {
+  values.resize(plan.constants.size());
+  std::vector<std::size_t> reads_left = plan.read_counts;
   // Each value is let go at its last read.
   const auto read = [&](const std::vector<ValueId>& operands) {
     std::vector<Array> arrays(operands.size());
@@ -202,14 +203,14 @@ std::vector<Array> follow(const Recipe& recipe, std::vector<Array> values, const
         continue;
       }
       // What a rule reads may be on any device, but here it may be an ordinary operand.
-      if (recipe.constants[value] && (!values[value] || values[value].device() != device)) {
-        values[value] = constant_array(recipe.constants[value], device);
+      if (plan.constants[value] && (!values[value] || values[value].device() != device)) {
+        values[value] = constant_array(plan.constants[value], device);
       }
       arrays[position] = --reads_left[value] > 0 ? values[value] : std::move(values[value]);
     }
     return arrays;
   };
-  for (const Node& node : recipe.nodes) {
+  for (const Node& node : plan.nodes) {
     const std::vector<Array> inputs = read(node.inputs);
     std::vector<Output> outputs;
     outputs.reserve(node.outputs.size());
@@ -224,7 +225,7 @@ std::vector<Array> follow(const Recipe& recipe, std::vector<Array> values, const
       }
     }
   }
-  return read(recipe.gradients);
+  return read(plan.gradients);
 }
 
 }  // namespace
@@ -234,8 +235,8 @@ std::vector<Array> call_backward(const BackwardCall& call) {
   for (const std::span<const Array> arrays : {call.inputs, call.outputs, call.seeds}) {
     given.insert(given.end(), arrays.begin(), arrays.end());
   }
-  const std::shared_ptr<const Recipe> recipe = recipe_for(call, given_types(call, given));
-  std::vector<Array> gradients = follow(*recipe, std::move(given), call.device);
+  const std::shared_ptr<const BackwardPlan> plan = backward_plan_for(call, given_types(call, given));
+  std::vector<Array> gradients = follow(*plan, std::move(given), call.device);
   for (std::size_t position = 0; position < gradients.size(); ++position) {
     if (gradients[position]) {
       gradients[position] = gradients[position].to(call.inputs[position].device());

@@ -1,4 +1,4 @@
-#include "core/eager/deferred/sketch.hpp"
+#include "core/eager/deferred/trace_graph.hpp"
 
 #include <algorithm>
 
@@ -34,17 +34,17 @@ std::string type_name(const ValueInfo& input) {
 
 }  // namespace
 
-Sketch::Sketch(const Session& session)
+TraceGraph::TraceGraph(const Session& session)
     : inference_{operators_of(session), symbols_, &assumptions_, config_of(session).limits} {}
 
-Dim Sketch::add_size(std::string name) {
+Dim TraceGraph::add_size(std::string name) {
   const Dim size(Symbol{symbols_.count++, name});
   symbols_.inputs.resize(symbols_.count);
   symbols_.inputs.back() = {size, std::move(name)};
   return size;
 }
 
-ValueId Sketch::add_foreign_value(ValueType type) {
+ValueId TraceGraph::add_foreign_value(ValueType type) {
   for (Dim& size : type.shape ? std::span(*type.shape) : std::span<Dim>()) {
     size = size.is_constant() ? size : type.is_sequence ? Dim(-1) : symbols_.fresh({0, largest_size});
   }
@@ -57,14 +57,14 @@ ValueId Sketch::add_foreign_value(ValueType type) {
   return add_value(std::move(type));
 }
 
-void Sketch::place(Node node) {
+void TraceGraph::place(Node node) {
   NodeInferer inferer(inference_, graph_, checks_);
   inferer.place(node);
   is_random_ = is_random_ || std::ranges::any_of(inferer.take_nodes(), draws_numbers);
   graph_.nodes.push_back(std::move(node));
 }
 
-std::vector<ValueId> Sketch::add_node(Node node, std::size_t output_count) {
+std::vector<ValueId> TraceGraph::add_node(Node node, std::size_t output_count) {
   while (node.outputs.size() < output_count) {
     node.outputs.push_back(graph_.add_value());
   }
@@ -72,7 +72,7 @@ std::vector<ValueId> Sketch::add_node(Node node, std::size_t output_count) {
   return graph_.nodes.back().outputs;
 }
 
-std::vector<ValueId> Sketch::add_call(const Call& call, std::vector<ValueId> inputs, std::string name) {
+std::vector<ValueId> TraceGraph::add_call(const Call& call, std::vector<ValueId> inputs, std::string name) {
   return add_node({.name = std::move(name),
                    .domain = call.definition.domain,
                    .op = call.definition.name,
@@ -82,7 +82,7 @@ std::vector<ValueId> Sketch::add_call(const Call& call, std::vector<ValueId> inp
                   call.outputs.size());
 }
 
-ValueId Sketch::constant(const GraphValue& value) {
+ValueId TraceGraph::constant(const GraphValue& value) {
   const auto [entry, is_new] = constants_.try_emplace(value.type.constant.get());
   if (is_new) {
     entry->second = graph_.add_value(value.name, value.type);
@@ -90,8 +90,8 @@ ValueId Sketch::constant(const GraphValue& value) {
   return entry->second;
 }
 
-std::vector<ValueId> Sketch::add_run(const Program& program, std::span<const ValueId> inputs,
-                                     const std::string& prefix) {
+std::vector<ValueId> TraceGraph::add_run(const Program& program, std::span<const ValueId> inputs,
+                                         const std::string& prefix) {
   const Model& model = *RuntimeAccess::model(program);
   // Nothing will check the model's assumptions once its nodes are among others.
   Variant variant{.makes_assumptions = false};
@@ -140,7 +140,7 @@ std::vector<ValueId> Sketch::add_run(const Program& program, std::span<const Val
   return source.outputs;
 }
 
-ValueId Sketch::as_optional(ValueId value, const ValueInfo& input) {
+ValueId TraceGraph::as_optional(ValueId value, const ValueInfo& input) {
   if (value == no_value) {
     const std::string type = encode_type({.dtype = input.dtype, .is_sequence = input.is_sequence});
     return add_node({.op = "Optional", .attributes = {{"type", {std::vector{type}, TENON_ATTRIBUTE_TYPE}}}}, 1).front();

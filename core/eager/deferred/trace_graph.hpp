@@ -1,4 +1,5 @@
-// A graph that grows one call at a time, and is typed as it grows.
+// A graph that grows one call at a time, and is typed as it grows, like the graph that `torch.fx` traces. A trace keeps
+// one for all its calls, and a deferred call makes one to infer its outputs.
 #pragma once
 
 #include <map>
@@ -11,12 +12,12 @@
 
 namespace tenon {
 
-class Sketch {
+class TraceGraph {
  public:
   /// The session must outlive this.
-  explicit Sketch(const Session& session);
-  Sketch(const Sketch&) = delete;
-  Sketch& operator=(const Sketch&) = delete;
+  explicit TraceGraph(const Session& session);
+  TraceGraph(const TraceGraph&) = delete;
+  TraceGraph& operator=(const TraceGraph&) = delete;
 
   /// A size about which rules may assume what they do of a model's inputs.
   Dim add_size(std::string name);
