@@ -10,7 +10,7 @@
 #include <variant>
 
 #include "core/autodiff/tape.hpp"
-#include "core/eager/array_state.hpp"
+#include "core/eager/call.hpp"
 #include "core/eager/session.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
@@ -115,6 +115,7 @@ void bind_arrays(nb::module_& module) {
   module.def("is_viewable", [](const Array& array) {
     return array.storage() == StorageKind::dense && array.dtype() != DType::string && array.device().name() == "cpu";
   });
+  module.def("is_same", [](const Array& left, const Array& right) { return left.is(right); });
   module.def("is_sequence", [](const Array& array) { return array.is_sequence(); });
   module.def("type_name", [](const Array& array) { return array.type_name(); }, WithoutGil());
   module.def("is_ready", [](const Array& array) { return array.is_ready(); }, WithoutGil());
@@ -171,6 +172,7 @@ void bind_gradients(nb::module_& module) {
     return variable != nullptr && variable->storage != StorageKind::dense;
   });
   module.def("is_tracked", is_tracked);
+  module.def("is_recording", [] { return thread_modes().recorder != nullptr; });
   module.def("gradient", gradient);
   module.def("clear_gradient", clear_gradient);
   module.def("detach", detach, WithoutGil());

@@ -117,6 +117,22 @@ nb::ndarray<nb::array_api> export_dlpack(const Tensor& tensor) {
   return {tensor.data(), shape.size(), shape.data(), capsule_of(tensor), nullptr, *dtype, nb::device::cpu::value};
 }
 
+/// Sets `DLPACK_FLAG_BITMASK_IS_COPIED`, which tells the consumer that it alone has the memory. Only a versioned
+/// capsule has flags.
+void mark_as_copied(const nb::capsule& capsule) {
+  struct VersionedHeader {
+    std::uint32_t major;
+    std::uint32_t minor;
+    void* context;
+    void (*deleter)(VersionedHeader*);
+    std::uint64_t flags;
+  };
+  constexpr std::uint64_t is_copied = 2;
+  if (std::string_view(capsule.name()) == "dltensor_versioned") {
+    static_cast<VersionedHeader*>(capsule.data())->flags |= is_copied;
+  }
+}
+
 }  // namespace
 
 void bind_memory(nb::module_& module) {
@@ -129,6 +145,7 @@ void bind_memory(nb::module_& module) {
       .def("strings", strings_of)
       .def("export_dlpack", export_dlpack, nb::rv_policy::reference);
   module.def("import_dlpack", import_dlpack);
+  module.def("mark_as_copied", mark_as_copied);
 }
 
 }  // namespace tenon::python

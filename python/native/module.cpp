@@ -151,6 +151,7 @@ void interruptibly(const std::function<void()>& body) {
         signal->raise();
       }
     }
+    CallStamp::advance();
     throw nb::python_error();
   }
   if (fault) {

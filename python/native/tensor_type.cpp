@@ -36,10 +36,26 @@ std::optional<double> plain_number(PyObject* object) {
   return overflows == 0 && whole >= -most && whole <= most ? std::optional(static_cast<double>(whole)) : std::nullopt;
 }
 
-using Operation = Array (*)(const Array&, const Array&);
+struct Operator {
+  /// That of NumPy's ufunc.
+  const char* name;
+  Array (*apply)(const Array&, const Array&);
+  /// Whether ONNX's operator gives what NumPy's does for two integers of one type.
+  bool serves_integers = true;
+  bool is_in_place = false;
+};
 
-/// One operand at least is a tensor. What is neither that nor a plain number is converted by `Tensor._operand`.
-PyObject* operate(Operation operation, PyObject* left, PyObject* right) noexcept {
+/// Whether the result is plainly of the tensor's own type. `given` is the other operand, if that is a tensor.
+bool needs_no_promotion(const Operator& operation, const Array& own, const Array* given, PyObject* other) {
+  const DType dtype = own.dtype();
+  if (given != nullptr && given->dtype() != dtype) {
+    return false;
+  }
+  return is_float(dtype) || (is_integer(dtype) && operation.serves_integers && !PyFloat_CheckExact(other));
+}
+
+/// One operand at least is a tensor. All but the commonest cases go to `Tensor._operate`, which has NumPy's rules.
+PyObject* operate(const Operator& operation, PyObject* left, PyObject* right) noexcept {
   try {
     const bool is_reflected = array_in(left) == nullptr;
     PyObject* self = is_reflected ? right : left;
@@ -47,20 +63,16 @@ PyObject* operate(Operation operation, PyObject* left, PyObject* right) noexcept
     const Array& own = *array_in(self);
     const Array* given = array_in(other);
     const std::optional<double> number = given == nullptr ? plain_number(other) : std::nullopt;
-    nb::object converted;
-    if (given == nullptr && !number) {
-      converted = nb::handle(self).attr("_operand")(nb::handle(other));
-      given = array_in(converted.ptr());
-      if (given == nullptr) {
-        Py_RETURN_NOTIMPLEMENTED;
-      }
+    if ((given == nullptr && !number) || !needs_no_promotion(operation, own, given, other)) {
+      const auto general = nb::handle(self).attr("_operate");
+      return general(operation.name, nb::handle(left), nb::handle(right), operation.is_in_place).release().ptr();
     }
     Array result;
     {
       const Unlocked unlocked;
       const Array scalar = number ? scalar_like(own, *number) : Array();
       const Array& operand = number ? scalar : *given;
-      result = is_reflected ? operation(operand, own) : operation(own, operand);
+      result = is_reflected ? operation.apply(operand, own) : operation.apply(own, operand);
     }
     return result.is(own) ? Py_NewRef(self) : tensor_around(std::move(result));
   } catch (...) {
@@ -69,16 +81,21 @@ PyObject* operate(Operation operation, PyObject* left, PyObject* right) noexcept
   }
 }
 
-template <Operation operation>
+constexpr Operator addition{"add", operator+ };
+constexpr Operator subtraction{"subtract", operator- };
+constexpr Operator multiplication{"multiply", operator* };
+constexpr Operator division{.name = "divide", .apply = operator/, .serves_integers = false};
+constexpr Operator matrix_multiplication{"matmul", matmul};
+constexpr Operator add_to{.name = "add", .apply = operator+=, .is_in_place = true};
+constexpr Operator subtract_from{.name = "subtract", .apply = operator-=, .is_in_place = true};
+constexpr Operator multiply_by{.name = "multiply", .apply = operator*=, .is_in_place = true};
+constexpr Operator divide_by{.name = "divide", .apply = operator/=, .serves_integers = false, .is_in_place = true};
+
+template <const Operator& operation>
 PyType_Slot slot(int number) {
   const binaryfunc function = [](PyObject* left, PyObject* right) { return operate(operation, left, right); };
   return {number, reinterpret_cast<void*>(function)};
 }
-
-Array add_to(const Array& left, const Array& right) { return left += right; }
-Array subtract_from(const Array& left, const Array& right) { return left -= right; }
-Array multiply_by(const Array& left, const Array& right) { return left *= right; }
-Array divide_by(const Array& left, const Array& right) { return left /= right; }
 
 void set_tensor_type(const nb::type_object& subclass) {
   auto* type = reinterpret_cast<PyTypeObject*>(subclass.ptr());
@@ -107,11 +124,11 @@ PyObject* tensor_around(Array array) noexcept {
 void bind_tensor_type(nb::module_& module) {
   std::array<PyType_Slot, 11> slots{{
       {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
-      slot<(operator+)>(Py_nb_add),
-      slot<(operator-)>(Py_nb_subtract),
-      slot<(operator*)>(Py_nb_multiply),
-      slot<(operator/)>(Py_nb_true_divide),
-      slot<matmul>(Py_nb_matrix_multiply),
+      slot<addition>(Py_nb_add),
+      slot<subtraction>(Py_nb_subtract),
+      slot<multiplication>(Py_nb_multiply),
+      slot<division>(Py_nb_true_divide),
+      slot<matrix_multiplication>(Py_nb_matrix_multiply),
       slot<add_to>(Py_nb_inplace_add),
       slot<subtract_from>(Py_nb_inplace_subtract),
       slot<multiply_by>(Py_nb_inplace_multiply),

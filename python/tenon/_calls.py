@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,6 @@ from . import _native
 from ._errors import InvalidError
 from ._memory import DTYPES, as_array, is_integral, is_literal, literal_array, number_of, to_dense
 from ._runtime import Runtime, find_device
-
-if TYPE_CHECKING:
-    from ._native import Attribute, Operand
-    from ._tensor import Tensor
 
 _MOST_OUTPUTS = 1 << 20
 _FLOAT32, _INT64, _FLOAT64 = (number_of(name) for name in ("float32", "int64", "float64"))
@@ -54,7 +50,7 @@ def as_operand(given: Any, device: _native.Device, literal_dtype: np.dtype[Any] 
     return _native.copy_in(to_dense(as_array(given, literal_dtype)), device)
 
 
-def _literal_dtype(operand: Operand, peers: list[Any], first: Tensor | None) -> np.dtype[Any]:
+def _literal_dtype(operand: _native.Operand, peers: list[Any], first: Any) -> np.dtype[Any]:
     """The type for plain Python numbers. `peers` are the inputs that must have one type, these numbers among them."""
     for peer in peers:
         if isinstance(peer, _native.TensorBase):
@@ -93,7 +89,7 @@ def _converted(op: str, inputs: Sequence[Any], device: _native.Device, version: 
     return converted + [as_operand(given, device) for given in inputs[len(operands) :]]
 
 
-def _attribute(name: str, value: Any) -> Attribute:
+def _attribute(name: str, value: Any) -> _native.Attribute:
     if isinstance(value, str | bytes):
         return value
     if isinstance(value, numbers.Integral | np.bool_):
@@ -120,7 +116,7 @@ def call(
     attributes: Mapping[str, Any] | None = None,
     *,
     outputs: int | None = None,
-    out: Tensor | Sequence[Tensor | None] | None = None,
+    out: _native.TensorBase | Sequence[_native.TensorBase | None] | None = None,
     accumulate: bool = False,
     device: str | None = None,
     runtime: Runtime | None = None,

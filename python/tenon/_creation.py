@@ -38,7 +38,7 @@ def tensor(
         made = _from_scipy(data if wanted is None else data.astype(wanted), place)
     else:
         is_view = copy is not True and isinstance(data, Tensor)
-        made = _from_array(data.numpy(copy=copy) if is_view else as_array(data, wanted), wanted, place, copy)
+        made = _from_array(np.asarray(data, copy=copy) if is_view else as_array(data, wanted), wanted, place, copy)
     return made.requires_grad_() if requires_grad else made
 
 
@@ -71,9 +71,11 @@ def from_numpy(array: Array, /, *, copy: bool | None = None, runtime: Runtime | 
     return tensor(array, device="cpu", copy=copy, runtime=runtime)
 
 
-def from_dlpack(source: Any, /, *, copy: bool | None = None, runtime: Runtime | None = None) -> Tensor:
-    """As `from_numpy`, for an object with `__dlpack__`, or a capsule, in host memory."""
-    return from_numpy(dlpack_array(source), copy=copy, runtime=runtime)
+def from_dlpack(
+    source: Any, /, *, device: str | None = None, copy: bool | None = None, runtime: Runtime | None = None
+) -> Tensor:
+    """As `from_numpy`, for an object with `__dlpack__`, or a capsule, in host memory. Another `device` gets a copy."""
+    return tensor(dlpack_array(source), device=device or "cpu", copy=copy, runtime=runtime)
 
 
 def full(

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _native
 from ._calls import as_operand, call
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
 
 _FAR = 2**63 - 1
 
@@ -31,7 +28,7 @@ def _bounds(part: slice) -> tuple[int, int, int]:
     return max(-_FAR, min(start, _FAR)), max(-_FAR, min(stop, _FAR)), max(-_FAR, min(step, _FAR))
 
 
-def _sliced(tensor: Tensor, bounds: dict[int, tuple[int, int, int]]) -> Any:
+def _sliced(tensor: Any, bounds: dict[int, tuple[int, int, int]]) -> Any:
     if not bounds:
         return tensor
     # Going backwards from before the first element, Slice takes that one and Python none. Going forwards, they agree.
@@ -45,7 +42,7 @@ def _is_integer(item: Any) -> bool:
     return hasattr(item, "__index__") and not isinstance(item, bool) and getattr(item, "ndim", 0) == 0
 
 
-def _by_array(tensor: Tensor, key: Any) -> Any:
+def _by_array(tensor: Any, key: Any) -> Any:
     is_empty_list = isinstance(key, list) and not key
     indices = as_operand(np.empty(0, np.int64) if is_empty_list else key, _native.device(tensor))
     if indices.dtype.kind == "b":
@@ -53,13 +50,13 @@ def _by_array(tensor: Tensor, key: Any) -> Any:
     return call("Gather", [tensor, indices])
 
 
-def _same_start(tensor: Tensor, mask: Tensor) -> Tensor:
+def _same_start(tensor: Any, mask: Any) -> Any:
     if mask.ndim == 0 or mask.shape != tensor.shape[: mask.ndim]:
         raise IndexError(f"a mask of shape {mask.shape} does not fit a tensor of shape {tensor.shape}")
     return mask
 
 
-def indexed(tensor: Tensor, key: Any) -> Any:
+def indexed(tensor: Any, key: Any) -> Any:
     if isinstance(key, list | _native.TensorBase) or getattr(key, "ndim", 0) > 0:
         return _by_array(tensor, key)
     items = list(key) if isinstance(key, tuple) else [key]
@@ -76,6 +73,9 @@ def indexed(tensor: Tensor, key: Any) -> Any:
 
     read = zip(items, _axes(items, ellipsis, [item is not None for item in items]), strict=True)
     placed = [(item, axis) for item, axis in read if item is not None]
+    for item, axis in placed if not _native.is_deferred(tensor) else ():
+        if not isinstance(item, slice) and not -tensor.shape[axis] <= operator.index(item) < tensor.shape[axis]:
+            raise IndexError(f"index {item} is out of range for axis {axis % tensor.ndim} of size {tensor.shape[axis]}")
     result = _sliced(tensor, {axis: _bounds(item) for item, axis in placed if isinstance(item, slice)})
     # Going from the middle outwards, dropping an axis does not move those that are still to go.
     for item, axis in sorted(placed, key=lambda pair: -abs(pair[1] + 0.5)):

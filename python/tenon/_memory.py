@@ -108,6 +108,14 @@ def dlpack_array(source: Any) -> Array:
     )
 
 
+def refuse_if_recorded(tensor: _native.TensorBase, reader: str) -> None:
+    """For whatever takes a tensor's elements off the tape without being asked to in so many words."""
+    if _native.is_tracked(tensor) and _native.is_recording():
+        raise InvalidError(
+            f"gradients cannot pass through {reader}; use tenon.ops or program(tensor), or else detach() the tensor"
+        )
+
+
 def as_array(data: Any, literal_dtype: np.dtype[Any] | None = None) -> Array:
     """Shares the memory of whatever has some."""
     if isinstance(data, np.ndarray):
@@ -117,6 +125,7 @@ def as_array(data: Any, literal_dtype: np.dtype[Any] | None = None) -> Array:
     if is_literal(data):
         return literal_array(data, literal_dtype)
     if isinstance(data, _native.TensorBase):
+        refuse_if_recorded(data, "a copy of a tensor's elements")
         return dense_to_numpy(_native.read(data))
     if hasattr(data, "__dlpack__"):
         return dlpack_array(data)

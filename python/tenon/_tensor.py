@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
+from ._arithmetic import OPERATORS, cast, operate, summed_type
 from ._calls import as_operand, call
 from ._errors import InvalidError, UnsupportedError
 from ._indexing import indexed
-from ._memory import DLPACK_HOST, DTYPES, Array, dense_to_numpy, is_literal, number_of, to_numpy
+from ._memory import DLPACK_HOST, DTYPES, Array, dense_to_numpy, is_integral, number_of, refuse_if_recorded, to_numpy
 
 Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -31,15 +32,27 @@ def sizes_of(shape: int | Sequence[int]) -> list[int]:
     return [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
 
 
+def _operator(name: str) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: operate(name, self, other)
+
+
+def _reflected(name: str) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: operate(name, other, self)
+
+
+def _in_place(name: str) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: operate(name, self, other, is_in_place=True)
+
+
 class Tensor(_native.TensorBase):
     """An array whose elements may still be on their way. Whatever reads them waits, and raises if a kernel failed.
 
-    `+ - * / @` and their in-place forms come from the base class. A Python number takes the type of the tensor.
+    Its operators and reductions give what NumPy's do. `+ - * / @` and `+= -= *= /=` come from the base class.
     """
 
     __slots__ = ("__weakref__",)
-    # Has NumPy leave `array + tensor` to the tensor.
-    __array_priority__ = 1000
+    # The base class calls it for operands whose types need NumPy's rules.
+    _operate = staticmethod(operate)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -129,17 +142,33 @@ class Tensor(_native.TensorBase):
     def T(self) -> Tensor:
         return self.transpose()
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceSum", axis, keepdims)
+    # The reductions take `dtype` and `out` since `np.sum(tensor)` and its kin call them with those.
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceMean", axis, keepdims)
+    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceSum", axis, dtype or summed_type(self.dtype), out, keepdims)
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceMax", axis, keepdims)
+    def prod(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    ) -> Tensor:
+        return self._reduce("ReduceProd", axis, dtype or summed_type(self.dtype), out, keepdims)
 
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceMin", axis, keepdims)
+    def mean(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    ) -> Tensor:
+        usual = np.float64 if is_integral(self.dtype) else self.dtype
+        return self._reduce("ReduceMean", axis, dtype or usual, out, keepdims)
+
+    def max(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceMax", axis, self.dtype, out, keepdims)
+
+    def min(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+        return self._reduce("ReduceMin", axis, self.dtype, out, keepdims)
+
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Tensor:
+        """With no axis, over the flattened tensor."""
+        terms = cast(self.reshape(-1) if axis is None else self, dtype or summed_type(self.dtype))
+        result: Tensor = call("CumSum", (terms, axis or 0), out=out)
+        return result
 
     @property
     def requires_grad(self) -> bool:
@@ -160,7 +189,10 @@ class Tensor(_native.TensorBase):
         return None if _native.gradient_mode(self) == _native.GradientMode.none else _native.gradient(self)
 
     @grad.setter
-    def grad(self, value: None) -> None:
+    def grad(self, value: Tensor | None) -> None:
+        # `w.grad *= 0.5` writes to the gradient, and then assigns it.
+        if isinstance(value, Tensor) and self.grad is not None and _native.is_same(value, self.grad):
+            return
         if value is not None:
             raise InvalidError("a gradient can only be set to None; to change its elements, write to them in place")
         if self.grad is not None:
@@ -179,50 +211,39 @@ class Tensor(_native.TensorBase):
         return _native.detach(self)
 
     def __neg__(self) -> Tensor:
-        return self._call("Neg")
+        return 0 - self if self.dtype.kind == "u" else self._call("Neg")
 
     def __abs__(self) -> Tensor:
-        return self._call("Abs")
+        return self._call("Identity" if self.dtype == bool else "Abs")
 
     def __invert__(self) -> Tensor:
         return self._call("Not" if self.dtype == bool else "BitwiseNot")
 
-    def __pow__(self, other: Any) -> Tensor:
-        return self._binary("Pow", other)
-
-    def __rpow__(self, other: Any) -> Tensor:
-        return self._binary("Pow", other, is_reflected=True)
-
-    def __and__(self, other: Any) -> Tensor:
-        return self._binary("And" if self.dtype == bool else "BitwiseAnd", other)
-
-    def __or__(self, other: Any) -> Tensor:
-        return self._binary("Or" if self.dtype == bool else "BitwiseOr", other)
-
-    def __xor__(self, other: Any) -> Tensor:
-        return self._binary("Xor" if self.dtype == bool else "BitwiseXor", other)
-
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-
-    def __lt__(self, other: Any) -> Tensor:
-        return self._binary("Less", other)
-
-    def __le__(self, other: Any) -> Tensor:
-        return self._binary("LessOrEqual", other)
-
-    def __gt__(self, other: Any) -> Tensor:
-        return self._binary("Greater", other)
-
-    def __ge__(self, other: Any) -> Tensor:
-        return self._binary("GreaterOrEqual", other)
-
-    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
-        return self._binary("Equal", other)
-
-    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
-        equal = self._binary("Equal", other)
-        return equal if equal is NotImplemented else ~equal
-
+    __floordiv__ = _operator("floor_divide")
+    __rfloordiv__ = _reflected("floor_divide")
+    __ifloordiv__ = _in_place("floor_divide")
+    __mod__ = _operator("remainder")
+    __rmod__ = _reflected("remainder")
+    __imod__ = _in_place("remainder")
+    __pow__ = _operator("power")
+    __rpow__ = _reflected("power")
+    __ipow__ = _in_place("power")
+    __and__ = _operator("bitwise_and")
+    __rand__ = _reflected("bitwise_and")
+    __iand__ = _in_place("bitwise_and")
+    __or__ = _operator("bitwise_or")
+    __ror__ = _reflected("bitwise_or")
+    __ior__ = _in_place("bitwise_or")
+    __xor__ = _operator("bitwise_xor")
+    __rxor__ = _reflected("bitwise_xor")
+    __ixor__ = _in_place("bitwise_xor")
+    __imatmul__ = _in_place("matmul")
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -265,7 +286,22 @@ class Tensor(_native.TensorBase):
         return format(self.item(), specification) if specification else repr(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        refuse_if_recorded(self, "NumPy")
         return np.asarray(self.numpy(copy=copy), dtype, copy=False if copy is False else None)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        """`array + tensor` gives a tensor. NumPy computes all else, such as `array += tensor`, from the elements."""
+        if method == "__call__" and not keywords and ufunc.__name__ in OPERATORS:
+            return operate(ufunc.__name__, *inputs)
+        written = inputs[:1] if method == "at" else keywords.get("out", ())
+        if any(isinstance(target, Tensor) for target in written):
+            raise TypeError(f"np.{ufunc.__name__} cannot write to a tensor; give it tensor.numpy(copy=False)")
+
+        def elements(operand: Any) -> Any:
+            return np.array(operand) if isinstance(operand, Tensor) else operand
+
+        named = {name: elements(value) for name, value in keywords.items()}
+        return getattr(ufunc, method)(*map(elements, inputs), **named)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST if self.device == "cpu" else _DLPACK_OTHER_DEVICE
@@ -278,15 +314,22 @@ class Tensor(_native.TensorBase):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        refuse_if_recorded(self, "DLPack")
+        if stream is not None:
+            raise ValueError(f"DLPack shares host memory, for which the stream must be None, got {stream!r}")
         is_viewable = _native.is_viewable(self)
         may_copy = copy or (copy is None and dl_device is not None)
         if tuple(dl_device or self.__dlpack_device__()) != DLPACK_HOST or not (is_viewable or may_copy):
             raise BufferError(f"DLPack shares dense tensors in host memory, and this is {self._description()}")
-        dense = _native.view(self) if is_viewable and not copy else _native.read(self)
+        is_shared = is_viewable and not copy
+        dense = _native.view(self) if is_shared else _native.read(self)
         try:
-            return dense.export_dlpack().__dlpack__(max_version=max_version)
+            capsule = dense.export_dlpack().__dlpack__(max_version=max_version)
         except UnsupportedError as fault:
             raise BufferError(str(fault)) from None
+        if not is_shared:
+            _native.mark_as_copied(capsule)
+        return capsule
 
     def __repr__(self) -> str:
         """It does not compute what is deferred, nor make dense what is sparse."""
@@ -298,6 +341,7 @@ class Tensor(_native.TensorBase):
         return f"tensor({text}, dtype={self.dtype}{device}{', requires_grad=True' * self.requires_grad})"
 
     def __copy__(self) -> Tensor:
+        refuse_if_recorded(self, "the copy module")
         options = self._variable_options()
         return self.detach() if options is None else self.detach().requires_grad_(**options)
 
@@ -316,29 +360,15 @@ class Tensor(_native.TensorBase):
         kind += "" if self.storage == "dense" else f"{self.storage} "
         return f"{kind}{_native.type_name(self)} on {self.device}"
 
-    def _operand(self, other: Any) -> Tensor | None:
-        """The other side of an arithmetic operator, or None if it cannot be one."""
-        if isinstance(other, np.number | np.bool_):
-            other = other.item()
-        is_text = isinstance(other, str | bytes) and self.dtype.kind != "O"
-        if is_text or not (is_literal(other) or hasattr(other, "__array__") or hasattr(other, "__dlpack__")):
-            return None
-        operand: Tensor = as_operand(other, _native.device(self), self.dtype)
-        return operand
-
-    def _binary(self, op: str, other: Any, *, is_reflected: bool = False) -> Tensor:
-        operand = self._operand(other)
-        if operand is None:
-            return NotImplemented  # type: ignore[no-any-return]
-        return operand._call(op, self) if is_reflected else self._call(op, operand)
-
     def _call(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
         result: Tensor = call(op, (self, *inputs), attributes)
         return result
 
-    def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Tensor:
+    def _reduce(self, op: str, axis: Axes, dtype: DTypeLike, out: Any, keepdims: bool) -> Tensor:
         axes = None if axis is None else sizes_of(axis)
-        return self._call(op, axes, keepdims=keepdims, noop_with_empty_axes=axes == [])
+        attributes = {"keepdims": keepdims, "noop_with_empty_axes": axes == []}
+        result: Tensor = call(op, (cast(self, dtype), axes), attributes, out=out)
+        return result
 
 
 _native.set_tensor_type(Tensor)

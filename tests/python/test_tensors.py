@@ -1,6 +1,7 @@
 """Eager tensors and operators, against NumPy, and the memory that they share with it."""
 
 import copy
+import ctypes
 import operator
 import pickle
 import weakref
@@ -140,11 +141,13 @@ def test_an_operator_writes_or_adds_to_given_tensors():
     ("expression", "kind", "text"),
     [
         ("x + x[:3]", tenon.InvalidError, "sizes 4 and 3 do not broadcast"),
-        ("x + np.zeros(4)", tenon.InvalidError, "float64"),
-        ("x.astype('int8') + 0.5", tenon.InvalidError, "int8 cannot hold the number 0.5"),
-        ("x.astype('int8') + [300]", tenon.InvalidError, "int8 cannot hold the number 300"),
+        ("ops.Add(x, np.zeros(4))", tenon.InvalidError, "float64"),
+        ("ops.Add(x.astype('int8'), 0.5)", tenon.InvalidError, "int8 cannot hold the number 0.5"),
+        ("x.astype('int8') + 300", tenon.InvalidError, "int8 cannot hold the number 300"),
         ("x + 'a'", TypeError, "unsupported operand"),
-        ("x[4].numpy()", tenon.Error, "4"),
+        ("x[4]", IndexError, "index 4 is out of range for axis 0 of size 4"),
+        ("x[..., -5]", IndexError, "index -5"),
+        ("x.__dlpack__(stream=1)", ValueError, "stream must be None"),
         ("x[0, [1]]", IndexError, "one array alone"),
         ("x[np.array([True])]", IndexError, "mask"),
         ("x[1:, ..., 0]", IndexError, "2 indices for a tensor of rank 1"),
@@ -231,6 +234,18 @@ def test_shared_memory_lives_as_long_as_it_is_used(convert):
     assert alive() is None
 
 
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_dlpack_capsule_says_whether_it_holds_a_copy(is_copied):
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address_in = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+    capsules = [source.__dlpack__(max_version=(1, 0), copy=is_copied) for source in (tenon.tensor(B), B)]
+    flags_offset = 24
+    ours, numpys = (
+        ctypes.c_uint64.from_address(address_in(each, b"dltensor_versioned") + flags_offset) for each in capsules
+    )
+    assert ours.value == numpys.value
+
+
 def test_tensors_move_between_devices():
     runtime = tenon.Runtime(backends=["foo", "reference"])
     x = tenon.tensor(A, device="foo", runtime=runtime)
@@ -238,6 +253,7 @@ def test_tensors_move_between_devices():
     assert (y.device, y.to("cpu").device, y.to("foo") is y) == ("foo:0", "cpu", True)
     assert_array_equal(y.numpy(), np.maximum(A - 3, 0) + B)
     assert_array_equal(np.from_dlpack(y, device="cpu"), y.numpy())
+    assert tenon.from_dlpack(B, device="foo", runtime=runtime).device == "foo:0"
     with pytest.raises(BufferError, match="foo:0"):
         y.__dlpack__()
     with pytest.raises(tenon.InvalidError, match="foo:0"):
