@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "core/eager/call.hpp"
 #include "core/execute/runtime_state.hpp"
 #include "core/files/config_text.hpp"
 #include "core/os/file_bytes.hpp"
@@ -136,7 +135,6 @@ Program load_bytes(const Runtime& runtime, const nb::bytes& model) {
 void bind_programs(nb::module_& module) {
   bind_config(module);
   module.def("printable", [](const std::string& text) { return printable(text); });
-  module.def("is_recording", [] { return thread_modes().recorder != nullptr; });
   module.def("shapes", shapes_report, WithoutGil());
 
   nb::class_<Runtime>(module, "Runtime")

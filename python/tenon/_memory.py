@@ -112,7 +112,7 @@ def refuse_if_recorded(tensor: _native.TensorBase, reader: str) -> None:
     """For whatever takes a tensor's elements off the tape without being asked to in so many words."""
     if _native.is_tracked(tensor) and _native.is_recording():
         raise InvalidError(
-            f"gradients cannot pass through {reader}; use tenon.ops or program(tensor), or else detach() the tensor"
+            f"no gradient flows through {reader}; use tenon.ops or program(tensor), or else detach() the tensor"
         )
 
 

@@ -16,14 +16,14 @@ import numpy as np
 from . import _native
 from ._calls import as_operand, device_of
 from ._errors import Error, InvalidError
-from ._memory import DTYPES, as_array, to_dense, to_numpy
+from ._memory import DTYPES, as_array, refuse_if_recorded, to_dense, to_numpy
 from ._records import ValueInfo
 from ._runtime import Runtime, default_runtime
 from ._settings import Options, PathLike, Settings, path_text
+from ._tensor import Tensor
 
 if TYPE_CHECKING:
     from ._native import Value
-    from ._tensor import Tensor
 
 
 class ModelProto(Protocol):
@@ -46,14 +46,6 @@ def _described(rows: list[tuple[Any, ...]]) -> tuple[ValueInfo, ...]:
 
 def _quoted(name: str) -> str:
     return f'"{_native.printable(name)}"'
-
-
-def _untracked(feed: Any) -> Any:
-    if isinstance(feed, _native.TensorBase) and _native.is_recording() and _native.is_tracked(feed):
-        raise InvalidError(
-            "run gives NumPy arrays, through which no gradient flows; call program(x), or feed x.detach()"
-        )
-    return feed
 
 
 class Program:
@@ -156,9 +148,10 @@ class Program:
             return None
         try:
             if info.is_sequence and isinstance(given, list | tuple):
-                return [to_dense(as_array(_untracked(element), info.dtype)) for element in given]
+                return [to_dense(as_array(element, info.dtype)) for element in given]
             if isinstance(given, _native.TensorBase):
-                return _native.value(_untracked(given))
+                refuse_if_recorded(given, "run, which gives NumPy arrays")
+                return _native.value(given)
             return to_dense(as_array(given, info.dtype))
         except (Error, TypeError) as fault:
             raise type(fault)(f"input {_quoted(name)}: {fault}") from None

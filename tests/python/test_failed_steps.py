@@ -63,7 +63,7 @@ def test_a_time_limit_ends_a_loop_of_calls_and_leaves_the_weights():
     [
         *["np.abs(w)", "np.asarray(w)", "np.linalg.norm(w)", "np.stack([w, w])", "np.from_dlpack(w)", "copy.copy(w)"],
         *["tenon.tensor(w)", "tenon.tensor([w, w])", "tenon.from_numpy(w)", "tenon.from_dlpack(w)"],
-        *["np.ones(2).__iadd__(w)"],
+        *["np.ones(2).__iadd__(w)", "triple.run({'x': w})", "triple.context().run({'x': w})"],
         *["(w * 2).requires_grad_()", "tenon.tensor([1, 2]) + [w[0], w[1]]"],
     ],
 )
