@@ -51,7 +51,7 @@ void visit_number_type(DType dtype, const Visit& visit) {
   }
 }
 
-/// Integers wrap. A real that is outside an integer type saturates, and NaN becomes 0.
+/// Integers wrap. A float that is outside an integer type saturates, and NaN becomes 0.
 template <typename To, typename From>
 To convert(From value) {
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {

@@ -29,6 +29,8 @@ struct Symbol {
   std::uint32_t id = 0;
   std::string name;  ///< A Python identifier.
   Interval range{0, largest_size};
+  /// A size of the rows that a loop stacks. After no iterations nothing gives it, and 0 stands in its place.
+  bool may_be_placeholder = false;
 };
 
 /// The value of each symbol, by id.
@@ -96,6 +98,7 @@ Dim select(const Dim& flag, const Dim& if_one, const Dim& if_zero);
 
 using Shape = std::vector<Dim>;
 
+Dim sum(std::span<const Dim> sizes);
 Dim product(std::span<const Dim> sizes);
 /// The numbers, if every size is a constant.
 std::optional<std::vector<std::int64_t>> constants_of(std::span<const Dim> sizes);

@@ -1,5 +1,5 @@
 // What a shape rule reads and writes. A rule is a pure function from one node's attributes and input
-// types to its output types, and cannot tell whether the sizes that it is given are symbolic or real.
+// types to its output types, and cannot tell whether the sizes that it is given are symbolic or concrete.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@
 namespace tenon {
 
 /// Ends a rule that reads a rank or a value that is not known yet. What the rule has set so far
-/// stands, and it runs again once the real inputs are known.
+/// stands, and it runs again once the actual inputs are known.
 struct CannotTell {};
 
 /// Something that a rule needs and could not prove.
@@ -28,7 +28,7 @@ struct Requirement {
   std::string text;
   std::vector<Dim> sizes;
 
-  /// With the sizes as they stand, or with their real values.
+  /// With the sizes as they stand, or with their concrete values.
   std::string message() const;
   std::string message(Bindings bindings) const;
 };
@@ -56,7 +56,7 @@ struct RuleResult {
   std::vector<ValueType> outputs;
   std::vector<Fact> facts;
   std::vector<Requirement> requirements;
-  /// Whether the rule left something to be settled when the real inputs are known.
+  /// Whether the rule left something to be settled when the actual inputs are known.
   bool is_open = false;
 };
 

@@ -71,8 +71,16 @@ bool with_stored_type(DType dtype, const Visit& visit) {
 
 void require_number(DType dtype) {
   if (!is_float(dtype) && !is_integer(dtype)) {
-    kit::unsupported("elements of type ", dtype, " are not real numbers");
+    kit::unsupported("elements of type ", dtype, " are neither integers nor floats");
   }
+}
+
+template <Wide T, typename Stored>
+T load(Elements source, std::int64_t position) {
+  // A bool is read as a byte, since any byte but 0 is true.
+  std::conditional_t<std::is_same_v<Stored, bool>, std::uint8_t, Stored> element;
+  std::memcpy(&element, source.data + (position * std::int64_t{sizeof element}), sizeof element);
+  return convert<T>(static_cast<Stored>(element));
 }
 
 /// Reads a type of at most 8 bits that C++ lacks.
@@ -89,7 +97,7 @@ double load_small(Elements source, std::int64_t position) {
 }
 
 template <typename T>
-std::uint8_t small_code(DType dtype, T value) {
+std::uint8_t encode_small(DType dtype, T value) {
   if (dtype == DType::float8_e8m0) {
     return kit::PowerOfTwo::encode(before_narrowing(value), kit::PowerOfTwo::Rounding::up, true);
   }
@@ -112,30 +120,27 @@ void store(DType dtype, std::byte* data, std::int64_t first, std::span<const T> 
   }
   require_number(dtype);
   for (const T value : values) {
-    kit::store_packed(data, first++, bits_of(dtype), small_code(dtype, value));
+    kit::store_packed(data, first++, bits_of(dtype), encode_small(dtype, value));
   }
 }
 
 }  // namespace
 
 template <Wide T>
+Reader<T>::Reader(Elements source) : source_(source) {
+  if (!with_stored_type(source.dtype, [&]<typename Stored>(Stored) { load_ = load<T, Stored>; })) {
+    require_number(source.dtype);
+    load_ = [](Elements small, std::int64_t position) { return convert<T>(load_small(small, position)); };
+  }
+}
+
+template <Wide T>
 void read(Elements source, std::int64_t first, std::span<T> values) {
   const bool is_read = with_stored_type(source.dtype, [&]<typename Stored>(Stored) {
-    // A bool is read as a byte, since a file may hold one that is neither 0 nor 1.
-    std::conditional_t<std::is_same_v<Stored, bool>, std::uint8_t, Stored> element;
-    const std::byte* next = source.data + (first * std::int64_t{sizeof element});
-    for (T& value : values) {
-      std::memcpy(&element, next, sizeof element);
-      value = convert<T>(static_cast<Stored>(element));
-      next += sizeof element;
-    }
+    std::ranges::generate(values, [&] { return load<T, Stored>(source, first++); });
   });
-  if (is_read) {
-    return;
-  }
-  require_number(source.dtype);
-  for (T& value : values) {
-    value = convert<T>(load_small(source, first++));
+  if (!is_read) {
+    std::ranges::generate(values, [&first, reader = Reader<T>(source)] { return reader[first++]; });
   }
 }
 
@@ -146,9 +151,9 @@ void write(kit::Tensor target, std::int64_t first, std::span<const T> values) {
     kit::failed("a kernel wrote elements ", first, " to ", end, " of an output that has ", target.count());
   }
   store(target.dtype(), target.data(), first, values);
-  const int bits = bits_of(target.dtype());
-  for (std::int64_t padding = end; end == target.count() && padding * bits % 8 != 0; ++padding) {
-    kit::store_packed(target.data(), padding, bits, 0);
+  // The bits after the last packed element must be zero.
+  if (const std::int64_t used = end * bits_of(target.dtype()) % 8; used != 0 && end == target.count()) {
+    target.data()[target.byte_size() - 1] &= static_cast<std::byte>((1U << used) - 1);
   }
 }
 
@@ -158,6 +163,9 @@ double rounded_to(DType dtype, double value) {
   return read_one<double>({dtype, element.data()});
 }
 
+template class Reader<double>;
+template class Reader<std::int64_t>;
+template class Reader<std::uint64_t>;
 template void read(Elements, std::int64_t, std::span<double>);
 template void read(Elements, std::int64_t, std::span<std::int64_t>);
 template void read(Elements, std::int64_t, std::span<std::uint64_t>);

@@ -29,8 +29,8 @@ struct Elements {
   const std::byte* data;
 };
 
-// Reading and writing convert as Cast does. A float rounds to nearest, and an 8- or 4-bit one saturates.
-// An integer keeps its lowest bits, after a real is truncated (NaN gives 0). A bool is whether it is not 0.
+// Reading and writing convert as Cast does. A float rounds to nearest, and one of 8 bits or fewer saturates.
+// An integer keeps its lowest bits, after a float is truncated (NaN gives 0). A bool is whether it is not 0.
 
 /// Fills `values` with the elements from position `first` on.
 template <Wide T>
@@ -47,11 +47,27 @@ std::vector<T> read_range(Elements source, std::int64_t first, std::int64_t coun
   return values;
 }
 
+/// Widens each element as it is read, so that a kernel can read in any order with no wide copy of the tensor.
+template <Wide T>
+class Reader {
+ public:
+  explicit Reader(Elements source);
+
+  T operator[](std::int64_t position) const { return load_(source_, position); }
+
+ private:
+  Elements source_;
+  T (*load_)(Elements, std::int64_t) = nullptr;
+};
+
 template <Wide T>
 T read_one(Elements source, std::int64_t position = 0) {
-  T value{};
-  read<T>(source, position, {&value, 1});
-  return value;
+  return Reader<T>(source)[position];
+}
+
+template <Wide T>
+void write_one(kit::Tensor target, std::int64_t position, T value) {
+  write<T>(target, position, {&value, 1});
 }
 
 /// An omitted operand gives no elements.
@@ -85,7 +101,7 @@ void with_wide_type(DType dtype, const Compute& compute) {
   }
 }
 
-/// The same for sums and products alone: integers of either sign go as uint64, which wraps.
+/// The same for kernels that only add and multiply: integers of either sign go as uint64, which wraps.
 template <typename Compute>
 void with_wrapping_type(DType dtype, const Compute& compute) {
   if (is_float(dtype)) {

@@ -12,7 +12,8 @@
 #include "core/autodiff/chain_rule.hpp"
 #include "core/execute/runtime_state.hpp"
 #include "core/graph/suggestion.hpp"
-#include "core/ops/gradients/phrases.hpp"
+#include "core/ops/gradients/backward.hpp"
+#include "core/ops/math/shaping.hpp"
 #include "core/passes/dataflow.hpp"
 #include "tenon/gradients.hpp"
 
@@ -196,8 +197,8 @@ class GradientWriter {
     inferer.stand_in_for(std::array<const Node*, 1>{&credited});
     const math::Term given(inferer, seed);
     const math::Term computed(inferer, result);
-    derivatives::unsqueezed(computed, {0}).then("Concat", {derivatives::unsqueezed(given, {0})}, {{"axis", 0}});
-    return {result, derivatives::reshaped(given, derivatives::sizes_of(computed)).id()};
+    math::unsqueezed(computed, {0}).then("Concat", {math::unsqueezed(given, {0})}, {{"axis", 0}});
+    return {result, math::reshaped(given, math::sizes_of(computed)).id()};
   }
 
   void add_gradient(NodeInferer& inferer, ValueId source, ValueId gradient) {
@@ -205,7 +206,7 @@ class GradientWriter {
     const Node credited{.origins = {name}};
     inferer.stand_in_for(std::array<const Node*, 1>{&credited});
     const ValueId output =
-        gradient != no_value ? inferer.op("Identity", {gradient}) : derivatives::zeros_like({inferer, source}).id();
+        gradient != no_value ? inferer.op("Identity", {gradient}) : math::zeros_like({inferer, source}).id();
     typed_.graph.values[output].name = name;
     typed_.graph.outputs.push_back(output);
   }

@@ -33,8 +33,15 @@ OperatorNames::OperatorNames(const OpRegistry& registry) : registry_(registry) {
     }
     const bool is_standard = definition.domain.empty();
     by_name_[is_standard ? "ai.onnx." + definition.name : full_name(definition)] = {&definition};
-    if (is_standard || registry.find("", definition.name) == nullptr) {
+    const Definition* standard = registry.find("", definition.name);
+    if (standard == nullptr || is_standard == (standard->since_version <= default_opset)) {
       by_name_[definition.name].push_back(&definition);
+    }
+  }
+  // An operator that ONNX added later does not take a bare name away from a plugin.
+  for (const Definition& definition : registry.definitions()) {
+    if (definition.domain.empty()) {
+      by_name_.try_emplace(definition.name, std::vector{registry.find("", definition.name)});
     }
   }
 }

@@ -61,7 +61,7 @@ struct Node {
   std::string name;
   std::string domain;  ///< Empty for standard operators.
   std::string op;
-  std::int64_t opset = 0;  ///< The version of the domain that the file imports; 0 for the latest.
+  std::int64_t opset = 0;  ///< The version of the domain that the file imports; 0 for the default one.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Attributes attributes;
@@ -71,6 +71,7 @@ struct Node {
 
   // Inference sets what follows, and brings the above to the catalogue form.
   const Definition* definition = nullptr;  ///< Null for a fused node.
+  std::int64_t revision = 1;  ///< The oldest revision of the catalogue form whose kernels can run this node.
   std::vector<Fact> facts;
   /// Whether the rule must run again on the real inputs. Otherwise its sizes need only be evaluated.
   bool is_open = false;

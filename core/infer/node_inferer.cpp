@@ -111,6 +111,7 @@ void NodeInferer::type_outputs(Node& node) {
   const bool is_lowered = definition.execution == Execution::lowered;
   if (!is_lowered && (definition.rule || !definition.decomposition)) {
     apply_rule(node, inputs, std::move(result));
+    node.revision = definition.revision_for(*this, node);
     nodes_.push_back(std::move(node));
     return;
   }
@@ -120,6 +121,7 @@ void NodeInferer::type_outputs(Node& node) {
     std::ranges::move(body, std::back_inserter(nodes_));
   } else {
     node.body = std::move(body);
+    node.revision = definition.revision_for(*this, node);
     nodes_.push_back(std::move(node));
   }
 }

@@ -46,27 +46,24 @@ const void* Backend::extension(const char* extension_name, std::uint32_t version
   return table.extension != nullptr ? table.extension(instance, extension_name, version) : nullptr;
 }
 
-std::vector<const Kernel*> Backend::kernels_for(const Definition& definition) const {
+std::vector<const Kernel*> Backend::kernels_for(const Definition& definition, std::int64_t revision) const {
   std::vector<const Kernel*> offered;
   const auto [first, last] = kernels.equal_range(definition.name);
   for (auto entry = first; entry != last; ++entry) {
     const Kernel& kernel = entry->second;
-    const bool fits = definition.plugin.empty() ? kernel.table.revision >= definition.revision
-                                                : kernel.table.revision == definition.since_version;
-    if (fits && kernel.domain == definition.domain) {
+    if (definition.is_served_by(kernel.table.revision, revision) && kernel.domain == definition.domain) {
       offered.push_back(&kernel);
     }
   }
   return offered;
 }
 
-std::string Backend::why_no_kernel(const Definition& definition) const {
+std::string Backend::why_no_kernel(const Definition& definition, std::int64_t revision) const {
   const auto [first, last] = kernels.equal_range(definition.name);
   const auto same_domain = [&](const auto& entry) { return entry.second.domain == definition.domain; };
   if (const auto other = std::find_if(first, last, same_domain); other != last) {
     return fmt::format("its kernel for {} is written for revision {}, and the node needs {}", definition.name,
-                       other->second.table.revision,
-                       definition.plugin.empty() ? definition.revision : definition.since_version);
+                       other->second.table.revision, revision);
   }
   if (first != last) {
     const auto spelled = [](const std::string& domain) { return domain.empty() ? "ai.onnx" : domain; };

@@ -69,9 +69,9 @@ struct detail::Backend {
   /// The unchecked table of any extension, or null.
   const void* extension(const char* extension_name, std::uint32_t version) const;
   /// The kernels that may be offered nodes of this definition, in order.
-  std::vector<const Kernel*> kernels_for(const Definition& definition) const;
+  std::vector<const Kernel*> kernels_for(const Definition& definition, std::int64_t revision) const;
   /// For when `kernels_for` finds none.
-  std::string why_no_kernel(const Definition& definition) const;
+  std::string why_no_kernel(const Definition& definition, std::int64_t revision) const;
 };
 
 /// What a loaded file says of itself.

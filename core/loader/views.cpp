@@ -217,7 +217,7 @@ NodeView::NodeView(const Node& node, std::span<const Fact> facts, std::vector<co
   name = node.name.c_str();
   domain = node.domain.c_str();
   op = node.op.c_str();
-  revision = node.definition != nullptr ? node.definition->revision : 0;
+  revision = node.definition != nullptr ? node.revision : 0;
   input_count = inputs_.size();
   inputs = inputs_.data();
   output_count = outputs_.size();

@@ -16,7 +16,7 @@ constexpr std::size_t largest_inline_payload = (std::size_t{2} << 30U) - (std::s
 
 /// The oldest that can hold the opset and its element types.
 std::int64_t ir_version_for(std::int64_t opset) {
-  constexpr std::array<std::int64_t, 5> first_opsets{19, 21, 23, 24, 25};
+  constexpr std::array<std::int64_t, 6> first_opsets{19, 21, 23, 24, 25, 28};
   return 8 + std::ranges::count_if(first_opsets, [&](std::int64_t first) { return opset >= first; });
 }
 

@@ -32,10 +32,29 @@ constexpr std::array late_attributes{
     LateAttribute{"QuantizeLinear", "precision", 23},
     LateAttribute{"DequantizeLinear", "output_dtype", 23},
     LateAttribute{"Cast", "round_mode", 24},
+    LateAttribute{"Attention", "left_window_size", 25},
+    LateAttribute{"Attention", "right_window_size", 25},
     LateAttribute{"Range", "stash_type", 27},
+    LateAttribute{"SpaceToDepth", "mode", 28},
+    LateAttribute{"CausalConvWithState", "dilation", 29},
+    LateAttribute{"HammingWindow", "alpha", 29},
+    LateAttribute{"HammingWindow", "beta", 29},
+    LateAttribute{"LinearAttention", "v_num_heads", 29},
+    LateAttribute{"MeanVarianceNormalization", "epsilon", 29},
 };
 
 std::int64_t first_opset_for(const Node& node, DType dtype) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> ops) {
+    return std::ranges::count(ops, node.op) > 0;
+  };
+  const bool is_narrow = dtype == DType::bfloat16 || bits_of(dtype) < 8 || (is_float(dtype) && bits_of(dtype) == 8);
+  if (bits_of(dtype) == 6 || (node.is("Celu") && dtype != DType::float32) ||
+      (node.is("BitShift") && is_signed(dtype)) ||
+      (node.is("Mod") && is_float(dtype) && !node.attributes.has("fmod")) ||
+      (dtype == DType::bfloat16 && is_one_of({"Compress", "Einsum", "OneHot", "ReverseSequence", "Unique"})) ||
+      (is_narrow && node.op.starts_with("Optional"))) {
+    return 28;
+  }
   if (node.is("Range") && (dtype == DType::float16 || dtype == DType::bfloat16)) {
     return 27;
   }
@@ -49,13 +68,20 @@ std::int64_t first_opset_for(const Node& node, DType dtype) {
   }
 }
 
+bool has_operands_of_opset_29(const Node& node, const Graph& typed) {
+  const Attribute* reduction = node.attributes.find("reduction");
+  return (node.op.starts_with("Scatter") && reduction != nullptr && *reduction == Attribute("mean")) ||
+         ((node.is("GatherND") || node.is("ScatterND")) && typed.type(node.input(1)).dtype == DType::int32) ||
+         (node.is("LinearAttention") && node.output(2) != no_value);
+}
+
 /// Of a standard node in catalogue form.
 std::int64_t first_opset_for(const Node& node, const Definition& definition, const Graph& typed) {
-  std::int64_t opset = std::max(definition.since_version, catalogue_opset);
+  std::int64_t opset = std::max(definition.since_version, has_operands_of_opset_29(node, typed) ? 29 : catalogue_opset);
   for (const LateAttribute& late : late_attributes) {
     opset = node.op == late.op && node.attributes.has(late.name) ? std::max(opset, late.since_opset) : opset;
   }
-  if (node.is("Attention") && node.input(6) != no_value) {
+  if (node.is("Attention") && (node.input(3) != no_value || node.input(6) != no_value)) {
     opset = std::max<std::int64_t>(opset, 24);
   }
   for (const auto* side : {&node.inputs, &node.outputs}) {
@@ -83,9 +109,18 @@ void spell_attributes(Node& node, const Definition& definition) {
   }
 }
 
+/// Opset 29 gave HammingWindow other default coefficients.
+void spell_hamming_coefficients(Node& node) {
+  for (const auto& [name, value] : Attributes{{"alpha", 25.0F / 46}, {"beta", 21.0F / 46}}) {
+    if (node.is("HammingWindow") && !node.attributes.has(name)) {
+      node.attributes.set(name, value);
+    }
+  }
+}
+
 template <typename Visit>
-void for_each_node(const Graph& graph, const Visit& visit) {
-  for (const Node& node : graph.nodes) {
+void for_each_node(Graph& graph, const Visit& visit) {
+  for (Node& node : graph.nodes) {
     visit(node);
     for (const Subgraph& subgraph : node.subgraphs) {
       for_each_node(*subgraph.graph, visit);
@@ -110,8 +145,12 @@ class Settler {
       versions[node.domain] = std::max(versions[node.domain], node.opset != 0 ? node.opset : natural);
     });
     versions[""] = kept.value_or(opset_);
-    for_each_node(model, [&](const Node& node) {
-      if (inference_.registry.find(node.domain, node.op, versions[node.domain]) != &definition(node)) {
+    for_each_node(model, [&](Node& node) {
+      if (versions[""] >= 29) {
+        spell_hamming_coefficients(node);
+      }
+      const bool is_standard = node.domain.empty() && definition(node).plugin.empty();
+      if (!is_standard && inference_.registry.find(node.domain, node.op, versions[node.domain]) != &definition(node)) {
         unsupported("{} is of version {} of its domain, but the file needs version {}, in which it differs", node.op,
                     definition(node).since_version, versions[node.domain]);
       }
@@ -137,7 +176,7 @@ class Settler {
   }
 
   /// The opset in which the nodes can all stay as they are, as those of most loaded models can.
-  std::optional<std::int64_t> single_opset(const Graph& model) const {
+  std::optional<std::int64_t> single_opset(Graph& model) const {
     std::set<std::int64_t> opsets;
     for_each_node(model, [&](const Node& node) {
       if (node.domain == own_domain || is_split(node)) {

@@ -12,6 +12,7 @@
 
 #include "core/graph/limit_checks.hpp"
 #include "shape_inference/fail.hpp"
+#include "tenon/kit/packed.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -95,6 +96,15 @@ std::vector<std::int64_t> dense_positions(const Constant& indices, std::int64_t 
   return positions;
 }
 
+/// Unlike the other narrow types, the 6-bit floats have a number for each element.
+Payload packed(std::span<const std::int32_t> numbers, DType dtype) {
+  std::string bytes(byte_size(dtype, std::ssize(numbers)), '\0');
+  for (std::int64_t index = 0; const std::int32_t number : numbers) {
+    kit::store_packed(reinterpret_cast<std::byte*>(bytes.data()), index++, bits_of(dtype), number);
+  }
+  return owned(std::move(bytes));
+}
+
 }  // namespace
 
 DType read_dtype(std::int64_t number) {
@@ -118,6 +128,8 @@ Payload TensorReader::typed_payload(const onnx_TensorProto* tensor, DType dtype)
     case DType::uint64: return {bytes_of(repeated(onnx_TensorProto_uint64_data, tensor)), arena_};
     case DType::uint32: return narrowed(repeated(onnx_TensorProto_uint64_data, tensor), sizeof(std::uint32_t));
     case DType::boolean: return as_flags(repeated(onnx_TensorProto_int32_data, tensor));
+    case DType::float6_e2m3:
+    case DType::float6_e3m2: return packed(repeated(onnx_TensorProto_int32_data, tensor), dtype);
     // Each number holds the bits of one element, or one byte of packed elements.
     default: return narrowed(repeated(onnx_TensorProto_int32_data, tensor), byte_size(dtype, 1));
   }

@@ -15,7 +15,7 @@ class Builder {
  public:
   virtual ~Builder() = default;
 
-  /// Adds a node of the operator's latest version, unless `node.opset` names another, and gives it
+  /// Adds a node as the default opset has it, unless `node.opset` names another, and gives it
   /// `output_count` new values.
   virtual std::vector<ValueId> add(Node node, std::size_t output_count) = 0;
   virtual ValueId constant(ConstantPtr elements) = 0;
@@ -39,5 +39,20 @@ class Builder {
   Shape shape(ValueId value) const;
   std::int64_t rank(ValueId value) const { return static_cast<std::int64_t>(shape(value).size()); }
 };
+
+// In these shorthands, sizes are int64 lists in the graph, so that they may be symbolic.
+
+/// One of the value's sizes, as a list of one. The axis is not negative.
+ValueId size_of(Builder& builder, ValueId value, std::int64_t axis);
+/// Reshapes to the concatenation of some lists of sizes, in which a 0 does not copy the input's size.
+ValueId reshape_to(Builder& builder, ValueId value, std::vector<ValueId> sizes);
+ValueId unsqueeze(Builder& builder, ValueId value, const Integers& axes);
+/// `begin` and `end` are lists of one.
+ValueId slice(Builder& builder, ValueId value, std::int64_t axis, ValueId begin, ValueId end);
+/// The value as float32, unless it is float64.
+ValueId widen(Builder& builder, ValueId value);
+
+/// The axes from `first` up to, but without, `end`.
+Integers axes_between(std::int64_t first, std::int64_t end);
 
 }  // namespace tenon

@@ -18,15 +18,23 @@ ValueId constant_for(Builder& builder, const Node& node, const std::string& name
       }
       return builder.scalar(node.attributes.real(name), builder.dtype(node.input(0)));
     case TENON_ATTRIBUTE_FLOATS: {
-      const std::vector<float>& reals = node.attributes.reals(name);
+      const std::vector<float>& floats = node.attributes.reals(name);
       return builder.constant(
-          Constant::copy_of(DType::float32, {static_cast<std::int64_t>(reals.size())}, reals.data()));
+          Constant::copy_of(DType::float32, {static_cast<std::int64_t>(floats.size())}, floats.data()));
     }
     default: invalid("attribute \"{}\" must hold numbers, got {}", name, describe(kind));
   }
 }
 
 }  // namespace
+
+std::int64_t Definition::revision_for(const Builder& types, const Node& node) const {
+  std::int64_t count = std::ssize(later_revisions);
+  while (count > 0 && !later_revisions[count - 1].is_needed(types, node)) {
+    --count;
+  }
+  return revision + count;
+}
 
 bool Definition::has_effects() const {
   return is_stateful || std::any_of(signature.inputs.begin(), signature.inputs.end(),
@@ -98,6 +106,11 @@ Define& Define::form(std::string text) {
   return *this;
 }
 
+Define& Define::revision(std::string change, RevisionTest is_needed) {
+  definition_.later_revisions.push_back({std::move(change), std::move(is_needed)});
+  return *this;
+}
+
 Define& Define::execution(Execution who) {
   definition_.execution = who;
   return *this;
@@ -116,6 +129,12 @@ Define& Define::random() {
 Define& Define::heavy() {
   definition_.is_heavy = true;
   return *this;
+}
+
+Define with_float6_revision(Define definition) {
+  return definition.revision("`float6` operands.", [](const Builder& types, const Node& node) {
+    return bits_of(types.dtype(node.input(0))) == 6 || bits_of(types.dtype(node.output())) == 6;
+  });
 }
 
 }  // namespace tenon

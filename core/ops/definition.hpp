@@ -36,6 +36,15 @@ struct Upgrade {
   std::function<void(Builder&, Node&)> apply;
 };
 
+/// Whether a typed node is one that a kernel of an earlier revision could get wrong.
+using RevisionTest = std::function<bool(const Builder& types, const Node& node)>;
+
+/// A change to an operator's catalogue form, which only some of its nodes may need.
+struct Revision {
+  std::string change;  ///< For the catalogue: what a kernel of this revision must also do.
+  RevisionTest is_needed;
+};
+
 /// Who computes an operator.
 enum class Execution : std::uint8_t {
   kernel,    ///< A backend, through a kernel or through the decomposition.
@@ -49,11 +58,12 @@ struct Definition {
   std::string domain;
   std::string name;
   std::int64_t since_version = 1;
-  /// Of the catalogue form. It rises when a kernel written for the last one could misread a node.
+  /// The first revision of the catalogue form: 1, or for a plugin's operator its since-version.
   std::int64_t revision = 1;
   std::string plugin;  ///< Empty for a built-in operator.
   /// What a kernel may rely on, beyond ONNX's specification: above all, the resolved facts.
   std::string form;
+  std::vector<Revision> later_revisions;  ///< Oldest first.
 
   Signature signature;
   std::vector<AttributeSchema> attributes;
@@ -68,9 +78,15 @@ struct Definition {
   bool is_data_dependent = false;  ///< Its kernel sizes the outputs that the rule cannot.
   bool is_random = false;
   bool is_stateful = false;
-  /// A convolution or a matrix product: a backend that takes it is worth splitting a composite for.
+  /// A convolution or a matmul: a backend that takes it is worth splitting a composite for.
   bool is_heavy = false;
 
+  /// The oldest revision whose kernels can run a typed node.
+  std::int64_t revision_for(const Builder& types, const Node& node) const;
+  /// Whether a kernel or sparse form that names the revision `written_for` may get a node that needs `needed`.
+  bool is_served_by(std::int64_t written_for, std::int64_t needed) const {
+    return plugin.empty() ? written_for >= needed : written_for == needed;
+  }
   /// Whether running the node does more than make its outputs.
   bool has_effects() const;
   /// Whether the same inputs always give the same outputs, and nothing else happens.
@@ -99,6 +115,8 @@ class Define {
   Define& lowered(Decomposition decompose);
 
   Define& form(std::string text);
+  /// Adds the next revision of the form.
+  Define& revision(std::string change, RevisionTest is_needed);
   Define& execution(Execution who);
   Define& data_dependent();
   Define& random();
@@ -107,5 +125,8 @@ class Define {
  private:
   Definition& definition_;
 };
+
+/// For an operator whose signature has gained the 6-bit floats, which a kernel of revision 1 has never heard of.
+Define with_float6_revision(Define definition);
 
 }  // namespace tenon

@@ -1,6 +1,8 @@
 // Keeps operator definitions, and finds the one that serves an opset.
 #include "core/ops/registry.hpp"
 
+#include <ranges>
+
 #include "core/ops/gradients/families.hpp"
 
 namespace tenon {
@@ -42,16 +44,24 @@ void OpRegistry::set_gradient(std::string_view name, const Gradient& gradient) {
 }
 
 const Definition* OpRegistry::find(std::string_view domain, std::string_view name, std::int64_t opset) const {
+  const bool is_defaulted = opset == 0 && domain.empty();
+  const std::int64_t limit = is_defaulted ? default_opset : opset;
   const Definition* newest = nullptr;
+  const Definition* oldest = nullptr;
   const auto [first, last] = by_name_.equal_range(name);
-  for (auto entry = first; entry != last; ++entry) {
-    const Definition* candidate = entry->second;
-    const bool serves = candidate->domain == domain && (opset == 0 || candidate->since_version <= opset);
-    if (serves && (newest == nullptr || candidate->since_version > newest->since_version)) {
+  for (const auto& [key, candidate] : std::ranges::subrange(first, last)) {
+    if (candidate->domain != domain) {
+      continue;
+    }
+    const std::int64_t since = candidate->since_version;
+    if ((limit == 0 || since <= limit) && (newest == nullptr || since > newest->since_version)) {
       newest = candidate;
     }
+    if (oldest == nullptr || since < oldest->since_version) {
+      oldest = candidate;
+    }
   }
-  return newest;
+  return newest == nullptr && is_defaulted ? oldest : newest;
 }
 
 }  // namespace tenon

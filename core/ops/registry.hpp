@@ -17,7 +17,9 @@ namespace tenon {
 struct SparseForm;
 
 /// The newest ONNX opset whose operators are defined.
-inline constexpr std::int64_t latest_opset = 27;
+inline constexpr std::int64_t latest_opset = 29;
+/// The opset of a builder or an eager call that names none. It never changes, so that old callers keep their meaning.
+inline constexpr std::int64_t default_opset = 27;
 
 class OpRegistry {
  public:
@@ -36,11 +38,12 @@ class OpRegistry {
   void set_gradient(std::string_view name, const Gradient& gradient);
   void add(SparseForm form);
 
-  /// The newest definition that is not newer than `opset`; 0 asks for the newest of all.
+  /// The newest definition that is not newer than `opset`. With 0, a standard operator is as `default_opset` has it, or
+  /// else as it was first defined, and any other is the newest of all.
   const Definition* find(std::string_view domain, std::string_view name, std::int64_t opset = 0) const;
   const std::deque<Definition>& definitions() const { return definitions_; }
-  /// An operator's sparse forms, in the order to try them: those of plugins come first.
-  std::vector<const SparseForm*> sparse_forms(const Definition& definition) const;
+  /// The sparse forms that may get a typed node, in the order to try them: those of plugins come first.
+  std::vector<const SparseForm*> sparse_forms(const Node& node) const;
 
  private:
   std::deque<Definition> definitions_;

@@ -20,27 +20,22 @@ constexpr std::uint64_t bits_for(std::initializer_list<DType> types) {
   return bits;
 }
 
-constexpr std::uint64_t every_type() {
-  std::uint64_t bits = 0;
-  for (std::int64_t number = 1; const std::optional<DType> dtype = dtype_from_number(number); ++number) {
-    bits |= bits_for({*dtype});
-  }
-  return bits;
-}
-
+/// The types up to int2. A class never gains members, since a plugin's signature promises only those that it knew.
+constexpr std::uint64_t any_type = (bits_for({DType::int2}) << 1U) - bits_for({DType::float32});
 constexpr std::uint64_t floats = bits_for({DType::float16, DType::bfloat16, DType::float32, DType::float64});
 constexpr std::uint64_t signed_integers = bits_for({DType::int8, DType::int16, DType::int32, DType::int64});
 constexpr std::uint64_t unsigned_integers = bits_for({DType::uint8, DType::uint16, DType::uint32, DType::uint64});
 
 /// A class comes before those that it contains.
-constexpr std::array<std::pair<std::string_view, std::uint64_t>, 7> classes{{
-    {"any", every_type()},
+constexpr std::array<std::pair<std::string_view, std::uint64_t>, 8> classes{{
+    {"any", any_type},
     {"number", floats | signed_integers | unsigned_integers},
     {"float", floats},
     {"int", signed_integers | unsigned_integers},
     {"signed", signed_integers},
     {"unsigned", unsigned_integers},
     {"float8", bits_for({DType::float8_e4m3fn, DType::float8_e4m3fnuz, DType::float8_e5m2, DType::float8_e5m2fnuz})},
+    {"float6", bits_for({DType::float6_e2m3, DType::float6_e3m2})},
 }};
 
 /// The types that a word names, or none.

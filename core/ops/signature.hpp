@@ -38,10 +38,10 @@ struct Operand {
 /// Parsed from text such as "x: T, bias?: T, axes?!: int64 -> y: T where T: float|int32, U: any".
 ///
 /// A type is an element type, a class, several of those joined by |, or a variable from the `where` part.
-/// The classes are float (16, b16, 32 and 64 bits), float8 (the four with a mantissa), signed, unsigned and
-/// int (8 to 64 bits), number (float and int), and any. `seq<T>` is a sequence, and `value<T>` is a tensor,
-/// a sequence or an optional. After a name, ? is optional, ... is one or more (...? is any number),
-/// ! lets the rule read the input's values, and & lets the kernel write to the input.
+/// The classes are float (16, b16, 32 and 64 bits), float8 (the four with a mantissa), float6, signed, unsigned and
+/// int (8 to 64 bits), number (float and int), and any (all but float6). `seq<T>` is a sequence, and `value<T>` is a
+/// tensor, a sequence or an optional. After a name, ? is optional, ... is one or more (...? is any number), ! lets the
+/// rule read the input's values, and & lets the kernel write to the input.
 struct Signature {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;

@@ -55,7 +55,7 @@ class PassView : public tenon_graph {
     return placed.choice.backend == nullptr && (placed.pinned == nullptr || placed.pinned == &backend_) &&
            setting_.is_movable(placed.node) && placed.node.definition->execution != Execution::contents &&
            // A pass names no revision, so it would misread a later form.
-           (placed.node.definition->revision == 1 || !placed.node.definition->plugin.empty());
+           (placed.node.revision == 1 || !placed.node.definition->plugin.empty());
   }
 
   /// Running out of memory hides a node, which is safe until the pass returns. It would then miss its fusion unnoticed.

@@ -86,7 +86,8 @@ class Placer {
   }
 
   Candidate first_taker(const Node& node, const Backend& backend, std::string& refusal) const {
-    refusal = node.definition != nullptr ? backend.why_no_kernel(*node.definition) : "it has no kernel for " + node.op;
+    refusal = node.definition != nullptr ? backend.why_no_kernel(*node.definition, node.revision)
+                                         : "it has no kernel for " + node.op;
     for (const Candidate& candidate : policy_.candidates(node, &backend)) {
       try {
         std::optional<std::string> reason = policy_.refusal(*candidate.kernel, node, {graph_, is_result_});

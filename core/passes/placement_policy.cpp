@@ -138,7 +138,7 @@ std::vector<Candidate> PlacementPolicy::candidates(const Node& node, const Backe
   std::vector<Candidate> found;
   for (const Backend* backend : backends_) {
     if (node.definition != nullptr && (only == nullptr || only == backend)) {
-      for (const Kernel* kernel : backend->kernels_for(*node.definition)) {
+      for (const Kernel* kernel : backend->kernels_for(*node.definition, node.revision)) {
         found.push_back({backend, kernel});
       }
     }

@@ -19,6 +19,7 @@ Value: TypeAlias = Array | list[Array] | None
 _NAMES = """
     float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64 complex64 complex128 bfloat16
     float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn float8_e8m0fnu uint2 int2
+    float6_e2m3fn float6_e3m2fn
 """
 #: By ONNX's numbers. Strings are objects.
 DTYPES: dict[int, np.dtype[Any]] = {
@@ -29,10 +30,13 @@ _STRING = _NUMBERS[np.dtype(object)]
 #: NumPy gives each of these elements a byte, and the runtime packs them, low bits first.
 _PACKED_BITS = {
     _NUMBERS[np.dtype(name)]: bits
-    for name, bits in {"uint4": 4, "int4": 4, "float4_e2m1fn": 4, "uint2": 2, "int2": 2}.items()
+    for bits, names in {2: "uint2 int2", 4: "uint4 int4 float4_e2m1fn", 6: "float6_e2m3fn float6_e3m2fn"}.items()
+    for name in names.split()
 }
 #: The runtime's names, where they are not NumPy's.
-_OWN_NAMES = {"string": "object", "float4_e2m1": "float4_e2m1fn", "float8_e8m0": "float8_e8m0fnu"}
+_OWN_NAMES = {"string": "object", "float8_e8m0": "float8_e8m0fnu"} | {
+    name: f"{name}fn" for name in ("float4_e2m1", "float6_e2m3", "float6_e3m2")
+}
 DLPACK_HOST = (1, 0)
 
 
@@ -180,10 +184,10 @@ def dense_to_numpy(dense: _native.Dense) -> Array:
 
 
 def _packed(array: Array, bits: int) -> Array:
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    elements = np.pad(np.ravel(array).view(np.uint8) & ((1 << bits) - 1), (0, -array.size % len(shifts)))
-    return np.asarray(np.bitwise_or.reduce(elements.reshape(-1, len(shifts)) << shifts, axis=1))
+    fields = np.unpackbits(np.ravel(array).view(np.uint8)[:, None], axis=1, count=bits, bitorder="little")
+    return np.packbits(fields, bitorder="little")
 
 
 def _unpacked(packed: Array, bits: int) -> Array:
-    return np.ravel((packed[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1))
+    fields = np.unpackbits(packed, count=packed.size * 8 // bits * bits, bitorder="little").reshape(-1, bits)
+    return np.ravel(np.packbits(fields, axis=1, bitorder="little"))

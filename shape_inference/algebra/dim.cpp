@@ -2,6 +2,7 @@
 #include "shape_inference/dim.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "shape_inference/algebra/integers.hpp"
@@ -134,6 +135,14 @@ std::int64_t Dim::evaluate_expression(Bindings bindings) const {
     sum = algebra::add(sum, algebra::multiply(term.coefficient, value));
   }
   return sum;
+}
+
+Dim sum(std::span<const Dim> sizes) {
+  algebra::Terms terms;
+  for (const Dim& size : sizes) {
+    std::ranges::move(algebra::terms_of(size), std::back_inserter(terms));
+  }
+  return algebra::sum_of(std::move(terms));
 }
 
 Dim product(std::span<const Dim> sizes) {

@@ -11,7 +11,7 @@
 namespace tenon::testing {
 namespace {
 
-static_assert(latest_opset == 27, "calls and builders that name no version must go on getting opset 27");
+static_assert(default_opset == 27, "calls and builders that name no version must go on getting opset 27");
 
 constexpr std::array variants{"released", "current", "later"};
 

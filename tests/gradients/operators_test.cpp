@@ -36,6 +36,9 @@ Cases elementwise_cases() {
       {"y = HardSwish(x)", {"$double[4] {-4, -1, 2, 4}"}},
       {"y = Softplus(x)", {"$double[3] {-3, 0, 2}"}},
       {"y = Acosh(x)", {"$double[2] {1.5, 3}"}},
+      {"y = Log1p(x)", {"+[3]"}},
+      {"y = SwiGLU <alpha = 0.5> (a, b)", {"[3]", "[3]"}},
+      {"y = GeGLU(a, b)", {"[3]", "[3]"}},
       {"y = Dropout(x)", {"[5]"}},
       {"y = Dropout <seed = 3> (x, ratio, trains)", {"[16]", "float {0.25}", "bool {1}"}, newest_opset, false, true},
       {"y, mask = Dropout <seed = 3> (x, , trains)", {"[16]", "$bool {1}"}, newest_opset, false, true},
@@ -45,10 +48,11 @@ Cases elementwise_cases() {
       {"like = RandomNormalLike <mean = 2.0, scale = 0.0> (x)\n y = Mul(like, x)", {"[3]"}},
       {"one = Sign(x)\n drawn = Bernoulli(one)\n y = Mul(drawn, x)", {"+[3]"}},
   };
-  for (const std::string op : {"Abs",      "Acos", "Asin",        "Asinh",     "Atan",  "Atanh",    "Ceil", "Cos",
-                               "Cosh",     "Erf",  "Exp",         "EyeLike",   "Floor", "Gelu",     "Mish", "Hardmax",
-                               "Identity", "Neg",  "HardSigmoid", "LeakyRelu", "Relu",  "Round",    "Selu", "Shrink",
-                               "Sigmoid",  "Sign", "Sin",         "Sinh",      "Swish", "Softsign", "Tan",  "Tanh"}) {
+  for (const std::string op :
+       {"Abs",         "Acos",      "Asin",     "Asinh", "Atan", "Atanh",  "Ceil",    "Cos",      "Cosh",
+        "Erf",         "Exp",       "EyeLike",  "Floor", "Gelu", "Mish",   "Hardmax", "Identity", "Neg",
+        "HardSigmoid", "LeakyRelu", "Relu",     "Round", "Selu", "Shrink", "Sigmoid", "Sign",     "Sin",
+        "Sinh",        "Swish",     "Softsign", "Tan",   "Tanh", "Expm1"}) {
     cases.push_back({"y = " + op + "(x)", {"[2, 3]"}});
   }
   for (const std::string op : {"Log", "Reciprocal", "Sqrt"}) {
@@ -68,6 +72,8 @@ Cases product_cases() {
       {"y = MatMul(a, b)", {"[0, 3]", "[3, 2]"}},
       {"y = Gemm(a, b, c)", {"[2, 3]", "[3, 4]", "[4]"}},
       {"y = Gemm <transA = 1, alpha = 0.5, beta = 2.0> (a, b, c)", {"[3, 2]", "[3, 4]", "[2, 1]"}},
+      {"y = Gemm <transA = 1> (a, b, c)", {"[2, 3, 2]", "[3, 4]", "[2, 1]"}},
+      {"y = GroupedMatMul <transB = 1> (a, b, i, c)", {"[2, 3]", "[3, 4, 3]", "$int64[2, 2] {0, 2, 2, 2}", "[3, 4]"}},
       {"y = Gemm <transB = 1> (a, b)", {"[2, 3]", "[4, 3]"}},
       {"y = Gemm <transA = 1, transB = 1> (a, b, c)", {"[3, 2]", "[4, 3]", "[]"}},
       {"y = Einsum <equation = \"bij,jk->bik\"> (a, b)", {"[2, 2, 3]", "[3, 2]"}},
@@ -86,6 +92,7 @@ Cases reduction_cases() {
       {"y = ReduceMean <noop_with_empty_axes = 1> (x)", {"[2, 3]"}},
       {"y = ReduceMean <axes = [0]> (x)", {"[2, 3]"}, 11},
       {"y = ReduceProd(x, axes)", {"$double[3, 3] {2, 3, 4, 0, 5, 6, 0, 0, 7}", "int64[1] {1}"}},
+      {"y = LogCumSumExp <axis = -1> (x)", {"[2, 3]"}},
       {"y = CumSum(x, axis)", {"[2, 3]", "int64 {1}"}},
       {"y = CumSum <exclusive = 1, reverse = 1> (x, axis)", {"[3, 2]", "$int64 {0}"}},
       {"y = Softmax <axis = 0> (x)", {"[3, 2]"}},

@@ -145,7 +145,7 @@ TEST_CASE("kernels are matched by domain, revision and kind of device, a backend
   const Started started({"accelerator", "plain"});
   const auto offered = [&started](std::size_t backend, const Definition& definition) {
     std::string plugins;
-    for (const Kernel* kernel : started.plugins.backends().at(backend).kernels_for(definition)) {
+    for (const Kernel* kernel : started.plugins.backends().at(backend).kernels_for(definition, definition.revision)) {
       plugins += kernel->plugin + (kernel->instance != nullptr ? "* " : " ");
     }
     return plugins;

@@ -14,7 +14,6 @@ shared_module('undefined', 'broken_library.c', c_args: '-DCALLS_OUTSIDE')
 test_sources += files(
   'abi_layout.c',
   'abi_values.c',
-  'api_values.cpp',
   'backend_start_test.cpp',
   'loading_test.cpp',
   'processors_test.cpp',

@@ -3,6 +3,7 @@ test_sources += files(
   'custom_operators_test.cpp',
   'ort_contrib_test.cpp',
   'passes_test.cpp',
+  'revisions_test.cpp',
   'rules_test.cpp',
   'samples_test.cpp',
 )

@@ -42,9 +42,10 @@ Operands of one variable, such as `T`, have the same element type.
 | --- | --- |
 | `float` | float16, bfloat16, float32 and float64 |
 | `float8` | the four 8-bit floats with a mantissa |
+| `float6` | the two 6-bit floats |
 | `signed`, `unsigned`, `int` | integers of 8 to 64 bits |
 | `number` | `float` and `int` |
-| `any` | every type: bool, strings, complex numbers and the 4- and 2-bit types too |
+| `any` | every type but `float6`: bool, strings, complex numbers and the 4- and 2-bit types too |
 | `seq<T>`, `value<T>` | a sequence; a tensor, a sequence or an optional |
 | `name?`, `name...` | an optional operand; one or more |
 | `name!` | an input whose values the shape rule reads |
@@ -60,8 +61,9 @@ filled in defaults, checked types, ranks and sizes, and worked out the outputs' 
 specification says, and the last column has what a kernel may rely on besides. A resolved fact is read as an attribute.
 One that depends on sizes is there from *prepare* on.
 
-A kernel names the revision that it was written for, and is never offered a node that needs a later one. A revision
-rises when a kernel written for the last one could misread a node. Operators that never reach a backend are left out.
+A kernel names the revision that it was written for, and is never offered a node that needs a later one. A node needs
+revision 1 unless it uses what the last column lists under a later revision, so an older kernel still gets all the nodes
+that it would run correctly. Passes see only nodes of revision 1. Operators that never reach a backend are left out.
 [The table of operators](../docs/operators.md) has those, and the notation of signatures.
 
 | Operator | Revision | Signature | Attributes | Form |
@@ -93,8 +95,7 @@ std::string runs_on(const Definition& definition, const Backends& backends) {
     case Execution::kernel: break;
   }
   const auto serves = [&](const Kernel& kernel) {
-    return kernel.op == definition.name && kernel.domain == definition.domain &&
-           kernel.table.revision >= definition.revision;
+    return kernel.op == definition.name && kernel.domain == definition.domain;
   };
   std::vector<std::string> ways;
   for (const PluginInfo* backend : backends) {
@@ -122,6 +123,14 @@ std::string attributes_of(const Definition& definition) {
   return fmt::format("{}", fmt::join(texts, "; "));
 }
 
+std::string form_of(const Definition& definition) {
+  std::string text = definition.form;
+  for (std::int64_t number = definition.revision; const Revision& revision : definition.later_revisions) {
+    text += fmt::format("{}Revision {}: {}", text.empty() ? "" : " ", ++number, revision.change);
+  }
+  return text;
+}
+
 struct Page {
   std::filesystem::path path;
   std::string text;
@@ -145,8 +154,8 @@ std::vector<Page> make_pages(const OpRegistry& registry, const Backends& backend
     const std::string signature = "`" + definition->signature.text + "`";
     operators += row_of({name, std::to_string(definition->since_version), signature, runs_on(*definition, backends)});
     if (definition->execution == Execution::kernel) {
-      catalogue +=
-          row_of({name, std::to_string(definition->revision), signature, attributes_of(*definition), definition->form});
+      const std::string revision = std::to_string(definition->revision + std::ssize(definition->later_revisions));
+      catalogue += row_of({name, revision, signature, attributes_of(*definition), form_of(*definition)});
     }
   }
   return {{"docs/operators.md", operators}, {"backend_api/catalogue.md", catalogue}};

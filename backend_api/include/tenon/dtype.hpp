@@ -39,6 +39,8 @@ enum class DType : std::int32_t {
   float8_e8m0 = TENON_FLOAT8_E8M0,
   uint2 = TENON_UINT2,
   int2 = TENON_INT2,
+  float6_e2m3 = TENON_FLOAT6_E2M3,
+  float6_e3m2 = TENON_FLOAT6_E3M2,
 };
 
 namespace detail {
@@ -51,7 +53,7 @@ struct DTypeRow {
   DTypeClass category;
 };
 
-inline constexpr std::array<DTypeRow, 27> dtype_rows{{
+inline constexpr std::array<DTypeRow, 29> dtype_rows{{
     {"none", 0, DTypeClass::other},
     {"float32", 32, DTypeClass::floating},
     {"uint8", 8, DTypeClass::unsigned_integer},
@@ -79,6 +81,8 @@ inline constexpr std::array<DTypeRow, 27> dtype_rows{{
     {"float8_e8m0", 8, DTypeClass::floating},
     {"uint2", 2, DTypeClass::unsigned_integer},
     {"int2", 2, DTypeClass::signed_integer},
+    {"float6_e2m3", 6, DTypeClass::floating},
+    {"float6_e3m2", 6, DTypeClass::floating},
 }};
 
 constexpr const DTypeRow& row(DType dtype) {

@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and selection on operands that broadcast.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -27,7 +28,10 @@ T truncated_remainder(T x, T y) {
 template <Wide T>
 T floored_remainder(T x, T y) {
   const T remainder = truncated_remainder(x, y);
-  return remainder != 0 && is_negative(remainder) != is_negative(y) ? plus(remainder, y) : remainder;
+  if (remainder == 0) {
+    return static_cast<T>(std::copysign(0.0, static_cast<double>(y)));
+  }
+  return is_negative(remainder) != is_negative(y) ? plus(remainder, y) : remainder;
 }
 
 Bits natural_power(Bits base, Bits exponent) {
@@ -88,9 +92,13 @@ void equal(const kit::Call& call) {
   }
 }
 
+/// A negative number of places reads as a very large one, which shifts everything out.
 void shift(const kit::Call& call) {
   if (call.node().text("direction") == "LEFT") {
     fold_inputs<Bits>(call, [](Bits x, Bits places) { return places < 64 ? x << places : 0; });
+  } else if (is_signed(call.output().dtype())) {
+    fold_inputs<std::int64_t>(call,
+                              [](std::int64_t x, std::int64_t places) { return x >> std::min<Bits>(places, 63); });
   } else {
     fold_inputs<Bits>(call, [](Bits x, Bits places) { return places < 64 ? x >> places : 0; });
   }
@@ -150,10 +158,10 @@ void add_binary(kit::Registry& registry) {
   add_bit_fold(registry, {"Or", "BitwiseOr"}, [](Bits x, Bits y) { return x | y; });
   add_bit_fold(registry, {"Xor", "BitwiseXor"}, [](Bits x, Bits y) { return x ^ y; });
   registry.kernel("Pow", power);
-  registry.kernel("Mod", mod);
+  registry.kernel({"", "Mod", 2}, mod);
   registry.kernel("Mean", mean);
   registry.kernel("Equal", equal);
-  registry.kernel("BitShift", shift);
+  registry.kernel({"", "BitShift", 2}, shift);
   registry.kernel("Where", where);
 }
 

@@ -101,6 +101,6 @@ void cast(const kit::Call& call) {
 
 }  // namespace
 
-void add_casts(kit::Registry& registry) { registry.kernel("Cast", cast); }
+void add_casts(kit::Registry& registry) { registry.kernel({"", "Cast", 2}, cast); }
 
 }  // namespace tenon::reference::math

@@ -12,6 +12,8 @@ void add_math_kernels(kit::Registry& registry) {
   math::add_linear_algebra(registry);
   math::add_reductions(registry);
   math::add_quantization(registry);
+  math::add_packing(registry);
+  math::add_gguf(registry);
   math::add_random(registry);
   math::add_signal(registry);
   math::add_text(registry);

@@ -1,6 +1,7 @@
 // Matrix products, Einsum and determinants.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "indices.hpp"
 #include "math/batched_product.hpp"
@@ -44,6 +45,34 @@ void gemm_in(const kit::Call& call) {
 
 void gemm(const kit::Call& call) {
   with_wrapping_type(call.output().dtype(), [&]<Wide T>(T) { gemm_in<T>(call); });
+}
+
+/// One matmul for each group, of the rows that select it.
+void grouped_matmul(const kit::Call& call) {
+  const std::int64_t inner = call.input(0).size(1);
+  const std::int64_t columns = call.output().size(2);
+  std::map<std::int64_t, Integers> selections_by_group;
+  for (std::int64_t selection = 0; const std::int64_t group : read_integers(call.input(2))) {
+    if (group < 0 || group >= call.input(1).size(0)) {
+      kit::invalid("index ", group, " is out of range for ", call.input(1).size(0), " groups");
+    }
+    selections_by_group[group].push_back(selection++);
+  }
+  for (const auto& [group, selections] : selections_by_group) {
+    Reals rows(selections.size() * inner);
+    for (std::size_t row = 0; row < selections.size(); ++row) {
+      const std::int64_t token = selections[row] / call.output().size(1);
+      read<double>(call.input(0), token * inner, std::span(rows).subspan(row * inner, inner));
+    }
+    const Matrix weights{call.input(1), group * inner * columns, call.node().flag("transB")};
+    Reals results = multiply<double>(call.host(), {std::ssize(selections), inner, columns}, {rows}, weights);
+    const Reals bias = call.input(3) ? read_range<double>(call.input(3), group * columns, columns) : Reals(columns);
+    for (std::size_t row = 0; row < selections.size(); ++row) {
+      const std::span<double> result = std::span(results).subspan(row * columns, columns);
+      std::ranges::transform(result, bias, result.begin(), std::plus());
+      write<double>(call.output(), selections[row] * columns, result);
+    }
+  }
 }
 
 /// Sums one product for each combination of the labels' values.
@@ -121,6 +150,7 @@ void determinant(const kit::Call& call) {
 void add_linear_algebra(kit::Registry& registry) {
   registry.kernel("MatMul", {.run = matmul, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS});
   registry.kernel("Gemm", {.run = gemm, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS});
+  registry.kernel("GroupedMatMul", {.run = grouped_matmul, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS});
   registry.kernel("Einsum", einsum);
   registry.kernel("Det", determinant);
 }

@@ -12,6 +12,8 @@ void add_casts(kit::Registry& registry);
 void add_linear_algebra(kit::Registry& registry);
 void add_reductions(kit::Registry& registry);
 void add_quantization(kit::Registry& registry);
+void add_packing(kit::Registry& registry);
+void add_gguf(kit::Registry& registry);
 void add_random(kit::Registry& registry);
 void add_signal(kit::Registry& registry);
 void add_text(kit::Registry& registry);

@@ -67,7 +67,7 @@ bool Pattern::matches_whole(std::string_view text) const {
 }
 
 std::string in_case(LetterCase letter_case, std::string_view text) {
-  static const std::shared_ptr<pcre2_code> everything = compile(".*", PCRE2_DOTALL | PCRE2_UCP);
+  const std::shared_ptr<pcre2_code> everything = compile(".*", PCRE2_DOTALL | PCRE2_UCP);
   const std::string_view replacement = letter_case == LetterCase::lower ? "\\L$0" : "\\U$0";
   // No letter's other case takes more than twice its bytes.
   std::string result((2 * text.size()) + 1, '\0');

@@ -51,7 +51,7 @@ class Parameters {
 /// An integer is rounded before the zero point is added, and saturates. A float is left for the write to round.
 double quantized(double ratio, double zero_point, DType dtype) {
   if (is_float(dtype)) {
-    return ratio + zero_point;
+    return zero_point == 0 ? ratio : ratio + zero_point;  // Adding 0 would turn -0 into 0.
   }
   const Limits<double> limits = limits_of<double>(dtype);
   return std::clamp(std::nearbyint(ratio) + zero_point, limits.lowest, limits.highest);
@@ -92,14 +92,10 @@ void dynamic_quantize(const kit::Call& call) {
     lowest = std::min(lowest, value);
     highest = std::max(highest, value);
   }
-  const float scale = (highest == lowest ? 1 : highest - lowest) / 255;
+  const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
   const double zero_point = quantized(-lowest / scale, 0, DType::uint8);
-  Reals results;
-  results.reserve(values.size());
-  for (const float value : values) {
-    results.push_back(quantized(value / scale, zero_point, DType::uint8));
-  }
-  write_all(call.output(0), results);
+  map_elements<double>(call,
+                       [=](double x) { return quantized(static_cast<float>(x) / scale, zero_point, DType::uint8); });
   write_all(call.output(1), Reals{scale});
   write_all(call.output(2), Reals{zero_point});
 }
@@ -167,9 +163,9 @@ void quantized_matmul(const kit::Call& call) {
 }  // namespace
 
 void add_quantization(kit::Registry& registry) {
-  registry.kernel("QuantizeLinear", quantize);
-  registry.kernel("DequantizeLinear", dequantize);
-  registry.kernel("DynamicQuantizeLinear", dynamic_quantize);
+  registry.kernel({"", "QuantizeLinear", 2}, quantize);
+  registry.kernel({"", "DequantizeLinear", 2}, dequantize);
+  registry.kernel({"", "DynamicQuantizeLinear", 2}, dynamic_quantize);
   registry.kernel("MatMulInteger", integer_matmul);
   registry.kernel("QLinearMatMul", quantized_matmul);
 }

@@ -1,81 +1,108 @@
 // Reductions, searches for an extreme, and running totals.
+#include <algorithm>
 #include <cmath>
-#include <span>
+#include <limits>
+#include <utility>
 
 #include "indices.hpp"
+#include "math/elementwise.hpp"
 #include "math/parts.hpp"
 #include "math/scalars.hpp"
-#include "tenon/kit/broadcast.hpp"
 
 namespace tenon::reference::math {
 namespace {
 
-/// The input's elements, ordered so that those which make one output element lie together.
-template <Wide T>
-std::vector<T> grouped_elements(const kit::Call& call) {
-  const kit::Tensor input = call.input(0);
-  Integers kept(input.shape().begin(), input.shape().end());
-  for (const std::int64_t axis : call.node().integers("axes")) {
-    kept[axis] = 1;
-  }
-  const std::vector<T> values = read_all<T>(input);
-  const std::int64_t group_size = input.count() / call.output().count();
-  std::vector<T> grouped(values.size());
-  Integers filled(call.output().count(), 0);
-  const kit::Broadcast<1> walk(input.shape(), {kept});
-  walk.for_each_run(0, walk.count(), [&](std::int64_t position, const auto& offsets, std::int64_t length) {
-    for (std::int64_t step = 0; step < length; ++step) {
-      const std::int64_t group = offsets[0] + (step * walk.step(0));
-      grouped[(group * group_size) + filled[group]++] = values[position + step];
-    }
-  });
-  return grouped;
-}
+/// Some axes of a dense tensor. Neighbours are merged into one, and there is always at least one.
+class AxisSet {
+ public:
+  struct Axis {
+    std::int64_t size;
+    std::int64_t stride;
+  };
 
-/// Makes one output element from its group, which may be empty.
+  /// Takes the axes from the last to the first.
+  void add(Axis outer) {
+    count_ *= outer.size;
+    if (axes_.back().size == 1) {
+      axes_.back() = outer;
+    } else if (axes_.back().size * axes_.back().stride == outer.stride) {
+      axes_.back().size *= outer.size;
+    } else {
+      axes_.push_back(outer);
+    }
+  }
+
+  std::int64_t count() const { return count_; }
+  Axis innermost() const { return axes_.front(); }
+  /// Where the element with this row-major number along these axes lies in the tensor.
+  std::int64_t offset(std::int64_t number) const {
+    std::int64_t result = 0;
+    for (const Axis& axis : axes_) {
+      result += number % axis.size * axis.stride;
+      number /= axis.size;
+    }
+    return result;
+  }
+
+ private:
+  std::vector<Axis> axes_{{1, 0}};
+  std::int64_t count_ = 1;
+};
+
+/// The elements that make one element of the output, read where they lie. There may be none.
 template <Wide T>
-using Reducer = T (*)(std::span<const T> group, DType dtype);
+struct Group {
+  const Reader<T>& input;
+  const AxisSet& axes;
+  std::int64_t first;
+  DType dtype;
+
+  template <typename Step>
+  T fold(T total, Step step) const {
+    const auto [size, stride] = axes.innermost();
+    for (std::int64_t done = 0; done < axes.count(); done += size) {
+      const std::int64_t start = first + axes.offset(done);
+      for (std::int64_t index = 0; index < size; ++index) {
+        total = step(total, input[start + (index * stride)]);
+      }
+    }
+    return total;
+  }
+
+  T sum() const { return fold(0, plus<T>); }
+  T sum_of_squares() const {
+    return fold(0, [](T total, T x) { return plus(total, times(x, x)); });
+  }
+  T largest() const { return fold(limits_of<T>(dtype).lowest, larger<T>); }
+};
+
+template <Wide T>
+using Reducer = T (*)(const Group<T>&);
 
 template <Wide T>
 void reduce(const kit::Call& call, Reducer<T> reducer) {
-  const std::vector<T> grouped = grouped_elements<T>(call);
-  std::vector<T> results(call.output().count());
-  const std::size_t group_size = grouped.size() / results.size();
-  for (std::size_t group = 0; group < results.size(); ++group) {
-    results[group] = reducer(std::span(grouped).subspan(group * group_size, group_size), call.output().dtype());
+  const kit::Tensor input = call.input(0);
+  AxisSet reduced;
+  AxisSet kept;
+  for (std::int64_t axis = input.rank() - 1, stride = 1; axis >= 0; stride *= input.size(axis--)) {
+    (std::ranges::binary_search(call.node().integers("axes"), axis) ? reduced : kept).add({input.size(axis), stride});
   }
-  write_all(call.output(), results);
+  const Reader<T> reader(input);
+  for_each_chunk(call, [&](Chunk chunk) {
+    std::vector<T> results(chunk.count);
+    for (std::int64_t position = chunk.first; T& result : results) {
+      result = reducer({reader, reduced, reduced.count() > 0 ? kept.offset(position++) : 0, input.dtype()});
+    }
+    write<T>(call.output(), chunk.first, results);
+  });
 }
 
-template <Wide T, typename Step>
-T fold(std::span<const T> group, std::type_identity_t<T> start, Step step) {
-  for (const T element : group) {
-    start = step(start, element);
-  }
-  return start;
-}
-
-template <Wide T>
-T sum(std::span<const T> group) {
-  return fold(group, 0, plus<T>);
-}
-
-template <Wide T>
-T sum_of_squares(std::span<const T> group) {
-  return fold(group, 0, [](T total, T x) { return plus(total, times(x, x)); });
-}
-
-template <Wide T>
-T largest(std::span<const T> group, DType dtype) {
-  return fold(group, limits_of<T>(dtype).lowest, larger<T>);
-}
-
-double log_sum_exp(std::span<const double> group, DType /*dtype*/) {
-  const double peak = largest(group, DType::float64);
+double log_sum_exp(const Group<double>& group) {
+  const double peak = group.largest();
   if (!std::isfinite(peak)) {
     return peak;
   }
-  return peak + std::log(fold(group, 0, [peak](double total, double x) { return total + std::exp(x - peak); }));
+  return peak + std::log(group.fold(0, [peak](double total, double x) { return total + std::exp(x - peak); }));
 }
 
 /// Adds a kernel from a generic lambda that captures nothing.
@@ -86,8 +113,8 @@ void add_reduction(kit::Registry& registry, const char* op, Formula /*formula*/)
   });
 }
 
-/// For formulas whose steps are not whole numbers, even where the elements are.
-void add_real_reduction(kit::Registry& registry, const char* op, Reducer<double> reducer) {
+/// For formulas that need floating point even where the elements are integers.
+void add_float_reduction(kit::Registry& registry, const char* op, Reducer<double> reducer) {
   registry.kernel(op, {.run = [reducer](const kit::Call& call) { reduce<double>(call, reducer); }});
 }
 
@@ -96,7 +123,7 @@ void find_extremes(const kit::Call& call) {
   const bool wants_largest = call.node().is("ArgMax");
   const bool takes_last = call.node().flag("select_last_index");
   const auto beats = [&](T x, T y) { return !is_nan(y) && (is_nan(x) || (wants_largest ? x > y : x < y)); };
-  const std::vector<T> values = read_all<T>(call.input(0));
+  const Reader<T> values(call.input(0));
   const AxisSplit split(call.input(0).shape(), call.node().integer("axis"));
   Integers found(split.lane_count(), 0);
   for (std::int64_t lane = 0; lane < split.lane_count(); ++lane) {
@@ -116,52 +143,61 @@ void arg_extreme(const kit::Call& call) {
 }
 
 template <Wide T>
-void accumulate_lanes(const kit::Call& call) {
-  const bool multiplies = call.node().is("CumProd");
-  const bool is_exclusive = call.node().flag("exclusive");
-  const bool is_reversed = call.node().flag("reverse");
-  std::vector<T> values = read_all<T>(call.input(0));
-  const AxisSplit split(call.input(0).shape(), call.node().integer("axis"));
+void accumulate_lanes(const kit::Call& call, T start, T (*combine)(T, T)) {
+  const kit::Node node = call.node();
+  const bool is_exclusive = node.has("exclusive") && node.flag("exclusive");
+  const bool is_reversed = node.has("reverse") && node.flag("reverse");
+  const Reader<T> values(call.input(0));
+  const AxisSplit split(call.input(0).shape(), node.integer("axis"));
   for (std::int64_t lane = 0; lane < split.lane_count(); ++lane) {
-    T total = multiplies ? 1 : 0;
+    T total = start;
     for (std::int64_t step = 0; step < split.size; ++step) {
-      T& element = values[split.at(lane, is_reversed ? split.size - 1 - step : step)];
-      const T before = total;
-      total = multiplies ? total * element : total + element;
-      element = is_exclusive ? before : total;
+      const std::int64_t position = split.at(lane, is_reversed ? split.size - 1 - step : step);
+      const T before = std::exchange(total, combine(total, values[position]));
+      write_one(call.output(), position, is_exclusive ? before : total);
     }
   }
-  write_all(call.output(), values);
 }
 
-void cumulative(const kit::Call& call) {
-  with_wrapping_type(call.input(0).dtype(), [&]<Wide T>(T) { accumulate_lanes<T>(call); });
+void running_sum(const kit::Call& call) {
+  with_wrapping_type(call.input(0).dtype(), [&]<Wide T>(T) { accumulate_lanes<T>(call, 0, plus<T>); });
+}
+
+void running_product(const kit::Call& call) {
+  with_wrapping_type(call.input(0).dtype(), [&]<Wide T>(T) { accumulate_lanes<T>(call, 1, times<T>); });
+}
+
+void running_log_sum_exp(const kit::Call& call) {
+  accumulate_lanes<double>(call, -std::numeric_limits<double>::infinity(), [](double total, double x) {
+    const double peak = larger(total, x);
+    return std::isfinite(peak) ? peak + std::log1p(std::exp(smaller(total, x) - peak)) : peak;
+  });
 }
 
 }  // namespace
 
 void add_reductions(kit::Registry& registry) {
-  add_reduction(registry, "ReduceSum", [](auto group, DType) { return sum(group); });
-  add_reduction(registry, "ReduceSumSquare", [](auto group, DType) { return sum_of_squares(group); });
-  add_reduction(registry, "ReduceMax", [](auto group, DType dtype) { return largest(group, dtype); });
-  add_reduction(registry, "ReduceMin", []<Wide T>(std::span<const T> group, DType dtype) {
-    return fold(group, limits_of<T>(dtype).highest, smaller<T>);
+  add_reduction(registry, "ReduceSum", [](const auto& group) { return group.sum(); });
+  add_reduction(registry, "ReduceSumSquare", [](const auto& group) { return group.sum_of_squares(); });
+  add_reduction(registry, "ReduceMax", [](const auto& group) { return group.largest(); });
+  add_reduction(registry, "ReduceMin", []<Wide T>(const Group<T>& group) {
+    return group.fold(limits_of<T>(group.dtype).highest, smaller<T>);
   });
-  add_reduction(registry, "ReduceProd",
-                []<Wide T>(std::span<const T> group, DType) { return fold(group, 1, times<T>); });
-  add_reduction(registry, "ReduceMean", []<Wide T>(std::span<const T> group, DType) {
-    return quotient(sum(group), static_cast<T>(group.size()));
+  add_reduction(registry, "ReduceProd", []<Wide T>(const Group<T>& group) { return group.fold(1, times<T>); });
+  add_reduction(registry, "ReduceMean", []<Wide T>(const Group<T>& group) {
+    return quotient(group.sum(), static_cast<T>(group.axes.count()));
   });
-  add_reduction(registry, "ReduceL1", []<Wide T>(std::span<const T> group, DType) {
-    return fold(group, 0, [](T total, T x) { return plus(total, magnitude(x)); });
+  add_reduction(registry, "ReduceL1", []<Wide T>(const Group<T>& group) {
+    return group.fold(0, [](T total, T x) { return plus(total, magnitude(x)); });
   });
-  add_real_reduction(registry, "ReduceL2", [](auto group, DType) { return std::sqrt(sum_of_squares(group)); });
-  add_real_reduction(registry, "ReduceLogSum", [](auto group, DType) { return std::log(sum(group)); });
-  add_real_reduction(registry, "ReduceLogSumExp", log_sum_exp);
+  add_float_reduction(registry, "ReduceL2", [](const auto& group) { return std::sqrt(group.sum_of_squares()); });
+  add_float_reduction(registry, "ReduceLogSum", [](const auto& group) { return std::log(group.sum()); });
+  add_float_reduction(registry, "ReduceLogSumExp", log_sum_exp);
   registry.kernel("ArgMax", arg_extreme);
   registry.kernel("ArgMin", arg_extreme);
-  registry.kernel("CumSum", cumulative);
-  registry.kernel("CumProd", cumulative);
+  registry.kernel("CumSum", running_sum);
+  registry.kernel("CumProd", running_product);
+  registry.kernel("LogCumSumExp", running_log_sum_exp);
 }
 
 }  // namespace tenon::reference::math

@@ -2,56 +2,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <complex>
 #include <numbers>
 #include <span>
 
 #include "elements.hpp"
 #include "indices.hpp"
+#include "math/fourier.hpp"
 #include "math/parts.hpp"
 
 namespace tenon::reference::math {
 namespace {
-
-using Complex = std::complex<double>;
-using Signal = std::vector<Complex>;
-
-/// Cooley and Tukey's transform, for any length. It takes the length times the sum of its prime factors.
-class Fourier {
- public:
-  /// The inverse is not scaled.
-  Fourier(std::int64_t length, bool is_inverse) : roots_(length) {
-    const double turn = (is_inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(length);
-    for (std::int64_t index = 0; index < length; ++index) {
-      roots_[index] = std::polar(1.0, turn * static_cast<double>(index));
-    }
-  }
-
-  Signal operator()(const Signal& signal) const { return transform(signal.data(), 1); }
-
- private:
-  /// Transforms every `stride`th sample, from the transforms of its interleaved parts.
-  Signal transform(const Complex* samples, std::size_t stride) const {
-    const std::size_t length = roots_.size() / stride;
-    if (length == 1) {
-      return {*samples};
-    }
-    std::size_t parts = 2;
-    while (length % parts != 0) {
-      ++parts;
-    }
-    Signal spectrum(length);
-    for (std::size_t part = 0; part < parts; ++part) {
-      const Signal partial = transform(samples + (part * stride), stride * parts);
-      for (std::size_t bin = 0; bin < length; ++bin) {
-        spectrum[bin] += partial[bin % partial.size()] * roots_[part * bin % length * stride];
-      }
-    }
-    return spectrum;
-  }
-
-  Signal roots_;
-};
 
 /// The samples of a tensor that holds `parts` numbers for each: 1 if they are real, and 2 if complex.
 Signal read_signal(kit::Tensor tensor, std::int64_t parts) {
@@ -128,15 +88,18 @@ void stft(const kit::Call& call) {
 struct CosineWindow {
   const char* op;
   std::array<double, 3> weights;
+  std::int64_t revision = 1;
 };
 
 constexpr std::array cosine_windows{
     CosineWindow{"BlackmanWindow", {0.42, -0.5, 0.08}},
-    CosineWindow{"HammingWindow", {25.0 / 46, -21.0 / 46, 0}},
+    CosineWindow{"HammingWindow", {25.0 / 46, -21.0 / 46, 0}, 2},
     CosineWindow{"HannWindow", {0.5, -0.5, 0}},
 };
 
-void cosine_window(const kit::Call& call, const std::array<double, 3>& weights) {
+void cosine_window(const kit::Call& call, std::array<double, 3> weights) {
+  weights[0] = call.node().has("alpha") ? call.node().real("alpha") : weights[0];
+  weights[1] = call.node().has("beta") ? -call.node().real("beta") : weights[1];
   const std::int64_t size = call.output().count();
   const std::int64_t period = call.node().flag("periodic") ? size : size - 1;
   // A symmetric window of one sample is its peak, as in NumPy.
@@ -191,7 +154,8 @@ void add_signal(kit::Registry& registry) {
   registry.kernel("DFT", dft);
   registry.kernel("STFT", stft);
   for (const CosineWindow& window : cosine_windows) {
-    registry.kernel(window.op, {.run = [&window](const kit::Call& call) { cosine_window(call, window.weights); }});
+    registry.kernel({"", window.op, window.revision},
+                    {.run = [&window](const kit::Call& call) { cosine_window(call, window.weights); }});
   }
   registry.kernel("MelWeightMatrix", mel_weights);
 }

@@ -199,6 +199,8 @@ void causal_conv_with_state(const kit::Call& call) {
   const kit::Tensor input = call.input(0);
   const std::int64_t length = input.size(2);
   const std::int64_t taps = call.input(1).size(2);
+  const std::int64_t dilation = call.node().integer("dilation");
+  const std::int64_t kept = (taps - 1) * dilation;
   const Reals weight = read_reals(call.input(1));
   const Reals bias = read_reals(call.input(2));
   const bool is_activated = call.node().text("activation") != "none";
@@ -206,13 +208,13 @@ void causal_conv_with_state(const kit::Call& call) {
   Reals state;
   for (std::int64_t lane = 0; lane < input.size(0) * input.size(1); ++lane) {
     const std::int64_t channel = lane % input.size(1);
-    Reals history = call.input(3) ? read_range<double>(call.input(3), lane * (taps - 1), taps - 1) : Reals(taps - 1);
+    Reals history = call.input(3) ? read_range<double>(call.input(3), lane * kept, kept) : Reals(kept);
     const Reals fresh = read_range<double>(input, lane * length, length);
     history.insert(history.end(), fresh.begin(), fresh.end());
     for (std::int64_t step = 0; step < length; ++step) {
       double sum = bias.empty() ? 0 : bias[channel];
       for (std::int64_t tap = 0; tap < taps; ++tap) {
-        sum += weight[(channel * taps) + tap] * history[step + tap];
+        sum += weight[(channel * taps) + tap] * history[step + (tap * dilation)];
       }
       output.push_back(is_activated ? sum / (1 + std::exp(-sum)) : sum);
     }
@@ -231,7 +233,7 @@ void add_convolution_kernels(kit::Registry& registry) {
   registry.kernel("DeformConv", deform_conv);
   registry.kernel("ConvTranspose", conv_transpose);
   registry.kernel("Col2Im", col2im);
-  registry.kernel("CausalConvWithState", causal_conv_with_state);
+  registry.kernel({"", "CausalConvWithState", 2}, causal_conv_with_state);
 }
 
 }  // namespace tenon::reference::nn

@@ -169,7 +169,7 @@ void mean_variance_normalization(const kit::Call& call) {
   Reals values = read_reals(call.input(0));
   Reals factors = center(groups, values).variances;
   for (double& factor : factors) {
-    factor = 1 / (std::sqrt(factor) + 1e-9);
+    factor = 1 / (std::sqrt(factor) + call.node().real("epsilon"));
   }
   groups.multiply(values, factors);
   write_all(call.output(), values);
@@ -224,7 +224,7 @@ void add_normalization_kernels(kit::Registry& registry) {
                   [](const kit::Call& call) { normalize_channel_groups(call, call.input(0).size(1)); });
   registry.kernel("GroupNormalization",
                   [](const kit::Call& call) { normalize_channel_groups(call, call.node().integer("num_groups")); });
-  registry.kernel("MeanVarianceNormalization", mean_variance_normalization);
+  registry.kernel({"", "MeanVarianceNormalization", 2}, mean_variance_normalization);
   registry.kernel("LpNormalization", lp_normalization);
   registry.kernel("LRN", local_response_normalization);
 }

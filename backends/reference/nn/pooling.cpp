@@ -25,9 +25,9 @@ using Reduce = std::function<double(const Covered&)>;
 
 void pool_windows(const kit::Call& call, const Reduce& reduce) {
   const Window window(call.node(), spatial_sizes(call.input(0)), spatial_sizes(call.output()));
-  const Reals input = read_reals(call.input(0));
+  const Reader<double> input(call.input(0));
   const std::int64_t places = window.place_count();
-  Reals output(call.output().count());
+  const std::int64_t planes = call.output().count() / places;
   call.host().parallel_ranges(places, 64, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
     Covered covered;
     for (std::int64_t place = begin; place < end; ++place) {
@@ -35,18 +35,17 @@ void pool_windows(const kit::Call& call, const Reduce& reduce) {
       window.locate_taps(place, covered.offsets);
       covered.padding_count = std::ranges::count(covered.offsets, Window::in_padding);
       std::erase_if(covered.offsets, [](std::int64_t offset) { return offset < 0; });
-      for (covered.plane = 0; covered.plane < std::ssize(output) / places; ++covered.plane) {
+      for (covered.plane = 0; covered.plane < planes; ++covered.plane) {
         const std::int64_t first = covered.plane * window.image_size();
         covered.position = (covered.plane * places) + place;
         covered.values.clear();
         for (const std::int64_t offset : covered.offsets) {
           covered.values.push_back(input[first + offset]);
         }
-        output[covered.position] = reduce(covered);
+        write_one(call.output(), covered.position, reduce(covered));
       }
     }
   });
-  write_all(call.output(), output);
 }
 
 void pool_images(const kit::Call& call, const Reduce& reduce) {
@@ -113,16 +112,14 @@ void max_pool(const kit::Call& call) {
 }
 
 void max_unpool(const kit::Call& call) {
-  const kit::Sizes indexed = call.node().integers("indexed_shape");
-  const Integers strides = strides_of(call.output().shape());
   const Reals values = read_reals(call.input(0));
   const Integers indices = read_integers(call.input(1));
   Reals output(call.output().count());
   for (std::size_t position = 0; position < values.size(); ++position) {
-    if (indices[position] < 0 || indices[position] >= kit::product(indexed)) {
-      kit::invalid("index ", indices[position], " is out of range for ", kit::product(indexed), " elements");
+    if (indices[position] < 0 || indices[position] >= std::ssize(output)) {
+      kit::invalid("index ", indices[position], " is out of range for ", output.size(), " elements");
     }
-    output[offset_of(index_of(indices[position], indexed), strides)] = values[position];
+    output[indices[position]] = values[position];
   }
   write_all(call.output(), output);
 }

@@ -13,7 +13,7 @@ namespace {
 
 /// How one axis is resized. The scale is kept as a fraction, and each coordinate takes one division, so that a
 /// point that lies on an element, or halfway between two, is found there exactly.
-struct Stretch {
+struct ResizedAxis {
   std::int64_t input_size;
   std::int64_t output_size;
   double numerator;
@@ -23,7 +23,7 @@ struct Stretch {
 };
 
 /// The point of the input that an element of the output stands for; none if it is outside the cropped region.
-std::optional<double> source_point(std::string_view mode, const Stretch& axis, std::int64_t element) {
+std::optional<double> source_point(std::string_view mode, const ResizedAxis& axis, std::int64_t element) {
   const auto target = static_cast<double>(element);
   const auto size = static_cast<double>(axis.input_size);
   const bool is_single = axis.output_size == 1;
@@ -35,8 +35,7 @@ std::optional<double> source_point(std::string_view mode, const Stretch& axis, s
   }
   if (mode == "align_corners" || mode == "tf_crop_and_resize") {
     const double single = mode == "align_corners" ? 0 : (size - 1) / 2;
-    const double along =
-        is_single ? single : target * (size - 1) * axis.denominator / ((size * axis.numerator) - axis.denominator);
+    const double along = is_single ? single : target * (size - 1) / static_cast<double>(axis.output_size - 1);
     const double point = (axis.region_start * (size - 1)) + (along * (axis.region_end - axis.region_start));
     return mode == "align_corners" || (point >= 0 && point <= size - 1) ? std::optional(point) : std::nullopt;
   }
@@ -58,7 +57,7 @@ std::int64_t nearest_element(std::string_view rounding, double point) {
 }
 
 /// The elements under a linear or cubic filter. Antialiasing widens it by as much as the axis shrinks.
-Neighbours filter(kit::Node node, const Stretch& axis, double point) {
+Neighbours filter(kit::Node node, const ResizedAxis& axis, double point) {
   const bool is_cubic = node.text("mode") == "cubic";
   const double coefficient = node.real("cubic_coeff_a");
   const double width = node.flag("antialias") ? std::max(axis.denominator / axis.numerator, 1.0) : 1;
@@ -83,7 +82,7 @@ Neighbours filter(kit::Node node, const Stretch& axis, double point) {
 }
 
 /// For each element of the output along the axis; none where it takes the extrapolation value.
-std::vector<Neighbours> sources_of(kit::Node node, const Stretch& axis) {
+std::vector<Neighbours> sources_of(kit::Node node, const ResizedAxis& axis) {
   std::vector<Neighbours> sources(axis.output_size);
   for (std::int64_t element = 0; element < axis.output_size; ++element) {
     const std::optional<double> point = source_point(node.text("coordinate_transformation_mode"), axis, element);
@@ -111,19 +110,19 @@ std::vector<T> resize_axes(const kit::Call& call, const Blend& blend) {
   std::vector<T> values = read_all<T>(call.input(0));
   for (std::size_t index = 0; index < axes.size(); ++index) {
     const std::int64_t axis = axes[index];
-    const Stretch stretch{shape[axis],
-                          call.output().size(axis),
-                          static_cast<double>(node.integers("scale_numerators")[index]),
-                          static_cast<double>(node.integers("scale_denominators")[index]),
-                          is_cropped ? region[index] : 0,
-                          is_cropped ? region[axes.size() + index] : 1};
-    if (stretch.numerator == stretch.denominator && stretch.region_start == 0 && stretch.region_end == 1) {
+    const ResizedAxis scaling{shape[axis],
+                              call.output().size(axis),
+                              static_cast<double>(node.integers("scale_numerators")[index]),
+                              static_cast<double>(node.integers("scale_denominators")[index]),
+                              is_cropped ? region[index] : 0,
+                              is_cropped ? region[axes.size() + index] : 1};
+    if (scaling.numerator == scaling.denominator && scaling.region_start == 0 && scaling.region_end == 1) {
       continue;
     }
-    const std::vector<Neighbours> sources = sources_of(node, stretch);
+    const std::vector<Neighbours> sources = sources_of(node, scaling);
     const AxisSplit split(shape, axis);
     std::vector<T> resized;
-    resized.reserve(split.lane_count() * stretch.output_size);
+    resized.reserve(split.lane_count() * scaling.output_size);
     for (std::int64_t outer = 0; outer < split.outer; ++outer) {
       for (const Neighbours& neighbours : sources) {
         for (std::int64_t inner = 0; inner < split.inner; ++inner) {
@@ -132,7 +131,7 @@ std::vector<T> resize_axes(const kit::Call& call, const Blend& blend) {
       }
     }
     values = std::move(resized);
-    shape[axis] = stretch.output_size;
+    shape[axis] = scaling.output_size;
   }
   return values;
 }
@@ -167,6 +166,6 @@ void resize(const kit::Call& call) {
 
 }  // namespace
 
-void add_resize_kernels(kit::Registry& registry) { registry.kernel("Resize", resize); }
+void add_resize_kernels(kit::Registry& registry) { registry.kernel({"", "Resize", 2}, resize); }
 
 }  // namespace tenon::reference::nn

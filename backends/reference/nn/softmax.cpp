@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "elements.hpp"
@@ -14,16 +13,18 @@ namespace tenon::reference::nn {
 namespace {
 
 void log_softmax(std::span<double> lane) {
-  double largest = -std::numeric_limits<double>::infinity();
-  for (const double value : lane) {
-    largest = std::max(largest, value);
+  if (lane.empty()) {
+    return;
   }
-  double sum = 0;
+  // The largest element adds exactly 1 to the sum. Leaving it out keeps a log-probability near 0 precise.
+  const double& peak = *std::ranges::max_element(lane);
+  const double largest = peak;
+  double others = 0;
   for (double& value : lane) {
     value -= largest;
-    sum += std::exp(value);
+    others += &value == &peak ? std::expm1(value) : std::exp(value);
   }
-  const double logarithm = std::log(sum);
+  const double logarithm = std::log1p(others);
   for (double& value : lane) {
     value -= logarithm;
   }

@@ -1,6 +1,5 @@
 // Kernels that make a tensor from a few numbers.
 #include <cmath>
-#include <vector>
 
 #include "elements.hpp"
 #include "indices.hpp"
@@ -16,11 +15,9 @@ void range(const kit::Call& call) {
   with_wrapping_type(call.output().dtype(), [&]<Wide T>(T /*type*/) {
     const T start = read_one<T>(call.input(0));
     const T delta = read_one<T>(call.input(2));
-    std::vector<T> values(static_cast<std::size_t>(call.output().count()));
-    for (std::size_t step = 0; step < values.size(); ++step) {
-      values[step] = start + (static_cast<T>(step) * delta);
+    for (std::int64_t step = 0, count = call.output().count(); step < count; ++step) {
+      write_one<T>(call.output(), step, start + (static_cast<T>(step) * delta));
     }
-    write_all(call.output(), values);
   });
 }
 
@@ -31,7 +28,7 @@ void one_hot(const kit::Call& call) {
   const Target target(call.output());
   target.fill(call.input(2), off);
   // A double holds every index that is in range, and keeps the others out of it.
-  const Reals indices = read_reals(call.input(0));
+  const Reader<double> indices(call.input(0));
   const auto depth = static_cast<double>(output.size);
   for (std::int64_t lane = 0; lane < output.lane_count(); ++lane) {
     const double index = std::trunc(indices[lane]);
@@ -43,11 +40,9 @@ void one_hot(const kit::Call& call) {
 
 void eye_like(const kit::Call& call) {
   const std::int64_t diagonal = call.node().integer("k");
-  Integers values;
-  for (const Index& index : Indices(call.output().shape())) {
-    values.push_back(index[1] - index[0] == diagonal ? 1 : 0);
+  for (std::int64_t position = 0; const Index& index : Indices(call.output().shape())) {
+    write_one<std::int64_t>(call.output(), position++, index[1] - index[0] == diagonal ? 1 : 0);
   }
-  write_all(call.output(), values);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Kernels that read or write at the positions that a tensor of indices gives.
 #include <cmath>
+#include <map>
 #include <string_view>
+#include <type_traits>
 
 #include "elements.hpp"
 #include "indices.hpp"
@@ -84,6 +86,29 @@ T reduce(std::string_view reduction, T held, T update) {
   return std::isnan(update) || (reduction == "max" ? update > held : update < held) ? update : held;
 }
 
+/// Averages each updated element with all its updates. An integer mean rounds down, and cannot overflow on the way.
+template <Wide T>
+void scatter_means(const kit::Call& call, const Picks& picks) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, __int128_t, long double>;
+  const Reader<T> data(call.input(0));
+  const Reader<T> updates(call.input(2));
+  std::map<std::int64_t, Integers> picks_by_start;
+  for (std::int64_t pick = 0; pick < std::ssize(picks.starts); ++pick) {
+    picks_by_start[picks.starts[pick]].push_back(pick);
+  }
+  for (const auto& [start, members] : picks_by_start) {
+    const Sum count = members.size() + 1;
+    for (std::int64_t step = 0; step < picks.run; ++step) {
+      Sum sum = data[start + step];
+      for (const std::int64_t pick : members) {
+        sum += updates[(pick * picks.run) + step];
+      }
+      const Sum dividend = std::is_integral_v<T> && sum < 0 ? sum - (count - 1) : sum;
+      write_one(call.output(), start + step, static_cast<T>(dividend / count));
+    }
+  }
+}
+
 void scatter(const kit::Call& call, const Picks& picks) {
   const kit::Tensor output = call.output();
   const kit::Tensor updates = call.input(2);
@@ -95,12 +120,13 @@ void scatter(const kit::Call& call, const Picks& picks) {
   const auto reduce_all = [&]<Wide T>(T /*type*/) {
     for (std::int64_t update = 0; update < updates.count(); ++update) {
       const std::int64_t position = picks.starts[update / picks.run] + (update % picks.run);
-      const T value = reduce(reduction, read_one<T>(output, position), read_one<T>(updates, update));
-      write<T>(output, position, {&value, 1});
+      write_one(output, position, reduce(reduction, read_one<T>(output, position), read_one<T>(updates, update)));
     }
   };
   if (reduction == "add" || reduction == "mul") {
     with_wrapping_type(output.dtype(), reduce_all);
+  } else if (reduction == "mean") {
+    with_wide_type(output.dtype(), [&]<Wide T>(T /*type*/) { scatter_means<T>(call, picks); });
   } else if (reduction != "none") {
     with_wide_type(output.dtype(), reduce_all);
   } else {
@@ -160,9 +186,9 @@ kit::KernelSteps scattering(void (*run)(const kit::Call&)) {
 void add_indexing_kernels(kit::Registry& registry) {
   registry.kernel("Gather", gather_slices);
   registry.kernel("GatherElements", gather_elements);
-  registry.kernel("GatherND", gather_nd);
-  registry.kernel("ScatterElements", scattering(scatter_elements));
-  registry.kernel("ScatterND", scattering(scatter_nd));
+  registry.kernel({"", "GatherND", 2}, gather_nd);
+  registry.kernel({"", "ScatterElements", 2}, scattering(scatter_elements));
+  registry.kernel({"", "ScatterND", 2}, scattering(scatter_nd));
   registry.kernel("TensorScatter", tensor_scatter);
 }
 

@@ -39,7 +39,8 @@ void space_to_depth(const kit::Call& call) {
   const std::int64_t block = call.node().integer("blocksize");
   const kit::Sizes output = call.output().shape();
   const std::int64_t depth = call.input(0).size(1);
-  copy_permuted(call, Integers{output[0], depth, output[2], block, output[3], block}, Integers{0, 3, 5, 1, 2, 4});
+  const Integers order = call.node().text("mode") == "DCR" ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4};
+  copy_permuted(call, Integers{output[0], depth, output[2], block, output[3], block}, order);
 }
 
 void expand(const kit::Call& call) {
@@ -110,7 +111,7 @@ void bit_cast(const kit::Call& call) {
 void add_rearranging_kernels(kit::Registry& registry) {
   registry.kernel("Transpose", transpose);
   registry.kernel("DepthToSpace", depth_to_space);
-  registry.kernel("SpaceToDepth", space_to_depth);
+  registry.kernel({"", "SpaceToDepth", 2}, space_to_depth);
   registry.kernel("Expand", expand);
   registry.kernel("Tile", tile);
   registry.kernel("ReverseSequence", reverse_sequence);

@@ -29,7 +29,7 @@ Order order_of(kit::Tensor tensor) {
   }
   Order order;
   with_wide_type(tensor.dtype(), [&]<Wide T>(T /*type*/) {
-    order = [values = read_all<T>(tensor)](std::int64_t left, std::int64_t right) -> std::weak_ordering {
+    order = [values = Reader<T>(tensor)](std::int64_t left, std::int64_t right) -> std::weak_ordering {
       if (std::isnan(values[left]) || std::isnan(values[right])) {
         return std::isnan(values[left]) <=> std::isnan(values[right]);
       }
@@ -74,9 +74,9 @@ class Slices {
 
 void compress(const kit::Call& call) {
   const Slices input(call);
-  const Integers flags = read_integers(call.input(1));
+  const Reader<std::int64_t> flags(call.input(1));
   Integers kept;
-  for (std::int64_t slice = 0; slice < std::ssize(flags); ++slice) {
+  for (std::int64_t slice = 0; slice < call.input(1).count(); ++slice) {
     if (flags[slice] == 0) {
       continue;
     }
@@ -91,10 +91,9 @@ void compress(const kit::Call& call) {
 void non_zero(const kit::Call& call) {
   const kit::Tensor input = call.input(0);
   const bool is_text = input.dtype() == DType::string;
-  const Reals numbers = is_text ? Reals() : read_reals(input);
   Integers positions;
   for (std::int64_t position = 0; position < input.count(); ++position) {
-    if (is_text ? input.data<const tenon_string>()[position].length > 0 : numbers[position] != 0) {
+    if (is_text ? input.data<const tenon_string>()[position].length > 0 : read_one<double>(input, position) != 0) {
       positions.push_back(position);
     }
   }

@@ -114,7 +114,7 @@ void center_crop_pad(const kit::Call& call) { pad_with(call, "constant", {}); }
 }  // namespace
 
 void add_window_kernels(kit::Registry& registry) {
-  registry.kernel("Concat", concat);
+  registry.kernel({"", "Concat", 2}, concat);
   registry.kernel("Split", split);
   registry.kernel("Slice", slice);
   registry.kernel("Pad", pad);

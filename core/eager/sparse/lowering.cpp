@@ -102,7 +102,7 @@ class Lowerer {
         return false;
       }
     }
-    return std::ranges::any_of(inference_.registry.sparse_forms(*node.definition), [&](const SparseForm* form) {
+    return std::ranges::any_of(inference_.registry.sparse_forms(node), [&](const SparseForm* form) {
       try {
         return std::ranges::find(rejected_, form) == rejected_.end() && apply(*form, node, inputs);
       } catch (const Error& fault) {

@@ -109,14 +109,21 @@ Settled settle(Boundary& boundary, Subgraph& subgraph, const Iteration& iteratio
 }
 
 /// The type of a result that holds one tensor from each iteration.
-ValueType stacked(ValueType part, std::int64_t axis, const Dim& count) {
+ValueType stacked(const Boundary& boundary, ValueType part, std::int64_t axis, const Dim& count) {
   if (!part.is_tensor()) {
     invalid("a scan output must be a tensor, got {}", part.to_string());
   }
   if (part.shape) {
-    // With no iterations, nothing has checked that the body's sizes make sense.
+    const bool may_be_empty = !proves(at_least(count, 1));
     for (Dim& size : *part.shape) {
-      size = proves(at_least(count, 1)) ? size : max(size, 0);
+      if (may_be_empty && size.symbol() != nullptr && !boundary.is_outer(size)) {
+        Symbol symbol = *size.symbol();
+        symbol.may_be_placeholder = true;
+        size = Dim(std::move(symbol));
+      } else if (may_be_empty) {
+        // With no iterations, nothing has checked that the body's sizes make sense.
+        size = max(size, 0);
+      }
     }
     const std::int64_t position = Rule::axis(axis, std::ssize(*part.shape) + 1, "scan output axis");
     part.shape->insert(part.shape->begin() + position, count);
@@ -184,7 +191,7 @@ std::vector<ValueType> infer_loop(Boundary& boundary, Rule& rule, Node& node) {
   const bool runs_to_limit = limit && starts && settled.keeps_going;
   std::vector<ValueType> results(settled.outputs.begin() + 1, settled.outputs.end());
   for (ValueType& result : std::span(results).subspan(carried_count)) {
-    result = stacked(std::move(result), 0, runs_to_limit ? max(*limit, 0) : rule.unknown(limit));
+    result = stacked(boundary, std::move(result), 0, runs_to_limit ? max(*limit, 0) : rule.unknown(limit));
   }
   return results;
 }
@@ -214,10 +221,10 @@ std::vector<ValueType> infer_scan(Boundary& boundary, Rule& rule, Node& node) {
     ValueType& result = results[index];
     if (index >= layout.state_count) {
       const std::int64_t axis = layout.outputs[index - layout.state_count].axis;
-      result = stacked(std::move(result), axis, length ? *length : rule.unknown());
+      result = stacked(boundary, std::move(result), axis, length ? *length : rule.unknown());
     }
     if (layout.is_batched) {
-      result = stacked(std::move(result), 0, batch ? *batch : rule.unknown());
+      result = stacked(boundary, std::move(result), 0, batch ? *batch : rule.unknown());
     }
   }
   return results;

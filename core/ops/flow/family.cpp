@@ -12,10 +12,12 @@ ShapeRule missing(const char* subgraph) {
 }
 
 void define_control_flow(OpRegistry& registry) {
-  registry.define("If", "cond!: bool -> outputs...: value<any>")
+  registry.define("If", "cond!: bool -> outputs...: value<any|float6>")
       .rule(missing("then_branch"))
       .execution(Execution::core);
-  registry.define("Loop", "trip_count?!: int64, cond?!: bool, initial...?: value<any> -> outputs...: value<any>")
+  registry
+      .define("Loop",
+              "trip_count?!: int64, cond?!: bool, initial...?: value<any|float6> -> outputs...: value<any|float6>")
       .rule(missing("body"))
       .execution(Execution::core);
   // Before opset 9, every operand has a batch axis in front.
@@ -32,7 +34,8 @@ void define_control_flow(OpRegistry& registry) {
       .optional("scan_output_directions", TENON_ATTRIBUTE_INTS)
       .rule(missing("body"))
       .execution(Execution::core);
-  registry.define("SequenceMap", "sequence: seq<any>, others...?: value<any> -> outputs...: seq<any>")
+  registry
+      .define("SequenceMap", "sequence: seq<any|float6>, others...?: value<any|float6> -> outputs...: seq<any|float6>")
       .rule(missing("body"))
       .execution(Execution::core);
 }
@@ -45,26 +48,27 @@ void define_flow_operators(OpRegistry& registry) {
     return registry.define(name, signature).rule(rule).execution(Execution::core);
   };
 
-  define("SequenceEmpty", "-> output: seq<any>", rules::sequence_empty)
+  define("SequenceEmpty", "-> output: seq<any|float6>", rules::sequence_empty)
       .attribute("dtype", static_cast<std::int64_t>(DType::float32));
-  define("SequenceConstruct", "tensors...: T -> output: seq<T> where T: any", rules::sequence_construct);
-  define("SequenceAt", "sequence: seq<T>, position!: int32|int64 -> tensor: T where T: any", rules::sequence_at);
-  define("SequenceInsert", "sequence: seq<T>, tensor: T, position?!: int32|int64 -> output: seq<T> where T: any",
+  define("SequenceConstruct", "tensors...: T -> output: seq<T> where T: any|float6", rules::sequence_construct);
+  define("SequenceAt", "sequence: seq<T>, position!: int32|int64 -> tensor: T where T: any|float6", rules::sequence_at);
+  define("SequenceInsert", "sequence: seq<T>, tensor: T, position?!: int32|int64 -> output: seq<T> where T: any|float6",
          rules::sequence_insert);
-  define("SequenceErase", "sequence: seq<T>, position?!: int32|int64 -> output: seq<T> where T: any",
+  define("SequenceErase", "sequence: seq<T>, position?!: int32|int64 -> output: seq<T> where T: any|float6",
          rules::sequence_erase);
-  define("SequenceLength", "sequence: seq<any> -> length: int64", rules::sequence_length);
-  define("SplitToSequence", "input: T, split?!: int32|int64 -> output: seq<T> where T: any", rules::split_to_sequence)
+  define("SequenceLength", "sequence: seq<any|float6> -> length: int64", rules::sequence_length);
+  define("SplitToSequence", "input: T, split?!: int32|int64 -> output: seq<T> where T: any|float6",
+         rules::split_to_sequence)
       .attribute("axis", 0)
       .attribute("keepdims", 1);
-  define("ConcatFromSequence", "sequence: seq<T> -> output: T where T: any", rules::concat_from_sequence)
+  define("ConcatFromSequence", "sequence: seq<T> -> output: T where T: any|float6", rules::concat_from_sequence)
       .required("axis", TENON_ATTRIBUTE_INT)
       .attribute("new_axis", 0);
 
-  define("Optional", "input?: value<any> -> output: value<any>", rules::optional)
+  define("Optional", "input?: value<any|float6> -> output: value<any|float6>", rules::optional)
       .optional("type", TENON_ATTRIBUTE_TYPE);
-  define("OptionalHasElement", "input?: value<any> -> output: bool", rules::optional_has_element);
-  define("OptionalGetElement", "input: value<T> -> output: value<T> where T: any", rules::optional_get_element);
+  define("OptionalHasElement", "input?: value<any|float6> -> output: bool", rules::optional_has_element);
+  define("OptionalGetElement", "input: value<T> -> output: value<T> where T: any|float6", rules::optional_get_element);
 }
 
 }  // namespace tenon

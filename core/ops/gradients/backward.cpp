@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ops/gradients/phrases.hpp"
+#include "core/ops/math/shaping.hpp"
 
 namespace tenon {
 namespace {
@@ -26,7 +26,7 @@ Integers Backward::resolved(std::string_view name) const {
 }
 
 Backward::Term Backward::seed(std::size_t position) const {
-  return has_seed(position) ? Term(builder_, seeds_[position]) : derivatives::zeros_like(output(position));
+  return has_seed(position) ? Term(builder_, seeds_[position]) : zeros_like(output(position));
 }
 
 void Backward::give(std::size_t position, const Term& gradient) {
@@ -40,7 +40,7 @@ void Backward::give(std::size_t position, const Term& gradient) {
     failed("the gradient of input {} must be {}, got {}", position, wanted.to_string(), given.to_string());
   }
   // With the input's own expressions for sizes, the gradients before it can tell what was broadcast.
-  gradients_[position] = derivatives::shaped_like(gradient, input(position)).id();
+  gradients_[position] = shaped_like(gradient, input(position)).id();
 }
 
 }  // namespace tenon

@@ -13,8 +13,8 @@ namespace tenon {
 /// The floats that operators do arithmetic on. A gradient stops at a value of any other type.
 constexpr bool carries_gradient(DType dtype) { return is_float(dtype) && bits_of(dtype) >= 16; }
 
-/// One typed node on the way back. A *seed* is the gradient of one of its outputs. Nodes that no wanted gradient
-/// follows from never run, so it costs little to add one in vain.
+/// One typed node in the backward pass. A *seed* is the gradient of one of its outputs (PyTorch's `grad_output`, JAX's
+/// cotangent). Nodes that lead to no wanted gradient are removed, so it costs little to add one in vain.
 class Backward {
  public:
   using Term = math::Term;
@@ -40,7 +40,7 @@ class Backward {
   Term input(std::size_t position = 0) const { return {builder_, node_.input(position)}; }
   Term output(std::size_t position = 0) const { return {builder_, node_.output(position)}; }
   bool has_seed(std::size_t position) const { return seeds_[position] != no_value; }
-  /// Zeros for an output that no result follows from.
+  /// Zeros for an output that has no gradient.
   Term seed(std::size_t position = 0) const;
 
   bool wants(std::size_t position) const { return position < wanted_.size() && wanted_[position]; }

@@ -2,8 +2,8 @@
 #include <numbers>
 #include <vector>
 
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {
@@ -31,6 +31,8 @@ void of_unary(OpRegistry& registry) {
   add("Sqrt", [](const Unary& f) { return f.seed / (2 * f.y); });
   add("Exp", [](const Unary& f) { return f.seed * f.y; });
   add("Log", [](const Unary& f) { return f.seed / f.x; });
+  add("Expm1", [](const Unary& f) { return f.seed * f.x.then("Exp"); });
+  add("Log1p", [](const Unary& f) { return f.seed / (f.x + 1); });
   add("Erf", [](const Unary& f) { return 2 * std::numbers::inv_sqrtpi * (f.seed * (-(f.x * f.x)).then("Exp")); });
   add("Cast", [](const Unary& f) { return f.seed.as(f.x.dtype()); });
 

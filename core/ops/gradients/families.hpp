@@ -6,7 +6,7 @@
 namespace tenon::derivatives {
 
 void of_elementwise(OpRegistry& registry);
-void of_products(OpRegistry& registry);
+void of_matmuls(OpRegistry& registry);
 void of_reductions(OpRegistry& registry);
 void of_movement(OpRegistry& registry);
 void of_indexing(OpRegistry& registry);
@@ -15,7 +15,7 @@ void of_recurrence(OpRegistry& registry);
 
 inline void of_all_operators(OpRegistry& registry) {
   of_elementwise(registry);
-  of_products(registry);
+  of_matmuls(registry);
   of_reductions(registry);
   of_movement(registry);
   of_indexing(registry);

@@ -1,8 +1,8 @@
 // Gradients of the operators that read or write at indices. Gathering and scattering are each other's gradient.
 #include <string>
 
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {

@@ -2,9 +2,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
-#include "core/ops/nn/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {
@@ -23,8 +22,9 @@ Term numbered(const Term& value) {
   return shaped_like(count.number(1).then("Range", {count + 1, count.number(1)}), value);
 }
 
-/// Serves any operator whose elements are those of these inputs, or zeros: it is run on the numbers of one and on zeros
-/// for the others, which tells where each element came from. Commoner operators have a quicker way.
+/// The gradient of any operator that only copies elements of the inputs `data`. Running it with one input's elements
+/// replaced by their positions, and the others by zeros, tells where each output element came from. The seed is then
+/// scattered back to those positions. The common operators have faster gradients of their own.
 void trace_elements_of(Backward& backward, std::initializer_list<std::size_t> data) {
   const Node& node = backward.node();
   for (const std::size_t traced : data) {
@@ -100,7 +100,7 @@ void slice(Backward& backward) {
   // it.
   const Term front = x.then("Slice", {0 * starts, starts, axes});
   const std::int64_t count = Rule::number(x.builder().shape(starts.id()).at(0));
-  const Term listed = backward.has_input(3) ? axes : x.integers(nn::axes_between(0, count));
+  const Term listed = backward.has_input(3) ? axes : x.integers(axes_between(0, count));
   const Term before = sizes_of(front).then("Gather", {listed});
   const Term after = (sizes_of(x) - sizes_of(backward.output())).then("Gather", {listed}) - before;
   backward.give(0, backward.seed().then("Pad", {joined({before, after}), omitted(x), listed}));
@@ -123,12 +123,7 @@ void pad(Backward& backward) {
 }
 
 void depth_to_space(Backward& backward) {
-  if (backward.attributes().text("mode") != "DCR") {
-    trace_elements(backward);
-    return;
-  }
-  backward.give(0,
-                backward.seed().then("SpaceToDepth", {}, {{"blocksize", backward.attributes().integer("blocksize")}}));
+  backward.give(0, backward.seed().then("SpaceToDepth", {}, backward.attributes()));
 }
 
 void space_to_depth(Backward& backward) {

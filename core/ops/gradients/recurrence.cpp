@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {

@@ -1,6 +1,6 @@
 // Gradients of reductions, running sums and softmaxes.
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {
@@ -64,6 +64,21 @@ void running_sum(Backward& backward) {
   backward.give(0, backward.seed().then("CumSum", {backward.input(1)}, attributes));
 }
 
+/// The sum of seed[j] * exp(x[k] - y[j]) over j >= k. It is taken in logarithms so that it cannot overflow, and
+/// therefore once for each sign of the seed.
+void running_log_sum_exp(Backward& backward) {
+  const Term x = backward.input().widened();
+  const Term axis = x.integers({backward.attributes().integer("axis")});
+  const auto reversed = [&](const Term& value) {
+    return value.then("Slice", {x.integers({-1}), x.integers({INT64_MIN}), axis, x.integers({-1})});
+  };
+  const auto part = [&](const Term& seed) {
+    const Term terms = seed.widened().then("Relu").then("Log") - backward.output().widened();
+    return (x + reversed(reversed(terms).then("LogCumSumExp", {}, backward.attributes()))).then("Exp");
+  };
+  backward.give(0, (part(backward.seed()) - part(-backward.seed())).as(backward.input().dtype()));
+}
+
 void softmax(Backward& backward) {
   const Term seed = backward.seed();
   const Term y = backward.output();
@@ -87,6 +102,7 @@ void of_reductions(OpRegistry& registry) {
   registry.set_gradient("ReduceLogSumExp", of_reduction(log_sum_exp));
   registry.set_gradient("ReduceL2", of_reduction(euclidean_norm));
   registry.set_gradient("CumSum", running_sum);
+  registry.set_gradient("LogCumSumExp", running_log_sum_exp);
   registry.set_gradient("Softmax", softmax);
   registry.set_gradient("LogSoftmax", log_softmax);
 }

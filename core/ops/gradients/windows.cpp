@@ -4,9 +4,8 @@
 #include <limits>
 #include <string>
 
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
-#include "core/ops/nn/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {
@@ -79,13 +78,13 @@ class Window {
   /// A negative pad crops. Unlike Pad it does so last, so it may cut into the zeros from the other side.
   static Term padded(const Term& images, const Term& pads) {
     const std::int64_t count = rank_of(images) - 2;
-    const Term axes = images.integers(nn::axes_between(2, 2 + count));
+    const Term axes = images.integers(axes_between(2, 2 + count));
     const Term added = pads.then("Max", {pads.number(0)});
     const Term cut = added - pads;
     const auto is_none = [count](const Term& amounts) { return numbers_in(amounts) == Integers(2 * count, 0); };
     const Term grown = is_none(added) ? images : images.then("Pad", {added, omitted(images), axes});
     const auto half = [&](std::int64_t first) {
-      return cut.then("Gather", {cut.integers(nn::axes_between(first, first + count))});
+      return cut.then("Gather", {cut.integers(axes_between(first, first + count))});
     };
     return is_none(cut) ? grown : grown.then("Slice", {half(0), spatial_sizes(grown) - half(count), axes});
   }
@@ -108,7 +107,7 @@ class Window {
     const Term batch = sizes_of(image, 0, 1);
     const Term groups = image.integers({groups_});
     const Term channels = sizes_of(image, 1, 2) / groups;
-    Integers order = nn::axes_between(0, rank_of(image) + 1);
+    Integers order = axes_between(0, rank_of(image) + 1);
     std::swap(order[0], order[2]);
     const Term grouped = reshaped(image, joined({batch, groups, channels, image_sizes_}));
     return reshaped(grouped.then("Transpose", {}, {{"perm", order}}), joined({channels, groups * batch, image_sizes_}));
@@ -117,7 +116,7 @@ class Window {
   /// The weight with its taps reversed, and the inputs and outputs of each group swapped.
   Term mirrored(const Term& weight) const {
     const auto each = [&](std::int64_t number) { return weight.integers(Integers(strides_.size(), number)); };
-    const Term axes = weight.integers(nn::axes_between(2, rank_of(weight)));
+    const Term axes = weight.integers(axes_between(2, rank_of(weight)));
     const Term reversed =
         weight.then("Slice", {each(-1), each(std::numeric_limits<std::int64_t>::min()), axes, each(-1)});
     const Term groups = weight.integers({groups_});
@@ -138,7 +137,7 @@ class Window {
 
 void give_bias(Backward& backward) {
   if (backward.wants(2)) {
-    Integers axes = nn::axes_between(0, rank_of(backward.seed()));
+    Integers axes = axes_between(0, rank_of(backward.seed()));
     std::erase(axes, 1);
     backward.give(2, summed(backward.seed(), axes, false));
   }
@@ -228,12 +227,7 @@ void max_pool(Backward& backward) {
 }
 
 void max_unpool(Backward& backward) {
-  Term seed = backward.seed();
-  if (backward.has_input(2)) {
-    const Term ends = seed.integers(backward.resolved("indexed_shape"));
-    seed = seed.then("Slice", {0 * ends, ends});
-  }
-  backward.give(0, flattened(seed).then("Gather", {backward.input(1)}));
+  backward.give(0, flattened(backward.seed()).then("Gather", {backward.input(1)}));
 }
 
 }  // namespace

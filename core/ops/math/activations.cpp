@@ -77,6 +77,11 @@ Term shrink(const Term& input, const Node& node) {
   return where(x < -threshold, x + bias, above);
 }
 
+/// SwiGLU and GeGLU: an activation of the first input, with the node's own attributes, gates the second.
+Term gated(const char* activation, const Term& gate, const Node& node) {
+  return gate.widened().then(activation, {}, node.attributes) * Term(gate.builder(), node.input(1)).widened();
+}
+
 /// Before opset 7, a list of slopes had one for each channel.
 void align_slopes_with_channels(Builder& builder, Node& node) {
   const auto has_rank = [&](std::size_t input, std::size_t least, std::size_t most) {
@@ -145,6 +150,16 @@ void define_activations(OpRegistry& registry) {
   define_activation(registry, "Mish", 18).decomposition(formula(mish));
   define_activation(registry, "Swish", 24).attribute("alpha", 1.0F).decomposition(formula(swish));
   define_activation(registry, "Gelu", 20).choice("approximate", {"none", "tanh"}).decomposition(formula(gelu));
+
+  constexpr std::string_view gates = "A: T, B: T -> Y: T where T: float";
+  registry.define("SwiGLU", gates, 28)
+      .attribute("alpha", 1.0F)
+      .rule(rules::gated_activation)
+      .decomposition(formula([](const Term& gate, const Node& node) { return gated("Swish", gate, node); }));
+  registry.define("GeGLU", gates, 29)
+      .choice("approximate", {"none", "tanh"})
+      .rule(rules::gated_activation)
+      .decomposition(formula([](const Term& gate, const Node& node) { return gated("Gelu", gate, node); }));
 }
 
 }  // namespace tenon::math

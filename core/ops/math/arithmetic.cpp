@@ -42,6 +42,9 @@ void define_unary(OpRegistry& registry) {
   for (const char* name : {"Acosh", "Asinh", "Atanh", "Cosh", "Erf", "Sinh"}) {
     registry.define(name, unary_float, 9).rule(rules::elementwise);
   }
+  for (const char* name : {"Expm1", "Log1p"}) {
+    registry.define(name, unary_float, 29).rule(rules::elementwise);
+  }
   registry.define("Round", unary_float, 11).rule(rules::elementwise);
   registry.define("Abs", unary_number).upgrade(6, drop_consumed_inputs).rule(rules::absolute);
   registry.define("Neg", "X: T -> Y: T where T: float|signed").upgrade(6, drop_consumed_inputs).rule(rules::negate);
@@ -63,7 +66,11 @@ void define_binary(OpRegistry& registry) {
   registry.define("Mod", binary_number, 10)
       .attribute("fmod", 0)
       .rule(rules::mod)
-      .form("`fmod` is 1 for floats. An integer divisor of 0 is an error.");
+      .form("`fmod` is 1 for floats. An integer divisor of 0 is an error.")
+      .revision("`fmod` may be 0 for floats, whose result then has the divisor's sign, even if it is zero.",
+                [](const Builder& types, const Node& node) {
+                  return is_float(types.dtype(node.output())) && !node.attributes.flag("fmod");
+                });
 }
 
 void define_variadic(OpRegistry& registry) {
@@ -102,7 +109,7 @@ void define_bitwise(OpRegistry& registry) {
     registry.define(name, "A: T, B: T -> C: T where T: int", 18).rule(rules::elementwise);
   }
   registry.define("BitwiseNot", "X: T -> Y: T where T: int", 18).rule(rules::elementwise);
-  registry.define("BitShift", "X: T, Y: T -> Z: T where T: unsigned", 11)
+  registry.define("BitShift", "X: T, Y: T -> Z: T where T: int", 11)
       .required("direction", TENON_ATTRIBUTE_STRING)
       .rule([](Rule& rule) {
         const std::string& direction = rule.attributes().text("direction");
@@ -111,7 +118,9 @@ void define_bitwise(OpRegistry& registry) {
         }
         rules::elementwise(rule);
       })
-      .form("A shift by the type's width or more gives 0.");
+      .form("A shift by the type's width or more gives 0.")
+      .revision("Signed operands. A right shift extends the sign, and a negative shift counts as a very large one.",
+                [](const Builder& types, const Node& node) { return is_signed(types.dtype(node.output())); });
 }
 
 }  // namespace

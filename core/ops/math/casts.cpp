@@ -38,13 +38,13 @@ Define with_rounding(Define definition) {
 }  // namespace
 
 void define_casts(OpRegistry& registry) {
-  with_rounding(registry.define("Cast", "input: any -> output: any"))
+  with_float6_revision(with_rounding(registry.define("Cast", "input: any|float6 -> output: any|float6")))
       .required("to", TENON_ATTRIBUTE_INT)
       .upgrade(6, number_the_target)
       .rule(rules::cast)
       .form(
-          "The output's element type is `to`. A real is truncated toward zero, and an integer keeps its lowest bits.");
-  with_rounding(registry.define("CastLike", "input: any, target_type: T -> output: T where T: any", 15))
+          "The output's element type is `to`. A float is truncated toward zero, and an integer keeps its lowest bits.");
+  with_rounding(registry.define("CastLike", "input: any|float6, target_type: T -> output: T where T: any|float6", 15))
       .lowered(cast_like);
 }
 

@@ -1,11 +1,11 @@
-// Einsum, and its decomposition into matrix products from left to right.
+// Einsum, and its decomposition into matmuls from left to right.
 #include "shape_inference/rules/math/einsum.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include "core/ops/math/families.hpp"
-#include "core/ops/math/term.hpp"
+#include "core/ops/math/shaping.hpp"
 
 namespace tenon::math {
 namespace {
@@ -20,16 +20,12 @@ Integers filtered(Integers labels, const Integers& others, bool keeps_shared) {
   return labels;
 }
 
-Integers joined(std::initializer_list<Integers> parts) {
+Integers chained(std::initializer_list<Integers> parts) {
   Integers all;
   for (const Integers& part : parts) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;
-}
-
-Term reshaped(const Term& value, const Term& first_sizes, const std::vector<Term>& other_sizes) {
-  return value.then("Reshape", {first_sizes.then("Concat", other_sizes, {{"axis", 0}})}, {{"allowzero", 1}});
 }
 
 /// A tensor with a label on each axis.
@@ -70,7 +66,7 @@ Labelled diagonal(const Labelled& operand, std::int64_t first, std::int64_t seco
   labels.push_back(operand.labels[first]);
   const Term size = operand.sizes_at({first});
   const Term flat =
-      reshaped(operand.permuted(joined({others, {first, second}})), operand.sizes_at(others), {size * size});
+      reshaped(operand.permuted(chained({others, {first, second}})), joined({operand.sizes_at(others), size * size}));
   const Term places = size.number(0).then("Range", {size.then("Squeeze"), size.number(1)}) * (size + 1);
   return {flat.then("Gather", {places}, {{"axis", -1}}), labels};
 }
@@ -98,7 +94,7 @@ Labelled summed_to(const Labelled& operand, const Integers& needed) {
 /// Shaped [batch..., rows, inner]. MatMul broadcasts the batch, but an inner size of 1 has to be expanded.
 Term as_matrices(const Labelled& operand, const Labelled& other, const Integers& batch, const Integers& inner) {
   const Integers own = filtered(operand.labels, other.labels, false);
-  Labelled arranged{operand.arranged(joined({batch, own, inner})), joined({batch, own, inner})};
+  Labelled arranged{operand.arranged(chained({batch, own, inner})), chained({batch, own, inner})};
   const Builder& builder = operand.value.builder();
   const Shape shape = builder.shape(operand.value.id());
   const Shape other_shape = builder.shape(other.value.id());
@@ -111,10 +107,10 @@ Term as_matrices(const Labelled& operand, const Labelled& other, const Integers&
   if (own.size() == 1 && inner.size() == 1) {
     return arranged.value;
   }
-  return reshaped(arranged.value, arranged.sizes(batch), {arranged.count(own), arranged.count(inner)});
+  return reshaped(arranged.value, joined({arranged.sizes(batch), arranged.count(own), arranged.count(inner)}));
 }
 
-/// The product of two operands, summed over the labels that they share and that are not needed later.
+/// The matmul of two operands, summed over the labels that they share and that are not needed later.
 Labelled contracted(const Labelled& left, const Labelled& right, const Integers& needed) {
   const Integers shared = filtered(left.labels, right.labels, true);
   const Integers batch = filtered(shared, needed, true);
@@ -126,11 +122,11 @@ Labelled contracted(const Labelled& left, const Labelled& right, const Integers&
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[batch.size()], order.back());
   const Term transposed = as_matrices(right, left, batch, inner).then("Transpose", {}, {{"perm", order}});
-  Labelled product{as_matrices(left, right, batch, inner).then("MatMul", {transposed}), joined({batch, rows, columns})};
+  Labelled result{as_matrices(left, right, batch, inner).then("MatMul", {transposed}), chained({batch, rows, columns})};
   if (rows.size() != 1 || columns.size() != 1) {
-    product.value = reshaped(product.value, product.sizes(batch), {left.sizes(rows), right.sizes(columns)});
+    result.value = reshaped(result.value, joined({result.sizes(batch), left.sizes(rows), right.sizes(columns)}));
   }
-  return product;
+  return result;
 }
 
 Term einsum(const Term& first, const Node& node) {
@@ -145,7 +141,7 @@ Term einsum(const Term& first, const Node& node) {
   const auto needed_after = [&](std::size_t input) {
     Integers needed = output;
     for (std::size_t later = input + 1; later < labels.inputs.size(); ++later) {
-      needed = joined({needed, labels.inputs[later]});
+      needed = chained({needed, labels.inputs[later]});
     }
     return needed;
   };
@@ -154,7 +150,7 @@ Term einsum(const Term& first, const Node& node) {
   for (std::size_t input = 1; input < node.inputs.size(); ++input) {
     const Integers needed = needed_after(input);
     const Labelled next = without_repeats({Term(builder, node.input(input)), labels.inputs[input]});
-    result = contracted(result, summed_to(next, joined({needed, result.labels})), needed);
+    result = contracted(result, summed_to(next, chained({needed, result.labels})), needed);
   }
   return result.arranged(output);
 }

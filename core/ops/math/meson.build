@@ -16,6 +16,7 @@ core_sources += files(
   'quantization.cpp',
   'random.cpp',
   'reductions.cpp',
+  'shaping.cpp',
   'signal.cpp',
   'term.cpp',
   'text.cpp',

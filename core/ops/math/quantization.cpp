@@ -1,21 +1,30 @@
-// Linear quantisation, and products of quantised matrices.
+// Linear quantization, and quantized matmuls.
 #include "shape_inference/rules/math/quantization.hpp"
 
 #include "core/ops/math/families.hpp"
+#include "shape_inference/rules/math/packing.hpp"
 
 namespace tenon::math {
 namespace {
 
-constexpr std::string_view quantized_types = "int8|uint8|int16|uint16|int4|uint4|int2|uint2|float8|float4_e2m1";
+constexpr std::string_view quantized_types = "int8|uint8|int16|uint16|int4|uint4|int2|uint2|float8|float6|float4_e2m1";
 constexpr std::string_view granularity =
     "A scale of one element serves the whole tensor. Otherwise there is one for each place along `axis`, which is not "
     "negative, or with `block_size` one for each block. The zero point has as many elements as the scale.";
 constexpr std::string_view matrix_parameters =
-    "A scale or zero point that is a list runs along the columns of the right factor, and along the rows of any other "
+    "A scale or zero point that is a list runs along the columns of the right operand, and along the rows of any other "
     "operand. Those of other ranks broadcast.";
 
 Define with_granularity(Define definition) {
-  return definition.attribute("axis", 1).attribute("block_size", 0).attribute("output_dtype", 0);
+  return with_float6_revision(definition).attribute("axis", 1).attribute("block_size", 0).attribute("output_dtype", 0);
+}
+
+Define with_digit_groups(Define definition) {
+  return definition.attribute("axis", -1)
+      .optional("bits", TENON_ATTRIBUTE_INT)
+      .optional("radix", TENON_ATTRIBUTE_INT)
+      .optional("group_size", TENON_ATTRIBUTE_INT)
+      .form("`axis` is not negative. `radix` and `group_size` are always there, and a group takes `group_bits` bits.");
 }
 
 }  // namespace
@@ -36,7 +45,19 @@ void define_quantization(OpRegistry& registry) {
       .rule(rules::dequantize)
       .form(std::string(granularity));
   registry.define("DynamicQuantizeLinear", "x: float32 -> y: uint8, y_scale: float32, y_zero_point: uint8", 11)
-      .rule(rules::dynamic_quantize);
+      .rule(rules::dynamic_quantize)
+      .revision("An input of zeros has the scale 1. Every node needs this revision.",
+                [](const Builder& /*types*/, const Node& /*node*/) { return true; });
+  with_digit_groups(registry.define("Pack", "X: uint8 -> Y: uint8|uint32", 29))
+      .attribute("output_type", TENON_UINT8)
+      .rule(rules::pack);
+  with_digit_groups(registry.define("Unpack", "X: uint8|uint32, count!: int64 -> Y: uint8", 29)).rule(rules::unpack);
+  registry.define("DequantizePacked", "x: uint8 -> y: float", 29)
+      .required("format", TENON_ATTRIBUTE_STRING)
+      .required("shape", TENON_ATTRIBUTE_INTS)
+      .attribute("output_dtype", TENON_FLOAT32)
+      .rule(rules::dequantize_packed)
+      .form("`x` holds whole blocks, each of `block_size` elements.");
 
   registry
       .define("MatMulInteger",

@@ -2,6 +2,7 @@
 #include "core/ops/math/families.hpp"
 #include "core/ops/math/term.hpp"
 #include "shape_inference/rules/math/reduction.hpp"
+#include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::math {
 namespace {
@@ -64,6 +65,10 @@ void define_reductions(OpRegistry& registry) {
         .rule(rules::cumulative)
         .form("`axis` is the value of that input, and is not negative.");
   }
+  registry.define("LogCumSumExp", "X: T -> Y: T where T: float", 29)
+      .attribute("axis", 0)
+      .rule(rules::along_one_axis)
+      .form("`axis` is not negative.");
 }
 
 }  // namespace tenon::math

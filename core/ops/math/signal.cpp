@@ -17,6 +17,12 @@ void make_axis_an_input(Builder& builder, Node& node) {
   node.inputs.push_back(builder.constant(Constant::from_integers(DType::int64, {}, axis)));
 }
 
+Define define_cosine_window(OpRegistry& registry, const char* name, std::int64_t since_version) {
+  return registry.define(name, "size!: int32|int64 -> output: number", since_version)
+      .attribute("output_datatype", TENON_FLOAT32)
+      .attribute("periodic", 1);
+}
+
 }  // namespace
 
 void define_signal(OpRegistry& registry) {
@@ -33,12 +39,21 @@ void define_signal(OpRegistry& registry) {
       .attribute("onesided", 1)
       .rule(rules::stft)
       .form("Frames have `length` samples, and start `step` apart. A signal of rank 2 is real.");
-  for (const char* name : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
-    registry.define(name, "size!: int32|int64 -> output: number", 17)
-        .attribute("output_datatype", TENON_FLOAT32)
-        .attribute("periodic", 1)
-        .rule(rules::cosine_window);
-  }
+  define_cosine_window(registry, "BlackmanWindow", 17).rule(rules::cosine_window);
+  define_cosine_window(registry, "HannWindow", 17).rule(rules::cosine_window);
+  define_cosine_window(registry, "HammingWindow", 17)
+      .optional("alpha", TENON_ATTRIBUTE_FLOAT)
+      .optional("beta", TENON_ATTRIBUTE_FLOAT)
+      .rule(rules::cosine_window)
+      .revision("`alpha` and `beta`, where they are given, replace the coefficients 25/46 and 21/46.",
+                [](const Builder& /*types*/, const Node& node) {
+                  return node.attributes.has("alpha") || node.attributes.has("beta");
+                });
+  define_cosine_window(registry, "HammingWindow", 29)
+      .attribute("alpha", 0.54F)
+      .attribute("beta", 0.46F)
+      .lowered(
+          [](Builder& builder, const Node& node) { return builder.ops(node.op, node.inputs, 1, node.attributes); });
   registry
       .define("MelWeightMatrix",
               "num_mel_bins!: I, dft_length!: I, sample_rate: I, lower_edge_hertz: F, upper_edge_hertz: F "

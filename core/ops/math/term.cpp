@@ -14,10 +14,7 @@ Term Term::then(std::string op, const std::vector<Term>& others, Attributes attr
 }
 
 Term Term::widened() const {
-  if (!is_float(dtype())) {
-    return as(DType::float64);
-  }
-  return dtype() == DType::float64 ? *this : as(DType::float32);
+  return is_float(dtype()) ? Term(*builder_, widen(*builder_, value_)) : as(DType::float64);
 }
 
 Term operator+(const Term& left, const Term& right) { return left.then("Add", {right}); }

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "core/ops/nn/families.hpp"
-#include "core/ops/nn/phrases.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::nn {

@@ -1,6 +1,5 @@
 // Definitions of the convolutions.
 #include "core/ops/nn/families.hpp"
-#include "core/ops/nn/phrases.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::nn {
@@ -31,13 +30,20 @@ std::vector<ValueId> decompose_causal_conv(Builder& builder, const Node& node) {
   const ValueId weight = node.input(1);
   const std::int64_t channels = Rule::number(builder.shape(weight)[0]);
   const std::int64_t taps = Rule::number(builder.shape(weight)[2]);
+  const std::int64_t dilation = node.attributes.integer("dilation");
   if (channels == 0) {
     throw CannotTell{};
   }
   const ValueId history = node.input(3) != no_value
                               ? builder.op("Concat", {node.input(3), input}, {{"axis", 2}})
-                              : builder.op("Pad", {input, builder.integers({0, 0, taps - 1, 0, 0, 0})});
-  ValueId output = builder.op("Conv", {history, weight, node.input(2)}, {{"group", channels}});
+                              : builder.op("Pad", {input, builder.integers({0, 0, (taps - 1) * dilation, 0, 0, 0})});
+  // A Conv needs at least one whole window, so an input that may be empty gets a spare step, which is then cut off.
+  const std::int64_t spare = proves(at_least(builder.shape(input)[2], 1)) ? 0 : 1;
+  ValueId output = builder.op("Conv", {history, weight, node.input(2)},
+                              {{"group", channels}, {"dilations", Integers{dilation}}, {"pads", Integers{0, spare}}});
+  if (spare != 0) {
+    output = slice(builder, output, 2, builder.integers({0}), size_of(builder, input, 2));
+  }
   if (node.attributes.text("activation") != "none") {
     output = builder.op("Mul", {output, builder.op("Sigmoid", {output})});
   }
@@ -85,6 +91,9 @@ void define_convolutions(OpRegistry& registry) {
       .define("CausalConvWithState",
               "input: T, weight: T, bias?: T, past_state?: T -> output: T, present_state?: T where T: float", 27)
       .choice("activation", {"none", "silu", "swish"})
+      .attribute("dilation", 1)
+      .revision("`dilation` may be over 1.",
+                [](const Builder& /*types*/, const Node& node) { return node.attributes.integer("dilation") != 1; })
       .rule(rules::causal_conv_with_state)
       .decomposition(decompose_causal_conv);
   with_steps(registry.define(

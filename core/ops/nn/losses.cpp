@@ -1,6 +1,5 @@
 // Definitions and decompositions of the classification losses.
 #include "core/ops/nn/families.hpp"
-#include "core/ops/nn/phrases.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::nn {

@@ -4,7 +4,6 @@ core_sources += files(
   'family.cpp',
   'losses.cpp',
   'normalizations.cpp',
-  'phrases.cpp',
   'pools.cpp',
   'recurrent.cpp',
   'sampling.cpp',

@@ -1,12 +1,14 @@
 // Definitions and decompositions of the normalisations.
 #include <algorithm>
 
+#include "core/ops/math/old_forms.hpp"
 #include "core/ops/nn/families.hpp"
-#include "core/ops/nn/phrases.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::nn {
 namespace {
+
+constexpr float mean_variance_epsilon = 1e-9F;
 
 /// The mean and the variance over some axes, which are kept with size 1.
 struct Moments {
@@ -187,8 +189,8 @@ std::vector<ValueId> decompose_lp_normalization(Builder& builder, const Node& no
 std::vector<ValueId> decompose_mean_variance_normalization(Builder& builder, const Node& node) {
   const ValueId input = widen(builder, node.input(0));
   const Moments moments(builder, input, builder.integers(node.attributes.integers("axes")));
-  const ValueId deviation =
-      builder.op("Add", {builder.op("Sqrt", {moments.variance}), builder.scalar(1e-9, builder.dtype(input))});
+  const ValueId deviation = builder.op("Add", {builder.op("Sqrt", {moments.variance}),
+                                               builder.scalar(node.attributes.real("epsilon"), builder.dtype(input))});
   return {builder.cast(builder.op("Div", {moments.centered, deviation}), builder.dtype(node.input(0)))};
 }
 
@@ -213,8 +215,6 @@ std::vector<ValueId> decompose_local_response_normalization(Builder& builder, co
   return {builder.cast(builder.op("Div", {input, divisor}), builder.dtype(node.input(0)))};
 }
 
-void drop_consumed_inputs(Builder& /*builder*/, Node& node) { node.attributes.erase("consumed_inputs"); }
-
 Define with_epsilon(Define definition) { return definition.attribute("epsilon", 1e-5F); }
 
 Define over_trailing_axes(Define definition) {
@@ -232,7 +232,7 @@ void define_batch_normalization(OpRegistry& registry) {
       .attribute("momentum", 0.9F)
       .attribute("spatial", 1)
       .attribute("is_test", 0)
-      .upgrade(6, drop_consumed_inputs)
+      .upgrade(6, math::drop_consumed_inputs)
       .lowered(lower_old_batch_normalization);
   with_epsilon(registry.define("BatchNormalization",
                                "input: T, scale: P, bias: P, mean: S, variance: S -> output: T, running_mean?: S, "
@@ -261,7 +261,7 @@ void define_normalizations(OpRegistry& registry) {
       .decomposition(decompose_rms_normalization);
   define_batch_normalization(registry);
   with_epsilon(registry.define("InstanceNormalization", scaled))
-      .upgrade(6, drop_consumed_inputs)
+      .upgrade(6, math::drop_consumed_inputs)
       .rule(rules::instance_normalization)
       .decomposition(decompose_instance_normalization);
   with_epsilon(registry.define("GroupNormalization", scaled, 18))
@@ -279,7 +279,12 @@ void define_normalizations(OpRegistry& registry) {
       .decomposition(decompose_lp_normalization);
   registry.define("MeanVarianceNormalization", plain, 9)
       .attribute("axes", Integers{0, 2, 3})
+      .attribute("epsilon", mean_variance_epsilon)
       .form("axes lists every reduced axis, and none is negative.")
+      .revision("`epsilon` may differ from its default.",
+                [](const Builder& /*types*/, const Node& node) {
+                  return node.attributes.real("epsilon") != mean_variance_epsilon;
+                })
       .rule(rules::mean_variance_normalization)
       .decomposition(decompose_mean_variance_normalization);
   registry.define("LRN", plain)

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "core/ops/nn/families.hpp"
-#include "core/ops/nn/phrases.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
 
 namespace tenon::nn {
@@ -61,7 +60,7 @@ void define_pools(OpRegistry& registry) {
       .required("kernel_shape", TENON_ATTRIBUTE_INTS)
       .optional("strides", TENON_ATTRIBUTE_INTS)
       .optional("pads", TENON_ATTRIBUTE_INTS)
-      .form("The indices are row-major positions in indexed_shape, which is the leading corner of the output.")
+      .form("The indices are row-major positions in indexed_shape, which is the output's shape.")
       .rule(rules::max_unpool);
 }
 

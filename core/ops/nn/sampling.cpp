@@ -52,6 +52,31 @@ std::vector<ValueId> lower_to_resize(Builder& builder, const Node& node) {
   return {resize(shrunk, builder.op("Max", {scales, one}), "floor")};
 }
 
+/// ONNX once aligned corners to the scaled size before it is rounded down, and now aligns them to the output's size.
+bool may_align_to_rounded_size(const Builder& types, const Node& node) {
+  const std::string& mode = node.attributes.text("coordinate_transformation_mode");
+  if (mode != "align_corners" && mode != "tf_crop_and_resize") {
+    return false;
+  }
+  if (node.input(2) == no_value || types.type(node.input(2)).shape == Shape{0}) {
+    return node.attributes.text("keep_aspect_ratio_policy") != "stretch";
+  }
+  const auto fact = [&](std::string_view name) { return std::ranges::find(node.facts, name, &Fact::name); };
+  if (fact("scale_numerators") == node.facts.end()) {
+    return true;
+  }
+  const Shape input = types.shape(node.input(0));
+  const Shape output = types.shape(node.output());
+  for (std::size_t entry = 0; const Dim& axis : fact("axes")->values) {
+    if (input[axis.constant()] * fact("scale_numerators")->values[entry] !=
+        output[axis.constant()] * fact("scale_denominators")->values[entry]) {
+      return true;
+    }
+    ++entry;
+  }
+  return false;
+}
+
 Define define_old_resize(OpRegistry& registry, const std::string& name, std::int64_t since_version) {
   return registry.define(name, "input: T, scales!: float32 -> output: T where T: number|bool", since_version)
       .choice("mode", {"nearest", "linear"})
@@ -81,6 +106,10 @@ void define_resize(OpRegistry& registry) {
       .form(
           "axes is always there, and none is negative. For each of them, scale_numerators and scale_denominators give "
           "the scale as an exact fraction, so a kernel reads neither scales nor sizes.")
+      .revision(
+          "Under align_corners and tf_crop_and_resize, coordinates follow from the output's size, even where size "
+          "times scale is not whole.",
+          may_align_to_rounded_size)
       .rule(rules::resize);
 }
 

@@ -7,7 +7,7 @@
 namespace tenon::sparse {
 
 void add_elementwise_forms(OpRegistry& registry);
-/// Matrix products, transposes and sums.
-void add_product_forms(OpRegistry& registry);
+/// Matmuls, transposes and sums.
+void add_matmul_forms(OpRegistry& registry);
 
 }  // namespace tenon::sparse

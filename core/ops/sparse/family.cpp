@@ -49,10 +49,10 @@ void define_sparse_operators(OpRegistry& registry) {
       .form("The transpose of a matrix of `size` columns." + checked);
   define("CsrMatMul", csr + ", dense: T -> product: T where T: number")
       .rule(rules::csr_matmul)
-      .form("The product with a matrix or a vector, which has one row for each column." + checked);
+      .form("The matmul with a matrix or a vector, which has one row for each column." + checked);
 
   sparse::add_elementwise_forms(registry);
-  sparse::add_product_forms(registry);
+  sparse::add_matmul_forms(registry);
 }
 
 }  // namespace tenon

@@ -34,13 +34,13 @@ void OpRegistry::add(SparseForm form) {
   sparse_forms_.emplace(std::move(op), std::make_shared<const SparseForm>(std::move(form)));
 }
 
-std::vector<const SparseForm*> OpRegistry::sparse_forms(const Definition& definition) const {
+std::vector<const SparseForm*> OpRegistry::sparse_forms(const Node& node) const {
+  const Definition& definition = *node.definition;
   std::vector<const SparseForm*> forms;
   const auto [first, last] = sparse_forms_.equal_range(definition.name);
   for (auto entry = first; entry != last; ++entry) {
     const SparseForm& form = *entry->second;
-    const bool fits = definition.plugin.empty() ? form.plugin.empty() || form.revision >= definition.revision
-                                                : form.revision == definition.since_version;
+    const bool fits = form.plugin.empty() || definition.is_served_by(form.revision, node.revision);
     if (fits && form.domain == definition.domain) {
       forms.push_back(&form);
     }

@@ -1,6 +1,8 @@
 // The operators that move elements and compute nothing.
+#include <algorithm>
 #include <utility>
 
+#include "core/ops/math/old_forms.hpp"
 #include "core/ops/registry.hpp"
 #include "shape_inference/rules/tensor/rules.hpp"
 
@@ -37,31 +39,35 @@ void spell_out_repeats(Builder& builder, Node& node) {
   node.inputs = {node.inputs[0], builder.integers(repeats)};
 }
 
+bool has_int32_indices(const Builder& types, const Node& node) { return types.dtype(node.input(1)) == DType::int32; }
+
+bool scatters_means(const Builder& /*types*/, const Node& node) { return node.attributes.text("reduction") == "mean"; }
+
 void define_views(OpRegistry& registry) {
-  registry.define("Shape", "data: any -> shape: int64")
+  registry.define("Shape", "data: any|float6 -> shape: int64")
       .attribute("start", 0)
       .optional("end", TENON_ATTRIBUTE_INT)
       .execution(Execution::contents)
       .rule(rules::shape_of);
-  registry.define("Size", "data: any -> size: int64").execution(Execution::contents).rule(rules::size_of);
-  registry.define("Identity", "input: value<T> -> output: value<T> where T: any")
+  registry.define("Size", "data: any|float6 -> size: int64").execution(Execution::contents).rule(rules::size_of);
+  registry.define("Identity", "input: value<T> -> output: value<T> where T: any|float6")
       .execution(Execution::view)
       .rule(rules::identity);
-  registry.define("Reshape", "data: T, shape!: int64 -> reshaped: T where T: any")
+  registry.define("Reshape", "data: T, shape!: int64 -> reshaped: T where T: any|float6")
       .attribute("allowzero", 0)
       .was_attribute(5, "shape", 1)
-      .upgrade(5, [](Builder& /*builder*/, Node& node) { node.attributes.erase("consumed_inputs"); })
+      .upgrade(5, math::drop_consumed_inputs)
       .execution(Execution::view)
       .rule(rules::reshape);
-  registry.define("Flatten", "input: T -> output: T where T: any")
+  registry.define("Flatten", "input: T -> output: T where T: any|float6")
       .attribute("axis", 1)
       .execution(Execution::view)
       .rule(rules::flatten);
-  registry.define("Squeeze", "data: T, axes?!: int64 -> squeezed: T where T: any")
+  registry.define("Squeeze", "data: T, axes?!: int64 -> squeezed: T where T: any|float6")
       .was_attribute(13, "axes", 1)
       .execution(Execution::view)
       .rule(rules::squeeze);
-  registry.define("Unsqueeze", "data: T, axes!: int64 -> expanded: T where T: any")
+  registry.define("Unsqueeze", "data: T, axes!: int64 -> expanded: T where T: any|float6")
       .was_attribute(13, "axes", 1)
       .execution(Execution::view)
       .rule(rules::unsqueeze);
@@ -76,6 +82,10 @@ void define_windows(OpRegistry& registry) {
       .required("axis", TENON_ATTRIBUTE_INT)
       .upgrade(4, default_concat_axis)
       .form(resolved_axis)
+      .revision("With `has_placeholders`, an input that is empty along `axis` may have size 0 on other axes too.",
+                [](const Builder& /*types*/, const Node& node) {
+                  return std::ranges::count(node.facts, "has_placeholders", &Fact::name) > 0;
+                })
       .rule(rules::concat);
   registry.define("Split", "input: T, split?!: int64 -> outputs...: T where T: any")
       .attribute("axis", 0)
@@ -126,6 +136,9 @@ void define_rearrangements(OpRegistry& registry) {
       .rule(rules::depth_to_space);
   registry.define("SpaceToDepth", "input: T -> output: T where T: any")
       .required("blocksize", TENON_ATTRIBUTE_INT)
+      .choice("mode", {"DCR", "CRD"})
+      .revision("`mode` may be CRD.",
+                [](const Builder& /*types*/, const Node& node) { return node.attributes.text("mode") == "CRD"; })
       .rule(rules::space_to_depth);
   registry.define("ReverseSequence", "input: T, sequence_lens: int64 -> output: T where T: any", 10)
       .attribute("batch_axis", 1)
@@ -140,15 +153,16 @@ void define_rearrangements(OpRegistry& registry) {
 void define_indexing(OpRegistry& registry) {
   const std::string checked = "An index may be negative, and the kernel checks its range.";
   const std::string along_axis = std::string(resolved_axis) + " " + checked;
-  const std::vector<std::string> reductions{"none", "add", "mul", "max", "min"};
+  const std::vector<std::string> reductions{"none", "add", "mul", "max", "min", "mean"};
   constexpr std::string_view gathers = "data: T, indices: int32|int64 -> output: T where T: any";
   constexpr std::string_view scatters = "data: T, indices: int32|int64, updates: T -> output: T where T: any";
 
   registry.define("Gather", gathers).attribute("axis", 0).form(along_axis).rule(rules::gather);
   registry.define("GatherElements", gathers, 11).attribute("axis", 0).form(along_axis).rule(rules::gather_elements);
-  registry.define("GatherND", "data: T, indices: int64 -> output: T where T: any", 11)
+  registry.define("GatherND", gathers, 11)
       .attribute("batch_dims", 0)
       .form(checked)
+      .revision("int32 indices.", has_int32_indices)
       .rule(rules::gather_nd);
   registry.define("Scatter", scatters, 9).attribute("axis", 0).lowered([](Builder& builder, const Node& node) {
     return builder.ops("ScatterElements", node.inputs, 1, node.attributes);
@@ -157,10 +171,15 @@ void define_indexing(OpRegistry& registry) {
       .attribute("axis", 0)
       .choice("reduction", reductions)
       .form(along_axis)
+      .revision("The reduction `mean`.", scatters_means)
       .rule(rules::scatter_elements);
-  registry.define("ScatterND", "data: T, indices: int64, updates: T -> output: T where T: any", 11)
+  registry.define("ScatterND", scatters, 11)
       .choice("reduction", reductions)
       .form(checked)
+      .revision("int32 indices, and the reduction `mean`.",
+                [](const Builder& types, const Node& node) {
+                  return has_int32_indices(types, node) || scatters_means(types, node);
+                })
       .rule(rules::scatter_nd);
   registry
       .define("TensorScatter", "past_cache: T, update: T, write_indices?: int64 -> present_cache: T where T: any", 24)

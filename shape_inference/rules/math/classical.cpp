@@ -37,11 +37,11 @@ void require_ends(Rule& rule, std::string_view name, std::int64_t count, std::in
 }
 
 std::int64_t count_of_reals(const Rule& rule, std::string_view name) {
-  const Constant& reals = *rule.attributes().tensor(name);
-  if (reals.dtype() != DType::float64) {
-    invalid("{} must be float64, got {}", name, reals.dtype());
+  const Constant& numbers = *rule.attributes().tensor(name);
+  if (numbers.dtype() != DType::float64) {
+    invalid("{} must be float64, got {}", name, numbers.dtype());
   }
-  return reals.count();
+  return numbers.count();
 }
 
 }  // namespace

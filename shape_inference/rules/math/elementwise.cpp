@@ -7,6 +7,7 @@
 
 #include "shape_inference/rules/math/contents.hpp"
 #include "shape_inference/rules/math/operands.hpp"
+#include "shape_inference/rules/nn/operands.hpp"
 
 namespace tenon::rules {
 namespace {
@@ -75,9 +76,6 @@ void divide(Rule& rule) {
 
 void mod(Rule& rule) {
   const bool follows_dividend = rule.attributes().flag("fmod");
-  if (is_float(rule.dtype(0)) && !follows_dividend) {
-    invalid("fmod must be 1 for {} inputs, got 0", rule.dtype(0));
-  }
   compute(rule, [&](Operands x) -> std::optional<Dim> {
     const std::optional<Dim> quotient = truncated_quotient(rule, x[0], x[1]);
     if (!quotient) {
@@ -167,6 +165,11 @@ void cast(Rule& rule) {
   } else if (is_integer(target)) {
     carry_elementwise(rule, shape, [](Operands x) { return x[0]; });
   }
+}
+
+void gated_activation(Rule& rule) {
+  rule.set_shape(0, rule.shape(0));
+  require_shape(rule, "B", 1, rule.shape(0));
 }
 
 void prelu(Rule& rule) {

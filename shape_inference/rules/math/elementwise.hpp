@@ -32,6 +32,8 @@ void where(Rule& rule);
 void clip(Rule& rule);
 void cast(Rule& rule);
 
+/// SwiGLU and GeGLU, whose inputs do not broadcast.
+void gated_activation(Rule& rule);
 void prelu(Rule& rule);
 
 }  // namespace tenon::rules

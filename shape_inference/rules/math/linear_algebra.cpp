@@ -1,8 +1,9 @@
-// The shapes of matrix products and determinants.
+// The shapes of matmuls and determinants.
 #include "shape_inference/rules/math/linear_algebra.hpp"
 
 #include <cmath>
 
+#include "shape_inference/rules/nn/operands.hpp"
 #include "shape_inference/rules/tensor/lists.hpp"
 
 namespace tenon::rules {
@@ -54,6 +55,18 @@ void gemm(Rule& rule) {
   if (rule.has_input(2)) {
     rule.require_broadcast_to("C", rule.shape(2), shape);
   }
+}
+
+void grouped_matmul(Rule& rule) {
+  const Shape& input = rule.require_rank("input", 0, 2);
+  const Shape& weights = rule.require_rank("weights", 1, 3);
+  const Shape& indices = rule.require_rank("group_indices", 2, 2);
+  const bool is_transposed = rule.attributes().flag("transB");
+  const Dim& columns = weights[is_transposed ? 1 : 2];
+  rule.require_equal("inner sizes", input[1], weights[is_transposed ? 2 : 1]);
+  const Dim rows = rule.require_equal("the rows of input and of group_indices", input[0], indices[0]);
+  rule.set_shape(0, {rows, indices[1], columns});
+  require_shape(rule, "bias", 3, {weights[0], columns});
 }
 
 void determinant(Rule& rule) {

@@ -1,4 +1,4 @@
-// Rules for matrix products and determinants.
+// Rules for matmuls and determinants.
 #pragma once
 
 #include "shape_inference/rule.hpp"
@@ -10,6 +10,7 @@ Shape matmul_shape(Rule& rule, const Shape& left, const Shape& right);
 
 void matmul(Rule& rule);
 void gemm(Rule& rule);
+void grouped_matmul(Rule& rule);
 void determinant(Rule& rule);
 
 }  // namespace tenon::rules

@@ -5,6 +5,7 @@ shape_inference_sources += files(
   'elementwise.cpp',
   'linear_algebra.cpp',
   'operands.cpp',
+  'packing.cpp',
   'quantization.cpp',
   'random.cpp',
   'reduction.cpp',

@@ -1,4 +1,4 @@
-// How scales and zero points must fit the tensors that they quantise.
+// How scales and zero points must fit the tensors that they quantize.
 #include "shape_inference/rules/math/quantization.hpp"
 
 #include "shape_inference/rules/math/linear_algebra.hpp"
@@ -74,7 +74,7 @@ void infer_granularity(Rule& rule) {
 
 enum class Along : std::uint8_t { rows, columns };
 
-/// A scale or zero point of a product's operand: one value, a list of them, or a shape that broadcasts.
+/// A scale or zero point of a matmul's operand: one value, a list of them, or a shape that broadcasts.
 void require_parameter(Rule& rule, std::string_view what, std::size_t input, Shape matrices, Along along) {
   if (!rule.has_input(input)) {
     return;

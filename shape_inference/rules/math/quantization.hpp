@@ -1,4 +1,4 @@
-// Rules for linear quantisation and for products of quantised matrices.
+// Rules for linear quantization and for quantized matmuls.
 #pragma once
 
 #include "shape_inference/rule.hpp"

@@ -79,7 +79,7 @@ void causal_conv_with_state(Rule& rule) {
   rule.set_shape(0, input);
   const Dim taps = rule.require_rank("weight", 1, 3)[2];
   rule.require_at_least("the kernel size", taps, 1);
-  const Shape state{input[0], input[1], taps - 1};
+  const Shape state{input[0], input[1], (taps - 1) * positive_attribute(rule, "dilation")};
   rule.set_shape(1, state);
   require_shape(rule, "weight", 1, {input[1], 1, taps});
   require_shape(rule, "bias", 2, {input[1]});

@@ -1,6 +1,5 @@
 // Shape rules of the normalisations, the softmax family and the losses built on it.
 #include <algorithm>
-#include <numeric>
 
 #include "shape_inference/rules/nn/operands.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
@@ -8,12 +7,6 @@
 
 namespace tenon::rules {
 namespace {
-
-std::int64_t resolve_axis(Rule& rule) {
-  const std::int64_t axis = Rule::axis(rule.attributes().integer("axis"), rule.rank(0));
-  rule.resolve("axis", axis);
-  return axis;
-}
 
 /// Keeps the input's shape, requires a scale and a bias per channel, and returns the channels.
 Dim scale_channels(Rule& rule, const Shape& input) {
@@ -28,7 +21,7 @@ Dim scale_channels(Rule& rule, const Shape& input) {
 
 void along_one_axis(Rule& rule) {
   rule.set_shape(0, rule.shape(0));
-  resolve_axis(rule);
+  resolve_axis(rule, rule.rank(0));
 }
 
 void lp_normalization(Rule& rule) {
@@ -45,7 +38,7 @@ void layer_normalization(Rule& rule) {
   rule.set_dtype(2, stash_type);
   const Shape& input = rule.shape(0);
   Shape statistics = input;
-  std::fill(statistics.begin() + resolve_axis(rule), statistics.end(), 1);
+  std::fill(statistics.begin() + static_cast<std::ptrdiff_t>(resolve_axis(rule, rule.rank(0))), statistics.end(), 1);
   rule.set_shape(0, input);
   rule.set_shape(1, statistics);
   rule.set_shape(2, statistics);
@@ -76,8 +69,7 @@ void mean_variance_normalization(Rule& rule) {
   rule.set_shape(0, rule.shape(0));
   Integers axes = axis_set(rule.attributes().integers("axes"), rule.rank(0));
   if (axes.empty()) {
-    axes.resize(rule.shape(0).size());
-    std::iota(axes.begin(), axes.end(), 0);
+    axes = first_axes(rule.shape(0).size());
   }
   rule.resolve("axes", axes);
 }

@@ -39,19 +39,13 @@ void max_unpool(Rule& rule) {
   }
   output[0] = input[0];
   output[1] = input[1];
-  Shape indexed = output;
-  for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
+  for (std::size_t axis = 0; !is_requested && axis < window.kernel.size(); ++axis) {
     const Dim covered = (input[axis + 2] - 1) * window.strides[axis] + window.kernel[axis];
-    if (is_requested) {
-      indexed[axis + 2] = min(max(covered, 0), output[axis + 2]);
-    } else {
-      output[axis + 2] = covered - window.pad_before(axis) - window.pad_after(axis);
-      rule.require_at_least("an output size", output[axis + 2], 0);
-      indexed[axis + 2] = output[axis + 2];
-    }
+    output[axis + 2] = covered - window.pad_before(axis) - window.pad_after(axis);
+    rule.require_at_least("an output size", output[axis + 2], 0);
   }
   rule.set_shape(0, output);
-  rule.resolve("indexed_shape", indexed);
+  rule.resolve("indexed_shape", output);
   require_shape(rule, "indices", 1, input);
 }
 

@@ -1,10 +1,10 @@
-// The shape rule of Resize, which takes each scale as an exact fraction.
+// The shape rule of Resize, which hands each scale to kernels as an exact fraction.
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "shape_inference/rules/nn/operands.hpp"
 #include "shape_inference/rules/nn/rules.hpp"
+#include "shape_inference/rules/tensor/lists.hpp"
 
 namespace tenon::rules {
 namespace {
@@ -47,6 +47,21 @@ Fraction intended_fraction(double scale) {
   return {numerator, denominator};
 }
 
+/// The floor of size times scale, multiplied in float32 as ONNX Runtime does: 0.7 takes 10 pixels to 7, but 1.3 takes
+/// 90 to 116. A symbolic size gets an expression only where the fraction is sure to give the same.
+Dim scaled_size(Rule& rule, const Dim& size, double scale, const Fraction& fraction) {
+  const Dim numerator = size * fraction.numerator;
+  const double intended =
+      static_cast<double>(fraction.numerator.constant()) / static_cast<double>(fraction.denominator.constant());
+  if (scale != intended && size.is_constant()) {
+    return static_cast<std::int64_t>(static_cast<float>(size.constant()) * static_cast<float>(scale));
+  }
+  // Rounding to float32 makes up for a relative shortfall of under 2^-25, and below 2^22 it crosses no integer.
+  const bool follows_fraction =
+      scale == intended || (scale > intended * (1 - 0x1p-25) && rule.assume(at_most(numerator, 1 << 22)));
+  return follows_fraction ? floor_divide(numerator, fraction.denominator) : rule.unknown();
+}
+
 std::vector<Resized> by_scales(Rule& rule, const Shape& sizes) {
   std::vector<Resized> axes;
   if (rule.has_shape(scales_input)) {
@@ -55,7 +70,7 @@ std::vector<Resized> by_scales(Rule& rule, const Shape& sizes) {
   if (rule.type(scales_input).constant) {
     for (const double value : rule.reals(scales_input)) {
       const Fraction scale = intended_fraction(value);
-      axes.push_back({floor_divide(sizes[axes.size()] * scale.numerator, scale.denominator), scale});
+      axes.push_back({scaled_size(rule, sizes[axes.size()], value, scale), scale});
     }
   }
   while (axes.size() < sizes.size()) {
@@ -118,9 +133,7 @@ Integers resized_axes(const Rule& rule) {
   if (rule.attributes().has("axes") && !rule.attributes().integers("axes").empty()) {
     return Rule::axes(rule.attributes().integers("axes"), rule.rank(0));
   }
-  Integers axes(rule.shape(0).size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  return first_axes(rule.shape(0).size());
 }
 
 std::vector<Resized> resize_axes(Rule& rule, const Shape& sizes) {

@@ -22,7 +22,7 @@ void global_pool(Rule& rule);
 void max_unpool(Rule& rule);
 
 // normalization.cpp
-/// Softmax, LogSoftmax and Hardmax.
+/// Softmax, LogSoftmax, Hardmax and LogCumSumExp.
 void along_one_axis(Rule& rule);
 void lp_normalization(Rule& rule);
 /// LayerNormalization and RMSNormalization.

@@ -75,6 +75,9 @@ void require_updates(Rule& rule, const Shape& expected) {
   if (reduction != "none" && rule.dtype(0) == DType::string) {
     invalid("reduction \"{}\" needs numbers, got strings", reduction);
   }
+  if (reduction == "mean" && !is_float(rule.dtype(0)) && !is_integer(rule.dtype(0))) {
+    invalid("reduction \"mean\" needs integers or floats, got {}", rule.dtype(0));
+  }
   const Shape& updates = rule.require_rank("updates", 2, std::ssize(expected));
   for (std::size_t axis = 0; axis < updates.size(); ++axis) {
     rule.require(equal(updates[axis], expected[axis]), "updates must have size {} on axis {}, got {}",

@@ -12,14 +12,13 @@ namespace {
 std::vector<Dim> listed_parts(Rule& rule, const List& list, const Dim& total) {
   list.require_size(rule.output_count(), "one per output");
   std::vector<Dim> parts;
-  Dim sum = 0;
   for (std::size_t output = 0; output < list.size(); ++output) {
     parts.push_back(list.is_known() ? list[output] : rule.unknown(total));
     rule.require_at_least("each size in split", parts.back(), 0);
-    sum = sum + parts.back();
   }
   if (list.is_known()) {
-    rule.require(equal(sum, total), "the sizes in split add up to {}, but the axis has size {}", {sum, total});
+    const Dim listed = sum(parts);
+    rule.require(equal(listed, total), "the sizes in split add up to {}, but the axis has size {}", {listed, total});
   }
   return parts;
 }
@@ -43,6 +42,36 @@ std::vector<Dim> equal_parts(Rule& rule, const Dim& total) {
   return parts;
 }
 
+/// Whether an input's size on `other` may be a 0 that only stands for "not known", as in the scan output of a Loop that
+/// ran no iterations. Such an input is also empty along the concatenated `axis`.
+bool may_be_placeholder(const Shape& shape, std::size_t axis, std::size_t other) {
+  const Symbol* symbol = shape[other].symbol();
+  return symbol != nullptr ? symbol->may_be_placeholder : shape[other] == 0 && shape[axis] == 0;
+}
+
+/// The size that the inputs share on an axis other than the concatenated one.
+Dim shared_size(Rule& rule, const std::vector<const Shape*>& shapes, std::size_t axis, std::size_t other) {
+  std::optional<Dim> settled;
+  Dim largest_placeholder = 0;
+  for (const Shape* shape : shapes) {
+    const Dim& size = (*shape)[other];
+    if (may_be_placeholder(*shape, axis, other)) {
+      largest_placeholder = max(largest_placeholder, size);
+    } else if (settled != size) {
+      settled = settled ? rule.require_equal(fmt::format("sizes on axis {}", other), *settled, size) : size;
+    }
+  }
+  Dim shared = settled.value_or(largest_placeholder);
+  for (const Shape* shape : shapes) {
+    if (const Dim& size = (*shape)[other]; size != shared && may_be_placeholder(*shape, axis, other)) {
+      rule.require(either(equal(size, shared), equal(size + (*shape)[axis], 0)),
+                   "sizes on axis {} must match, got {} and {}", {static_cast<std::int64_t>(other), size, shared});
+      rule.resolve("has_placeholders", 1);
+    }
+  }
+  return shared;
+}
+
 }  // namespace
 
 void concat(Rule& rule) {
@@ -52,23 +81,18 @@ void concat(Rule& rule) {
   }
   Shape output = rule.shape(first);
   const std::size_t axis = resolve_axis(rule, rule.rank(first));
-  output[axis] = 0;
-  bool is_settled = true;
+  std::vector<const Shape*> shapes;
+  std::vector<Dim> lengths;
   for (std::size_t input = 0; input < rule.input_count(); ++input) {
-    if (!rule.has_shape(input)) {
-      is_settled = false;
-      continue;
-    }
-    const Shape& shape = rule.require_rank("every input", input, rule.rank(first));
-    for (std::size_t other = 0; other < shape.size(); ++other) {
-      if (other == axis) {
-        output[axis] = output[axis] + shape[axis];
-      } else if (output[other] != shape[other]) {
-        output[other] = rule.require_equal(fmt::format("sizes on axis {}", other), output[other], shape[other]);
-      }
+    if (rule.has_shape(input)) {
+      shapes.push_back(&rule.require_rank("every input", input, rule.rank(first)));
+      lengths.push_back(rule.shape(input)[axis]);
     }
   }
-  if (!is_settled) {
+  for (std::size_t other = 0; other < output.size(); ++other) {
+    output[other] = other == axis ? sum(lengths) : shared_size(rule, shapes, axis, other);
+  }
+  if (shapes.size() < rule.input_count()) {
     output[axis] = rule.unknown();
     leave_open(rule, std::move(output));
   }

@@ -25,6 +25,7 @@ void add_elementwise(Rows& rows) {
                                "Elu",
                                "Erf",
                                "Exp",
+                               "Expm1",
                                "Floor",
                                "Gelu",
                                "HardSigmoid",
@@ -33,6 +34,8 @@ void add_elementwise(Rows& rows) {
                                "IsNaN",
                                "LeakyRelu",
                                "Log",
+                               "Log1p",
+                               "LogCumSumExp",
                                "Mish",
                                "RandomNormalLike",
                                "RandomUniformLike",
@@ -52,7 +55,7 @@ void add_elementwise(Rows& rows) {
                                "ThresholdedRelu"}) {
     rows.push_back({"y = " + op + "(x)", {"float[N, 2]"}});
   }
-  for (const std::string op : {"Add", "Sum", "Mean", "PRelu"}) {
+  for (const std::string op : {"Add", "Sum", "Mean", "PRelu", "SwiGLU", "GeGLU"}) {
     rows.push_back({"y = " + op + "(a, b)", {"float[N, M, 2]", "float[K, L]"}, 0, 2});
   }
   for (const std::string op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor", R"(BitShift<direction = "LEFT">)"}) {
@@ -85,7 +88,11 @@ void add_products(Rows& rows) {
   const Rows products{
       {"y = MatMul(a, b)", {"float[B, N, K]", "float[C, L, 3]"}, 0, 2},
       {"y = MatMul(a, b)", {"float[K]", "float[B, 2, M]"}, 0, 3},
-      {"y = Gemm<transB = 1>(a, b, c)", {"float[N, K]", "float[M, L]", "float[C]"}, 0, 2},
+      {"y = Gemm<transB = 1>(a, b, c)", {"float[N, K]", "float[M, L]", "float[C]"}, 28, 2},
+      {"y = GroupedMatMul(a, b, i)", {"float[N, K]", "float[G, L, 3]", "int64[M, 2]"}, 0, 2},
+      {"y = Pack<radix = 3, group_size = 2>(x)", {"uint8[N, M]"}},
+      {"n = Size(a) y = Unpack<bits = 3>(x, n)", {"float[N]", "uint8[M]"}, 0, 4},
+      {R"(y = DequantizePacked<format = "gguf:q4_0", shape = [0, 32]>(x))", {"uint8[N]"}, 0, 2},
       {"y = Det(a)", {"float[B, N, M]"}, 0, 2},
       {R"(y = Einsum<equation = "...ii,...ij">(a, b))", {"float[B, N, M]", "float[C, K, 2]"}, 0, 2},
       {"y = MatMulInteger(a, b, p)", {"int8[N, K]", "int8[K, M]", "int8[P]"}, 0, 2},
@@ -110,7 +117,7 @@ void add_signals(Rows& rows) {
       {"y = DFT<onesided = 1>(x) z = DFT<onesided = 1, inverse = 1>(y)", {"float[B, N, 1]"}},
       {"n = Size(a) y = DFT(x, n)", {"float[L]", "float[B, N, P]"}, 0, 3},
       {"step = Size(a) y = STFT(x, step, window)", {"float[S]", "float[B, N, 1]", "float[W]"}},
-      {"n = Size(a) x = HannWindow(n) y = HammingWindow(n) z = BlackmanWindow(n)", {"float[N]"}},
+      {"n = Size(a) x = HannWindow(n) y = HammingWindow(n) z = BlackmanWindow(n)", {"float[N]"}, 28},
       {"n = Size(a) m = Size(b) y = MelWeightMatrix(n, m, rate, edge, edge)",
        {"float[N]", "float[M]", "int64", "float"}},
   };

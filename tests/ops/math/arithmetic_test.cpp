@@ -52,7 +52,6 @@ TEST_CASE("integers are exact, wrap, and never trap") {
       {"y = Div(a, b)", {"int64[2] {1, 7}", "int64[2] {1, 0}"}, "integer division of 7 by zero"},
       {"y = Mod(a, b)", {"uint8 {7}", "uint8 {0}"}, "by zero"},
       {"y = Pow(a, b)", {"int32 {0}", "int32 {-1}"}, "by zero"},
-      {"y = Mod(a, b)", {"float {7}", "float {2}"}, "fmod must be 1 for float32 inputs"},
       {R"(y = BitShift<direction = "UP">(a, b))", {"uint8 {1}", "uint8 {1}"}, "must be LEFT or RIGHT"},
   });
 }

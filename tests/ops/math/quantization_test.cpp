@@ -61,12 +61,8 @@ TEST_CASE("DynamicQuantizeLinear's range includes zero") {
       {"y, scale, zero = DynamicQuantizeLinear(x)",
        {"float[3] {-10, 0, 500}"},
        {"uint8[3] {0, 5, 255}", "float {2}", "uint8 {5}"}},
-      {"y, scale, zero = DynamicQuantizeLinear(x)",
-       {"float[2] {0}"},
-       {"uint8[2] {0}", "float {0.003921569}", "uint8 {0}"}},
-      {"y, scale, zero = DynamicQuantizeLinear(x)",
-       {"float[0] {}"},
-       {"uint8[0] {}", "float {0.003921569}", "uint8 {0}"}},
+      {"y, scale, zero = DynamicQuantizeLinear(x)", {"float[2] {0}"}, {"uint8[2] {0}", "float {1}", "uint8 {0}"}},
+      {"y, scale, zero = DynamicQuantizeLinear(x)", {"float[0] {}"}, {"uint8[0] {}", "float {1}", "uint8 {0}"}},
   });
 }
 

@@ -48,7 +48,8 @@ TEST_CASE("windows and filter banks") {
   const char* mel = "y = MelWeightMatrix(bins, length, rate, low, high)";
   check_runs({
       {"y = HannWindow(size)", {"int64 {4}"}, {"float[4] {0, 0.5, 1, 0.5}"}},
-      {"y = HammingWindow<periodic = 0>(size)", {"int32 {3}"}, {"float[3] {0.08695652, 1, 0.08695652}"}},
+      {"y = HammingWindow<periodic = 0>(size)", {"int32 {3}"}, {"float[3] {0.08695652, 1, 0.08695652}"}, 28},
+      {"y = HammingWindow<periodic = 0>(size)", {"int32 {3}"}, {"float[3] {0.08, 1, 0.08}"}},
       {"y = BlackmanWindow<output_datatype = 11>(size)", {"int64 {4}"}, {"double[4] {0, 0.34, 1, 0.34}"}},
       {"y = HannWindow<periodic = 0>(size)", {"int64 {1}"}, {"float[1] {1}"}},
       {mel,

@@ -19,7 +19,7 @@
 
 /* A minor version only adds: slots at the ends of structs, constants and extensions. */
 #define TENON_ABI_MAJOR 1
-#define TENON_ABI_MINOR 0
+#define TENON_ABI_MINOR 1
 
 typedef int32_t tenon_status;
 enum {
@@ -39,7 +39,7 @@ typedef struct tenon_error {
 } tenon_error;
 
 /* The numbers are ONNX's. Elements narrower than a byte are packed, lowest bits first.
- * A kernel is offered a type that is not listed here only if its revision or signature asks for it. */
+ * A kernel is offered a type past TENON_INT2 only if its revision or signature asks for it. */
 typedef int32_t tenon_dtype;
 enum {
   TENON_DTYPE_NONE = 0,
@@ -68,7 +68,9 @@ enum {
   TENON_FLOAT4_E2M1 = 23,
   TENON_FLOAT8_E8M0 = 24,
   TENON_UINT2 = 25,
-  TENON_INT2 = 26
+  TENON_INT2 = 26,
+  TENON_FLOAT6_E2M3 = 27, /* Since 1.1. Four elements take three bytes. */
+  TENON_FLOAT6_E3M2 = 28
 };
 
 /* Text with a length, which need not end with a zero byte. Its layout is the same in every version. */

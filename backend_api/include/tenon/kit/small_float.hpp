@@ -1,4 +1,4 @@
-// The 8- and 4-bit floats, as codes that convert to and from double.
+// The 8-, 6- and 4-bit floats: conversions between their encodings and double.
 #pragma once
 
 #include <algorithm>
@@ -11,16 +11,18 @@
 
 namespace tenon::kit {
 
-/// A format with a sign, an exponent and a mantissa, which differ in what their spare codes mean.
+/// A format with a sign, an exponent and a mantissa, which differ in how they encode infinity and NaN.
 class SmallFloat {
  public:
-  /// For the four float8 types with a mantissa, and float4_e2m1. Any other type fails.
+  /// For the four float8 types with a mantissa, the two float6 types and float4_e2m1. Any other type fails.
   static constexpr SmallFloat of(DType dtype) {
     switch (dtype) {
       case DType::float8_e4m3fn: return {4, 3, 7, Specials::nan_at_top};
       case DType::float8_e4m3fnuz: return {4, 3, 8, Specials::nan_at_negative_zero};
       case DType::float8_e5m2: return {5, 2, 15, Specials::infinity_and_nan};
       case DType::float8_e5m2fnuz: return {5, 2, 16, Specials::nan_at_negative_zero};
+      case DType::float6_e2m3: return {2, 3, 1, Specials::none};
+      case DType::float6_e3m2: return {3, 2, 3, Specials::none};
       case DType::float4_e2m1: return {2, 1, 1, Specials::none};
       default: failed(dtype, " is no small float with a mantissa");
     }
@@ -72,12 +74,15 @@ class SmallFloat {
     none,
   };
 
-  constexpr SmallFloat(int exponent_width, int mantissa_width, int exponent_bias, Specials spare_codes)
-      : exponent_bits_(exponent_width), mantissa_bits_(mantissa_width), bias_(exponent_bias), specials_(spare_codes) {}
+  constexpr SmallFloat(int exponent_width, int mantissa_width, int exponent_bias, Specials special_values)
+      : exponent_bits_(exponent_width),
+        mantissa_bits_(mantissa_width),
+        bias_(exponent_bias),
+        specials_(special_values) {}
 
   constexpr unsigned sign_bit() const { return 1U << (exponent_bits_ + mantissa_bits_); }
 
-  /// The code of the largest finite value.
+  /// The encoding of the largest finite value.
   constexpr unsigned largest() const {
     switch (specials_) {
       case Specials::infinity_and_nan: return sign_bit() - (1U << mantissa_bits_) - 1;

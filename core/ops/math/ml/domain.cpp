@@ -35,8 +35,8 @@ ConstantPtr constant_of(const Attribute& attribute) {
   if (const auto* integers = attribute.values<std::int64_t>()) {
     return Constant::copy_of(DType::int64, {std::ssize(*integers)}, integers->data());
   }
-  if (const auto* reals = attribute.values<float>()) {
-    return Constant::copy_of(DType::float32, {std::ssize(*reals)}, reals->data());
+  if (const auto* floats = attribute.values<float>()) {
+    return Constant::copy_of(DType::float32, {std::ssize(*floats)}, floats->data());
   }
   if (const auto* texts = attribute.values<std::string>()) {
     std::vector<tenon_string> elements;
@@ -74,8 +74,6 @@ Term numbers(const Term& like, const Attributes& attributes, std::string_view na
   return numbers(like, {values.begin(), values.end()});
 }
 
-Term as_rows(const Term& x) { return x.then("Flatten", {}, {{"axis", -1}}); }
-
 Term transformed(const Term& scores, std::string_view transform) {
   if (transform == "SOFTMAX") {
     return scores.then("Softmax");
@@ -91,7 +89,8 @@ Term transformed(const Term& scores, std::string_view transform) {
 
 std::vector<ValueId> classified(const Term& scores, ConstantPtr labels, std::string_view transform) {
   Builder& builder = scores.builder();
-  const Term best = scores.then("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}});
+  // Scores that are equal in float32, the type of the output, tie. The first class wins.
+  const Term best = scores.as(DType::float32).then("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}});
   const ValueId label = builder.op("Gather", {builder.constant(std::move(labels)), best.id()});
   return {label, transformed(scores, transform).as(DType::float32).id()};
 }

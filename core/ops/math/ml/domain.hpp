@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/ops/math/families.hpp"
-#include "core/ops/math/term.hpp"
+#include "core/ops/math/shaping.hpp"
 
 namespace tenon::math {
 
@@ -22,9 +22,6 @@ ConstantPtr one_of(const Attributes& attributes, const std::vector<std::string>&
 /// A list of numbers, in the element type of `like`.
 Term numbers(const Term& like, const std::vector<double>& values);
 Term numbers(const Term& like, const Attributes& attributes, std::string_view name);
-
-/// Shaped [samples, features], where a list is one sample.
-Term as_rows(const Term& x);
 
 /// Applies a `post_transform` to each row of scores.
 Term transformed(const Term& scores, std::string_view transform);

@@ -20,14 +20,14 @@ Term extract_features(const Term& x, const Node& node) {
 Term binarize(const Term& x, const Node& node) { return x.widened() > node.attributes.real("threshold"); }
 
 Term impute(const Term& x, const Node& node) {
-  const bool is_real = is_float(x.dtype());
+  const bool is_floating = is_float(x.dtype());
   const Term filling =
-      per_feature(x, one_of(node.attributes, {is_real ? "imputed_value_floats" : "imputed_value_int64s"}));
-  if (is_real && std::isnan(node.attributes.real("replaced_value_float"))) {
+      per_feature(x, one_of(node.attributes, {is_floating ? "imputed_value_floats" : "imputed_value_int64s"}));
+  if (is_floating && std::isnan(node.attributes.real("replaced_value_float"))) {
     return where(x.then("IsNaN"), filling, x);
   }
   const Term replaced =
-      per_feature(x, one_of(node.attributes, {is_real ? "replaced_value_float" : "replaced_value_int64"}));
+      per_feature(x, one_of(node.attributes, {is_floating ? "replaced_value_float" : "replaced_value_int64"}));
   return where(x.then("Equal", {replaced}), filling, x);
 }
 

@@ -55,10 +55,12 @@ std::vector<ValueId> regress(Builder& builder, const Node& node) {
 Term scores_of_two_classes(const Term& x, const Node& node, Forest forest) {
   std::fill(forest.targets.begin(), forest.targets.end(), 0);
   const std::vector<double> base = base_values(node);
-  const Term second = forest.scores(x, 1, "SUM") + (base.empty() ? 0 : base.back());
+  const Term total = forest.scores(x, 1, "SUM") + (base.empty() ? 0 : base.back());
   const bool is_probability =
       node.attributes.text("post_transform") == "NONE" &&
       std::all_of(forest.weights.begin(), forest.weights.end(), [](double weight) { return weight >= 0; });
+  // Five votes of 0.1F add up to just over a half in float64, and must tie with the other five.
+  const Term second = is_probability ? total.as(DType::float32) : total;
   const Term opposed = second * numbers(second, {-1, 1});
   return is_probability ? opposed + numbers(second, {1, 0}) : opposed;
 }
@@ -94,9 +96,9 @@ Define define_with_node_ids(OpRegistry& registry, const char* name, std::string_
   Define definition = with_post_transform(define_trees(registry, name, signature, 1));
   with_required(definition, TENON_ATTRIBUTE_INTS,
                 {"nodes_treeids", "nodes_nodeids", votes + "_treeids", votes + "_nodeids", votes + "_ids"});
-  for (const std::string& reals :
+  for (const std::string& floats :
        std::array<std::string, 4>{"base_values", "nodes_values", "nodes_hitrates", votes + "_weights"}) {
-    definition.optional(reals, TENON_ATTRIBUTE_FLOATS).optional(reals + "_as_tensor", TENON_ATTRIBUTE_TENSOR);
+    definition.optional(floats, TENON_ATTRIBUTE_FLOATS).optional(floats + "_as_tensor", TENON_ATTRIBUTE_TENSOR);
   }
   return definition.required("nodes_modes", TENON_ATTRIBUTE_STRINGS);
 }

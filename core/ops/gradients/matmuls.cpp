@@ -1,11 +1,11 @@
-// Gradients of matrix products, and of Resize, which is one along each axis.
+// Gradients of matmuls, and of Resize, which is one along each axis.
+#include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
-#include "core/ops/gradients/phrases.hpp"
 
 namespace tenon::derivatives {
 namespace {
 
-Term product(const Term& left, bool transposes_left, const Term& right, bool transposes_right, float factor = 1) {
+Term multiplied(const Term& left, bool transposes_left, const Term& right, bool transposes_right, float factor = 1) {
   return left.then("Gemm", {right},
                    {{"transA", transposes_left ? 1 : 0}, {"transB", transposes_right ? 1 : 0}, {"alpha", factor}});
 }
@@ -15,9 +15,7 @@ Term transposed(const Term& matrices) {
 }
 
 /// The rows of all the matrices, as one matrix.
-Term stacked(const Term& matrices) {
-  return rank_of(matrices) == 2 ? matrices : matrices.then("Flatten", {}, {{"axis", rank_of(matrices) - 1}});
-}
+Term stacked(const Term& matrices) { return rank_of(matrices) == 2 ? matrices : as_rows(matrices); }
 
 void gemm(Backward& backward) {
   const Term seed = backward.seed();
@@ -27,12 +25,12 @@ void gemm(Backward& backward) {
   const bool flips_right = backward.attributes().flag("transB");
   const float alpha = backward.attributes().real("alpha");
   if (backward.wants(0)) {
-    backward.give(0, flips_left ? product(right, flips_right, seed, true, alpha)
-                                : product(seed, false, right, !flips_right, alpha));
+    backward.give(0, flips_left ? multiplied(right, flips_right, seed, true, alpha)
+                                : multiplied(seed, false, right, !flips_right, alpha));
   }
   if (backward.wants(1)) {
-    backward.give(
-        1, flips_right ? product(seed, true, left, flips_left, alpha) : product(left, !flips_left, seed, false, alpha));
+    backward.give(1, flips_right ? multiplied(seed, true, left, flips_left, alpha)
+                                 : multiplied(left, !flips_left, seed, false, alpha));
   }
   if (backward.wants(2)) {
     backward.give(2, backward.attributes().real("beta") * unbroadcast(seed, backward.input(2)));
@@ -51,18 +49,28 @@ void matmul(Backward& backward) {
     left = unsqueezed(left, {0});
     seed = unsqueezed(seed, {-2});
   }
-  // Against one matrix a batch is just more rows, and the product itself sums over them.
+  // Against one matrix a batch is just more rows, and the matmul itself sums over them.
   const bool is_shared = rank_of(right) == 2;
   if (backward.wants(0)) {
-    const Term gradient = is_shared ? product(stacked(seed), false, right, true)
+    const Term gradient = is_shared ? multiplied(stacked(seed), false, right, true)
                                     : unbroadcast_leading(seed.then("MatMul", {transposed(right)}), left, 2);
     backward.give(0, shaped_like(gradient, backward.input(0)));
   }
   if (backward.wants(1)) {
-    const Term gradient = is_shared ? product(stacked(left), true, stacked(seed), false)
+    const Term gradient = is_shared ? multiplied(stacked(left), true, stacked(seed), false)
                                     : unbroadcast_leading(transposed(left).then("MatMul", {seed}), right, 2);
     backward.give(1, shaped_like(gradient, backward.input(1)));
   }
+}
+
+/// Copies a matrix for each selection, which is too much memory for inference, but gives the gradient.
+Term gathered_matmul(const Term& rows, const Node& node) {
+  const Term indices(rows.builder(), node.input(2));
+  const Term weights = Term(rows.builder(), node.input(1)).then("Gather", {indices});
+  const Term results = unsqueezed(rows, {1, 2})
+                           .then("MatMul", {node.attributes.flag("transB") ? transposed(weights) : weights})
+                           .then("Squeeze", {rows.integers({2})});
+  return node.input(3) == no_value ? results : results + Term(rows.builder(), node.input(3)).then("Gather", {indices});
 }
 
 /// The weight of each input element in each output element along one of the resized axes: a resized identity matrix.
@@ -72,7 +80,7 @@ Term resizing_weights(const Backward& backward, std::int64_t entry, std::int64_t
   const Term identity = filled(joined({size, size}), x.dtype(), 0).then("EyeLike");
   Attributes attributes = backward.attributes();
   attributes.set("axes", Integers{0});
-  const bool has_scales = backward.has_input(2) && tenon::product(x.builder().shape(backward.input(2).id())) != 0;
+  const bool has_scales = backward.has_input(2) && product(x.builder().shape(backward.input(2).id())) != 0;
   if (has_scales) {
     return identity.then("Resize", {omitted(x), backward.input(2).then("Gather", {x.integers({entry})})}, attributes);
   }
@@ -104,9 +112,11 @@ void resize(Backward& backward) {
 
 }  // namespace
 
-void of_products(OpRegistry& registry) {
+void of_matmuls(OpRegistry& registry) {
   registry.set_gradient("Gemm", gemm);
   registry.set_gradient("MatMul", matmul);
+  registry.set_gradient("GroupedMatMul",
+                        [](Backward& backward) { backward.go_through(math::formula(gathered_matmul)); });
   registry.set_gradient("Resize", resize);
 }
 

@@ -1,19 +1,19 @@
-// The sparse forms of matrix products, transposes and sums.
+// The sparse forms of matmuls, transposes and sums.
 #include "core/ops/sparse/families.hpp"
 
 namespace tenon::sparse {
 namespace {
 
-/// A dense or CSR operand of a product, which may be meant transposed.
-struct Factor {
+/// A dense or CSR operand of a matmul, which the node may read transposed.
+struct Matrix {
   Components array;
   Integers shape;
   bool is_transposed = false;
 
-  Factor flipped() const { return {array, shape, !is_transposed}; }
+  Matrix flipped() const { return {array, shape, !is_transposed}; }
 };
 
-Factor factor(const SparseNode& call, std::size_t input, bool is_transposed = false) {
+Matrix matrix_at(const SparseNode& call, std::size_t input, bool is_transposed = false) {
   return {call.inputs[input], call.input_shape(input), is_transposed};
 }
 
@@ -21,8 +21,8 @@ ValueId flip(Builder& builder, ValueId dense) {
   return builder.rank(dense) == 2 ? builder.op("Transpose", {dense}) : dense;
 }
 
-/// The components of the factor as it is meant.
-Components settled(const SparseNode& call, const Factor& operand) {
+/// The components of the matrix, after any transposition.
+Components oriented(const SparseNode& call, const Matrix& operand) {
   const Components& array = operand.array;
   if (!operand.is_transposed) {
     return array;
@@ -35,26 +35,27 @@ Components settled(const SparseNode& call, const Factor& operand) {
   return {StorageKind::csr, parts[0], parts[1], parts[2]};
 }
 
-ValueId csr_product(const SparseNode& call, const Factor& left, const Factor& right) {
-  const Components matrix = settled(call, left);
-  return call.add("CsrMatMul", {matrix.values, matrix.indices, matrix.offsets, settled(call, right).values}, 1).front();
+ValueId csr_matmul(const SparseNode& call, const Matrix& left, const Matrix& right) {
+  const Components matrix = oriented(call, left);
+  return call.add("CsrMatMul", {matrix.values, matrix.indices, matrix.offsets, oriented(call, right).values}, 1)
+      .front();
 }
 
-std::optional<ValueId> product(const SparseNode& call, const Factor& left, const Factor& right) {
-  const auto can_multiply = [](const Factor& matrix, const Factor& other) {
+std::optional<ValueId> sparse_matmul(const SparseNode& call, const Matrix& left, const Matrix& right) {
+  const auto can_multiply = [](const Matrix& matrix, const Matrix& other) {
     return matrix.array.storage == StorageKind::csr && !other.array.is_sparse() && other.shape.size() <= 2;
   };
   if (can_multiply(left, right)) {
-    return csr_product(call, left, right);
+    return csr_matmul(call, left, right);
   }
   if (can_multiply(right, left)) {
-    return flip(call.builder, csr_product(call, right.flipped(), left.flipped()));
+    return flip(call.builder, csr_matmul(call, right.flipped(), left.flipped()));
   }
   return std::nullopt;
 }
 
 Lowered matmul(const SparseNode& call) {
-  const std::optional<ValueId> result = product(call, factor(call, 0), factor(call, 1));
+  const std::optional<ValueId> result = sparse_matmul(call, matrix_at(call, 0), matrix_at(call, 1));
   return result ? Lowered({Components::dense(*result)}) : std::nullopt;
 }
 
@@ -66,7 +67,7 @@ Lowered gemm(const SparseNode& call) {
     return std::nullopt;
   }
   const std::optional<ValueId> plain =
-      product(call, factor(call, 0, attributes.flag("transA")), factor(call, 1, attributes.flag("transB")));
+      sparse_matmul(call, matrix_at(call, 0, attributes.flag("transA")), matrix_at(call, 1, attributes.flag("transB")));
   const bool has_addend = call.node.input(2) != no_value && attributes.real("beta") != 0;
   if (!plain || (has_addend && call.inputs[2].is_sparse())) {
     return std::nullopt;
@@ -84,13 +85,12 @@ Lowered transpose(const SparseNode& call) {
   if (call.inputs[0].storage != StorageKind::csr) {
     return std::nullopt;
   }
-  return std::vector{settled(call, factor(call, 0, call.fact("perm").front() == 1))};
+  return std::vector{oriented(call, matrix_at(call, 0, call.fact("perm").front() == 1))};
 }
 
 Lowered in_output_shape(const SparseNode& call, ValueId result) {
   Builder& builder = call.builder;
-  return std::vector{
-      Components::dense(builder.op("Reshape", {result, builder.integers(call.output_shape())}, {{"allowzero", 1}}))};
+  return std::vector{Components::dense(reshape_to(builder, result, {builder.integers(call.output_shape())}))};
 }
 
 /// Over all axes, for a reduction to which zeros add nothing.
@@ -101,23 +101,23 @@ Lowered total(const SparseNode& call) {
   return in_output_shape(call, call.builder.op(call.node.op, {call.inputs[0].values}));
 }
 
-/// The sums of the rows or of the columns of a matrix, as its product with ones.
+/// The sums of the rows or of the columns of a matrix, as its matmul with ones.
 Lowered line_sums(const SparseNode& call) {
   const Integers axes = call.fact("axes");
   if (call.inputs[0].storage != StorageKind::csr || axes.size() != 1) {
     return std::nullopt;
   }
   Builder& builder = call.builder;
-  const Factor matrix = factor(call, 0, axes.front() == 0);
+  const Matrix matrix = matrix_at(call, 0, axes.front() == 0);
   const Integers length{matrix.shape[axes.front()]};
   const ValueId ones =
       builder.op("Expand", {builder.scalar(1, builder.dtype(call.node.output())), builder.integers(length)});
-  return in_output_shape(call, csr_product(call, matrix, {Components::dense(ones), length}));
+  return in_output_shape(call, csr_matmul(call, matrix, {Components::dense(ones), length}));
 }
 
 }  // namespace
 
-void add_product_forms(OpRegistry& registry) {
+void add_matmul_forms(OpRegistry& registry) {
   const auto add = [&](const char* name, Lowered (*lower)(const SparseNode&)) {
     registry.add(SparseForm{.domain = "", .op = name, .lower = lower});
   };
