@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tenon/kit/backend.hpp"
-#include "weight_memory.hpp"
 
 namespace tenon::cpu {
 
@@ -16,10 +15,7 @@ class Backend final : public kit::Backend {
   /// Whether 3x3 convolutions may use Winograd's algorithm, which is faster, rounds more and enlarges weights.
   bool allows_winograd() const { return winograd_; }
 
-  WeightMemory& weight_memory() const { return weight_memory_; }
-
  private:
-  mutable WeightMemory weight_memory_;
   bool winograd_;
 };
 

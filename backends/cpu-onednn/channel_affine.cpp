@@ -1,6 +1,7 @@
 // Recognises scalings and shifts by channel, and composes them.
 #include "channel_affine.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -62,7 +63,7 @@ std::optional<Affine> as_affine(kit::Node node, kit::Tensor value) {
     return std::nullopt;
   }
   std::optional<std::vector<double>> numbers = per_channel(node, other_input(node, value), value);
-  if (!numbers) {
+  if (!numbers || (node.is("Div") && !std::ranges::all_of(*numbers, has_exact_reciprocal))) {
     return std::nullopt;
   }
   for (double& number : *numbers) {
@@ -81,8 +82,8 @@ std::optional<ChannelAffine> composed(ChannelAffine first, const Affine& second)
   for (std::size_t channel = 0; channel < second.scale.size(); ++channel) {
     first.scale[channel] = static_cast<float>(first.scale[channel] * second.scale[channel]);
     first.shift[channel] = static_cast<float>(first.shift[channel] * second.scale[channel] + second.shift[channel]);
-    // Terms of both signs times infinity would add up to NaN where the model gives infinity.
-    if (!std::isfinite(first.scale[channel])) {
+    // With a huge factor in the weights, terms could overflow and add up to NaN where the model's sum does not.
+    if (!(std::abs(first.scale[channel]) < 0x1p32F)) {
       return std::nullopt;
     }
   }

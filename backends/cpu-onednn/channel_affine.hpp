@@ -13,8 +13,8 @@ struct ChannelAffine {
   std::vector<float> shift;
 };
 
-/// Follows `value` through each BatchNormalization, Add, Sub, Mul and Div by constants that alone reads it. Folds them
-/// into `affine`, adds them to `members`, and gives the value that they end in.
+/// Follows `value` through each BatchNormalization, Add, Sub and Mul of constants, and each Div by powers of two, that
+/// alone reads it. Folds them into `affine`, adds them to `members`, and gives the value that they end in.
 kit::Tensor fold_channel_affines(const kit::Graph& graph, kit::Tensor value, ChannelAffine& affine,
                                  std::vector<kit::Node>& members);
 

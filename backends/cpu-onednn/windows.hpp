@@ -49,6 +49,7 @@ struct Axis {
   Range taps_inside(std::int64_t window) const { return taps_within(window, {0, input}); }
   /// How many positions the windows cover, padding included.
   std::int64_t reach() const { return (output - 1) * stride + (kernel - 1) * dilation + 1; }
+  bool reads_padding() const { return pad_begin > 0 || reach() > input; }
   /// Whether each output reads just the input at its own position.
   bool is_identity() const { return kernel == 1 && stride == 1 && pad_begin == 0 && input == output; }
 };
@@ -66,6 +67,7 @@ struct Windows {
   std::int64_t taps() const { return depth.kernel * height.kernel * width.kernel; }
   /// Rows of all the images.
   std::int64_t output_rows() const { return batch * depth.output * height.output; }
+  bool reads_padding() const { return depth.reads_padding() || height.reads_padding() || width.reads_padding(); }
   bool is_pointwise() const { return depth.is_identity() && height.is_identity() && width.is_identity(); }
 
   /// Calls `visit(input_row, tap_row)` for each row of the input that the windows of an output row read. Input and

@@ -20,11 +20,11 @@ HWY_INLINE void map_steps(const Arrays& arrays, const Result& result) {
   const auto* values = static_cast<const float*>(arrays.operands[0]);
   auto* results = static_cast<float*>(arrays.result);
   const std::int64_t count = arrays.count;
-  const Vector inverse = hn::Set(Floats(), 1 / arrays.alpha);
+  const Vector scale = hn::Set(Floats(), arrays.alpha);
   const Vector lowest = hn::Set(Floats(), arrays.beta);
   const Vector highest = hn::Set(Floats(), arrays.beta + 255);
   for_each_span<1>(count, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
-    const Vector steps = hn::Mul(load<Whole>(values + first, count - first), inverse);
+    const Vector steps = hn::Div(load<Whole>(values + first, count - first), scale);
     const Vector bounded = hn::IfThenZeroElse(hn::IsNaN(steps), hn::Clamp(steps, lowest, highest));
     store<Whole>(result(bounded), results + first, count - first);
   });

@@ -63,7 +63,7 @@ struct FloatWriter {
 template <typename Code>
 struct CodeWriter {
   HWY_INLINE hn::Vec<Words> steps_in(Vector values) const {
-    return hn::NearestInt(hn::Mul(hn::IfThenZeroElse(hn::IsNaN(values), values), hn::Set(Floats(), inverse)));
+    return hn::NearestInt(hn::Div(hn::IfThenZeroElse(hn::IsNaN(values), values), hn::Set(Floats(), scale)));
   }
 
   template <bool Whole>
@@ -85,7 +85,7 @@ struct CodeWriter {
   }
 
   Code* codes;
-  float inverse;
+  float scale;
   std::int16_t zero;
   std::uint8_t flip;
 };
@@ -125,7 +125,7 @@ HWY_INLINE void move_to(const Transfer& block, Writer writer) {
 
 template <typename Code>
 HWY_INLINE CodeWriter<Code> writer_of(const Target& target) {
-  return {reinterpret_cast<Code*>(target.data), 1 / target.coding.step, static_cast<std::int16_t>(target.coding.zero),
+  return {reinterpret_cast<Code*>(target.data), target.coding.step, static_cast<std::int16_t>(target.coding.zero),
           sign_flip(target.storage)};
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 class WithConstantWeights final : public kit::Prepared {
  public:
-  WithConstantWeights(const kit::Preparation& preparation, Layer& layer, const Problem& problem)
+  WithConstantWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
       : method_(layer.choose_method(problem)),
         weights_(layer.weights(*method_)),
         codings_{problem.input_coding, layer.output_coding()} {
@@ -37,7 +37,7 @@ class WithConstantWeights final : public kit::Prepared {
 class WithFedWeights final : public kit::Prepared {
  public:
   WithFedWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
-      : method_(layer.choose_method(problem)), layer_(&layer) {
+      : problem_(problem), method_(layer.choose_method(problem)), layer_(&layer) {
     ScratchPlan scratch;
     packed_ = scratch.add(method_->packed_floats());
     bias_ = scratch.add(preparation.output().size(1) + bias_slack);
@@ -47,13 +47,37 @@ class WithFedWeights final : public kit::Prepared {
 
   void run(const kit::Call& call) const override {
     const std::span bias(bias_.in(call), call.output().size(1));
-    method_->pack(call.host(), layer_->filter(call.input(1).data(), call.input(1).shape()), packed_.in(call));
+    const Filter filter = layer_->filter(call.input(1).data(), call.input(1).shape());
+    method_->pack(call.host(), filter, packed_.in(call));
     layer_->fold_bias(call.input(2) ? call.input(2).data() : nullptr, bias);
     std::fill_n(bias.data() + bias.size(), bias_slack, 0.0F);
-    method_->run(call.host(), operands_of(call, {}, {packed_.in(call), bias.data()}, method_scratch_.in(call)));
+    const Operands operands = operands_of(call, {}, {packed_.in(call), bias.data()}, method_scratch_.in(call));
+    if (problem_.transposed || !problem_.windows.reads_padding() ||
+        is_finite({packed_.in(call), packed_.in(call) + method_->packed_floats()})) {
+      method_->run(call.host(), operands);
+    } else {
+      run_on_padded_copy(call.host(), filter, operands);
+    }
   }
 
  private:
+  /// The methods skip the padding, which a weight that is not finite turns into NaN.
+  void run_on_padded_copy(kit::Host host, const Filter& filter, Operands operands) const {
+    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.inputs, problem_.channels_first);
+    Problem padded = problem_;
+    padded.windows = copy.windows();
+    padded.channels_first = false;
+    const Direct direct(padded);
+    std::vector<float> input(padded.windows.batch * padded.windows.input_pixels() * padded.inputs);
+    std::vector<float> packed(direct.packed_floats());
+    const WeightBuffer scratch = allocate_weights(direct.scratch_bytes());
+    copy.run(host, operands.input.floats(), input.data());
+    direct.pack(host, filter, packed.data());
+    direct.run(host,
+               {input.data(), {packed.data(), operands.weights.bias}, operands.addend, operands.output, scratch.get()});
+  }
+
+  Problem problem_;
   std::unique_ptr<Method> method_;
   const Layer* layer_;
   ScratchArray<float> packed_;

@@ -19,15 +19,12 @@ constexpr std::int64_t least_task_work = 100'000;
 /// More tasks than threads even out a thread that starts late or runs slowly.
 constexpr std::int64_t tasks_per_thread = 4;
 
-/// An int32 holds the sum of so many products of two differences of codes.
-constexpr std::int64_t most_code_terms = INT32_MAX / (255 * 255);
-
 /// Floats of results that stay in the first-level cache beside the operands.
 constexpr std::int64_t staged_floats = 3072;
 
 Terms terms_of(const Problem& problem) {
   const std::int64_t channels = problem.group_inputs();
-  if (!problem.input_coding || channels * problem.windows.taps() > most_code_terms) {
+  if (!problem.input_coding || channels * problem.windows.taps() > most_int8_terms) {
     return Terms::floats;
   }
   if (Direct::copies_input(problem)) {

@@ -12,12 +12,11 @@ namespace {
 constexpr std::int64_t piece = 2048;
 
 void finish_run(const Epilogue& epilogue, float* values, const float* addend, std::int64_t count) {
-  static const Loop add = float_loop("Add");
   for (const Activation& activation : epilogue.activations) {
     activation.apply(values, count);
   }
   if (epilogue.adds_late) {
-    add({{values, addend}, values, count});
+    epilogue.add({{values, addend}, values, count});
   }
   for (const Activation& activation : epilogue.late_activations) {
     activation.apply(values, count);

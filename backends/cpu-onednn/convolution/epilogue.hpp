@@ -19,6 +19,7 @@ struct Epilogue {
   std::vector<Activation> activations;
   /// Whether the addend is added at this point instead.
   bool adds_late = false;
+  Loop add = float_loop("Add");
   std::vector<Activation> late_activations;
   /// Set if the last step is a rounding to this coding, or a table that ends with one.
   std::optional<Coding> rounding;

@@ -2,7 +2,9 @@
 #include "convolution/filter.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "tenon/kit/half.hpp"
 
@@ -46,6 +48,15 @@ void read_rows(const Filter& filter, std::int64_t first, std::int64_t count, std
     filter(first + row, rows.subspan(row * length, length));
   }
   std::ranges::fill(rows.subspan(count * length), 0.0F);
+}
+
+bool is_finite(std::span<const float> weights) {
+  // The compiler vectorises this loop, and would not one that stops early.
+  int finite = 1;
+  for (const float weight : weights) {
+    finite &= static_cast<int>(std::abs(weight) <= std::numeric_limits<float>::max());
+  }
+  return finite != 0;
 }
 
 Filter plain_filter(const StoredWeights& weights) {

@@ -17,6 +17,8 @@ using Filter = std::function<void(std::int64_t output, std::span<float> row)>;
 void read_rows(const Filter& filter, std::int64_t first, std::int64_t count, std::int64_t length,
                std::span<float> rows);
 
+bool is_finite(std::span<const float> weights);
+
 struct StoredWeights {
   const std::byte* data = nullptr;  ///< Float32, float16, int8 or uint8, at any address.
   DType dtype = DType::float32;

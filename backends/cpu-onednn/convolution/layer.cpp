@@ -56,6 +56,7 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
     stored_bias_ = conv.input(2);
   }
   if (is_constant()) {
+    constant_weights_ = node.constant_unaligned(weights_);
     const auto channels = static_cast<std::size_t>(conv.output().size(1));
     bias_.resize(channels + bias_slack);
     fold_bias(stored_bias_ ? node.constant_unaligned(stored_bias_) : nullptr, {bias_.data(), channels});
@@ -121,25 +122,39 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   // Weights that are fed would have to be transformed on every call.
   if (backend_->allows_winograd() && is_constant() &&
       (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {
-    if (std::unique_ptr<Method> method = winograd_method(problem)) {
+    const auto direct_weights = [this](kit::Host host, const Method& direct) {
+      const Packed& made =
+          packed_.at(static_cast<std::size_t>(direct.packing())).get([&] { return pack(host, direct); });
+      return reinterpret_cast<const float*>(made.buffer.get());
+    };
+    if (std::unique_ptr<Method> method = winograd_method(problem, direct_weights)) {
       return method;
     }
   }
   return std::make_unique<Direct>(problem);
 }
 
-Weights Layer::weights(const Method& method) {
-  Packed& packed = packed_.at(static_cast<std::size_t>(method.packing()));
-  if (!packed.buffer) {
-    WeightBuffer buffer = backend_->weight_memory().allocate(method.packed_floats() * sizeof(float));
-    auto* const floats = reinterpret_cast<float*>(buffer.get());
-    const bool is_scaled = !holds_integers(method.packing());
-    method.pack(node_.host(), filter(node_.constant_unaligned(weights_), weights_.shape(), is_scaled), floats);
+Layer::Packed Layer::pack(kit::Host host, const Method& method) const {
+  const Filter stored = filter(constant_weights_, weights_.shape(), !holds_integers(method.packing()));
+  const Filter checked = [&](std::int64_t output, std::span<float> row) {
+    stored(output, row);
+    if (!is_finite(row)) {
+      kit::unsupported("a weight is not finite");
+    }
+  };
+  WeightBuffer buffer = allocate_weights(method.packed_floats() * sizeof(float));
+  auto* const floats = reinterpret_cast<float*>(buffer.get());
+  method.pack(host, checked, floats);
+  return {std::move(buffer), method.tabulate(host, floats)};
+}
+
+Weights Layer::weights(const Method& method) const {
+  const Packed& made = packed_.at(static_cast<std::size_t>(method.packing())).get([&] {
+    Packed fresh = pack(node_.host(), method);
     node_.evict(weights_);
-    packed = {std::move(buffer), method.tabulate(node_.host(), floats)};
-  }
-  return {reinterpret_cast<const float*>(packed.buffer.get()), bias_.data(), code_scale_.data(),
-          packed.code_panels.data()};
+    return fresh;
+  });
+  return {reinterpret_cast<const float*>(made.buffer.get()), bias_.data(), code_scale_.data(), made.code_panels.data()};
 }
 
 }  // namespace tenon::cpu::convolution

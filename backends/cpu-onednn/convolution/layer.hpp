@@ -10,6 +10,8 @@
 #include "backend.hpp"
 #include "channel_affine.hpp"
 #include "convolution/method.hpp"
+#include "lazy.hpp"
+#include "weight_memory.hpp"
 
 namespace tenon::cpu::convolution {
 
@@ -43,8 +45,9 @@ class Layer {
 
   /// Whether the weights and the bias are constants, without which `weights` must not be called.
   bool is_constant() const { return weights_.is_constant() && (!stored_bias_ || stored_bias_.is_constant()); }
-  /// Packs them on the first call for each kind of packing.
-  Weights weights(const Method& method);
+  /// Packs them on the first call for each kind of packing. Declines weights that are not finite, since the methods
+  /// skip the padding, which such a weight turns into NaN.
+  Weights weights(const Method& method) const;
 
   /// For weights and a bias that are fed: what is stored at these addresses, with the recipe folded in.
   Filter filter(const std::byte* stored, kit::Sizes shape, bool is_scaled = true) const;
@@ -56,18 +59,20 @@ class Layer {
     std::vector<CodePanel> code_panels;
   };
 
+  Packed pack(kit::Host host, const Method& method) const;
   bool weights_suit_quads(const QuantizedWeights& quantized) const;
 
   kit::Node node_;
   std::size_t member_;
   Recipe recipe_;
   kit::Tensor weights_;
+  const std::byte* constant_weights_ = nullptr;
   kit::Tensor stored_bias_;
   bool transposed_;
   std::int64_t groups_;
   const Backend* backend_;
   bool suits_quads_ = false;
-  std::array<Packed, packing_count> packed_;
+  std::array<Lazy<Packed>, packing_count> packed_;
   std::vector<float> bias_;
   std::vector<float> code_scale_;
 };

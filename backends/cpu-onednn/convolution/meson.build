@@ -18,5 +18,6 @@ cpu_sources += files(
   'stage.cpp',
   'transposed.cpp',
   'winograd.cpp',
+  'winograd_range.cpp',
   'winograd_transforms.cpp',
 )

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -94,7 +95,10 @@ std::unique_ptr<Method> depthwise_method(const Problem& problem);
 /// Null unless one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
 std::unique_ptr<Method> few_outputs_method(const Problem& problem);
 
+/// Gives the weights for a method of the same problem, and packs them if need be. It may be called during a run.
+using WeightsOnDemand = std::function<const float*(kit::Host, const Method&)>;
+
 /// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.
-std::unique_ptr<Method> winograd_method(const Problem& problem);
+std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand direct_weights);
 
 }  // namespace tenon::cpu::convolution

@@ -1,4 +1,6 @@
 // Binds the members of a fused separable block to its schedule.
+#include <deque>
+
 #include "convolution/kernels.hpp"
 #include "convolution/operands.hpp"
 #include "convolution/separable.hpp"
@@ -61,7 +63,7 @@ class SeparableKernel final : public kit::Kernel {
 
  private:
   std::size_t depthwise_;
-  std::vector<Layer> layers_;
+  std::deque<Layer> layers_;
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 // 3x3 convolution by Winograd's algorithm: transform tiles of the input, make one product per point of a tile, and
-// transform back. Weights are packed as [panels][points][channels][panel width].
+// transform back. Weights are packed as [panels][points][channels][panel width], followed by a gain for each channel.
+// Tiles that winograd_range.hpp finds unsafe are left to the direct method.
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "convolution/method.hpp"
-#include "convolution/product.hpp"
+#include "convolution/direct.hpp"
+#include "convolution/winograd_range.hpp"
 #include "convolution/winograd_transforms.hpp"
 #include "movement/transpose.hpp"
 
@@ -24,7 +26,7 @@ constexpr std::int64_t outputs_per_transform = 96;
 
 /// The tiles along one axis. A dilated convolution is `dilation` plain ones, on interleaved grids.
 struct AxisTiles {
-  AxisTiles(const Axis& axis, int tile_side) : dilation(axis.dilation), side(tile_side) {
+  AxisTiles(const Axis& axis, int tile_side) : outputs(axis.output), dilation(axis.dilation), side(tile_side) {
     const std::int64_t period = dilation * side;
     count = axis.output / period * dilation + std::min(axis.output % period, dilation);
   }
@@ -32,6 +34,11 @@ struct AxisTiles {
   /// The first output of a tile. Its others follow at steps of the dilation.
   std::int64_t origin(std::int64_t tile) const { return tile / dilation * dilation * side + tile % dilation; }
 
+  std::int64_t tile_of(std::int64_t output) const { return output / (dilation * side) * dilation + output % dilation; }
+  /// How many outputs of the tile at this origin lie inside the image.
+  std::int64_t outputs_from(std::int64_t start) const { return std::min(side, divide_up(outputs - start, dilation)); }
+
+  std::int64_t outputs;
   std::int64_t dilation;
   std::int64_t side;
   std::int64_t count;
@@ -43,8 +50,10 @@ std::int64_t count_tiles(const Windows& windows, int side) {
 
 class Winograd final : public Method {
  public:
-  Winograd(const Problem& problem, int side)
+  Winograd(const Problem& problem, int side, WeightsOnDemand direct_weights)
       : problem_(problem),
+        direct_(problem),
+        direct_weights_(std::move(direct_weights)),
         format_(panel_format()),
         side_(side),
         points_(std::int64_t{side + 2} * (side + 2)),
@@ -65,12 +74,11 @@ class Winograd final : public Method {
   }
 
   Packing packing() const override { return side_ == 2 ? Packing::winograd2 : Packing::winograd4; }
-  std::int64_t packed_floats() const override {
-    return round_up(problem_.outputs, format_.lanes) * points_ * problem_.inputs;
-  }
+  std::int64_t packed_floats() const override { return gains_offset() + problem_.inputs; }
 
   void pack(kit::Host host, const Filter& filter, float* packed) const override {
     const std::int64_t terms = 9 * problem_.inputs;
+    std::vector<float> panel_gains(panels_ * problem_.inputs);
     host.parallel_ranges(panels_, 1, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
       std::vector<float> rows(terms * format_.width);
       std::vector<float> taps(rows.size());
@@ -79,6 +87,9 @@ class Winograd final : public Method {
         const std::int64_t width = round_up(columns, format_.lanes);
         read_rows(filter, first, columns, terms, rows);
         transpose_words(rows.data(), terms, taps.data(), width, width, terms);
+        winograd::measure_kernels(
+            taps.data(), width,
+            std::span(panel_gains).subspan(first / format_.width * problem_.inputs, problem_.inputs));
         float* panel = packed + first * points_ * problem_.inputs;
         for (std::int64_t channel = 0; channel < problem_.inputs; ++channel) {
           winograd::transform_kernels(side_, taps.data() + channel * 9 * width, width, panel + channel * width,
@@ -86,14 +97,57 @@ class Winograd final : public Method {
         }
       }
     });
+    winograd::combine_gains(panel_gains, {packed + gains_offset(), packed + packed_floats()});
   }
 
-  std::size_t scratch_bytes() const override {
-    const std::int64_t inputs = (shares_input_ ? blocks_ : problem_.threads) * input_floats();
-    return static_cast<std::size_t>(tile_stride_ + problem_.threads * output_floats() + inputs) * sizeof(float);
-  }
+  std::size_t scratch_bytes() const override { return marks_offset() + block_parts_ * tiles_; }
 
   void run(kit::Host host, const Operands& operands) const override {
+    run_safe_tiles(host, operands);
+    const bool* const is_safe = marks(operands, 0);
+    if (std::find(is_safe, is_safe + tiles_, false) != is_safe + tiles_) {
+      run_unsafe_tiles(host, operands);
+    }
+  }
+
+ private:
+  std::int64_t gains_offset() const { return round_up(problem_.outputs, format_.lanes) * points_ * problem_.inputs; }
+
+  std::size_t marks_offset() const {
+    const std::int64_t inputs = (shares_input_ ? blocks_ : problem_.threads) * input_floats();
+    const std::size_t floats = tile_stride_ + problem_.threads * output_floats() + inputs;
+    return std::max(floats * sizeof(float), direct_.scratch_bytes());
+  }
+
+  /// Whether each tile is safe. Threads that transform the same tiles each have their own copy.
+  bool* marks(const Operands& operands, std::int64_t copy) const {
+    return reinterpret_cast<bool*>(operands.scratch + marks_offset()) + copy * tiles_;
+  }
+
+  void run_unsafe_tiles(kit::Host host, Operands operands) const {
+    const bool* const is_safe = marks(operands, 0);
+    operands.weights.packed = direct_weights_(host, direct_);
+    const Operands begun = direct_.begin(host, operands);
+    const std::int64_t height = problem_.windows.height.output;
+    const std::int64_t width = problem_.windows.width.output;
+    const auto is_done = [&](std::int64_t pixel) {
+      const std::int64_t tile_row = pixel / width / height * down_.count + down_.tile_of(pixel / width % height);
+      return is_safe[tile_row * across_.count + across_.tile_of(pixel % width)];
+    };
+    host.parallel_ranges(
+        problem_.windows.output_rows() * width, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
+          for (Range run{begin, begin}; run.begin < end; run.begin = ++run.end) {
+            while (run.end < end && !is_done(run.end)) {
+              ++run.end;
+            }
+            const std::int64_t offset = run.begin * problem_.outputs;
+            direct_.compute(begun, {run, {0, panels_}, begun.addend + offset, begun.output + offset, problem_.outputs},
+                            worker);
+          }
+        });
+  }
+
+  void run_safe_tiles(kit::Host host, const Operands& operands) const {
     auto* zeros = reinterpret_cast<float*>(operands.scratch);
     std::fill_n(zeros, tile_stride_, 0.0F);
     float* outputs = zeros + tile_stride_;
@@ -105,9 +159,10 @@ class Winograd final : public Method {
         const Range tiles = block(task / block_parts_);
         const Range panels = Range{0, panels_}.part(task % block_parts_, block_parts_);
         float* points = inputs + worker * input_floats();
-        transform_input(operands.input.floats(), zeros, tiles, points);
+        bool* const is_safe = marks(operands, task % block_parts_);
+        transform_input(operands, zeros, tiles, points, is_safe);
         for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          finish_panel(operands, tiles, panel, points, outputs + worker * output_floats());
+          finish_panel(operands, tiles, panel, points, is_safe, outputs + worker * output_floats());
         }
       });
       return;
@@ -118,17 +173,16 @@ class Winograd final : public Method {
       const Range whole = block(task / parts);
       const Range tiles = whole.part(task % parts, parts);
       float* points = inputs + task / parts * input_floats() + (tiles.begin - whole.begin) * tile_stride_;
-      transform_input(operands.input.floats(), zeros, tiles, points);
+      transform_input(operands, zeros, tiles, points, marks(operands, 0));
     });
     host.parallel_ranges(blocks_ * panels_, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
       for (std::int64_t task = begin; task < end; ++task) {
         finish_panel(operands, block(task / panels_), task % panels_, inputs + task / panels_ * input_floats(),
-                     outputs + worker * output_floats());
+                     marks(operands, 0), outputs + worker * output_floats());
       }
     });
   }
 
- private:
   struct Place {
     std::int64_t image;
     std::int64_t y;
@@ -145,7 +199,8 @@ class Winograd final : public Method {
   std::int64_t output_floats() const { return block_tiles_ * product_stride(); }
   std::int64_t product_stride() const { return points_ * format_.width + line_floats; }
 
-  void transform_input(const float* input, const float* zeros, Range tiles, float* points) const {
+  void transform_input(const Operands& operands, const float* zeros, Range tiles, float* points, bool* is_safe) const {
+    const float* const input = operands.input.floats();
     const Axis& height = problem_.windows.height;
     const Axis& width = problem_.windows.width;
     winograd::InputTile tile{
@@ -161,22 +216,26 @@ class Winograd final : public Method {
           tile.pixels[point++] = height.holds(y) && width.holds(x) ? input + pixel * problem_.inputs : zeros;
         }
       }
+      is_safe[index] = winograd::is_safe(side_, tile, operands.weights.packed + gains_offset(),
+                                         down_.outputs_from(place.y), across_.outputs_from(place.x));
       winograd::transform_input(side_, tile);
       tile.points += tile_stride_;
     }
   }
 
-  void finish_panel(const Operands& operands, Range tiles, std::int64_t panel, const float* points,
+  void finish_panel(const Operands& operands, Range tiles, std::int64_t panel, const float* points, const bool* is_safe,
                     float* products) const {
+    if (std::find(is_safe + tiles.begin, is_safe + tiles.end, true) == is_safe + tiles.end) {
+      return;
+    }
     const std::int64_t first = panel * format_.width;
     const std::int64_t channels = std::min(format_.width, problem_.outputs - first);
-    const Epilogue none;
     Product product{
         .rows = tiles.size(),
         .columns = round_up(channels, format_.lanes),
         .segment_terms = problem_.inputs,
         .input_stride = tile_stride_,
-        .epilogue = &none,
+        .epilogue = &no_epilogue_,
         .output_stride = product_stride(),
         .streams_weights = true,
     };
@@ -190,6 +249,9 @@ class Winograd final : public Method {
     const Axis& height = problem_.windows.height;
     const Axis& width = problem_.windows.width;
     for (std::int64_t index = tiles.begin; index < tiles.end; ++index) {
+      if (!is_safe[index]) {
+        continue;
+      }
       const Place place = place_of(index);
       const std::int64_t pixel = (place.image * height.output + place.y) * width.output + place.x;
       const std::int64_t offset = pixel * problem_.outputs + first;
@@ -201,9 +263,9 @@ class Winograd final : public Method {
           .epilogue = &problem_.epilogue,
           .addend = (operands.addend + offset).floats(),
           .output = operands.output.floats() + offset,
-          .rows = std::min<std::int64_t>(side_, divide_up(height.output - place.y, height.dilation)),
+          .rows = down_.outputs_from(place.y),
           .row_step = height.dilation * width.output * problem_.outputs,
-          .columns = std::min<std::int64_t>(side_, divide_up(width.output - place.x, width.dilation)),
+          .columns = across_.outputs_from(place.x),
           .column_step = width.dilation * problem_.outputs,
       };
       winograd::transform_output(side_, tile);
@@ -211,6 +273,9 @@ class Winograd final : public Method {
   }
 
   Problem problem_;
+  Direct direct_;
+  WeightsOnDemand direct_weights_;
+  Epilogue no_epilogue_;
   PanelFormat format_;
   int side_;
   std::int64_t points_;
@@ -242,7 +307,7 @@ double winograd_cost(const Problem& problem, int side) {
 
 }  // namespace
 
-std::unique_ptr<Method> winograd_method(const Problem& problem) {
+std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand direct_weights) {
   const Windows& windows = problem.windows;
   const auto fits = [](const Axis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   const std::int64_t pixels = windows.batch * windows.output_pixels();
@@ -255,7 +320,7 @@ std::unique_ptr<Method> winograd_method(const Problem& problem) {
   if (winograd_cost(problem, side) > 0.85 * product_cost(pixels, 9)) {
     return nullptr;
   }
-  return std::make_unique<Winograd>(problem, side);
+  return std::make_unique<Winograd>(problem, side, std::move(direct_weights));
 }
 
 }  // namespace tenon::cpu::convolution

@@ -190,6 +190,25 @@ void target_transform_kernels(int side, const float* taps, std::int64_t width, f
   (side == 2 ? transform_kernels_of<2> : transform_kernels_of<4>)(taps, width, points, stride);
 }
 
+void target_measure_pixels(int side, const winograd::InputTile& tile, const float* gains, float* magnitudes) {
+  constexpr int together = 4;
+  for (int first = 0; first < (side + 2) * (side + 2); first += together) {
+    Vector sums[together] = {hn::Zero(Floats()), hn::Zero(Floats()), hn::Zero(Floats()), hn::Zero(Floats())};
+    for_each_span<1>(tile.channels, [&]<int Vectors, bool Whole>(std::int64_t channel) HWY_ATTR {
+      const Vector gain = load<Whole>(gains + channel, tile.channels - channel);
+      TENON_UNROLL
+      for (int pixel = 0; pixel < together; ++pixel) {
+        const Vector values = load<Whole>(tile.pixels[first + pixel] + channel, tile.channels - channel);
+        sums[pixel] = hn::MulAdd(hn::Abs(values), gain, sums[pixel]);
+      }
+    });
+    TENON_UNROLL
+    for (int pixel = 0; pixel < together; ++pixel) {
+      magnitudes[first + pixel] = hn::ReduceSum(Floats(), sums[pixel]);
+    }
+  }
+}
+
 void target_transform_input(int side, const winograd::InputTile& tile) {
   (side == 2 ? transform_input_of<2> : transform_input_of<4>)(tile);
 }
@@ -205,12 +224,17 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu::convolution {
 
 HWY_EXPORT(target_transform_kernels);
+HWY_EXPORT(target_measure_pixels);
 HWY_EXPORT(target_transform_input);
 HWY_EXPORT(target_transform_output);
 
 void winograd::transform_kernels(int side, const float* taps, std::int64_t width, float* points,
                                  std::int64_t point_stride) {
   HWY_DYNAMIC_DISPATCH(target_transform_kernels)(side, taps, width, points, point_stride);
+}
+
+void winograd::measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes) {
+  HWY_DYNAMIC_DISPATCH(target_measure_pixels)(side, tile, gains, magnitudes);
 }
 
 void winograd::transform_input(int side, const InputTile& tile) {

@@ -36,6 +36,8 @@ struct OutputTile {
 
 /// Turns `taps`, of shape [9][width], into one row of `width` floats per point. The width is whole vectors.
 void transform_kernels(int side, const float* taps, std::int64_t width, float* points, std::int64_t point_stride);
+/// For each pixel, the sum over its channels of |value| * gain.
+void measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes);
 void transform_input(int side, const InputTile& tile);
 void transform_output(int side, const OutputTile& tile);
 

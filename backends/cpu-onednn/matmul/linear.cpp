@@ -1,7 +1,6 @@
 // Runs the blocks of all of a node's projections in one parallel loop.
 #include "matmul/linear.hpp"
 
-#include "backend.hpp"
 #include "matmul/blocks.hpp"
 #include "quantized/integer_weights.hpp"
 #include "scratch.hpp"
@@ -128,9 +127,9 @@ class PreparedLinear final : public kit::Prepared {
 
 class Linear final : public kit::Kernel {
  public:
-  Linear(kit::Node node, std::vector<Projection> projections, WeightMemory& memory) {
+  Linear(kit::Node node, std::vector<Projection> projections) {
     for (Projection& projection : projections) {
-      std::shared_ptr<const Weights> weights = projection.pack(node, memory);
+      std::shared_ptr<const Weights> weights = projection.pack(node);
       Loop combine = nullptr;
       if (projection.combination == Combination::multiply) {
         combine = float_loop("Mul");
@@ -162,8 +161,8 @@ class Linear final : public kit::Kernel {
 
 }  // namespace
 
-std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections, void* backend) {
-  return std::make_unique<Linear>(node, std::move(projections), Backend::from(backend).weight_memory());
+std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections) {
+  return std::make_unique<Linear>(node, std::move(projections));
 }
 
 }  // namespace tenon::cpu

@@ -43,7 +43,7 @@ struct Projection {
   std::int64_t depth = 0;
   std::int64_t columns = 0;
   /// Packs the weights. It is handed the kernel's own node.
-  std::function<std::shared_ptr<const Weights>(kit::Node, WeightMemory&)> pack;
+  std::function<std::shared_ptr<const Weights>(kit::Node)> pack;
   float scale = 1;
   std::vector<float> bias;  ///< Empty, or one for each column.
   Activation activation;
@@ -73,6 +73,6 @@ std::optional<Projection> find_projection(kit::Node node, std::size_t member);
 bool add_to_bias(Projection& projection, kit::Node node, kit::Tensor constant, float factor = 1);
 
 /// Writes one output for each projection. They all read the input in the same way.
-std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections, void* backend);
+std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections);
 
 }  // namespace tenon::cpu

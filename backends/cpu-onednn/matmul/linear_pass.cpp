@@ -1,4 +1,7 @@
 // Fuses a product by constant weights with its bias, activation and residual, and with its siblings.
+#include <deque>
+#include <ranges>
+#include <unordered_map>
 #include <utility>
 
 #include "fusion_name.hpp"
@@ -12,6 +15,9 @@ namespace {
 
 /// Enough for the queries, keys and values. More would keep the results of distant layers alive.
 constexpr std::size_t most_siblings = 3;
+
+/// Looking no further for them keeps the pass linear in the readers of a value.
+constexpr std::size_t most_candidates = 8;
 
 using Match = ProjectionMatch;
 
@@ -40,6 +46,9 @@ bool absorb_affine(const kit::Graph& graph, Match& match) {
   const kit::Node reader = graph.sole_consumer(value);
   Projection& projection = match.projection;
   if (const std::optional<float> factor = scaling_of(reader, value)) {
+    if (reader.is("Div") && !has_exact_reciprocal(*scalar_constant(reader, reader.input(1)))) {
+      return false;
+    }
     projection.scale *= *factor;
     for (float& bias : projection.bias) {
       bias *= *factor;
@@ -118,8 +127,8 @@ class Proposal {
   }
 
   void submit(const kit::Graph& graph) {
-    fusion_.steps.create = [projections = std::move(projections_)](kit::Node node, void* backend) {
-      return create_linear(node, projections, backend);
+    fusion_.steps.create = [projections = std::move(projections_)](kit::Node node, void* /*backend*/) {
+      return create_linear(node, projections);
     };
     graph.fuse(std::move(fusion_));
   }
@@ -129,12 +138,9 @@ class Proposal {
   std::vector<Projection> projections_;
 };
 
-void add_siblings(const kit::Graph& graph, kit::Node first, Proposal& proposal) {
-  const kit::Tensor input = first.input(0);
-  for (std::size_t index = 0; index < graph.consumer_count(input) && proposal.projection_count() < most_siblings;
-       ++index) {
-    const kit::Node node = graph.consumer(input, index);
-    if (!node || node == first || node.input(0) != input) {
+void add_siblings(const kit::Graph& graph, const std::deque<kit::Node>& later_readers, Proposal& proposal) {
+  for (const kit::Node node : later_readers | std::views::take(most_candidates)) {
+    if (proposal.projection_count() == most_siblings || !graph.producer(node.output())) {
       continue;
     }
     if (std::optional<Match> match = match_projection(graph, node, proposal.member_count());
@@ -147,17 +153,26 @@ void add_siblings(const kit::Graph& graph, kit::Node first, Proposal& proposal) 
 }  // namespace
 
 void fuse_linear_layers(const kit::Graph& graph) {
+  std::vector<kit::Node> matmuls;
+  std::unordered_map<const tenon_tensor*, std::deque<kit::Node>> readers;
   graph.for_each_node([&](kit::Node node) {
-    std::optional<Match> match = match_projection(graph, node, 0);
-    if (!match) {
-      return;
-    }
-    Proposal proposal(std::move(*match));
-    add_siblings(graph, node, proposal);
-    if (proposal.member_count() > 1) {
-      proposal.submit(graph);
+    if (node.is("Gemm") || node.is("MatMul") || node.is("MatMulInteger") || is_matmul_nbits(node)) {
+      matmuls.push_back(node);
+      readers[node.input(0).raw()].push_back(node);
     }
   });
+  for (const kit::Node node : matmuls) {
+    std::deque<kit::Node>& later_readers = readers[node.input(0).raw()];
+    later_readers.pop_front();
+    const bool is_claimed = !graph.producer(node.output());
+    if (std::optional<Match> match = is_claimed ? std::nullopt : match_projection(graph, node, 0)) {
+      Proposal proposal(std::move(*match));
+      add_siblings(graph, later_readers, proposal);
+      if (proposal.member_count() > 1) {
+        proposal.submit(graph);
+      }
+    }
+  }
 }
 
 }  // namespace tenon::cpu

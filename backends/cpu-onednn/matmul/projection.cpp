@@ -38,8 +38,8 @@ std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
   const bool is_transposed = is_gemm && node.flag("transB");
   const std::int64_t depth = weights.size(is_transposed ? 1 : 0);
   const std::int64_t columns = weights.size(is_transposed ? 0 : 1);
-  const auto pack = [=](kit::Node owner, WeightMemory& memory) {
-    return pack_real_weights({owner, member_of(owner, member).input(1), depth, columns, is_transposed}, memory);
+  const auto pack = [=](kit::Node owner) {
+    return pack_real_weights({owner, member_of(owner, member).input(1), depth, columns, is_transposed});
   };
   Projection projection{depth, columns, pack, is_gemm ? node.real("alpha") : 1};
   if (node.input(2) && node.real("beta") != 0 && !add_to_bias(projection, node, node.input(2), node.real("beta"))) {
@@ -49,9 +49,9 @@ std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
 }
 
 void add_product_kernels(kit::Registry& registry) {
-  const auto create = [](kit::Node node, void* backend) {
+  const auto create = [](kit::Node node, void* /*backend*/) {
     std::optional<Projection> projection = find_projection(node, 0);
-    return projection ? create_linear(node, {std::move(*projection)}, backend) : create_fed_product();
+    return projection ? create_linear(node, {std::move(*projection)}) : create_fed_product();
   };
   for (const char* op : {"MatMul", "Gemm"}) {
     registry.kernel(op, {.supports = refuse_unless_real, .create = create});

@@ -13,8 +13,8 @@ namespace {
 
 class FloatWeights final : public Weights {
  public:
-  FloatWeights(const ConstantMatrix& matrix, WeightMemory& memory)
-      : depth_(matrix.depth), buffer_(memory.allocate(packed_size(matrix.depth, matrix.columns) * sizeof(float))) {
+  FloatWeights(const ConstantMatrix& matrix)
+      : depth_(matrix.depth), buffer_(allocate_weights(packed_size(matrix.depth, matrix.columns) * sizeof(float))) {
     consume_in_slabs(matrix, [&](const Slab& slab) {
       MatrixView source =
           matrix.is_transposed ? MatrixView{slab.data, 1, depth_} : MatrixView{slab.data, matrix.columns, 1};
@@ -59,13 +59,14 @@ void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(con
   });
 }
 
-std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory) {
+std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix) {
   const auto address = reinterpret_cast<std::uintptr_t>(matrix.node.constant_unaligned(matrix.tensor));
   const auto form = 2 * static_cast<std::uintptr_t>(matrix.tensor.dtype()) + (matrix.is_transposed ? 1 : 0);
-  const WeightMemory::Key key{address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
-                              static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
+  const WeightKey key{reinterpret_cast<std::uintptr_t>(matrix.node.host().raw()),
+                      address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
+                      static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
   return std::static_pointer_cast<const FloatWeights>(
-      memory.share(key, [&] { return std::make_shared<FloatWeights>(matrix, memory); }));
+      share_weights(key, [&] { return std::make_shared<FloatWeights>(matrix); }));
 }
 
 }  // namespace tenon::cpu

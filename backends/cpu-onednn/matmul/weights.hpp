@@ -42,6 +42,6 @@ struct Slab {
 void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(const Slab&)>& visit);
 
 /// From float32 or float16. Nodes that read the same matrix share one packing.
-std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix, WeightMemory& memory);
+std::shared_ptr<const Weights> pack_real_weights(const ConstantMatrix& matrix);
 
 }  // namespace tenon::cpu

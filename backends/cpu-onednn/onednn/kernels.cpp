@@ -2,11 +2,25 @@
 #include "onednn/kernels.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
+#include <atomic>
 #include <filesystem>
 
 namespace tenon::cpu {
 namespace {
+
+// Loading oneDNN and making a primitive take locks that no fork handler can reach. A child that was forked meanwhile
+// inherits them held, so it makes no more primitives.
+std::atomic<int> threads_in_onednn = 0;
+bool inherited_locks = false;
+[[maybe_unused]] const int notes_locks =
+    pthread_atfork(nullptr, nullptr, [] { inherited_locks = threads_in_onednn > 0; });
+
+struct InOnednn {
+  InOnednn() { ++threads_in_onednn; }
+  ~InOnednn() { --threads_in_onednn; }
+};
 
 void* open_kernels() {
   Dl_info backend{};
@@ -24,6 +38,10 @@ void* open_kernels() {
 }  // namespace
 
 std::unique_ptr<kit::Prepared> prepare_with_onednn(const char* symbol, const kit::Preparation& preparation) {
+  if (inherited_locks) {
+    kit::unsupported("the process was forked while another thread held oneDNN's locks");
+  }
+  const InOnednn within;
   static void* const library = open_kernels();
   auto* const prepare = reinterpret_cast<PrepareWithOnednn*>(dlsym(library, symbol));
   if (prepare == nullptr) {

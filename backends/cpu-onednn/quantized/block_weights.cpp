@@ -22,14 +22,24 @@ using namespace tiles;
 constexpr hn::RebindToSigned<Tag> words;
 using Words = hn::Vec<hn::RebindToSigned<Tag>>;
 
+/// Whether a row may be multiplied before the zero point is taken off. An infinity would then cancel to NaN, and an
+/// outlier would swamp the other terms even where its weight is zero.
+bool has_narrow_range(const float* row, std::int64_t depth) {
+  Vector sums = hn::Zero(tag);
+  for (std::int64_t index = 0; index < depth; index += lanes) {
+    sums = hn::Add(sums, hn::Abs(hn::LoadU(tag, row + index)));
+  }
+  return hn::ReduceSum(tag, sums) < std::min(0x1p100F, 0x1p14F * hn::ReduceMin(tag, sums));
+}
+
 /// Codes, scales and zero points are each packed in panels, with the codes of a column in 32-bit words.
 template <int Bits>
 class BlockWeights final : public Weights {
  public:
-  BlockWeights(const BlockMatrix& matrix, kit::Host host, WeightMemory& memory)
+  BlockWeights(const BlockMatrix& matrix, kit::Host host)
       : block_(matrix.block), blocks_(divide_up(matrix.depth, block_)), words_(blocks_ * block_ / per_word) {
     const auto pack = [&](const void* source, std::int64_t depth) {
-      WeightBuffer buffer = memory.allocate(packed_size(depth, matrix.columns) * sizeof(float));
+      WeightBuffer buffer = allocate_weights(packed_size(depth, matrix.columns) * sizeof(float));
       const MatrixView view{static_cast<const std::byte*>(source), 1, depth};
       host.parallel_ranges(divide_up(matrix.columns, width), 16, [&](std::int64_t begin, std::int64_t end, int) {
         pack_panels(view.from(0, begin * width), depth, std::min(matrix.columns, end * width) - begin * width,
@@ -48,7 +58,12 @@ class BlockWeights final : public Weights {
       return;
     }
     for (std::int64_t row = 0; row < product.rows; ++row) {
-      multiply_row(product.row_range(row, 1), first_column);
+      const Product part = product.row_range(row, 1);
+      if (has_narrow_range(part.left, part.depth)) {
+        multiply_row(part, first_column);
+      } else {
+        multiply_slabs(part, first_column);
+      }
     }
   }
 
@@ -161,11 +176,11 @@ class BlockWeights final : public Weights {
   WeightBuffer zero_points_;
 };
 
-std::unique_ptr<Weights> pack_blocks(const BlockMatrix& matrix, kit::Host host, WeightMemory& memory) {
+std::unique_ptr<Weights> pack_blocks(const BlockMatrix& matrix, kit::Host host) {
   if (matrix.bits == 4) {
-    return std::make_unique<BlockWeights<4>>(matrix, host, memory);
+    return std::make_unique<BlockWeights<4>>(matrix, host);
   }
-  return std::make_unique<BlockWeights<8>>(matrix, host, memory);
+  return std::make_unique<BlockWeights<8>>(matrix, host);
 }
 
 }  // namespace
@@ -177,8 +192,8 @@ namespace tenon::cpu {
 
 HWY_EXPORT(pack_blocks);
 
-std::unique_ptr<Weights> pack_block_weights(const BlockMatrix& matrix, kit::Host host, WeightMemory& memory) {
-  return HWY_DYNAMIC_DISPATCH(pack_blocks)(matrix, host, memory);
+std::unique_ptr<Weights> pack_block_weights(const BlockMatrix& matrix, kit::Host host) {
+  return HWY_DYNAMIC_DISPATCH(pack_blocks)(matrix, host);
 }
 
 }  // namespace tenon::cpu

@@ -25,6 +25,6 @@ inline constexpr std::int64_t largest_block = 256;
 
 inline bool is_block_size(std::int64_t size) { return size >= 16 && size <= largest_block && (size & (size - 1)) == 0; }
 
-std::unique_ptr<Weights> pack_block_weights(const BlockMatrix& matrix, kit::Host host, WeightMemory& memory);
+std::unique_ptr<Weights> pack_block_weights(const BlockMatrix& matrix, kit::Host host);
 
 }  // namespace tenon::cpu

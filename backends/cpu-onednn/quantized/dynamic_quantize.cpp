@@ -38,7 +38,7 @@ void quantize(const kit::Call& call, const ScratchArray<Extremes>& ranges) {
     highest = std::max(highest, ranges.in(call, worker)->highest);
   }
 
-  const float scale = (highest == lowest ? 1 : highest - lowest) / 255;
+  const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
   const float steps = std::nearbyint(-lowest / scale);
   const float zero_point = steps > 0 ? std::min(steps, 255.0F) : 0;
   const Loop loop = quantize_loop(DType::uint8);
@@ -61,7 +61,7 @@ void add_dynamic_quantize_kernel(kit::Registry& registry) {
     scratch.request(node);
     return kit::prepared([ranges](const kit::Call& call) { quantize(call, ranges); });
   };
-  registry.kernel("DynamicQuantizeLinear", {.supports = supports, .prepare = prepare});
+  registry.kernel({"", "DynamicQuantizeLinear", 2}, {.supports = supports, .prepare = prepare});
 }
 
 }  // namespace tenon::cpu

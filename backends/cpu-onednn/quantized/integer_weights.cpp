@@ -73,11 +73,10 @@ int shift_of(const ConstantMatrix& matrix) { return matrix.tensor.dtype() == DTy
 template <Terms Kind>
 class IntegerWeights final : public Weights {
  public:
-  IntegerWeights(const ConstantMatrix& matrix, std::vector<float> scales, std::vector<std::int32_t> zero_points,
-                 WeightMemory& memory)
+  IntegerWeights(const ConstantMatrix& matrix, std::vector<float> scales, std::vector<std::int32_t> zero_points)
       : terms_(divide_up(matrix.depth, term_bytes)),
         sum_word_(CentredRows::sum_word(matrix.depth)),
-        buffer_(memory.allocate(term_bytes * terms_ * round_up(matrix.columns, width))),
+        buffer_(allocate_weights(term_bytes * terms_ * round_up(matrix.columns, width))),
         scales_(std::move(scales)),
         zero_points_(std::move(zero_points)) {
     const int shift = shift_of(matrix);
@@ -260,13 +259,13 @@ class IntegerWeights final : public Weights {
 }
 
 std::unique_ptr<Weights> pack_integers(const ConstantMatrix& matrix, std::vector<float> scales,
-                                       std::vector<std::int32_t> zero_points, WeightMemory& memory) {
+                                       std::vector<std::int32_t> zero_points) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (sample_spills(matrix).suits(quad_products::available(), width)) {
-    return std::make_unique<IntegerWeights<Terms::quads>>(matrix, std::move(scales), std::move(zero_points), memory);
+    return std::make_unique<IntegerWeights<Terms::quads>>(matrix, std::move(scales), std::move(zero_points));
   }
 #endif
-  return std::make_unique<IntegerWeights<Terms::pairs>>(matrix, std::move(scales), std::move(zero_points), memory);
+  return std::make_unique<IntegerWeights<Terms::pairs>>(matrix, std::move(scales), std::move(zero_points));
 }
 
 /// `centred(index)` gives the value at a position of the input.
@@ -333,8 +332,8 @@ void centre_multiples(const float* values, float step, std::int64_t rows, Centre
 }
 
 std::unique_ptr<Weights> pack_integer_weights(const ConstantMatrix& matrix, std::vector<float> scales,
-                                              std::vector<std::int32_t> zero_points, WeightMemory& memory) {
-  return HWY_DYNAMIC_DISPATCH(pack_integers)(matrix, std::move(scales), std::move(zero_points), memory);
+                                              std::vector<std::int32_t> zero_points) {
+  return HWY_DYNAMIC_DISPATCH(pack_integers)(matrix, std::move(scales), std::move(zero_points));
 }
 
 }  // namespace tenon::cpu

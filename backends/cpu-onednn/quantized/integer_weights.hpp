@@ -29,6 +29,6 @@ void centre_multiples(const float* values, float step, std::int64_t rows, Centre
 /// The matrix is int8 or uint8, and each column has a scale and a zero point. With no scales, a product writes its sums
 /// as int32, and takes no scale, bias or addend.
 std::unique_ptr<Weights> pack_integer_weights(const ConstantMatrix& matrix, std::vector<float> scales,
-                                              std::vector<std::int32_t> zero_points, WeightMemory& memory);
+                                              std::vector<std::int32_t> zero_points);
 
 }  // namespace tenon::cpu

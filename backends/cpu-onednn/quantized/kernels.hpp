@@ -9,6 +9,8 @@
 
 namespace tenon::cpu {
 
+bool is_matmul_nbits(kit::Node node);
+
 /// com.microsoft's MatMulNBits. `member` is the node's place in a fusion.
 std::optional<Projection> find_low_bit_projection(kit::Node node, std::size_t member);
 

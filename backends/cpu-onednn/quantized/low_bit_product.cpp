@@ -47,8 +47,10 @@ bool has_packable_weights(kit::Node node, const BlockMatrix& matrix) {
 
 }  // namespace
 
+bool is_matmul_nbits(kit::Node node) { return node && node.domain() == domain && node.op() == op; }
+
 std::optional<Projection> find_low_bit_projection(kit::Node node, std::size_t member) {
-  if (!node || node.domain() != domain || node.op() != op || !is_real(node.input(activations).dtype())) {
+  if (!is_matmul_nbits(node) || !is_real(node.input(activations).dtype())) {
     return std::nullopt;
   }
   const std::int64_t bits = node.integer("bits");
@@ -57,13 +59,13 @@ std::optional<Projection> find_low_bit_projection(kit::Node node, std::size_t me
       node.input(group_indices) || !has_packable_weights(node, sizes)) {
     return std::nullopt;
   }
-  const auto pack = [sizes, member](kit::Node owner, WeightMemory& memory) {
+  const auto pack = [sizes, member](kit::Node owner) {
     const kit::Node product = member_of(owner, member);
     BlockMatrix matrix = sizes;
     matrix.codes = product.constant_unaligned(product.input(codes));
     matrix.scales = real_constant(product, product.input(scales));
     matrix.zero_points = read_zero_points(product, matrix.columns, divide_up(matrix.depth, matrix.block), matrix.bits);
-    std::unique_ptr<Weights> weights = pack_block_weights(matrix, product.host(), memory);
+    std::unique_ptr<Weights> weights = pack_block_weights(matrix, product.host());
     product.evict(product.input(codes));
     product.evict(product.input(scales));
     return weights;
@@ -81,8 +83,8 @@ void add_low_bit_kernel(kit::Registry& registry) {
                ? kit::Refusal()
                : "takes constant weights of 4 or 8 bits, in blocks of 16 to 256, without g_idx, for float32 or float16";
   };
-  const auto create = [](kit::Node node, void* backend) {
-    return create_linear(node, {find_low_bit_projection(node, 0).value()}, backend);
+  const auto create = [](kit::Node node, void* /*backend*/) {
+    return create_linear(node, {find_low_bit_projection(node, 0).value()});
   };
   registry.kernel({domain, op}, {.supports = supports, .create = create});
 }

@@ -48,7 +48,7 @@ bool is_per_column(kit::Tensor value, std::int64_t columns) {
 
 /// `scales` holds one number, one for each column, or none for int32 results.
 std::unique_ptr<Weights> pack_per_column(const ConstantMatrix& matrix, std::vector<float> scales,
-                                         kit::Tensor zero_point, WeightMemory& memory) {
+                                         kit::Tensor zero_point) {
   if (scales.size() == 1) {
     scales.resize(matrix.columns, float{scales.front()});
   }
@@ -57,7 +57,7 @@ std::unique_ptr<Weights> pack_per_column(const ConstantMatrix& matrix, std::vect
   for (std::int64_t column = 0; column < matrix.columns; ++column) {
     zero_points[column] = given[column];
   }
-  return pack_integer_weights(matrix, std::move(scales), std::move(zero_points), memory);
+  return pack_integer_weights(matrix, std::move(scales), std::move(zero_points));
 }
 
 /// The DequantizeLinear of constants that makes a value for one reader.
@@ -81,8 +81,7 @@ std::optional<float> step_of(const kit::Graph& graph, kit::Tensor value) {
 }
 
 /// Rewrites weights whose parameters serve a whole matrix, a column, or `given_block` rows of a column.
-std::unique_ptr<Weights> pack_as_blocks(kit::Node node, const ConstantMatrix& source, std::int64_t given_block,
-                                        WeightMemory& memory) {
+std::unique_ptr<Weights> pack_as_blocks(kit::Node node, const ConstantMatrix& source, std::int64_t given_block) {
   constexpr std::int64_t preferred_block = 128;
   const std::int64_t depth = source.depth;
   const std::int64_t columns = source.columns;
@@ -117,7 +116,7 @@ std::unique_ptr<Weights> pack_as_blocks(kit::Node node, const ConstantMatrix& so
     matrix.zero_points.clear();
   }
   matrix.codes = packed.data();
-  return pack_block_weights(matrix, node.host(), memory);
+  return pack_block_weights(matrix, node.host());
 }
 
 /// Gemm's third input, as a constant or as a DequantizeLinear of a constant list.
@@ -156,10 +155,10 @@ std::optional<Projection> find_requantized_projection(kit::Node node) {
       !is_per_column(zero_point, 1)) {
     return std::nullopt;
   }
-  const auto pack = [](kit::Node owner, WeightMemory& memory) {
+  const auto pack = [](kit::Node owner) {
     const kit::Tensor codes = owner.input(3);
     return pack_per_column({owner, codes, codes.size(0), codes.size(1)}, real_constant(owner, owner.input(4)),
-                           owner.input(5), memory);
+                           owner.input(5));
   };
   Projection projection{weights.size(0), weights.size(1), pack};
   projection.input.form = LinearInput::Form::codes;
@@ -178,14 +177,14 @@ void add_integer_product_kernel(kit::Registry& registry) {
   const auto supports = [](kit::Node node) {
     return is_integer_projection(node) ? kit::Refusal() : "takes a constant matrix, and one zero point for the input";
   };
-  const auto create = [](kit::Node node, void* backend) {
-    const auto pack = [](kit::Node owner, WeightMemory& memory) {
+  const auto create = [](kit::Node node, void* /*backend*/) {
+    const auto pack = [](kit::Node owner) {
       const kit::Tensor codes = owner.input(1);
-      return pack_per_column({owner, codes, codes.size(0), codes.size(1)}, {}, owner.input(3), memory);
+      return pack_per_column({owner, codes, codes.size(0), codes.size(1)}, {}, owner.input(3));
     };
     Projection projection{node.input(1).size(0), node.input(1).size(1), pack};
     projection.input.form = LinearInput::Form::unscaled_codes;
-    return create_linear(node, {projection}, backend);
+    return create_linear(node, {projection});
   };
   registry.kernel("MatMulInteger", {.supports = supports, .create = create});
 }
@@ -196,8 +195,8 @@ void add_requantized_product_kernel(kit::Registry& registry) {
                                              : "takes a constant matrix of 8-bit integers, one float32 scale for the "
                                                "input, and a constant one for the output";
   };
-  const auto create = [](kit::Node node, void* backend) {
-    return create_linear(node, {find_requantized_projection(node).value()}, backend);
+  const auto create = [](kit::Node node, void* /*backend*/) {
+    return create_linear(node, {find_requantized_projection(node).value()});
   };
   registry.kernel("QLinearMatMul", {.supports = supports, .create = create});
 }
@@ -226,12 +225,14 @@ std::optional<ProjectionMatch> match_dequantized_product(const kit::Graph& graph
     return std::nullopt;
   }
 
-  const std::optional<float> step = is_code(codes.dtype()) && block == 0 ? step_of(graph, node.input(0)) : std::nullopt;
-  const auto pack = [=](kit::Node owner, WeightMemory& memory) {
+  // The model multiplies floats, whose sum cannot wrap.
+  const bool fits_int32 = is_code(codes.dtype()) && block == 0 && depth <= most_int8_terms;
+  const std::optional<float> step = fits_int32 ? step_of(graph, node.input(0)) : std::nullopt;
+  const auto pack = [=](kit::Node owner) {
     const kit::Node source = owner.member(first_member);
     const ConstantMatrix matrix{source, source.input(0), depth, columns, is_transposed};
-    return step ? pack_per_column(matrix, real_constant(source, source.input(1)), source.input(2), memory)
-                : pack_as_blocks(source, matrix, block, memory);
+    return step ? pack_per_column(matrix, real_constant(source, source.input(1)), source.input(2))
+                : pack_as_blocks(source, matrix, block);
   };
   Projection projection{depth, columns, pack, node.is("Gemm") ? node.real("alpha") : 1};
   ProjectionMatch match{std::move(projection), {dequantizer}, {node.input(0)}};
@@ -278,9 +279,9 @@ std::optional<ProjectionMatch> match_integer_product(const kit::Graph& graph, ki
     return std::nullopt;
   }
   members.push_back(scaling);
-  const auto pack = [=](kit::Node owner, WeightMemory& memory) {
+  const auto pack = [=](kit::Node owner) {
     const kit::Node product = owner.member(first_member);
-    return pack_per_column({product, product.input(1), depth, columns}, weight_scales, product.input(3), memory);
+    return pack_per_column({product, product.input(1), depth, columns}, weight_scales, product.input(3));
   };
   Projection projection{depth, columns, pack};
   projection.input.form = LinearInput::Form::codes;

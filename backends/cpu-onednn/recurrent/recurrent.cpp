@@ -6,7 +6,6 @@
 #include <memory>
 #include <vector>
 
-#include "backend.hpp"
 #include "matmul/blocks.hpp"
 #include "matmul/weights.hpp"
 #include "recurrent/cells.hpp"
@@ -255,16 +254,16 @@ class PreparedLayer final : public kit::Prepared {
 
 class Recurrent final : public kit::Kernel {
  public:
-  Recurrent(kit::Node node, WeightMemory& memory)
+  Recurrent(kit::Node node)
       : layer_{kind_of(node), node.input(weight).size(2), node.input(recurrence).size(2), node.input(weight).size(1)} {
     const auto& [kind, features, units, columns, directions] = layer_;
     for (std::int64_t index = 0; index < node.input(weight).size(0); ++index) {
       Direction& direction = layer_.directions.emplace_back(index == 1 || node.text("direction") == "reverse");
       direction.input_weights =
-          pack_real_weights({node, node.input(weight), features, columns, true, index * columns * features}, memory);
+          pack_real_weights({node, node.input(weight), features, columns, true, index * columns * features});
       for (std::int64_t first = 0; first < columns; first += units) {
-        direction.gate_weights.push_back(pack_real_weights(
-            {node, node.input(recurrence), units, units, true, (index * columns + first) * units}, memory));
+        direction.gate_weights.push_back(
+            pack_real_weights({node, node.input(recurrence), units, units, true, (index * columns + first) * units}));
       }
       add_biases(node, index, direction);
     }
@@ -303,9 +302,7 @@ class Recurrent final : public kit::Kernel {
 }  // namespace
 
 void add_recurrent_kernels(kit::Registry& registry) {
-  const auto create = [](kit::Node node, void* backend) {
-    return std::make_unique<Recurrent>(node, Backend::from(backend).weight_memory());
-  };
+  const auto create = [](kit::Node node, void* /*backend*/) { return std::make_unique<Recurrent>(node); };
   for (const char* op : {"RNN", "GRU", "LSTM"}) {
     registry.kernel(op, {.supports = refuse, .create = create});
   }

@@ -1,5 +1,6 @@
 // MaxPool and AveragePool on channels-last images.
 #include <cstdint>
+#include <type_traits>
 
 #include "image_operands.hpp"
 #include "spatial/kernels.hpp"
@@ -16,15 +17,15 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::spatial::HWY_NAMESPACE {
 namespace {
 
-/// `scale(x)` multiplies the result at that column.
-template <typename Reducer, typename Scale>
+/// `divisor_at(x)` divides a sum at that column.
+template <typename Reducer, typename Divisor>
 HWY_INLINE void pool_row(const Axis& width, std::int64_t channels, std::span<const float* const> sources, float* output,
-                         const Scale& scale) {
+                         const Divisor& divisor_at) {
   const std::int64_t tap_step = width.dilation * channels;
   for (std::int64_t x = 0; x < width.output; ++x) {
     const Range taps = width.taps_inside(x);
     const std::int64_t start = width.source(x, taps.begin) * channels;
-    const Vector factor = hn::Set(Floats(), scale(x));
+    const Vector divisor = hn::Set(Floats(), divisor_at(x));
     for_each_span<4>(channels, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
       Reducer reducers[Vectors];
       for (const float* source : sources) {
@@ -38,7 +39,8 @@ HWY_INLINE void pool_row(const Axis& width, std::int64_t channels, std::span<con
       }
       TENON_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
-        const Vector result = hn::Mul(reducers[vector].by_lane(), factor);
+        const Vector reduced = reducers[vector].by_lane();
+        const Vector result = std::is_same_v<Reducer, Sum> ? hn::Div(reduced, divisor) : reduced;
         store<Whole>(result, output + x * channels + first + vector * lanes, channels - first);
       }
     });
@@ -55,7 +57,7 @@ void max_row(const Axis& width, std::int64_t channels, std::span<const float* co
 void average_row(const Axis& width, std::int64_t channels, std::span<const float* const> sources, float* output,
                  std::int64_t rows, Range counted) {
   pool_row<Sum>(width, channels, sources, output,
-                [&](std::int64_t x) { return 1 / static_cast<float>(rows * width.taps_within(x, counted).size()); });
+                [&](std::int64_t x) { return static_cast<float>(rows * width.taps_within(x, counted).size()); });
 }
 
 }  // namespace tenon::cpu::spatial::HWY_NAMESPACE

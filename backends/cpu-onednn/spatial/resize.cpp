@@ -143,8 +143,9 @@ kit::Refusal supports(kit::Node node) {
 }  // namespace
 
 void add_resize_kernel(kit::Registry& registry) {
-  registry.kernel("Resize", {.supports = supports,
-                             .prepare = [](const kit::Preparation& node) { return std::make_unique<Resize>(node); }});
+  registry.kernel({"", "Resize", 2}, {.supports = supports, .prepare = [](const kit::Preparation& node) {
+                                        return std::make_unique<Resize>(node);
+                                      }});
 }
 
 }  // namespace tenon::cpu::spatial

@@ -33,6 +33,9 @@ Fraction source_of(std::int64_t position, std::string_view mode, const AxisTaps&
   if (mode == "asymmetric") {
     return {position * scale.denominator, scale.numerator};
   }
+  if (mode == "pytorch_half_pixel" && axis.output == 1) {
+    return {0, 1};
+  }
   if (mode == "align_corners") {
     return {position * (axis.input - 1), std::max<std::int64_t>(axis.output - 1, 1)};
   }
@@ -80,12 +83,6 @@ AxisTaps resize_taps(kit::Node node, std::int64_t axis) {
   AxisTaps result{.input = node.input(0).size(axis), .output = node.output().size(axis), .taps = {}};
   if (std::max({result.input, result.output, scale.numerator, scale.denominator}) > largest_factor) {
     kit::unsupported("a size, or a term of a scale's fraction, is over ", largest_factor);
-  }
-  // These two depend on the resized length, on which implementations differ if it is 1 or no whole number.
-  const bool is_whole = result.input * scale.numerator == result.output * scale.denominator;
-  if ((transform == "align_corners" && !is_whole) ||
-      (transform == "pytorch_half_pixel" && result.output == 1 && result.input > 1)) {
-    kit::unsupported(transform, " from ", result.input, " to ", result.output, " is left to the reference");
   }
 
   const std::int64_t radius = mode == "cubic" ? 2 : 1;

@@ -86,8 +86,10 @@ void check_steps(const Comparison& row, const Program& program, const Model& mod
     }
     return text;
   };
-  CHECK(joined(steps) == joined(row.steps.value_or(steps)));
-  CHECK(coded_steps == row.coded_steps.value_or(coded_steps));
+  if (row.steps) {
+    CHECK(joined(steps) == joined(*row.steps));
+  }
+  CHECK(coded_steps == row.coded_steps);
 }
 
 Tolerance tolerance_for(const Comparison& row, const Tensor& expected) {

@@ -18,8 +18,8 @@ struct Comparison {
   std::optional<std::vector<std::string>> steps;
   /// Relative to the largest expected value.
   double tolerance = 2e-6;
-  /// If set, how many steps store their output as codes.
-  std::optional<int> coded_steps = std::nullopt;
+  /// How many steps store their output as codes.
+  int coded_steps = 0;
 };
 
 /// Runs each case on every instruction set of this processor and on several thread counts. No step may fall to

@@ -18,7 +18,7 @@ TEST_CASE("scalings and shifts by channel fold into the weights") {
        {{"Conv+BatchNormalization"}}},
       {norm, {image, weights, channels, "float[10]", channels, channels, variance}, {{"Conv", "BatchNormalization"}}},
       {"c = ConvTranspose <group = 2> (x, w) m = Mul(a, c) s = Sub(m, b) d = Div(s, e) y = Add(d, f)",
-       {image, "const float[10, 5, 2, 2]", "const float[10, 1, 1]", "const float[1, 10, 1, 1]", "const float {3}",
+       {image, "const float[10, 5, 2, 2]", "const float[10, 1, 1]", "const float[1, 10, 1, 1]", "const float {4}",
         "const float[10, 1, 1]"},
        {{"ConvTranspose+Mul+Sub+Div+Add"}}},
       // Ten numbers along the width are not one per channel.

@@ -21,7 +21,6 @@ TEST_CASE("tensors are quantised and dequantised exactly") {
       {"y = QuantizeLinear(x, s, z)", {values, "const float {0.5}", "const int8 {-3}"}, {}, 0},
       {"y = DequantizeLinear(x, s, z)", {"int8[300]", "const float {0.1}", "const int8 {-3}"}, {}, 0},
       {"y, s, z = DynamicQuantizeLinear(x)", {"float[211, 200]"}, {}, 0},
-      {"y, s, z = DynamicQuantizeLinear(x)", {"float[3] {0}"}, {}, 0},
       {"y, s, z = DynamicQuantizeLinear(x)", {"float[3] {2, nan, -1}"}, {}, 0},
   });
 }

@@ -1,0 +1,182 @@
+// An optimisation may change rounding, and nothing else.
+#include <fmt/format.h>
+
+#include "tests/backends/cpu-onednn/comparison.hpp"
+
+namespace tenon::testing {
+namespace {
+
+struct ConvForm {
+  std::string op;
+  std::string image;  ///< Its channels, height and width.
+  std::string weights;
+};
+
+/// One for each method, with both sizes of Winograd's tiles and both ways in which threads share them.
+const std::vector<ConvForm> conv_forms{
+    {"Conv <pads = [1, 1, 1, 1]>", "19, 30, 27", "21, 19, 3, 3"},
+    {"Conv <pads = [1, 1, 1, 1]>", "70, 7, 7", "75, 70, 3, 3"},
+    {"Conv <pads = [1, 1, 1, 1]>", "48, 13, 13", "200, 48, 3, 3"},
+    {"Conv <dilations = [2, 3], pads = [2, 3, 2, 3]>", "33, 21, 26", "34, 33, 3, 3"},
+    {"Conv <strides = [2, 2], pads = [1, 1, 1, 1]>", "9, 14, 31", "20, 9, 3, 3"},
+    {"Conv <pads = [1, 1, 1, 1]>", "3, 12, 13", "20, 3, 3, 3"},
+    {"Conv <pads = [1, 1, 1, 1]>", "9, 12, 20", "2, 9, 3, 3"},
+    {"Conv <group = 19, pads = [1, 1, 1, 1]>", "19, 12, 20", "19, 1, 3, 3"},
+    {"Conv <group = 5, pads = [1, 1, 1, 1]>", "20, 12, 20", "20, 4, 3, 3"},
+    {"ConvTranspose <strides = [2, 2]>", "9, 9, 10", "9, 5, 3, 3"},
+};
+
+/// Replaces the pixels whose draw is over `edge` by `filler`, convolves them into `c`, and goes on with `rest`.
+Comparison on_altered_pixels(const ConvForm& form, double edge, const std::string& filler, const std::string& rest,
+                             const std::vector<std::string>& more = {}) {
+  Comparison row{"hit = Greater(draw, edge) altered = Where(hit, filler, x) c = " + form.op + " (altered, w) " + rest,
+                 {"float[2, 1" + form.image.substr(form.image.find(',')) + "]", fmt::format("const float {{{}}}", edge),
+                  "const float {" + filler + "}", "positive float[2, " + form.image + "]",
+                  "const positive float[" + form.weights + "]"},
+                 std::nullopt,
+                 1e-5};
+  row.operands.insert(row.operands.end(), more.begin(), more.end());
+  return row;
+}
+
+TEST_CASE("an output of a convolution depends only on its own window") {
+  for (const ConvForm& form : conv_forms) {
+    check_against_reference({
+        on_altered_pixels(form, 0.96, "nan", "y = Relu(c)"),
+        on_altered_pixels(form, 0.96, "-inf", ""),
+        // The logarithm holds each output to its own size, and tells an exact zero from a small error.
+        on_altered_pixels(form, 0.96, "1e20", "y = Log(c)"),
+        on_altered_pixels(form, 0.96, "1e7", "y = Log(c)"),
+        on_altered_pixels(form, -0.8, "0", "y = Log(c)"),
+    });
+  }
+}
+
+TEST_CASE("tiles that Winograd leaves to the direct method add their addend once") {
+  check_against_reference(
+      {on_altered_pixels({"Conv <pads = [1, 1, 1, 1]>", "19, 30, 27", "19, 19, 3, 3"}, -0.4, "0",
+                         "d = Conv(x, u) s = Add(c, d) y = Relu(s)", {"const float[19, 19, 1, 1]"})});
+}
+
+TEST_CASE("a filter that ignores a tap or most channels is not disturbed by them") {
+  std::string shifting;
+  std::string by_channel;
+  for (int index = 0; index < 16 * 16 * 9; ++index) {
+    const char* const separator = index > 0 ? ", " : "";
+    shifting += fmt::format("{}{:d}", separator, index % 9 == 2);
+    by_channel += fmt::format("{}{:d}", separator, index / 9 % 17 == 0);
+  }
+  const std::string image = "float[1, 16, 32, 32]";
+  check_against_reference({
+      {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + shifting + "}"}, {}, 0},
+      {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + by_channel + "}"}, {}, 0},
+  });
+}
+
+TEST_CASE("an infinite weight turns the padding into NaN") {
+  for (const std::string group : {"1", "8"}) {
+    const std::string nodes = "y = Conv <pads = [1, 1, 1, 1], group = " + group + "> (x, w)";
+    const std::string weights = group == "1" ? "float[20, 8, 3, 3] {inf}" : "float[8, 1, 3, 3] {inf}";
+    check_against_reference({
+        {nodes, {"positive float[1, 8, 5, 20]", weights}, {{"Conv"}}},
+        {nodes, {"positive float[1, 8, 5, 20]", "const " + weights}, {{"reference:Conv"}}},
+    });
+  }
+}
+
+TEST_CASE("a division is not a multiplication by the reciprocal") {
+  // 41 * (1 / 41) is under 1 in float32.
+  check_against_reference({
+      {"p = MatMul(x, w) q = Div(p, d) y = Floor(q)",
+       {"float[2, 1] {41, 82}", "const float[1, 3] {1}", "const float {41}"},
+       {},
+       0},
+      {"p = Conv(x, w) q = Div(p, d) y = Floor(q)",
+       {"float[1, 1, 2] {41, 82}", "const float[2, 1, 1] {1}", "const float {41}"},
+       {},
+       0},
+      {"p = Conv(x, w) q = Div(p, d) y = Floor(q)",
+       {"float[1, 1, 2] {41, 82}", "const float[2, 1, 1] {1}", "const float[2, 1] {2, 41}"},
+       {},
+       0},
+      {"p = AveragePool <kernel_shape = [41]> (x) y = Floor(p)", {"float[1, 2, 42] {1}"}, {}, 0},
+  });
+}
+
+TEST_CASE("a fused rounding breaks ties to even") {
+  // At twice the input's scale, every odd value is a tie.
+  const std::string rounds =
+      "f = Cast <to = 1> (n) m = Mul(f, fine) x = Add(m, holes) c = Conv(x, w) "
+      "q = QuantizeLinear(c, coarse, zero) y = DequantizeLinear(q, coarse, zero)";
+  const std::string requantizes =
+      "x = DequantizeLinear(n, fine) w = DequantizeLinear(v, one) c = Conv(x, w) "
+      "q = QuantizeLinear(c, coarse, zero) r = DequantizeLinear(q, coarse, zero) u = DequantizeLinear(t, coarse) y = "
+      "Conv(r, u)";
+  const std::string fine = "const float {0.09415652}";
+  const std::string coarse = "const float {0.18831304}";
+  std::string identity = "const int8[8, 8, 1] {1";
+  for (int index = 1; index < 64; ++index) {
+    identity += index % 9 == 0 ? ", 1" : ", 0";
+  }
+  identity += "}";
+  check_against_reference({
+      {rounds,
+       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, 1}", "const float[1, 1, 1, 1] {1}", coarse,
+        "const uint8 {9}"},
+       {},
+       0},
+      {requantizes,
+       {"uint8[1, 8, 99]", fine, identity, "const float {1}", coarse, "const uint8 {9}", identity},
+       {},
+       0,
+       1},
+  });
+}
+
+TEST_CASE("a sum that the model states in floats does not wrap") {
+  const std::string operands = "x = DequantizeLinear(a, scale) w = DequantizeLinear(b, scale) ";
+  const std::string scale = "const float {0.00390625}";
+  check_against_reference({
+      {operands + "y = MatMul(x, w)", {"uint8[1, 33100] {255}", scale, "const uint8[33100, 2] {255}"}, {}, 1e-3},
+      {operands + "y = Gemm <transB = 1> (x, w)",
+       {"uint8[3, 33100] {255}", scale, "const uint8[2, 33100] {255}"},
+       {},
+       1e-3},
+      {operands + "y = Conv(x, w)",
+       {"uint8[1, 3700, 3, 3] {255}", scale, "const uint8[2, 3700, 3, 3] {255}"},
+       {},
+       1e-3},
+  });
+}
+
+TEST_CASE("quantized weights meet an infinity or an outlier as their dequantized values do") {
+  const auto row = [](const std::string& first, const std::string& rest) {
+    std::string text = "{" + first;
+    for (int index = 1; index < 32; ++index) {
+      text += ", " + rest;
+    }
+    return text + "}";
+  };
+  const std::string nodes = "w = DequantizeLinear(q, scale) y = MatMul(x, w)";
+  check_against_reference({
+      {nodes, {"const int8[32, 1] {3}", "const float {0.5}", "float[1, 32] " + row("inf", "1")}},
+      {nodes, {"const int8[32, 1] " + row("0", "3"), "const float {0.5}", "float[1, 32] " + row("1e20", "1")}},
+  });
+}
+
+TEST_CASE("DynamicQuantizeLinear of zeros has a scale of 1") {
+  const std::string model = model_around("y, scale, zero = DynamicQuantizeLinear(x)", {{"float[3]"}});
+  const Program program = Runtime(config_for({"cpu-onednn"})).load_bytes(model);
+  CHECK(difference(run(program, {tensor("float[3] {0}")})[1], tensor("float {1}")) == "");
+}
+
+TEST_CASE("Resize by a scale with align_corners keeps the corners") {
+  const std::string model =
+      model_around(R"(y = Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (x, , scales))",
+                   {{"float[1, 1, 4]"}, {"float[3]", tensor("float[3] {1, 1, 0.6}")}});
+  const Program program = Runtime(config_for({"cpu-onednn"})).load_bytes(model);
+  CHECK(difference(run(program, {tensor("float[1, 1, 4] {1, 2, 3, 4}")})[0], tensor("float[1, 1, 2] {1, 4}")) == "");
+}
+
+}  // namespace
+}  // namespace tenon::testing

@@ -1,0 +1,62 @@
+// What the backend keeps for the whole process: the pages of packed weights, and its locks across a fork.
+#include <fstream>
+#include <thread>
+
+#include "tests/support/child_process.hpp"
+#include "tests/support/testing.hpp"
+
+namespace tenon::testing {
+namespace {
+
+std::string square_matmul(std::int64_t side) {
+  const std::string size = std::to_string(side);
+  return model_around("y = MatMul(x, w)",
+                      {{"float[1, " + size + "]"}, {"", random_tensor(DType::float32, {side, side}, 1)}});
+}
+
+std::int64_t mapped_megabytes() {
+  std::int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * sysconf(_SC_PAGESIZE) >> 20;
+}
+
+Config one_thread() {
+  Config config = config_for({"cpu-onednn", "reference"});
+  config.threads = 1;
+  return config;
+}
+
+TEST_CASE("a Program keeps no memory but that of its own packed weights") {
+  const std::string large = square_matmul(1024);
+  const std::string small = square_matmul(400);
+  std::vector<Program> kept;
+  const std::int64_t before = mapped_megabytes();
+  for (int round = 0; round < 20; ++round) {
+    const Runtime runtime(one_thread());
+    const Program dropped = runtime.load_bytes(large);
+    kept.push_back(runtime.load_bytes(small));
+  }
+  // The small weights take 25 MB, packed and not. Up to 64 MB are reserved for the next ones.
+  CHECK(mapped_megabytes() - before < 400);
+}
+
+TEST_CASE("a child that is forked while another thread prepares kernels can prepare its own") {
+  const Runtime runtime(one_thread());
+  const std::string matmul = square_matmul(128);
+  const Program program = runtime.load_bytes(model_around("y = LRN <size = 3> (x)", {{"float[1, 8, N]"}}));
+  const auto work = [&](std::int64_t length) {
+    runtime.load_bytes(matmul);
+    return run(program, {random_tensor(DType::float32, {1, 8, length}, 1)}).front().tensor().count() == 8 * length;
+  };
+  const std::jthread busy([&](const std::stop_token& stop) {
+    for (std::int64_t round = 0; !stop.stop_requested(); ++round) {
+      work(1 + round % 2000);
+    }
+  });
+  for (int child = 0; child < 50; ++child) {
+    REQUIRE(status_of_child([&] { return work(3000) ? 0 : 1; }) == 0);
+  }
+}
+
+}  // namespace
+}  // namespace tenon::testing
