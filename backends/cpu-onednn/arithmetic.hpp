@@ -1,7 +1,6 @@
-// Rounding of sizes to whole blocks, and what arithmetic is exact.
+// Arithmetic on sizes and addresses.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -19,10 +18,10 @@ constexpr Integer round_up(Integer count, std::type_identity_t<Integer> block) {
   return divide_up(count, block) * block;
 }
 
-/// Whether multiplying by the reciprocal gives what dividing gives. It does not in general: 41 * (1 / 41.0F) < 1.
-inline bool has_exact_reciprocal(float divisor) {
-  int exponent = 0;
-  return std::abs(std::frexp(divisor, &exponent)) == 0.5F && std::isnormal(1 / divisor);
+/// `pointer + offset`, where a null pointer stands for an operand that is absent.
+template <typename Element>
+Element* advanced(Element* pointer, std::int64_t offset) {
+  return pointer != nullptr ? pointer + offset : nullptr;
 }
 
 /// An int32 holds the sum of so many products of two 8-bit values, each less its zero point.

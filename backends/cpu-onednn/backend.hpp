@@ -1,4 +1,4 @@
-// The backend's state for one runtime: its settings and its passes.
+// The backend's state for one runtime: its settings, and its passes, which plugin.cpp lists.
 #pragma once
 
 #include "tenon/kit/backend.hpp"

@@ -21,6 +21,7 @@ namespace tenon::cpu::HWY_NAMESPACE::channel_vectors {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 inline constexpr std::int64_t lanes = HWY_MAX_LANES_D(Floats);
 

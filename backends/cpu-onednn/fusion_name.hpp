@@ -8,7 +8,7 @@
 
 namespace tenon::cpu {
 
-/// Such as "Conv+Add+Relu". The many quantisation nodes of a quantised model show as one word in front.
+/// Such as "Conv+Add+Relu". The many quantization nodes of a quantized model show as one word in front.
 inline std::string joined_operators(std::span<const kit::Node> members) {
   std::string name;
   bool is_quantized = false;

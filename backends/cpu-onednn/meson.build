@@ -14,24 +14,18 @@ unused_targets = [
   'HWY_RVV',
 ]
 
-cpu_sources = files(
-  'backend.cpp',
-  'channel_affine.cpp',
-  'channels_last.cpp',
-  'dense_families.cpp',
-  'image_families.cpp',
-  'plugin.cpp',
-  'weight_memory.cpp',
-  'widened.cpp',
-  'windows.cpp',
-)
+cpu_sources = files('channels_last.cpp', 'plugin.cpp', 'weight_memory.cpp', 'windows.cpp')
+# These include themselves again for each target, so no two can share a translation unit.
+cpu_highway_sources = files('widened.cpp')
 subdir('attention')
-subdir('codes')
 subdir('convolution')
 subdir('elementwise')
+subdir('gemm')
+subdir('int8')
 subdir('matmul')
 subdir('movement')
 subdir('onednn')
+subdir('passes')
 subdir('quantized')
 subdir('recurrent')
 subdir('rowwise')
@@ -39,7 +33,7 @@ subdir('spatial')
 
 cpu_onednn = shared_module(
   'tenon_cpu-onednn',
-  cpu_sources,
+  cpu_sources + cpu_highway_sources,
   cpp_args: '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
   dependencies: [backend_api, highway, dependency('dl')],
   # With no optimisation at all, each vector operation would be a call.

@@ -15,9 +15,10 @@ struct ScratchArray {
   std::size_t offset = 0;
   std::size_t worker_stride = 0;
 
-  Element* in(const kit::Call& call, int worker = 0) const {
-    return reinterpret_cast<Element*>(call.scratch() + offset + worker * worker_stride);
+  Element* in(std::byte* scratch, int worker = 0) const {
+    return reinterpret_cast<Element*>(scratch + offset + worker * worker_stride);
   }
+  Element* in(const kit::Call& call, int worker = 0) const { return in(call.scratch(), worker); }
 };
 
 /// Each array starts on a cache line.
@@ -30,6 +31,7 @@ class ScratchPlan {
     return array;
   }
 
+  std::size_t bytes() const { return bytes_; }
   void request(const kit::Preparation& preparation) const {
     if (bytes_ > 0) {
       preparation.request_scratch(bytes_);

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "elementwise/loops.hpp"
-#include "matmul/blocks.hpp"
-#include "matmul/packing.hpp"
+#include "gemm/blocks.hpp"
+#include "gemm/packing.hpp"
 #include "movement/strides.hpp"
 #include "rowwise/row_loops.hpp"
 #include "scratch.hpp"
@@ -139,10 +139,10 @@ class PreparedAttention final : public kit::Prepared {
     const std::int64_t depth = form_.query.shape[feature_axis];
     const std::int64_t readers = queries == 1 ? 1 : queries * group_ / parts_;
     const MatrixView key_rows = matrix_of(call, form_.key, memory);
-    const FedOperand keys({key_rows.data, key_rows.column_stride, key_rows.row_stride}, depth, keys_, readers,
-                          packed_keys_.in(call, worker));
-    const FedOperand values(matrix_of(call, form_.value, memory), keys_, value_depth, readers,
-                            packed_values_.in(call, worker));
+    const RightOperand keys({key_rows.data, key_rows.column_stride, key_rows.row_stride}, depth, keys_, readers,
+                            packed_keys_.in(call, worker));
+    const RightOperand values(matrix_of(call, form_.value, memory), keys_, value_depth, readers,
+                              packed_values_.in(call, worker));
     float* const scores = scores_.in(call, worker);
     const std::int64_t batch = memory / key_heads_;
     const std::int64_t units = group_ * chunks_;

@@ -14,7 +14,7 @@ class WithConstantWeights final : public kit::Prepared {
   WithConstantWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
       : method_(layer.choose_method(problem)),
         weights_(layer.weights(*method_)),
-        codings_{problem.input_coding, layer.output_coding()} {
+        quantization_{problem.input_quantization, layer.output_quantization()} {
     preparation.request_scratch(method_->scratch_bytes());
     for (const std::size_t input : {1, 2}) {
       if (preparation.input(input)) {
@@ -24,13 +24,13 @@ class WithConstantWeights final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    method_->run(call.host(), operands_of(call, codings_, weights_, call.scratch()));
+    method_->run(call.host(), operands_of(call, quantization_, weights_, call.scratch()));
   }
 
  private:
   std::unique_ptr<Method> method_;
-  Weights weights_;
-  OperandCodings codings_;
+  LayerWeights weights_;
+  OperandQuantization quantization_;
 };
 
 /// Packs the weights into scratch memory on every call.
@@ -63,7 +63,7 @@ class WithFedWeights final : public kit::Prepared {
  private:
   /// The methods skip the padding, which a weight that is not finite turns into NaN.
   void run_on_padded_copy(kit::Host host, const Filter& filter, Operands operands) const {
-    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.inputs, problem_.channels_first);
+    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.channels_first);
     Problem padded = problem_;
     padded.windows = copy.windows();
     padded.channels_first = false;
@@ -93,7 +93,7 @@ class Conv final : public kit::Kernel {
     Problem problem = layer_.problem(preparation);
     take_input(preparation, problem);
     take_addend(preparation, problem);
-    make_values(preparation, layer_.output_coding());
+    make_values(preparation, layer_.output_quantization());
     if (layer_.is_constant()) {
       return std::make_unique<WithConstantWeights>(preparation, layer_, problem);
     }

@@ -4,7 +4,6 @@
 
 #include "convolution/depthwise_row.hpp"
 #include "convolution/method.hpp"
-#include "convolution/product.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -89,8 +88,8 @@ class Depthwise final : public Method {
 }  // namespace
 
 bool has_narrow_groups(const Problem& problem) {
-  const std::int64_t lanes = panel_format().lanes;
-  return problem.groups > 1 && problem.inputs == problem.outputs && !problem.input_coding &&
+  const std::int64_t lanes = gemm_format().lanes;
+  return problem.groups > 1 && problem.inputs == problem.outputs && !problem.input_quantization &&
          problem.group_inputs() < lanes && lanes % problem.group_inputs() == 0;
 }
 

@@ -8,11 +8,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "convolution/epilogue-inl.hpp"
+#include "gemm/destination-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
 namespace {
+
+using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-using-namespace)
 
 /// With these sums, a row of the widest common kernel still fits in 16 registers.
 constexpr int strip = 7;

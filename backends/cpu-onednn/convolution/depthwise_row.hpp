@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "convolution/epilogue.hpp"
+#include "gemm/epilogue.hpp"
 #include "windows.hpp"
 
 namespace tenon::cpu::convolution {

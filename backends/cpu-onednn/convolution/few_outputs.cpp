@@ -10,10 +10,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "convolution/epilogue-inl.hpp"
+#include "gemm/destination-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
+
+using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-using-namespace)
 
 /// Fills some columns of the output row at whose start the operands' addend and output point. `parts` has `stride`
 /// floats for each pixel of the input row from `first` on, which start with [taps][outputs].
@@ -57,15 +59,14 @@ Problem parts_of(const Problem& problem) {
   return {
       .windows = windows,
       .inputs = problem.inputs,
-      .outputs = round_up(problem.windows.width.kernel * problem.outputs, panel_format().lanes),
+      .outputs = round_up(problem.windows.width.kernel * problem.outputs, gemm_format().lanes),
       .threads = problem.threads,
   };
 }
 
 class FewOutputs final : public Method {
  public:
-  explicit FewOutputs(const Problem& problem)
-      : problem_(problem), parts_(parts_of(problem)), direct_(parts_), panel_width_(panel_format().width) {
+  explicit FewOutputs(const Problem& problem) : problem_(problem), parts_(parts_of(problem)), direct_(parts_) {
     const Axis& width = problem.windows.width;
     pieces_ = std::max<std::int64_t>(1, width.output / piece_pixels);
     const std::int64_t pixels = std::min(width.input, divide_up(width.output, pieces_) + overlap_of(width));
@@ -116,7 +117,7 @@ class FewOutputs final : public Method {
     float* const parts = reinterpret_cast<float*>(operands.scratch) + worker * worker_floats_;
     const Direct::Block block{
         .pixels = {row * width.input + first, row * width.input + end},
-        .panels = {0, divide_up(parts_.outputs, panel_width_)},
+        .strips = direct_.all_strips(),
         .output = parts,
         .stride = parts_.outputs,
     };
@@ -134,7 +135,6 @@ class FewOutputs final : public Method {
   Problem problem_;
   Problem parts_;
   Direct direct_;
-  std::int64_t panel_width_;
   std::int64_t pieces_ = 1;  ///< Of each row.
   std::int64_t worker_floats_ = 0;
 };
@@ -143,8 +143,8 @@ class FewOutputs final : public Method {
 
 std::unique_ptr<Method> few_outputs_method(const Problem& problem) {
   const Axis& width = problem.windows.width;
-  const std::int64_t lanes = panel_format().lanes;
-  const bool fits = problem.groups == 1 && !problem.input_coding && problem.inputs >= Direct::few_channels &&
+  const std::int64_t lanes = gemm_format().lanes;
+  const bool fits = problem.groups == 1 && !problem.input_quantization && problem.inputs >= Direct::few_channels &&
                     width.stride == 1 && width.kernel > 1 && 2 * problem.outputs <= lanes;
   // It computes the parts of every input pixel, a row at a time.
   const bool gains = width.output >= 2 * tile_rows && width.input - width.output <= width.output / 2 &&

@@ -1,41 +1,34 @@
 // QLinearConv and ConvInteger with constant weights.
 #include <algorithm>
-#include <cmath>
 
 #include "channels_last.hpp"
 #include "convolution/direct.hpp"
 #include "convolution/kernels.hpp"
-#include "convolution/quantization.hpp"
-#include "scratch.hpp"
+#include "int8/parameters.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
 
-/// A float holds the sum of so many products of two differences of codes exactly.
+/// A float holds the sum of so many products of two 8-bit values exactly.
 constexpr std::int64_t most_exact_terms = (1 << 24) / (255 * 255);
+constexpr std::size_t zero_point_input = 2;
 
-/// Where the two operators keep what they have in common.
-struct Inputs {
-  std::size_t zero_point;
-  std::size_t weights;
-  std::size_t weight_zero_point;
-};
+std::size_t weights_input(kit::Node node) { return node.is("QLinearConv") ? 3 : 1; }
 
-Inputs inputs_of(kit::Node node) { return node.is("QLinearConv") ? Inputs{2, 3, 5} : Inputs{2, 1, 3}; }
-
-/// For QLinearConv, the results are in steps of the output's scale.
-std::optional<Recipe> recipe_of(kit::Node node) {
-  const Inputs inputs = inputs_of(node);
-  const kit::Tensor weights = node.input(inputs.weights);
-  if (!weights.is_constant() || !is_code(weights.dtype())) {
+/// For QLinearConv, the results are multiples of the output's scale.
+std::optional<Recipe> integer_recipe(kit::Node node) {
+  const kit::Tensor weights = node.input(weights_input(node));
+  if (!weights.is_constant() || !is_8_bit(weights.dtype())) {
     return std::nullopt;
   }
-  const auto numbers = [&](std::size_t input) { return channel_numbers(node, node.input(input), weights.size(0)); };
-  const auto zero_points = numbers(inputs.weight_zero_point);
+  const std::int64_t channels = weights.size(0);
+  const auto numbers = [&](std::size_t input) { return channel_numbers(node, node.input(input), channels); };
+  const auto zero_points = numbers(weights_input(node) + 2);
   if (!zero_points) {
     return std::nullopt;
   }
-  Recipe recipe{QuantizedWeights{0, inputs.weights, *zero_points, Coding()}};
+  Recipe recipe{QuantizedWeights{0, weights_input(node), *zero_points, Quantization()},
+                {std::vector<float>(channels, 1), std::vector<float>(channels, 0)}};
   if (node.is("ConvInteger")) {
     return recipe;
   }
@@ -46,64 +39,48 @@ std::optional<Recipe> recipe_of(kit::Node node) {
   if (!input_scale || !weight_scale || !output_scale || !bias) {
     return std::nullopt;
   }
-  for (std::size_t channel = 0; channel < bias->size(); ++channel) {
-    const float scale = (*input_scale)[channel] * (*weight_scale)[channel] / (*output_scale)[channel];
-    if (!std::isfinite(scale)) {
-      return std::nullopt;
-    }
-    recipe.affine.scale.push_back(scale);
-    recipe.affine.shift.push_back(scale * (*bias)[channel]);
+  for (std::int64_t channel = 0; channel < channels; ++channel) {
+    recipe.affine.scale[channel] = (*input_scale)[channel] * (*weight_scale)[channel] / (*output_scale)[channel];
+    recipe.affine.shift[channel] = recipe.affine.scale[channel] * (*bias)[channel];
   }
-  return recipe;
+  return is_finite(recipe.affine.scale) ? std::optional(recipe) : std::nullopt;
 }
 
-/// The codes of an operand, as so many steps of 1 from its zero point.
-Target codes_in(kit::Tensor operand, kit::Tensor zero_point) {
-  const bool has_sign = is_signed(operand.dtype());
-  std::int32_t zero = 0;
-  if (zero_point) {
-    zero = has_sign ? std::int32_t{*zero_point.data<std::int8_t>()} : std::int32_t{*zero_point.data<std::uint8_t>()};
-  }
-  return {operand.data(), storage_of(operand.dtype()), coding_of(operand.dtype(), 1, zero)};
-}
-
-/// Where the method does not read or write codes, they pass through scratch memory as floats.
+/// Where the method does not read or write integers, they pass through scratch memory as floats.
 class PreparedIntegerConv final : public kit::Prepared {
  public:
-  PreparedIntegerConv(const kit::Preparation& preparation, Layer& layer) : requantizes_(preparation.is("QLinearConv")) {
+  PreparedIntegerConv(const kit::Preparation& preparation, const Layer& layer)
+      : requantizes_(preparation.is("QLinearConv")) {
     Problem problem = layer.problem(preparation);
-    reads_codes_ = Direct::reads_codes(problem);
-    if (reads_codes_) {
-      problem.input_storage = storage_of(preparation.input(0).dtype());
+    reads_input_ = Direct::reads_quantized(problem);
+    if (reads_input_) {
+      problem.input_type = preparation.input(0).dtype();
     }
     method_ = layer.choose_method(problem);
-    writes_output_ = requantizes_ ? Direct::writes_codes(problem) : holds_integers(method_->packing());
+    writes_output_ = requantizes_ ? Direct::writes_quantized(problem) : is_int8(method_->packing());
     if (!requantizes_ && !writes_output_ && problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
       kit::unsupported("the sums of these sizes would not be exact");
     }
     weights_ = layer.weights(*method_);
-    if (!requantizes_) {
-      weights_.code_scale = nullptr;
-    }
     ScratchPlan scratch;
-    centred_ = scratch.add(reads_codes_ ? 0 : preparation.input(0).count());
+    centred_ = scratch.add(reads_input_ ? 0 : preparation.input(0).count());
     sums_ = scratch.add(writes_output_ ? 0 : preparation.output().count());
     method_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(method_->scratch_bytes()));
     scratch.request(preparation);
-    preparation.skip_input(inputs_of(preparation).weights);
+    preparation.skip_input(weights_input(preparation));
     want_channels_last(preparation, 0);
     make_channels_last(preparation);
   }
 
   void run(const kit::Call& call) const override {
-    Source input = codes_in(call.input(0), call.input(inputs_of(call.node()).zero_point)).readable();
-    if (!reads_codes_) {
-      const Target centred(reinterpret_cast<std::byte*>(centred_.in(call)), Storage::floats, input.coding);
+    Source input = integers_of(call.input(0), call.input(zero_point_input)).readable();
+    if (!reads_input_) {
+      const Target centred(reinterpret_cast<std::byte*>(centred_.in(call)), DType::float32, input.quantization);
       copy_values(call.host(), input, centred, call.input(0).count());
       input = centred.readable();
     }
     const kit::Tensor result = call.output();
-    const Target output = requantizes_ ? codes_in(result, call.input(7)) : result.data<float>();
+    const Target output = requantizes_ ? integers_of(result, call.input(7)) : Target(result.data(), DType::int32);
     float* sums = sums_.in(call);
     method_->run(call.host(), {input, weights_, {}, writes_output_ ? output : sums, method_scratch_.in(call)});
     if (writes_output_) {
@@ -119,10 +96,10 @@ class PreparedIntegerConv final : public kit::Prepared {
 
  private:
   bool requantizes_;
-  bool reads_codes_ = false;
+  bool reads_input_ = false;
   bool writes_output_ = false;
   std::unique_ptr<Method> method_;
-  Weights weights_;
+  LayerWeights weights_;
   ScratchArray<float> centred_;
   ScratchArray<float> sums_;
   ScratchArray<std::byte> method_scratch_;
@@ -130,7 +107,7 @@ class PreparedIntegerConv final : public kit::Prepared {
 
 class IntegerConv final : public kit::Kernel {
  public:
-  IntegerConv(kit::Node node, const Backend& backend) : layer_(node, 0, recipe_of(node).value_or(Recipe()), backend) {}
+  IntegerConv(kit::Node node, const Backend& backend) : layer_(node, 0, integer_recipe(node).value(), backend) {}
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
     return std::make_unique<PreparedIntegerConv>(preparation, layer_);
@@ -140,23 +117,22 @@ class IntegerConv final : public kit::Kernel {
   Layer layer_;
 };
 
-kit::Refusal supports(kit::Node node) {
+kit::Refusal refuse_integer_conv(kit::Node node) {
   if (node.input(0).rank() < 3 || node.input(0).rank() > 5) {
     return "takes one to three spatial axes";
   }
-  return recipe_of(node) ? "" : "needs constant weights, finite constant scales and a constant bias";
+  return integer_recipe(node) ? "" : "needs constant weights, finite constant scales and a constant bias";
 }
 
 }  // namespace
 
 void add_integer_kernels(kit::Registry& registry) {
-  const kit::KernelSteps steps{
-      .supports = supports,
-      .create = [](kit::Node node,
-                   void* backend) { return std::make_unique<IntegerConv>(node, Backend::from(backend)); },
+  const auto create = [](kit::Node node, void* backend) {
+    return std::make_unique<IntegerConv>(node, Backend::from(backend));
   };
-  registry.kernel("QLinearConv", steps);
-  registry.kernel("ConvInteger", steps);
+  for (const char* op : {"QLinearConv", "ConvInteger"}) {
+    registry.kernel(op, {.supports = refuse_integer_conv, .create = create});
+  }
 }
 
 }  // namespace tenon::cpu::convolution

@@ -1,9 +1,9 @@
-// The convolution kernels and their pass.
+// The convolution kernels.
 #pragma once
 
-#include <span>
+#include <vector>
 
-#include "convolution/stage.hpp"
+#include "convolution/layer.hpp"
 #include "tenon/kit/registry.hpp"
 
 namespace tenon::cpu::convolution {
@@ -13,12 +13,15 @@ void add_kernels(kit::Registry& registry);
 /// QLinearConv and ConvInteger.
 void add_integer_kernels(kit::Registry& registry);
 
-/// The kernel of one stage, whose inputs are those that operands.hpp describes.
+/// The kernel of one fused convolution, whose inputs are those that operands.hpp describes.
 kit::KernelSteps stage_steps(Recipe recipe);
-/// The same for the stages of a separable block.
-kit::KernelSteps separable_steps(std::span<const Stage> stages, std::size_t depthwise);
 
-/// Fuses each convolution with the nodes of its stage, and each depthwise stage with those on either side of it.
-void fuse_convolutions(const kit::Graph& graph);
+struct SeparableStage {
+  std::size_t member;  ///< Its convolution's place in the fusion.
+  Recipe recipe;
+};
+
+/// The same for a separable block, of which the stage at `depthwise` is the depthwise one.
+kit::KernelSteps separable_steps(std::vector<SeparableStage> stages, std::size_t depthwise);
 
 }  // namespace tenon::cpu::convolution

@@ -5,52 +5,30 @@
 #include <utility>
 
 #include "convolution/direct.hpp"
-#include "patterns.hpp"
+#include "gemm/int8_weights.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
 
-/// Winograd's floats take sixteen times the bytes of quantised weights, and gain nothing on products of integers.
-/// So they serve only layers with a real input, few weights and many pixels.
+/// Winograd's floats take sixteen times the bytes of quantized weights, and gain nothing on an int8 GEMM.
+/// So they serve only layers with a floating-point input, few weights and many pixels.
 bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
   constexpr std::int64_t most_kernels = std::int64_t{128} * 256;
-  constexpr std::int64_t fewest_pixels = 512;
-  return !weights.input_coding && problem.inputs * problem.outputs <= most_kernels &&
-         problem.windows.output_pixels() >= fewest_pixels;
-}
-
-SpillSample sample_spills(const Filter& filter, kit::Sizes shape) {
-  const std::int64_t outputs = std::min<std::int64_t>(shape[0], 16);
-  const std::int64_t taps = kit::product(shape.subspan(2));
-  std::vector<float> weights(shape[1] * taps);
-  SpillSample sample;
-  for (std::int64_t output = 0; output < outputs; ++output) {
-    filter(output * shape[0] / outputs, weights);
-    for (std::int64_t second = taps; second < std::ssize(weights); second += 2 * taps) {
-      for (std::int64_t index = second; index < second + taps; ++index) {
-        sample.add(static_cast<int>(weights[index - taps]), static_cast<int>(weights[index]));
-      }
-    }
-  }
-  return sample;
+  constexpr std::int64_t fewest_image_pixels = 512;
+  return !weights.input_quantization && problem.inputs * problem.outputs <= most_kernels &&
+         problem.windows.output_pixels() >= fewest_image_pixels;
 }
 
 }  // namespace
 
 Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend)
     : node_(node), member_(member), recipe_(std::move(recipe)), backend_(&backend) {
-  const kit::Node conv = member_of(node, member);
+  const kit::Node conv = kit::member_of(node, member);
   transposed_ = conv.is("ConvTranspose");
   groups_ = conv.integer("group");
   if (const std::optional<QuantizedWeights>& quantized = recipe_.quantized) {
-    weights_ = member_of(node, member + quantized->member).input(quantized->input);
-    if (quantized->input_coding) {
-      for (const float scale : recipe_.affine.scale) {
-        code_scale_.push_back(scale * quantized->input_coding->step);
-      }
-      code_scale_.resize(code_scale_.size() + bias_slack);
-      suits_quads_ = weights_suit_quads(*quantized);
-    }
+    weights_ = kit::member_of(node, member + quantized->member).input(quantized->input);
   } else {
     weights_ = conv.input(1);
     stored_bias_ = conv.input(2);
@@ -63,20 +41,8 @@ Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& b
   }
 }
 
-bool Layer::weights_suit_quads(const QuantizedWeights& quantized) const {
-  const PanelFormat format = panel_format();
-  // With any other zero point, a centred weight may not fit in an int8.
-  const float middle = is_signed(weights_.dtype()) ? 0 : 128;
-  return std::ranges::all_of(quantized.zero_points, [&](float zero_point) { return zero_point == middle; }) &&
-         sample_spills(filter(node_.constant_unaligned(weights_), weights_.shape(), false), weights_.shape())
-             .suits(format.quads, format.width);
-}
-
-Filter Layer::filter(const std::byte* stored, kit::Sizes shape, bool is_scaled) const {
-  StoredWeights weights{stored, weights_.dtype()};
-  if (is_scaled) {
-    weights.scale = recipe_.affine.scale;
-  }
+Filter Layer::filter(const std::byte* stored, kit::Sizes shape) const {
+  StoredWeights weights{stored, weights_.dtype(), recipe_.affine.scale};
   if (recipe_.quantized) {
     weights.zero_points = recipe_.quantized->zero_points;
   }
@@ -95,15 +61,14 @@ void Layer::fold_bias(const std::byte* stored, std::span<float> folded) const {
 }
 
 Problem Layer::problem(kit::Node sized) const {
-  const kit::Node conv = member_of(sized, member_);
+  const kit::Node conv = kit::member_of(sized, member_);
   return {
       .windows = windows_of(conv),
       .groups = groups_,
       .inputs = conv.input(0).size(1),
       .outputs = conv.output().size(1),
       .transposed = transposed_,
-      .input_coding = recipe_.quantized ? recipe_.quantized->input_coding : std::nullopt,
-      .suits_quads = suits_quads_,
+      .input_quantization = recipe_.quantized ? recipe_.quantized->input_quantization : std::nullopt,
       .epilogue = recipe_.epilogue,
       .threads = sized.host().thread_count(),
   };
@@ -123,9 +88,8 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   if (backend_->allows_winograd() && is_constant() &&
       (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {
     const auto direct_weights = [this](kit::Host host, const Method& direct) {
-      const Packed& made =
-          packed_.at(static_cast<std::size_t>(direct.packing())).get([&] { return pack(host, direct); });
-      return reinterpret_cast<const float*>(made.buffer.get());
+      return reinterpret_cast<const float*>(
+          slot_of(direct).get([&] { return pack_floats(host, direct); }).floats.get());
     };
     if (std::unique_ptr<Method> method = winograd_method(problem, direct_weights)) {
       return method;
@@ -134,27 +98,40 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   return std::make_unique<Direct>(problem);
 }
 
-Layer::Packed Layer::pack(kit::Host host, const Method& method) const {
-  const Filter stored = filter(constant_weights_, weights_.shape(), !holds_integers(method.packing()));
+Layer::Packed Layer::pack_floats(kit::Host host, const Method& method) const {
+  const Filter stored = filter(constant_weights_, weights_.shape());
   const Filter checked = [&](std::int64_t output, std::span<float> row) {
     stored(output, row);
     if (!is_finite(row)) {
       kit::unsupported("a weight is not finite");
     }
   };
-  WeightBuffer buffer = allocate_weights(method.packed_floats() * sizeof(float));
-  auto* const floats = reinterpret_cast<float*>(buffer.get());
-  method.pack(host, checked, floats);
-  return {std::move(buffer), method.tabulate(host, floats)};
+  Packed packed{allocate_weights(method.packed_floats() * sizeof(float))};
+  method.pack(host, checked, reinterpret_cast<float*>(packed.floats.get()));
+  return packed;
 }
 
-Weights Layer::weights(const Method& method) const {
-  const Packed& made = packed_.at(static_cast<std::size_t>(method.packing())).get([&] {
-    Packed fresh = pack(node_.host(), method);
+Layer::Packed Layer::pack_int8(Packing packing) const {
+  const std::int64_t outputs = weights_.size(0) / groups_;
+  const std::int64_t taps = kit::product(weights_.shape().subspan(2));
+  const std::int64_t depth = weights_.size(1) * taps;
+  const TapOrder order{taps, packing == Packing::int8_by_row ? taps / weights_.size(-1) : taps};
+  Packed packed;
+  for (std::int64_t first = 0; first < weights_.size(0); first += outputs) {
+    const auto own = [&](std::span<const float> numbers) { return numbers.subspan(first, outputs); };
+    packed.int8.push_back(pack_int8_weights({node_, weights_, depth, outputs, true, first * depth},
+                                            own(recipe_.affine.scale), own(recipe_.quantized->zero_points), order));
+  }
+  return packed;
+}
+
+LayerWeights Layer::weights(const Method& method) const {
+  const Packed& packed = slot_of(method).get([&] {
+    Packed fresh = is_int8(method.packing()) ? pack_int8(method.packing()) : pack_floats(node_.host(), method);
     node_.evict(weights_);
     return fresh;
   });
-  return {reinterpret_cast<const float*>(made.buffer.get()), bias_.data(), code_scale_.data(), made.code_panels.data()};
+  return {reinterpret_cast<const float*>(packed.floats.get()), bias_.data(), packed.int8};
 }
 
 }  // namespace tenon::cpu::convolution

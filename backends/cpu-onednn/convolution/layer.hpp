@@ -20,8 +20,8 @@ struct QuantizedWeights {
   /// Where they are: an input of the convolution, or of the member that comes so many places after it.
   std::size_t member = 0;
   std::size_t input = 0;
-  std::vector<float> zero_points;      ///< For each output channel.
-  std::optional<Coding> input_coding;  ///< Set if the input is quantised too.
+  std::vector<float> zero_points;                  ///< For each output channel.
+  std::optional<Quantization> input_quantization;  ///< Set if the input is quantized too.
 };
 
 /// What a layer computes: its sums, then the affine map, and then the epilogue.
@@ -29,7 +29,7 @@ struct Recipe {
   std::optional<QuantizedWeights> quantized;
   ChannelAffine affine;
   Epilogue epilogue;
-  std::optional<Coding> output_coding;  ///< Set if the results are stored as codes.
+  std::optional<Quantization> output_quantization;  ///< Set if the results are stored quantized.
 };
 
 class Layer {
@@ -39,28 +39,32 @@ class Layer {
 
   /// `sized` is the same node in a preparation.
   Problem problem(kit::Node sized) const;
+  /// The one place that chooses how a convolution runs.
   std::unique_ptr<Method> choose_method(const Problem& problem) const;
 
-  std::optional<Coding> output_coding() const { return recipe_.output_coding; }
+  std::optional<Quantization> output_quantization() const { return recipe_.output_quantization; }
 
   /// Whether the weights and the bias are constants, without which `weights` must not be called.
   bool is_constant() const { return weights_.is_constant() && (!stored_bias_ || stored_bias_.is_constant()); }
   /// Packs them on the first call for each kind of packing. Declines weights that are not finite, since the methods
   /// skip the padding, which such a weight turns into NaN.
-  Weights weights(const Method& method) const;
+  LayerWeights weights(const Method& method) const;
 
   /// For weights and a bias that are fed: what is stored at these addresses, with the recipe folded in.
-  Filter filter(const std::byte* stored, kit::Sizes shape, bool is_scaled = true) const;
+  Filter filter(const std::byte* stored, kit::Sizes shape) const;
   void fold_bias(const std::byte* stored, std::span<float> folded) const;
 
  private:
   struct Packed {
-    WeightBuffer buffer;
-    std::vector<CodePanel> code_panels;
+    WeightBuffer floats;
+    std::vector<std::unique_ptr<Weights>> int8;
   };
 
-  Packed pack(kit::Host host, const Method& method) const;
-  bool weights_suit_quads(const QuantizedWeights& quantized) const;
+  const Lazy<Packed>& slot_of(const Method& method) const {
+    return packed_.at(static_cast<std::size_t>(method.packing()));
+  }
+  Packed pack_floats(kit::Host host, const Method& method) const;
+  Packed pack_int8(Packing packing) const;
 
   kit::Node node_;
   std::size_t member_;
@@ -71,10 +75,8 @@ class Layer {
   bool transposed_;
   std::int64_t groups_;
   const Backend* backend_;
-  bool suits_quads_ = false;
   std::array<Lazy<Packed>, packing_count> packed_;
   std::vector<float> bias_;
-  std::vector<float> code_scale_;
 };
 
 }  // namespace tenon::cpu::convolution

@@ -1,4 +1,4 @@
-// The ways to compute a convolution, and the choice between them.
+// The ways to compute a convolution.
 #pragma once
 
 #include <cstddef>
@@ -6,12 +6,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
-#include "codes/panels.hpp"
-#include "convolution/epilogue.hpp"
 #include "convolution/filter.hpp"
-#include "tenon/kit/host.hpp"
+#include "gemm/epilogue.hpp"
+#include "gemm/weights.hpp"
 #include "windows.hpp"
 
 namespace tenon::cpu::convolution {
@@ -23,14 +22,12 @@ struct Problem {
   std::int64_t inputs = 1;  ///< Channels, of all groups.
   std::int64_t outputs = 1;
   bool transposed = false;
-  /// Set if every input has a code. The weights are then whole numbers.
-  std::optional<Coding> input_coding;
-  /// Whether those weights may be packed as quads.
-  bool suits_quads = false;
-  /// Anything but floats only if `Direct::reads_codes`.
-  Storage input_storage = Storage::floats;
+  /// Set if the input's values and the weights are both quantized to 8 bits, however the input is stored.
+  std::optional<Quantization> input_quantization;
+  /// Anything but float32 only if `Direct::reads_quantized`.
+  DType input_type = DType::float32;
   Epilogue epilogue;
-  /// Whether the input has its channels first, which only `Direct::copies_input` allows.
+  /// Whether the input is NCHW and not NHWC, which only `Direct::copies_input` allows.
   bool channels_first = false;
   int threads = 1;
 
@@ -39,19 +36,16 @@ struct Problem {
   bool is_depthwise() const { return groups == inputs && groups == outputs && groups > 1; }
 };
 
-/// Both arrays of one float per output channel have room for `bias_slack` more.
-struct Weights {
+struct LayerWeights {
   const float* packed = nullptr;
-  const float* bias = nullptr;
-  /// What integer sums are multiplied by. If null, they are stored as int32.
-  const float* code_scale = nullptr;
-  const CodePanel* code_panels = nullptr;
+  const float* bias = nullptr;                     ///< With room for `bias_slack` more.
+  std::span<const std::unique_ptr<Weights>> int8;  ///< For each group, in the place of `packed`.
 };
 
-/// The addend and the output have their channels last, and are floats unless `Direct::writes_codes`.
+/// The addend and the output are NHWC, and are floats unless `Direct::writes_quantized`.
 struct Operands {
-  Source input;  ///< If the problem has an input coding, this holds it, even for floats.
-  Weights weights;
+  Source input;  ///< If the problem has an input quantization, this holds it, even for floats.
+  LayerWeights weights;
   Source addend;
   Target output;
   std::byte* scratch = nullptr;
@@ -61,23 +55,27 @@ inline constexpr std::int64_t bias_slack = 16;
 inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
 
 /// Methods with the same packing share their weights, whatever their sizes.
-enum class Packing : std::uint8_t { panels, pair_panels, quad_panels, column_panels, depthwise, winograd2, winograd4 };
+enum class Packing : std::uint8_t {
+  panels,
+  column_panels,
+  depthwise,
+  winograd2,
+  winograd4,
+  int8_by_tap,  ///< Each tap is a piece of the GEMM's left operand.
+  int8_by_row,  ///< Each row of the kernel is.
+};
 inline constexpr std::size_t packing_count = 7;
 
-inline bool holds_integers(Packing packing) {
-  return packing == Packing::pair_panels || packing == Packing::quad_panels;
-}
+inline bool is_int8(Packing packing) { return packing == Packing::int8_by_tap || packing == Packing::int8_by_row; }
 
 class Method {
  public:
   virtual ~Method() = default;
 
   virtual Packing packing() const = 0;
+  /// These two serve the packings of floats.
   virtual std::int64_t packed_floats() const = 0;
-  /// `packed` is aligned to a cache line.
   virtual void pack(kit::Host host, const Filter& filter, float* packed) const = 0;
-  /// Completes a packing that holds integers.
-  virtual std::vector<CodePanel> tabulate(kit::Host /*host*/, float* /*packed*/) const { return {}; }
 
   virtual std::size_t scratch_bytes() const = 0;
   virtual void run(kit::Host host, const Operands& operands) const = 0;

@@ -3,9 +3,9 @@
 
 #include <cstddef>
 
-#include "codes/layout.hpp"
 #include "convolution/direct.hpp"
 #include "image_operands.hpp"
+#include "int8/layout.hpp"
 
 namespace tenon::cpu::convolution {
 
@@ -14,8 +14,8 @@ inline constexpr std::size_t addend_input = 3;
 
 /// Asks for the input in the layout that costs least, and notes the choice in the problem.
 inline void take_input(const kit::Preparation& preparation, Problem& problem) {
-  if (Direct::reads_codes(problem)) {
-    problem.input_storage = want_values(preparation, 0);
+  if (Direct::reads_quantized(problem)) {
+    problem.input_type = want_values(preparation, 0);
     return;
   }
   problem.channels_first = Direct::copies_input(problem) && !image_arrives_channels_last(preparation, 0);
@@ -28,26 +28,28 @@ inline void take_addend(const kit::Preparation& preparation, const Problem& prob
   if (!addend) {
     return;
   }
-  if (Direct::writes_codes(problem)) {
+  if (Direct::writes_quantized(problem)) {
     want_values(preparation, addend_input);
   } else {
     want_image(preparation, addend_input);
   }
-  if (addend != preparation.input(0) && !problem.epilogue.adds_late) {
+  if (addend != preparation.input(0) && problem.epilogue.combine == nullptr) {
     preparation.allow_in_place(0, addend_input);
   }
 }
 
-/// How a layer's operands are coded, if they are.
-struct OperandCodings {
-  std::optional<Coding> input;
-  std::optional<Coding> output;
+/// The parameters of a kernel's input and output, where they are quantized.
+struct OperandQuantization {
+  std::optional<Quantization> input;
+  std::optional<Quantization> output;
 };
 
-inline Operands operands_of(const kit::Call& call, const OperandCodings& codings, Weights weights, std::byte* scratch) {
+inline Operands operands_of(const kit::Call& call, const OperandQuantization& quantization, LayerWeights weights,
+                            std::byte* scratch) {
   Source input = values_of(call.input(0));
-  input.coding = codings.input.value_or(Coding());
-  return {input, weights, values_of(call.input(addend_input)), start_values(call.output(), codings.output), scratch};
+  input.quantization = quantization.input.value_or(Quantization());
+  return {input, weights, values_of(call.input(addend_input)), start_values(call.output(), quantization.output),
+          scratch};
 }
 
 }  // namespace tenon::cpu::convolution

@@ -6,7 +6,7 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-constexpr std::int64_t floats_per_thread = 16384;
+constexpr std::int64_t copies_per_thread = 16384;
 
 Axis without_padding(Axis axis) {
   axis.input = axis.reach();
@@ -24,7 +24,7 @@ Windows PaddedCopy::windows() const {
 
 void PaddedCopy::run(kit::Host host, const float* source, float* copy) const {
   const Windows padded = windows();
-  const std::int64_t row_floats = padded.width.input * stored_channels_;
+  const std::int64_t row_floats = padded.width.input * channels_;
   const std::int64_t pixel_step = channels_first_ ? 1 : channels_;
   const std::int64_t channel_step = channels_first_ ? source_.input_pixels() : 1;
   const std::int64_t columns = std::min(source_.width.input, padded.width.input - source_.width.pad_begin);
@@ -42,14 +42,13 @@ void PaddedCopy::run(kit::Host host, const float* source, float* copy) const {
                           (z * source_.height.input + y) * source_.width.input * pixel_step;
       for (std::int64_t channel = 0; channel < channels_; ++channel) {
         for (std::int64_t x = 0; x < columns; ++x) {
-          target[(x + source_.width.pad_begin) * stored_channels_ + channel] =
-              line[channel * channel_step + x * pixel_step];
+          target[(x + source_.width.pad_begin) * channels_ + channel] = line[channel * channel_step + x * pixel_step];
         }
       }
     }
   };
   const std::int64_t rows = padded.batch * padded.depth.input * padded.height.input;
-  host.parallel_ranges(rows, divide_up(floats_per_thread, row_floats), copy_rows);
+  host.parallel_ranges(rows, divide_up(copies_per_thread, row_floats), copy_rows);
 }
 
 }  // namespace tenon::cpu::convolution

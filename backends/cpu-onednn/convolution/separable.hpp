@@ -19,13 +19,13 @@ class Separable {
     Problem depthwise;
     std::optional<Problem> projection;
   };
-  /// The addend belongs to the last of the convolutions. Only an expansion reads codes, and only a projection writes
-  /// them.
+  /// The addend belongs to the last of the convolutions. Only an expansion reads quantized values, and only a
+  /// projection writes them.
   struct Tensors {
     Source input;
-    Weights expansion;
-    Weights depthwise;
-    Weights projection;
+    LayerWeights expansion;
+    LayerWeights depthwise;
+    LayerWeights projection;
     Source addend;
     Target output;
     std::byte* scratch;
@@ -33,7 +33,7 @@ class Separable {
 
   explicit Separable(const Problems& problems);
 
-  std::size_t scratch_bytes() const;
+  std::size_t scratch_bytes() const { return scratch_.bytes(); }
   void run(kit::Host host, const Tensors& tensors) const;
 
  private:
@@ -44,9 +44,9 @@ class Separable {
   std::optional<Direct> expansion_;
   Problem depthwise_;
   std::optional<Direct> projection_;
-  Coding projected_coding_;
+  Quantization projected_quantization_;
   std::int64_t outputs_;
-  std::int64_t panel_width_;
+  std::int64_t strip_width_;
 
   bool projects_in_bands_ = false;
   std::int64_t bands_ = 1;
@@ -55,13 +55,12 @@ class Separable {
   std::int64_t step_rows_ = 1;      ///< The output rows between one expansion and the next.
   std::int64_t ring_rows_ = 0;
 
-  // Where the parts of scratch memory start. Each worker has a list of source rows, a ring, and a step's results.
-  std::size_t ring_start_ = 0;
-  std::size_t results_start_ = 0;
-  std::size_t worker_bytes_ = 0;
-  std::size_t shared_start_ = 0;
-  std::size_t expansion_start_ = 0;
-  std::size_t projection_start_ = 0;
+  ScratchPlan scratch_;
+  ScratchArray<SourceRow> source_rows_;
+  ScratchArray<float> rings_;
+  ScratchArray<float> convolved_;  ///< A step's results for each worker, or all of them if the projection comes later.
+  ScratchArray<std::byte> expansion_scratch_;
+  ScratchArray<std::byte> projection_scratch_;
 };
 
 }  // namespace tenon::cpu::convolution

@@ -1,5 +1,6 @@
 // Binds the members of a fused separable block to its schedule.
 #include <deque>
+#include <utility>
 
 #include "convolution/kernels.hpp"
 #include "convolution/operands.hpp"
@@ -8,18 +9,13 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-/// One convolution of a block.
-struct Part {
-  std::size_t member;
-  Recipe recipe;
-};
-
 class SeparableKernel final : public kit::Kernel {
  public:
-  SeparableKernel(kit::Node node, const std::vector<Part>& parts, std::size_t depthwise, const Backend& backend)
+  SeparableKernel(kit::Node node, const std::vector<SeparableStage>& stages, std::size_t depthwise,
+                  const Backend& backend)
       : depthwise_(depthwise) {
-    for (const Part& part : parts) {
-      layers_.emplace_back(node, part.member, part.recipe, backend);
+    for (const SeparableStage& stage : stages) {
+      layers_.emplace_back(node, stage.member, stage.recipe, backend);
     }
   }
 
@@ -31,8 +27,8 @@ class SeparableKernel final : public kit::Kernel {
     }
     take_input(preparation, problems.front());
     take_addend(preparation, problems.back());
-    const OperandCodings codings{problems.front().input_coding, layers_.back().output_coding()};
-    make_values(preparation, codings.output);
+    const OperandQuantization quantization{problems.front().input_quantization, layers_.back().output_quantization()};
+    make_values(preparation, quantization.output);
 
     Separable::Problems block{.depthwise = problems[depthwise_]};
     Separable::Tensors constants{.depthwise = layers_[depthwise_].weights(*depthwise_method(block.depthwise))};
@@ -44,15 +40,15 @@ class SeparableKernel final : public kit::Kernel {
       block.projection = problems.back();
       const Direct projection(problems.back());
       constants.projection = layers_.back().weights(projection);
-      if (holds_integers(projection.packing()) && block.depthwise.epilogue.rounding) {
-        block.depthwise.epilogue.take_rounding();
+      if (is_int8(projection.packing()) && block.depthwise.epilogue.quantization) {
+        block.depthwise.epilogue.take_quantization();
       }
     }
     const Separable separable(block);
     preparation.request_scratch(separable.scratch_bytes());
-    return kit::prepared([separable, constants, codings](const kit::Call& call) {
+    return kit::prepared([separable, constants, quantization](const kit::Call& call) {
       Separable::Tensors tensors = constants;
-      const Operands operands = operands_of(call, codings, {}, call.scratch());
+      const Operands operands = operands_of(call, quantization, {}, call.scratch());
       tensors.input = operands.input;
       tensors.addend = operands.addend;
       tensors.output = operands.output;
@@ -68,15 +64,9 @@ class SeparableKernel final : public kit::Kernel {
 
 }  // namespace
 
-kit::KernelSteps separable_steps(std::span<const Stage> stages, std::size_t depthwise) {
-  std::vector<Part> parts;
-  std::size_t member = 0;
-  for (const Stage& stage : stages) {
-    parts.push_back({member, stage.recipe});
-    member += stage.members.size();
-  }
-  return {.create = [parts, depthwise](kit::Node node, void* backend) {
-    return std::make_unique<SeparableKernel>(node, parts, depthwise, Backend::from(backend));
+kit::KernelSteps separable_steps(std::vector<SeparableStage> stages, std::size_t depthwise) {
+  return {.create = [stages = std::move(stages), depthwise](kit::Node node, void* backend) {
+    return std::make_unique<SeparableKernel>(node, stages, depthwise, Backend::from(backend));
   }};
 }
 

@@ -11,10 +11,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "convolution/epilogue-inl.hpp"
+#include "gemm/destination-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
+
+using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-using-namespace)
 
 /// Fills some columns of an output row, at whose start the operands' addend and output point. Each of `rows` is where,
 /// in its input, the contributions of an input row through a row of the kernel start. `list` is room to work in.

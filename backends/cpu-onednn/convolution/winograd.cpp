@@ -1,6 +1,6 @@
-// 3x3 convolution by Winograd's algorithm: transform tiles of the input, make one product per point of a tile, and
-// transform back. Weights are packed as [panels][points][channels][panel width], followed by a gain for each channel.
-// Tiles that winograd_range.hpp finds unsafe are left to the direct method.
+// 3x3 convolution by Winograd's algorithm: transform tiles of the input, make one GEMM per point of a tile, and
+// transform back. Weights are packed as [strips][points][panels][channels][panel width], followed by a gain for each
+// channel. Tiles that winograd_range.hpp finds unsafe are left to the direct method.
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -13,12 +13,12 @@
 namespace tenon::cpu::convolution {
 namespace {
 
-/// Below these the transforms cost what the products save, and small layers keep the direct method's rounding.
+/// Below these the transforms cost what the GEMMs save, and small layers keep the direct method's rounding.
 constexpr std::int64_t fewest_channels = 16;
 constexpr std::int64_t fewest_pixels = 36;
 /// Floats of transformed input that stay in the second-level cache while the weights stream past.
 constexpr std::int64_t resident_points = 64 << 10;
-/// With fewer tiles in a block, its products wait for their weights.
+/// With fewer tiles in a block, its GEMMs wait for their weights.
 constexpr std::int64_t fewest_block_tiles = 3 * tile_rows;
 constexpr std::int64_t most_block_tiles = 8 * tile_rows;
 /// A thread with this many outputs transforms a block for itself sooner than it fetches it from other cores.
@@ -54,14 +54,14 @@ class Winograd final : public Method {
       : problem_(problem),
         direct_(problem),
         direct_weights_(std::move(direct_weights)),
-        format_(panel_format()),
+        format_(gemm_format()),
         side_(side),
         points_(std::int64_t{side + 2} * (side + 2)),
         down_(problem.windows.height, side),
         across_(problem.windows.width, side),
         tiles_(count_tiles(problem.windows, side)),
-        panels_(divide_up(problem.outputs, format_.width)),
-        // The odd number of lines keeps the rows of a product, and its points, out of each other's cache sets.
+        strips_(divide_up(problem.outputs, format_.tile_width)),
+        // The odd number of lines keeps the rows of a GEMM, and its points, out of each other's cache sets.
         tile_stride_((divide_up(problem.inputs, line_floats) | 1) * line_floats) {
     const std::int64_t in_cache = resident_points / (points_ * tile_stride_);
     blocks_ = divide_up(tiles_, std::clamp(in_cache, fewest_block_tiles, most_block_tiles));
@@ -77,23 +77,23 @@ class Winograd final : public Method {
   std::int64_t packed_floats() const override { return gains_offset() + problem_.inputs; }
 
   void pack(kit::Host host, const Filter& filter, float* packed) const override {
-    const std::int64_t terms = 9 * problem_.inputs;
-    std::vector<float> panel_gains(panels_ * problem_.inputs);
-    host.parallel_ranges(panels_, 1, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-      std::vector<float> rows(terms * format_.width);
+    const std::int64_t width = format_.panel_width;
+    const std::int64_t channels = problem_.inputs;
+    const std::int64_t panels = divide_up(problem_.outputs, width);
+    std::vector<float> panel_gains(panels * channels);
+    host.parallel_ranges(panels, 1, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+      std::vector<float> rows(9 * channels * width);
       std::vector<float> taps(rows.size());
-      for (std::int64_t first = begin * format_.width; first < end * format_.width; first += format_.width) {
-        const std::int64_t columns = std::min(format_.width, problem_.outputs - first);
-        const std::int64_t width = round_up(columns, format_.lanes);
-        read_rows(filter, first, columns, terms, rows);
-        transpose_words(rows.data(), terms, taps.data(), width, width, terms);
-        winograd::measure_kernels(
-            taps.data(), width,
-            std::span(panel_gains).subspan(first / format_.width * problem_.inputs, problem_.inputs));
-        float* panel = packed + first * points_ * problem_.inputs;
-        for (std::int64_t channel = 0; channel < problem_.inputs; ++channel) {
-          winograd::transform_kernels(side_, taps.data() + channel * 9 * width, width, panel + channel * width,
-                                      problem_.inputs * width);
+      for (std::int64_t panel = begin; panel < end; ++panel) {
+        const std::int64_t first = panel * width;
+        read_rows(filter, first, std::min(width, problem_.outputs - first), 9 * channels, rows);
+        transpose_words(rows.data(), 9 * channels, taps.data(), width, width, 9 * channels);
+        winograd::measure_kernels(taps.data(), width, std::span(panel_gains).subspan(panel * channels, channels));
+        const std::int64_t strip = first / format_.tile_width;
+        float* const target = packed + weights_offset(strip, 0) + first % format_.tile_width * channels;
+        for (std::int64_t channel = 0; channel < channels; ++channel) {
+          winograd::transform_kernels(side_, taps.data() + channel * 9 * width, width, target + channel * width,
+                                      weights_offset(strip, 1) - weights_offset(strip, 0));
         }
       }
     });
@@ -111,7 +111,15 @@ class Winograd final : public Method {
   }
 
  private:
-  std::int64_t gains_offset() const { return round_up(problem_.outputs, format_.lanes) * points_ * problem_.inputs; }
+  std::int64_t gains_offset() const {
+    return round_up(problem_.outputs, format_.panel_width) * points_ * problem_.inputs;
+  }
+
+  std::int64_t weights_offset(std::int64_t strip, std::int64_t point) const {
+    const std::int64_t first = strip * format_.tile_width;
+    const std::int64_t columns = std::min(format_.tile_width, problem_.outputs - first);
+    return first * points_ * problem_.inputs + point * round_up(columns, format_.panel_width) * problem_.inputs;
+  }
 
   std::size_t marks_offset() const {
     const std::int64_t inputs = (shares_input_ ? blocks_ : problem_.threads) * input_floats();
@@ -141,7 +149,7 @@ class Winograd final : public Method {
               ++run.end;
             }
             const std::int64_t offset = run.begin * problem_.outputs;
-            direct_.compute(begun, {run, {0, panels_}, begun.addend + offset, begun.output + offset, problem_.outputs},
+            direct_.compute(begun, {run, {0, strips_}, begun.addend + offset, begun.output + offset, problem_.outputs},
                             worker);
           }
         });
@@ -157,12 +165,12 @@ class Winograd final : public Method {
     if (!shares_input_) {
       host.parallel_for(blocks_ * block_parts_, [&](std::int64_t task, int worker) {
         const Range tiles = block(task / block_parts_);
-        const Range panels = Range{0, panels_}.part(task % block_parts_, block_parts_);
+        const Range strips = Range{0, strips_}.part(task % block_parts_, block_parts_);
         float* points = inputs + worker * input_floats();
         bool* const is_safe = marks(operands, task % block_parts_);
         transform_input(operands, zeros, tiles, points, is_safe);
-        for (std::int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          finish_panel(operands, tiles, panel, points, is_safe, outputs + worker * output_floats());
+        for (std::int64_t strip = strips.begin; strip < strips.end; ++strip) {
+          finish_strip(operands, tiles, strip, points, is_safe, outputs + worker * output_floats());
         }
       });
       return;
@@ -175,9 +183,9 @@ class Winograd final : public Method {
       float* points = inputs + task / parts * input_floats() + (tiles.begin - whole.begin) * tile_stride_;
       transform_input(operands, zeros, tiles, points, marks(operands, 0));
     });
-    host.parallel_ranges(blocks_ * panels_, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
+    host.parallel_ranges(blocks_ * strips_, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
       for (std::int64_t task = begin; task < end; ++task) {
-        finish_panel(operands, block(task / panels_), task % panels_, inputs + task / panels_ * input_floats(),
+        finish_strip(operands, block(task / strips_), task % strips_, inputs + task / strips_ * input_floats(),
                      marks(operands, 0), outputs + worker * output_floats());
       }
     });
@@ -194,10 +202,10 @@ class Winograd final : public Method {
     return {row / down_.count, down_.origin(row % down_.count), across_.origin(tile % across_.count)};
   }
 
-  /// A block's transformed input is [points][tiles][channels], and one panel's products are [tiles][points][width].
+  /// A block's transformed input is [points][tiles][channels], and one strip's sums are [tiles][points][width].
   std::int64_t input_floats() const { return points_ * block_tiles_ * tile_stride_; }
-  std::int64_t output_floats() const { return block_tiles_ * product_stride(); }
-  std::int64_t product_stride() const { return points_ * format_.width + line_floats; }
+  std::int64_t output_floats() const { return block_tiles_ * sums_stride(); }
+  std::int64_t sums_stride() const { return points_ * format_.tile_width + line_floats; }
 
   void transform_input(const Operands& operands, const float* zeros, Range tiles, float* points, bool* is_safe) const {
     const float* const input = operands.input.floats();
@@ -223,27 +231,20 @@ class Winograd final : public Method {
     }
   }
 
-  void finish_panel(const Operands& operands, Range tiles, std::int64_t panel, const float* points, const bool* is_safe,
-                    float* products) const {
+  void finish_strip(const Operands& operands, Range tiles, std::int64_t strip, const float* points, const bool* is_safe,
+                    float* sums) const {
     if (std::find(is_safe + tiles.begin, is_safe + tiles.end, true) == is_safe + tiles.end) {
       return;
     }
-    const std::int64_t first = panel * format_.width;
-    const std::int64_t channels = std::min(format_.width, problem_.outputs - first);
-    Product product{
-        .rows = tiles.size(),
-        .columns = round_up(channels, format_.lanes),
-        .segment_terms = problem_.inputs,
-        .input_stride = tile_stride_,
-        .epilogue = &no_epilogue_,
-        .output_stride = product_stride(),
-        .streams_weights = true,
-    };
+    const std::int64_t first = strip * format_.tile_width;
+    const std::int64_t channels = std::min(format_.tile_width, problem_.outputs - first);
     for (std::int64_t point = 0; point < points_; ++point) {
-      product.input = points + point * block_tiles_ * tile_stride_;
-      product.weights = operands.weights.packed + (first * points_ + point * product.columns) * problem_.inputs;
-      product.output = products + point * format_.width;
-      multiply(product);
+      const Gemm gemm{tiles.size(),    round_up(channels, format_.lanes),
+                      problem_.inputs, points + point * block_tiles_ * tile_stride_,
+                      tile_stride_,    sums + point * format_.tile_width,
+                      sums_stride()};
+      multiply_panels(gemm, packed_panels(operands.weights.packed + weights_offset(strip, point), problem_.inputs,
+                                          format_.panel_width));
     }
 
     const Axis& height = problem_.windows.height;
@@ -256,8 +257,8 @@ class Winograd final : public Method {
       const std::int64_t pixel = (place.image * height.output + place.y) * width.output + place.x;
       const std::int64_t offset = pixel * problem_.outputs + first;
       const winograd::OutputTile tile{
-          .points = products + (index - tiles.begin) * product_stride(),
-          .point_stride = format_.width,
+          .points = sums + (index - tiles.begin) * sums_stride(),
+          .point_stride = format_.tile_width,
           .channels = channels,
           .bias = operands.weights.bias + first,
           .epilogue = &problem_.epilogue,
@@ -275,14 +276,13 @@ class Winograd final : public Method {
   Problem problem_;
   Direct direct_;
   WeightsOnDemand direct_weights_;
-  Epilogue no_epilogue_;
-  PanelFormat format_;
+  GemmFormat format_;
   int side_;
   std::int64_t points_;
   AxisTiles down_;
   AxisTiles across_;
   std::int64_t tiles_;
-  std::int64_t panels_;
+  std::int64_t strips_;
   std::int64_t tile_stride_;
   std::int64_t blocks_ = 1;
   std::int64_t block_tiles_ = 1;
@@ -291,7 +291,7 @@ class Winograd final : public Method {
 };
 
 /// In multiplications per pair of channels. Fetching a weight from memory takes as long as using it on so many rows.
-double product_cost(std::int64_t rows, std::int64_t weights) {
+double gemm_cost(std::int64_t rows, std::int64_t weights) {
   constexpr std::int64_t rows_per_fetch = 14;
   return static_cast<double>(std::max(rows, rows_per_fetch) * weights);
 }
@@ -302,7 +302,7 @@ double winograd_cost(const Problem& problem, int side) {
   const std::int64_t tiles = count_tiles(problem.windows, side);
   const std::int64_t points = std::int64_t{side + 2} * (side + 2);
   const double share = 1 / static_cast<double>(problem.inputs) + 1 / static_cast<double>(problem.outputs);
-  return product_cost(tiles, points) + transform_work * static_cast<double>(tiles * points) * share;
+  return gemm_cost(tiles, points) + transform_work * static_cast<double>(tiles * points) * share;
 }
 
 }  // namespace
@@ -317,7 +317,7 @@ std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand 
     return nullptr;
   }
   const int side = winograd_cost(problem, 4) < winograd_cost(problem, 2) ? 4 : 2;
-  if (winograd_cost(problem, side) > 0.85 * product_cost(pixels, 9)) {
+  if (winograd_cost(problem, side) > 0.85 * gemm_cost(pixels, 9)) {
     return nullptr;
   }
   return std::make_unique<Winograd>(problem, side, std::move(direct_weights));

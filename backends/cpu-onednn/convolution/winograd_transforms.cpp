@@ -6,11 +6,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "convolution/epilogue-inl.hpp"
+#include "gemm/destination-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
 namespace {
+
+using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-using-namespace)
 
 HWY_INLINE Vector times(float factor, Vector x) { return hn::Mul(hn::Set(Floats(), factor), x); }
 HWY_INLINE Vector plus_times(Vector sum, float factor, Vector x) {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "convolution/epilogue.hpp"
+#include "gemm/epilogue.hpp"
 
 namespace tenon::cpu::convolution::winograd {
 

@@ -1,4 +1,4 @@
-// The kernels and the pass for matrix products.
+// The matmul kernels.
 #pragma once
 
 #include <memory>
@@ -8,12 +8,11 @@
 namespace tenon::cpu {
 
 /// MatMul or Gemm with any operands, which are packed on each call as far as that pays.
-std::unique_ptr<kit::Kernel> create_fed_product();
+std::unique_ptr<kit::Kernel> create_batched_matmul();
 
-void add_product_kernels(kit::Registry& registry);
-void add_csr_product_kernel(kit::Registry& registry);
-
-/// Fuses products by constant weights with what follows them, and with others that read the same input.
-void fuse_linear_layers(const kit::Graph& graph);
+/// MatMul, Gemm, MatMulInteger and QLinearMatMul.
+void add_matmul_kernels(kit::Registry& registry);
+void add_matmul_nbits_kernel(kit::Registry& registry);
+void add_csr_matmul_kernel(kit::Registry& registry);
 
 }  // namespace tenon::cpu

@@ -1,4 +1,4 @@
-// Products of one input by constant weights, each with a bias, an activation and a second operand applied in cache.
+// Linear layers: matmuls of one input by constant weights, each with a bias and an epilogue.
 #pragma once
 
 #include <cstddef>
@@ -8,71 +8,78 @@
 #include <optional>
 #include <vector>
 
-#include "codes/values.hpp"
-#include "elementwise/activation.hpp"
-#include "matmul/weights.hpp"
+#include "gemm/epilogue.hpp"
+#include "gemm/weights.hpp"
+#include "int8/parameters.hpp"
 #include "tenon/kit/kernel.hpp"
 
 namespace tenon::cpu {
 
-/// How a projection reads the node's first input.
+/// How a projection reads the node's first input. All forms but the first meet int8 weights.
 struct LinearInput {
   enum class Form : std::uint8_t {
-    real,
-    /// int8 or uint8, for integer weights. The next two inputs, each optional, are its scale and its zero point.
-    codes,
-    /// The same, with weights in the place of the scale. The output is the sums, as int32.
-    unscaled_codes,
-    /// float32 that was dequantised from 8 bits with the scale `step`, for integer weights.
-    multiples,
+    floats,
+    /// int8 or uint8. The next two inputs, each optional, are its scale and its zero point.
+    quantized,
+    /// The same, with the weights in the place of the scale. The output is the sums, as int32.
+    integers,
+    /// float32 that was dequantized with `quantization`.
+    dequantized,
   };
 
-  Form form = Form::real;
-  float step = 1;
+  Form form = Form::floats;
+  Quantization quantization = {};
 
   bool reads(std::size_t input) const {
-    return input == 0 || (input <= 2 && form == Form::codes) || (input == 2 && form == Form::unscaled_codes);
+    return input == 0 || (input <= 2 && form == Form::quantized) || (input == 2 && form == Form::integers);
   }
   bool operator==(const LinearInput&) const = default;
 };
 
-/// output = activation(scale * input x weights + bias), then plus or times a tensor of the output's size.
+/// One output of a linear layer: epilogue(scale * input x weights + bias).
 struct Projection {
-  enum class Combination : std::uint8_t { none, add, multiply };
-
   std::int64_t depth = 0;
   std::int64_t columns = 0;
   /// Packs the weights. It is handed the kernel's own node.
   std::function<std::shared_ptr<const Weights>(kit::Node)> pack;
+  LinearInput input = {};
   float scale = 1;
-  std::vector<float> bias;  ///< Empty, or one for each column.
-  Activation activation;
-  Combination combination = Combination::none;
-  std::size_t combined_input = 0;
-  LinearInput input;
-  std::optional<Coding> output_coding = std::nullopt;  ///< Set if the output is int8 or uint8, for a lone projection.
+  std::vector<float> bias = {};  ///< Empty, or one for each column.
+  Epilogue epilogue = {};
+  std::optional<std::size_t> addend_input = std::nullopt;
+  std::optional<Quantization> output_quantization = std::nullopt;  ///< Set if the output is int8 or uint8.
+
+  /// Adds `factor` times a number for each column.
+  void add_to_bias(const std::vector<float>& numbers, float factor = 1);
 };
 
-/// The nodes of a graph that one projection stands for.
-struct ProjectionMatch {
-  Projection projection;
-  std::vector<kit::Node> members;   ///< The last gives the output.
-  std::vector<kit::Tensor> inputs;  ///< Those that LinearInput describes.
-  kit::Tensor combined;
-
-  kit::Tensor output() const { return members.back().output(); }
+/// Where a projection's constant matrix is: an input of a member of its fusion, or of its only node.
+struct WeightsPlace {
+  std::size_t member;
+  std::size_t input;
+  bool is_transposed = false;
 };
 
-/// Whether the node is a MatMul or a Gemm of real numbers whose left operand is not transposed.
+/// Whether the node is a floating-point MatMul or Gemm whose left operand is not transposed.
 bool multiplies_rows(kit::Node node);
+bool is_matmul_nbits(kit::Node node);
 
-/// The projection that a node is, if its weights and its bias are constants. `member` is its place in a fusion.
-std::optional<Projection> find_projection(kit::Node node, std::size_t member);
+// Each of these gives the projection that a node is, if it has constant weights of a form that it can pack. `member` is
+// the node's place in a fusion.
 
-/// Adds `factor` times a constant to the bias, if the constant is one row or one number.
-bool add_to_bias(Projection& projection, kit::Node node, kit::Tensor constant, float factor = 1);
+std::optional<Projection> find_float_projection(kit::Node node, std::size_t member);
+std::optional<Projection> find_nbits_projection(kit::Node node, std::size_t member);
+/// For MatMulInteger. With scales, one for each column, the results are float32.
+std::optional<Projection> find_integer_projection(kit::Node node, std::size_t member, std::vector<float> scales = {});
+/// For the DequantizeLinear of a matrix of 4 or 8 bits, by which floats are multiplied.
+std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std::size_t member, bool is_transposed);
+
+Projection int8_projection(kit::Tensor weights, WeightsPlace place, ChannelQuantization parameters, LinearInput input);
 
 /// Writes one output for each projection. They all read the input in the same way.
 std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections);
+
+/// The kernel for single nodes that are the projection which `find` gives. It declines the others with this reason.
+kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), const char* refusal);
 
 }  // namespace tenon::cpu

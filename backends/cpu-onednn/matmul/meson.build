@@ -1,11 +1,1 @@
-cpu_sources += files(
-  'blocks.cpp',
-  'csr_product.cpp',
-  'fed_product.cpp',
-  'linear.cpp',
-  'linear_pass.cpp',
-  'packing.cpp',
-  'product.cpp',
-  'projection.cpp',
-  'weights.cpp',
-)
+cpu_sources += files('batched_matmul.cpp', 'csr_matmul.cpp', 'linear.cpp', 'projection.cpp', 'weight_only.cpp')

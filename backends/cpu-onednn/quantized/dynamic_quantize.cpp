@@ -1,4 +1,4 @@
-// DynamicQuantizeLinear: finds the range of a tensor, then quantises it to uint8.
+// DynamicQuantizeLinear: finds the range of a tensor, then quantizes it to uint8.
 #include <algorithm>
 #include <cmath>
 
@@ -10,7 +10,7 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr std::int64_t elements_per_thread = 16384;
+constexpr std::int64_t floats_per_range = 16384;
 
 /// Widens the range to hold some values. NaN does not count.
 void include(Extremes& range, const float* values, std::int64_t count) {
@@ -28,7 +28,7 @@ void quantize(const kit::Call& call, const ScratchArray<Extremes>& ranges) {
   for (int worker = 0; worker < host.thread_count(); ++worker) {
     *ranges.in(call, worker) = {0, 0};
   }
-  host.parallel_ranges(count, elements_per_thread, [&](std::int64_t begin, std::int64_t end, int worker) {
+  host.parallel_ranges(count, floats_per_range, [&](std::int64_t begin, std::int64_t end, int worker) {
     include(*ranges.in(call, worker), values + begin, end - begin);
   });
   float lowest = 0;
@@ -39,10 +39,10 @@ void quantize(const kit::Call& call, const ScratchArray<Extremes>& ranges) {
   }
 
   const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
-  const float steps = std::nearbyint(-lowest / scale);
-  const float zero_point = steps > 0 ? std::min(steps, 255.0F) : 0;
+  const float multiple = std::nearbyint(-lowest / scale);
+  const float zero_point = multiple > 0 ? std::min(multiple, 255.0F) : 0;
   const Loop loop = quantize_loop(DType::uint8);
-  host.parallel_ranges(count, elements_per_thread, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+  host.parallel_ranges(count, floats_per_range, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
     loop({{values + begin}, call.output(0).data() + begin, end - begin, scale, zero_point});
   });
   *call.output(1).data<float>() = scale;

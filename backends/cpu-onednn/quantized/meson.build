@@ -1,7 +1,2 @@
-cpu_sources += files(
-  'block_weights.cpp',
-  'dynamic_quantize.cpp',
-  'integer_weights.cpp',
-  'low_bit_product.cpp',
-  'quantized_products.cpp',
-)
+cpu_sources += files('concat.cpp', 'dynamic_quantize.cpp')
+cpu_highway_sources += files('max_pool.cpp')

@@ -1,1 +1,2 @@
-cpu_sources += files('cells.cpp', 'recurrent.cpp')
+cpu_sources += files('recurrent.cpp')
+cpu_highway_sources += files('cells.cpp')

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "matmul/blocks.hpp"
-#include "matmul/weights.hpp"
+#include "gemm/blocks.hpp"
+#include "gemm/weights.hpp"
 #include "recurrent/cells.hpp"
 #include "scratch.hpp"
 #include "widened.hpp"
@@ -17,7 +17,7 @@ namespace {
 
 enum Input : std::uint8_t { sequence, weight, recurrence, bias, lengths, first_hidden, first_cell, peepholes };
 enum Output : std::uint8_t { all_hidden, last_hidden, last_cell };
-enum class Kind : std::uint8_t { plain, lstm, gru_linear_before_reset, gru_after_reset };
+enum class CellKind : std::uint8_t { plain, lstm, gru_linear_before_reset, gru_after_reset };
 
 constexpr std::size_t gru_candidate = 2;
 
@@ -57,7 +57,7 @@ struct Direction {
 };
 
 struct Layer {
-  Kind kind;
+  CellKind kind;
   std::int64_t features;
   std::int64_t units;
   std::int64_t gate_columns;
@@ -117,8 +117,8 @@ class PreparedLayer final : public kit::Prepared {
   }
 
  private:
-  /// A GRU that resets before its last product needs every unit's reset gate first.
-  std::int64_t phases_per_step() const { return layer_.kind == Kind::gru_after_reset ? 2 : 1; }
+  /// A GRU that resets before its last matmul needs every unit's reset gate first.
+  std::int64_t phases_per_step() const { return layer_.kind == CellKind::gru_after_reset ? 2 : 1; }
 
   std::int64_t length_of(const kit::Call& call, std::int64_t row) const {
     return call.input(lengths) ? call.input(lengths).data<std::int32_t>()[row] : steps_;
@@ -161,13 +161,13 @@ class PreparedLayer final : public kit::Prepared {
 
   void project_inputs(const kit::Call& call, int direction, const Block& block) const {
     const Direction& weights = layer_.directions[direction];
-    const Product product{.depth = layer_.features,
-                          .left = call.input(sequence).data<float>(),
-                          .left_stride = layer_.features,
-                          .result = gates_.in(call, direction),
-                          .result_stride = layer_.gate_columns,
-                          .bias = weights.bias.data()};
-    weights.input_weights->multiply(block.of(product), block.first_column);
+    const Gemm gemm{.depth = layer_.features,
+                    .left = call.input(sequence).data<float>(),
+                    .left_stride = layer_.features,
+                    .result = gates_.in(call, direction),
+                    .result_stride = layer_.gate_columns,
+                    .bias = weights.bias.data()};
+    weights.input_weights->multiply(block.of(gemm), block.first_column);
   }
 
   void advance(const kit::Call& call, int direction, std::int64_t phase, std::int64_t part) const {
@@ -183,22 +183,22 @@ class PreparedLayer final : public kit::Prepared {
     const float* const hidden = hidden_[step % 2].in(call, direction);
     float* const extra = extra_.in(call, direction);
 
-    const bool only_resets = layer_.kind == Kind::gru_after_reset && phase % 2 == 0;
+    const bool only_resets = layer_.kind == CellKind::gru_after_reset && phase % 2 == 0;
     const std::size_t gate_count = weights.gate_weights.size();
     for (std::size_t turn = 0; turn < gate_count; ++turn) {
       // Each step starts with the weights that the last one ended with, which are still in cache when not all fit.
       const std::size_t gate = step % 2 == 0 ? turn : gate_count - 1 - turn;
       float* const sums = gates + gate * units;
-      Product product{batch_, units, units, hidden, units, sums, row_stride, 1, nullptr, sums, row_stride};
-      if (layer_.kind == Kind::gru_linear_before_reset && gate == gru_candidate) {
-        product = {batch_, units, units, hidden, units, extra, units, 1, weights.candidate_bias.data()};
-      } else if (layer_.kind == Kind::gru_after_reset) {
+      Gemm gemm{batch_, units, units, hidden, units, sums, row_stride, 1, nullptr, sums};
+      if (layer_.kind == CellKind::gru_linear_before_reset && gate == gru_candidate) {
+        gemm = {batch_, units, units, hidden, units, extra, units, 1, weights.candidate_bias.data()};
+      } else if (layer_.kind == CellKind::gru_after_reset) {
         if (only_resets == (gate == gru_candidate)) {
           continue;
         }
-        product.left = only_resets ? hidden : extra;
+        gemm.left = only_resets ? hidden : extra;
       }
-      weights.gate_weights[gate]->multiply(product.column_range(first, count), first);
+      weights.gate_weights[gate]->multiply(gemm.column_range(first, count), first);
     }
 
     for (std::int64_t row = 0; row < batch_; ++row) {
@@ -239,7 +239,7 @@ class PreparedLayer final : public kit::Prepared {
 
   const Layer& layer_;
   const Cells& cells_ = cells();
-  std::int64_t width_ = panel_width();
+  std::int64_t width_ = gemm_format().panel_width;
   bool is_batch_first_;
   std::int64_t steps_;
   std::int64_t batch_;
@@ -260,10 +260,10 @@ class Recurrent final : public kit::Kernel {
     for (std::int64_t index = 0; index < node.input(weight).size(0); ++index) {
       Direction& direction = layer_.directions.emplace_back(index == 1 || node.text("direction") == "reverse");
       direction.input_weights =
-          pack_real_weights({node, node.input(weight), features, columns, true, index * columns * features});
+          pack_float_weights({node, node.input(weight), features, columns, true, index * columns * features});
       for (std::int64_t first = 0; first < columns; first += units) {
         direction.gate_weights.push_back(
-            pack_real_weights({node, node.input(recurrence), units, units, true, (index * columns + first) * units}));
+            pack_float_weights({node, node.input(recurrence), units, units, true, (index * columns + first) * units}));
       }
       add_biases(node, index, direction);
     }
@@ -277,11 +277,11 @@ class Recurrent final : public kit::Kernel {
   }
 
  private:
-  static Kind kind_of(kit::Node node) {
+  static CellKind kind_of(kit::Node node) {
     if (node.is("GRU")) {
-      return node.flag("linear_before_reset") ? Kind::gru_linear_before_reset : Kind::gru_after_reset;
+      return node.flag("linear_before_reset") ? CellKind::gru_linear_before_reset : CellKind::gru_after_reset;
     }
-    return node.is("LSTM") ? Kind::lstm : Kind::plain;
+    return node.is("LSTM") ? CellKind::lstm : CellKind::plain;
   }
 
   void add_biases(kit::Node node, std::int64_t index, Direction& direction) const {
@@ -290,7 +290,7 @@ class Recurrent final : public kit::Kernel {
         node.input(bias) ? real_constant(node, node.input(bias)) : std::vector<float>(2 * (index + 1) * columns);
     const float* const of_input = given.data() + 2 * index * columns;
     const float* const of_recurrence = of_input + columns;
-    const std::int64_t summed = columns - (layer_.kind == Kind::gru_linear_before_reset ? layer_.units : 0);
+    const std::int64_t summed = columns - (layer_.kind == CellKind::gru_linear_before_reset ? layer_.units : 0);
     direction.bias.assign(of_input, of_input + columns);
     std::transform(of_input, of_input + summed, of_recurrence, direction.bias.begin(), std::plus<>());
     direction.candidate_bias.assign(of_recurrence + summed, of_recurrence + columns);

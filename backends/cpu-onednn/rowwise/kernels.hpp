@@ -26,7 +26,9 @@ inline bool keep_channels_last(const kit::Preparation& node) {
 
 /// LayerNormalization and RMSNormalization.
 void add_normalization_kernels(kit::Registry& registry);
-void fuse_residual_normalizations(const kit::Graph& graph);
+/// A fusion with an Add reads the normalisation's own inputs, with the first term of the sum in place of its data, and
+/// then the second term. If the sum is read elsewhere, it is the second output.
+kit::KernelSteps layer_normalization_steps();
 
 void add_softmax_kernels(kit::Registry& registry);
 void add_reduction_kernels(kit::Registry& registry);

@@ -2,32 +2,23 @@
 #include <memory>
 
 #include "elementwise/loops.hpp"
-#include "patterns.hpp"
 #include "rowwise/kernels.hpp"
 #include "rowwise/row_loops.hpp"
+#include "tenon/kit/pattern.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-// A fused node reads the normalisation's own inputs, with the first term of the sum in place of its data, and then the
-// second term. If the sum is read elsewhere, it is the second output.
 constexpr std::size_t scale_input = 1;
 constexpr std::size_t bias_input = 2;
 constexpr std::size_t second_term_input = 3;
 
-bool is_normalization(kit::Node node) { return node.is("LayerNormalization") || node.is("RMSNormalization"); }
-
-kit::Refusal refuse_normalization(kit::Node node) {
-  if (node.integer("stash_type") != TENON_FLOAT32 || !is_real(node.input(scale_input).dtype())) {
-    return "computes in float32 only";
-  }
-  return refuse_unless_real(node);
-}
-
 class PreparedNormalization final : public kit::Prepared {
  public:
-  explicit PreparedNormalization(const kit::Preparation& node) : is_fused_(node.member_count() > 0) {
-    const kit::Node normalization = member_of(node, 1);
+  explicit PreparedNormalization(const kit::Preparation& node)
+      : is_fused_(node.member_count() > 0), rounds_sum_(is_fused_ && node.input(0).dtype() == DType::float16) {
+    const kit::Node normalization = kit::member_of(node, 1);
     const kit::Sizes shape = node.input(0).shape();
     const kit::Sizes row = shape.subspan(normalization.integer("axis"));
     length_ = kit::product(row);
@@ -64,6 +55,9 @@ class PreparedNormalization final : public kit::Prepared {
         if (is_fused_) {
           add_({{input + start, second_term + start}, sum + start, length_});
         }
+        if (rounds_sum_) {
+          round_to_float16(sum + start, sum + start, length_);
+        }
         const Moments moments =
             loops_.normalize((is_fused_ ? sum : input) + start, output + start, length_, normalization);
         if (means != nullptr) {
@@ -85,45 +79,30 @@ class PreparedNormalization final : public kit::Prepared {
   const RowLoops& loops_ = row_loops();
   Loop add_ = float_loop("Add");
   bool is_fused_;
+  bool rounds_sum_;  ///< Its other readers see it as float16.
   bool centres_;
   float epsilon_;
   std::int64_t rows_;
   std::int64_t length_;
 };
 
-std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
-  return std::make_unique<PreparedNormalization>(node);
-}
-
 }  // namespace
+
+kit::KernelSteps layer_normalization_steps() {
+  const auto supports = [](kit::Node node) -> kit::Refusal {
+    if (node.integer("stash_type") != TENON_FLOAT32 || !is_real(node.input(scale_input).dtype())) {
+      return "computes in float32 only";
+    }
+    return refuse_unless_real(node);
+  };
+  const auto prepare = [](const kit::Preparation& node) { return std::make_unique<PreparedNormalization>(node); };
+  return {.supports = supports, .prepare = prepare};
+}
 
 void add_normalization_kernels(kit::Registry& registry) {
   for (const char* op : {"LayerNormalization", "RMSNormalization"}) {
-    registry.kernel(op, {.supports = refuse_normalization, .prepare = prepare});
+    registry.kernel(op, layer_normalization_steps());
   }
-}
-
-void fuse_residual_normalizations(const kit::Graph& graph) {
-  graph.for_each_node([&](kit::Node node) {
-    if (!is_normalization(node) || !refuse_normalization(node).empty() || node.output(1) || node.output(2)) {
-      return;
-    }
-    const kit::Tensor sum = node.input(0);
-    const kit::Node add = graph.producer(sum);
-    if (!add.is("Add") || !add.same_shape(add.input(0), sum) || !add.same_shape(add.input(1), sum) ||
-        node.input(scale_input) == sum || node.input(bias_input) == sum) {
-      return;
-    }
-    kit::Fusion fusion{kit::message("Add+", node.op()),
-                       {add, node},
-                       {add.input(0), node.input(scale_input), node.input(bias_input), add.input(1)},
-                       {node.output()},
-                       {.prepare = prepare}};
-    if (graph.sole_consumer(sum) != node) {
-      fusion.outputs.push_back(sum);
-    }
-    graph.fuse(std::move(fusion));
-  });
 }
 
 }  // namespace tenon::cpu

@@ -11,7 +11,7 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr std::uint32_t highest = std::numeric_limits<std::uint32_t>::max();
+constexpr std::uint32_t all_ones = std::numeric_limits<std::uint32_t>::max();
 
 /// The entry that wins is the largest.
 struct Order {
@@ -35,7 +35,7 @@ struct Lanes {
     const kit::Sizes shape = node.input(0).shape();
     const std::int64_t axis = node.integer("axis");
     length = shape[axis];
-    if (node.input(0).count() == 0 || length > highest) {
+    if (node.input(0).count() == 0 || length > all_ones) {
       kit::unsupported("the axis is empty, or longer than 2^32");
     }
     count = node.input(0).count() / length;
@@ -53,7 +53,7 @@ struct Lanes {
 };
 
 std::unique_ptr<kit::Prepared> prepare_extreme(const kit::Preparation& node) {
-  const Order order{node.is("ArgMax") ? 0 : highest, highest, node.flag("select_last_index") ? 0 : highest};
+  const Order order{node.is("ArgMax") ? 0 : all_ones, all_ones, node.flag("select_last_index") ? 0 : all_ones};
   const Lanes lanes(node, node.integer("axis") == 1 && keep_channels_last(node));
   compute_in_float32(node);
   return kit::prepared([order, lanes](const kit::Call& call) {
@@ -75,7 +75,7 @@ std::unique_ptr<kit::Prepared> prepare_extreme(const kit::Preparation& node) {
 
 std::unique_ptr<kit::Prepared> prepare_top(const kit::Preparation& node) {
   // NaN ranks above every number.
-  const Order order = node.flag("largest") ? Order{0, highest, highest} : Order{highest, 0, highest};
+  const Order order = node.flag("largest") ? Order{0, all_ones, all_ones} : Order{all_ones, 0, all_ones};
   const Lanes lanes(node, false);
   if (!node.output() || !node.output(1) || !node.output().is_sized()) {
     kit::unsupported("it takes a known k, and gives both outputs");

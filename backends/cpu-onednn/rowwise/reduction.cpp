@@ -13,13 +13,14 @@
 namespace tenon::cpu {
 namespace {
 
-enum class Kind : std::uint8_t { sum, mean, sum_of_squares, norm, lowest, highest };
+enum class ReductionKind : std::uint8_t { sum, mean, sum_of_squares, norm, lowest, highest };
 
 /// Sees the input as it is stored, as [outer, length, inner], and reduces the middle axis.
 class Reduction final : public kit::Prepared {
  public:
-  Reduction(const kit::Preparation& node, Kind kind)
-      : kind_(kind), combine_(float_loop(kind == Kind::lowest ? "Min" : (kind == Kind::highest ? "Max" : "Add"))) {
+  Reduction(const kit::Preparation& node, ReductionKind kind)
+      : kind_(kind),
+        combine_(float_loop(kind == ReductionKind::lowest ? "Min" : (kind == ReductionKind::highest ? "Max" : "Add"))) {
     const kit::Sizes shape = node.input(0).shape();
     const kit::Sizes axes = node.integers("axes");
     if (axes.empty() || node.input(0).count() == 0) {
@@ -79,19 +80,19 @@ class Reduction final : public kit::Prepared {
     }
   }
 
-  bool squares() const { return kind_ == Kind::sum_of_squares || kind_ == Kind::norm; }
+  bool squares() const { return kind_ == ReductionKind::sum_of_squares || kind_ == ReductionKind::norm; }
 
   float finish(float value) const {
-    if (kind_ == Kind::mean) {
+    if (kind_ == ReductionKind::mean) {
       return value / static_cast<float>(length_);
     }
-    return kind_ == Kind::norm ? std::sqrt(value) : value;
+    return kind_ == ReductionKind::norm ? std::sqrt(value) : value;
   }
 
   float reduce_row(const float* row) const {
     switch (kind_) {
-      case Kind::lowest: return loops_.extremes(row, length_).lowest;
-      case Kind::highest: return loops_.extremes(row, length_).highest;
+      case ReductionKind::lowest: return loops_.extremes(row, length_).lowest;
+      case ReductionKind::highest: return loops_.extremes(row, length_).highest;
       default: return squares() ? loops_.sum_of_squares(row, length_) : loops_.sum(row, length_);
     }
   }
@@ -124,7 +125,7 @@ class Reduction final : public kit::Prepared {
   }
 
   const RowLoops& loops_ = row_loops();
-  Kind kind_;
+  ReductionKind kind_;
   Loop combine_;
   Loop square_ = float_loop("Square");
   std::int64_t outer_ = 1;
@@ -135,16 +136,16 @@ class Reduction final : public kit::Prepared {
 }  // namespace
 
 void add_reduction_kernels(kit::Registry& registry) {
-  const auto add = [&](const char* op, Kind kind) {
+  const auto add = [&](const char* op, ReductionKind kind) {
     const auto prepare = [kind](const kit::Preparation& node) { return std::make_unique<Reduction>(node, kind); };
     registry.kernel(op, {.supports = refuse_unless_real, .prepare = prepare});
   };
-  add("ReduceL2", Kind::norm);
-  add("ReduceMax", Kind::highest);
-  add("ReduceMean", Kind::mean);
-  add("ReduceMin", Kind::lowest);
-  add("ReduceSum", Kind::sum);
-  add("ReduceSumSquare", Kind::sum_of_squares);
+  add("ReduceL2", ReductionKind::norm);
+  add("ReduceMax", ReductionKind::highest);
+  add("ReduceMean", ReductionKind::mean);
+  add("ReduceMin", ReductionKind::lowest);
+  add("ReduceSum", ReductionKind::sum);
+  add("ReduceSumSquare", ReductionKind::sum_of_squares);
 }
 
 }  // namespace tenon::cpu

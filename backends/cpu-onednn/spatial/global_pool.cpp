@@ -22,7 +22,7 @@ float join_chunks(const Planes& planes, Summary summary, const float* chunks) {
   return static_cast<float>(summary == Summary::sum ? joined / static_cast<double>(planes.pixels) : joined);
 }
 
-std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
+std::unique_ptr<kit::Prepared> prepare_global_pool(const kit::Preparation& preparation) {
   const Planes planes(preparation);
   const Summary summary = preparation.is("GlobalMaxPool") ? Summary::maximum : Summary::sum;
   make_image(preparation);
@@ -42,8 +42,8 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
 }  // namespace
 
 void add_global_pool_kernels(kit::Registry& registry) {
-  registry.kernel("GlobalAveragePool", {.supports = refuse_unless_images, .prepare = prepare});
-  registry.kernel("GlobalMaxPool", {.supports = refuse_unless_images, .prepare = prepare});
+  registry.kernel("GlobalAveragePool", {.supports = refuse_unless_images, .prepare = prepare_global_pool});
+  registry.kernel("GlobalMaxPool", {.supports = refuse_unless_images, .prepare = prepare_global_pool});
 }
 
 }  // namespace tenon::cpu::spatial

@@ -1,7 +1,8 @@
 // The kernels that work on images without weights to pack.
 #pragma once
 
-#include "tenon/kit/graph.hpp"
+#include "channel_affine.hpp"
+#include "elementwise/activation.hpp"
 #include "tenon/kit/registry.hpp"
 
 namespace tenon::cpu::spatial {
@@ -12,7 +13,14 @@ void add_normalization_kernels(kit::Registry& registry);
 void add_lrn_kernel(kit::Registry& registry);
 void add_resize_kernel(kit::Registry& registry);
 
-/// Fuses the normalisations by channel with the scalings and activations that follow them.
-void fuse_normalizations(const kit::Graph& graph);
+/// What follows a normalisation in its fusion.
+struct Tail {
+  ChannelAffine affine;
+  Activation activation;
+};
+
+/// For BatchNormalization, InstanceNormalization and GroupNormalization.
+kit::Refusal refuse_channel_normalization(kit::Node node);
+kit::KernelSteps normalization_steps(Tail tail);
 
 }  // namespace tenon::cpu::spatial

@@ -1,9 +1,2 @@
-cpu_sources += files(
-  'global_pool.cpp',
-  'lrn.cpp',
-  'normalization.cpp',
-  'planes.cpp',
-  'pool.cpp',
-  'resize.cpp',
-  'resize_taps.cpp',
-)
+cpu_sources += files('global_pool.cpp', 'lrn.cpp', 'normalization.cpp', 'resize_taps.cpp')
+cpu_highway_sources += files('planes.cpp', 'pool.cpp', 'resize.cpp')

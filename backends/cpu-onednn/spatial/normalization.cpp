@@ -3,45 +3,21 @@
 #include <memory>
 #include <utility>
 
-#include "channel_affine.hpp"
-#include "fusion_name.hpp"
 #include "image_operands.hpp"
-#include "patterns.hpp"
 #include "scratch.hpp"
 #include "spatial/kernels.hpp"
 #include "spatial/planes.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu::spatial {
 namespace {
-
-bool is_normalization(kit::Node node) {
-  return is_inference_batch_norm(node) || node.is("InstanceNormalization") || node.is("GroupNormalization");
-}
-
-kit::Refusal supports(kit::Node node) {
-  if (!is_normalization(node)) {
-    return "does not train";
-  }
-  for (std::size_t index = 0; index < node.input_count(); ++index) {
-    if (!is_real(node.input(index).dtype())) {
-      return kit::message("takes float32 or float16, not ", node.input(index).dtype());
-    }
-  }
-  return node.input(0).rank() < 2 ? "needs an axis of channels" : "";
-}
-
-/// What follows a normalisation.
-struct Tail {
-  ChannelAffine affine;
-  Activation activation;
-};
 
 /// The first input may have more channels than the first member sees: each of those is then a group.
 class Normalization final : public kit::Prepared {
  public:
   Normalization(const kit::Preparation& preparation, std::shared_ptr<const Tail> tail)
       : planes_(preparation), tail_(std::move(tail)) {
-    const kit::Node norm = member_of(preparation, 0);
+    const kit::Node norm = kit::member_of(preparation, 0);
     epsilon_ = norm.real("epsilon");
     if (!norm.is("BatchNormalization")) {
       groups_ = norm.is("GroupNormalization") ? norm.integer("num_groups") : norm.input(0).size(1);
@@ -143,64 +119,32 @@ class Normalization final : public kit::Prepared {
   ScratchArray<float> moments_;
 };
 
-kit::KernelSteps steps_with(Tail tail) {
+}  // namespace
+
+kit::Refusal refuse_channel_normalization(kit::Node node) {
+  if (!is_inference_batch_norm(node) && !node.is("InstanceNormalization") && !node.is("GroupNormalization")) {
+    return "does not train";
+  }
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    if (!is_real(node.input(index).dtype())) {
+      return kit::message("takes float32 or float16, not ", node.input(index).dtype());
+    }
+  }
+  return node.input(0).rank() < 2 ? "needs an axis of channels" : "";
+}
+
+kit::KernelSteps normalization_steps(Tail tail) {
   return {
-      .supports = supports,
+      .supports = refuse_channel_normalization,
       .prepare = [shared = std::make_shared<const Tail>(std::move(tail))](
                      const kit::Preparation& node) { return std::make_unique<Normalization>(node, shared); },
   };
 }
 
-/// Exporters spell GroupNormalization as InstanceNormalization between a Reshape to [N, groups, -1] and one back.
-void take_group_reshapes(const kit::Graph& graph, kit::Node norm, kit::Fusion& fusion) {
-  const kit::Tensor groups = norm.input(0);
-  const kit::Node split = graph.producer(groups);
-  const kit::Node join = graph.sole_consumer(norm.output());
-  if (!norm.is("InstanceNormalization") || !split.is("Reshape") || !join.is("Reshape") ||
-      graph.sole_consumer(groups) != norm) {
-    return;
-  }
-  const kit::Tensor images = split.input(0);
-  if (images.rank() >= 2 && norm.same_shape(images, join.output()) && norm.same_size(images, 0, groups, 0) &&
-      images.size(1) > 0 && groups.size(1) > 0 && images.size(1) % groups.size(1) == 0) {
-    fusion.members.insert(fusion.members.end(), {split, join});
-    fusion.inputs.front() = images;
-    fusion.outputs.front() = join.output();
-  }
-}
-
-}  // namespace
-
 void add_normalization_kernels(kit::Registry& registry) {
   for (const char* op : {"BatchNormalization", "InstanceNormalization", "GroupNormalization"}) {
-    registry.kernel(op, steps_with({}));
+    registry.kernel(op, normalization_steps({}));
   }
-}
-
-void fuse_normalizations(const kit::Graph& graph) {
-  graph.for_each_node([&](kit::Node norm) {
-    if (!is_normalization(norm) || !supports(norm).empty()) {
-      return;
-    }
-    kit::Fusion fusion{.members = {norm}, .outputs = {norm.output()}};
-    for (std::size_t index = 0; index < norm.input_count(); ++index) {
-      fusion.inputs.push_back(norm.input(index));
-    }
-    take_group_reshapes(graph, norm, fusion);
-    Tail tail;
-    kit::Tensor& output = fusion.outputs.front();
-    output = fold_channel_affines(graph, output, tail.affine, fusion.members);
-    if (const std::optional<ActivationMatch> match = match_activation(graph, output)) {
-      tail.activation = match->activation;
-      fusion.members.insert(fusion.members.end(), match->members.begin(), match->members.end());
-      output = fusion.members.back().output();
-    }
-    if (fusion.members.size() > 1) {
-      fusion.name = joined_operators(fusion.members);
-      fusion.steps = steps_with(std::move(tail));
-      graph.fuse(std::move(fusion));
-    }
-  });
 }
 
 }  // namespace tenon::cpu::spatial

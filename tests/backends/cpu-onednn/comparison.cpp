@@ -71,9 +71,9 @@ Model build(const Comparison& row) {
 
 void check_steps(const Comparison& row, const Program& program, const Model& model) {
   std::vector<std::string> steps;
-  int coded_steps = 0;
+  int quantized_steps = 0;
   for (const StepReport& step : describe_plan(program, model.feeds).steps) {
-    coded_steps += !step.outputs.empty() && step.outputs.front().layout == "coded" ? 1 : 0;
+    quantized_steps += !step.outputs.empty() && step.outputs.front().layout == "quantized" ? 1 : 0;
     if (step.op != "Convert" && step.backend != "core") {
       steps.push_back(step.backend == "reference" ? "reference:" + step.op : step.op);
       CHECK_MESSAGE((row.steps || step.backend != "reference"), step.reason);
@@ -89,7 +89,7 @@ void check_steps(const Comparison& row, const Program& program, const Model& mod
   if (row.steps) {
     CHECK(joined(steps) == joined(*row.steps));
   }
-  CHECK(coded_steps == row.coded_steps);
+  CHECK(quantized_steps == row.quantized_steps);
 }
 
 Tolerance tolerance_for(const Comparison& row, const Tensor& expected) {

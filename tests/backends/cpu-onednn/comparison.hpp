@@ -18,8 +18,8 @@ struct Comparison {
   std::optional<std::vector<std::string>> steps;
   /// Relative to the largest expected value.
   double tolerance = 2e-6;
-  /// How many steps store their output as codes.
-  int coded_steps = 0;
+  /// How many steps store their output in the quantized layout.
+  int quantized_steps = 0;
 };
 
 /// Runs each case on every instruction set of this processor and on several thread counts. No step may fall to

@@ -103,14 +103,14 @@ TEST_CASE("a division is not a multiplication by the reciprocal") {
   });
 }
 
-TEST_CASE("a fused rounding breaks ties to even") {
+TEST_CASE("a fused rounding breaks ties to even, and treats NaN as its nodes do") {
   // At twice the input's scale, every odd value is a tie.
   const std::string rounds =
       "f = Cast <to = 1> (n) m = Mul(f, fine) x = Add(m, holes) c = Conv(x, w) "
       "q = QuantizeLinear(c, coarse, zero) y = DequantizeLinear(q, coarse, zero)";
   const std::string requantizes =
       "x = DequantizeLinear(n, fine) w = DequantizeLinear(v, one) c = Conv(x, w) "
-      "q = QuantizeLinear(c, coarse, zero) r = DequantizeLinear(q, coarse, zero) u = DequantizeLinear(t, coarse) y = "
+      "q = QuantizeLinear(c, coarse, zero) r = DequantizeLinear(q, coarse, zero) u = DequantizeLinear(t, two) y = "
       "Conv(r, u)";
   const std::string fine = "const float {0.09415652}";
   const std::string coarse = "const float {0.18831304}";
@@ -121,12 +121,17 @@ TEST_CASE("a fused rounding breaks ties to even") {
   identity += "}";
   check_against_reference({
       {rounds,
-       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, 1}", "const float[1, 1, 1, 1] {1}", coarse,
+       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, nan}", "const float[1, 1, 1, 1] {1}", coarse,
         "const uint8 {9}"},
        {},
        0},
+      {rounds,
+       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, nan}", "const float[1, 1, 1, 1] {1}", coarse,
+        "const int8 {-9}"},
+       {},
+       0},
       {requantizes,
-       {"uint8[1, 8, 99]", fine, identity, "const float {1}", coarse, "const uint8 {9}", identity},
+       {"uint8[1, 8, 99]", fine, identity, "const float {1}", coarse, "const uint8 {9}", identity, "const float {2}"},
        {},
        0,
        1},
@@ -162,6 +167,14 @@ TEST_CASE("quantized weights meet an infinity or an outlier as their dequantized
       {nodes, {"const int8[32, 1] {3}", "const float {0.5}", "float[1, 32] " + row("inf", "1")}},
       {nodes, {"const int8[32, 1] " + row("0", "3"), "const float {0.5}", "float[1, 32] " + row("1e20", "1")}},
   });
+}
+
+TEST_CASE("a fused normalisation reads a float16 sum as its other readers do") {
+  // Both sums round to 2048.
+  check_against_reference({{"s = Add(x, r) y = LayerNormalization(s, gain) z = Neg(s)",
+                            {"float16[1, 2] {2048}", "float16[1, 2] {0, 0.5}", "const float16[2] {1}"},
+                            {{"Add+LayerNormalization", "Neg"}},
+                            0}});
 }
 
 TEST_CASE("DynamicQuantizeLinear of zeros has a scale of 1") {

@@ -1,4 +1,4 @@
-// Quantised convolutions. Scales are powers of two, so that the results must equal the reference's exactly.
+// Quantized convolutions. Scales are powers of two, so that the results must equal the reference's exactly.
 #include "tests/backends/cpu-onednn/comparison.hpp"
 
 namespace tenon::testing {
@@ -26,8 +26,9 @@ const std::vector<Geometry> geometries{
 
 /// The nodes that round a value, which is then read as VALUEr.
 std::string rounded(const std::string& value, const std::string& step = "step", const std::string& zero = "zero") {
-  const std::string coding = ", " + step + ", " + zero + ") ";
-  return value + "q = QuantizeLinear(" + value + coding + value + "r = DequantizeLinear(" + value + "q" + coding;
+  const std::string parameters = ", " + step + ", " + zero + ") ";
+  return value + "q = QuantizeLinear(" + value + parameters + value + "r = DequantizeLinear(" + value + "q" +
+         parameters;
 }
 
 /// A convolution with the weights VALUEw, whose result is rounded.
@@ -51,18 +52,22 @@ TEST_CASE("ConvInteger is exact") {
                      0});
   }
   // Of these weights, only the first eight are in pairs whose products overflow int16, or come nearest to it.
-  std::string spilling = "const int8[1, 400, 1] {127, 127, -128, -128, 65, 64, -64, -64";
+  std::string saturating = "const int8[1, 400, 1] {127, 127, -128, -128, 65, 64, -64, -64";
   for (int channel = 8; channel < 400; ++channel) {
-    spilling += channel % 2 == 0 ? ", -128" : ", 127";
+    saturating += channel % 2 == 0 ? ", -128" : ", 127";
   }
-  cases.push_back({"y = ConvInteger(x, w)", {"uint8[1, 400, 7] {255}", spilling + "}"}, std::nullopt, 0});
+  cases.push_back({"y = ConvInteger(x, w)", {"uint8[1, 400, 7] {255}", saturating + "}"}, std::nullopt, 0});
   // The sum is odd and far above 2^24, and pairs of its products overflow int16.
   cases.push_back({"y = ConvInteger(x, w) z = ConvInteger(x, u)",
                    {"uint8[1, 2050, 3] {255}", "const int8[2, 2050, 1] {-127}", "const uint8[3, 2050, 1]"},
                    std::nullopt,
                    0});
-  cases.push_back(
-      {"y = ConvInteger(x, w)", {"uint8[1, 301, 2]", "const int8[2, 301, 1]"}, {{"reference:ConvInteger"}}, 0});
+  cases.push_back({"y = ConvInteger(x, w)", {"uint8[1, 301, 2]", "const int8[2, 301, 1]"}, {{"ConvInteger"}}, 0});
+  // A depthwise convolution sums floats.
+  cases.push_back({"y = ConvInteger <group = 2> (x, w)",
+                   {"uint8[1, 2, 302]", "const int8[2, 1, 301]"},
+                   {{"reference:ConvInteger"}},
+                   0});
   check_against_reference(cases);
 }
 
@@ -87,12 +92,12 @@ TEST_CASE("QLinearConv rounds as the reference does") {
   check_against_reference(cases);
 }
 
-TEST_CASE("a convolution between quantisation nodes is one step") {
+TEST_CASE("a convolution between quantization nodes is one step") {
   std::vector<Comparison> cases;
   cases.reserve(geometries.size());
   for (const Geometry& shape : geometries) {
     cases.push_back(
-        {"x = DequantizeLinear(codes, xs, xz) w = DequantizeLinear <axis = 0> (wq, ws) "
+        {"x = DequantizeLinear(integers, xs, xz) w = DequantizeLinear <axis = 0> (wq, ws) "
          "b = DequantizeLinear(bq, bs) c = Conv " +
              shape.attributes +
              " (x, w, b) r = Relu(c) "
@@ -106,7 +111,7 @@ TEST_CASE("a convolution between quantisation nodes is one step") {
   check_against_reference(cases);
 }
 
-TEST_CASE("quantised weights on a real input may go through Winograd") {
+TEST_CASE("quantized weights on a floating-point input may go through Winograd") {
   check_against_reference(
       {{"w = DequantizeLinear(wq, ws, wz) y = Conv(x, w)",
         {"const int8[24, 32, 3, 3]", "const float {0.125}", "const int8 {3}", "float[1, 32, 26, 27]"},
@@ -114,7 +119,7 @@ TEST_CASE("quantised weights on a real input may go through Winograd") {
         1e-5}});
 }
 
-const std::string dequantized = "x = DequantizeLinear(codes, step, zero) ";
+const std::string dequantized = "x = DequantizeLinear(integers, step, zero) ";
 
 /// For nodes that start with `dequantized` and a `layer`.
 std::vector<std::string> operands_for(const std::string& input, const std::string& weights,
@@ -125,10 +130,10 @@ std::vector<std::string> operands_for(const std::string& input, const std::strin
   return all;
 }
 
-TEST_CASE("values between quantised convolutions are stored as codes") {
+TEST_CASE("values between quantized convolutions are stored as 8-bit integers") {
   const std::string padded = "<pads = [1, 1, 1, 1]>";
   std::vector<Comparison> cases;
-  // Bell-shaped weights are packed as quads, and uniform ones as pairs. With an odd number of channels they are floats.
+  // Few pairs of bell-shaped weights could saturate a dot product, and many uniform ones.
   for (const std::string form : {"const bell int8[", "const int8["}) {
     for (const std::string channels : {"9", "20", "168"}) {
       const std::string square = form + channels + ", " + channels;
@@ -150,7 +155,7 @@ TEST_CASE("values between quantised convolutions are stored as codes") {
   check_against_reference(cases);
 }
 
-TEST_CASE("pools and concatenations keep codes") {
+TEST_CASE("pools and concatenations keep their values quantized") {
   const auto network = [](const std::string& pool) {
     return dequantized + layer("a", "x") + "p = MaxPool " + pool + " (ar) " + rounded("p") + layer("b", "pr") +
            "n = Neg(br) j = Concat <axis = 1> (pr, n, pr) " + rounded("j", "coarse", "signed") + layer("c", "jr");
@@ -167,7 +172,7 @@ TEST_CASE("pools and concatenations keep codes") {
        3},
       {network("<kernel_shape = [2, 3], dilations = [2, 3]>"), operands, std::nullopt, 0, 3},
   });
-  // The pool declines a window of nothing but padding, so the codes are converted for its members.
+  // The pool declines a window of nothing but padding, so its input is dequantized for its members.
   check_against_reference({{network("<kernel_shape = [1, 2], dilations = [1, 12], pads = [0, 1, 0, 1]>"),
                             operands,
                             {{"DequantizeLinear", "QuantizedConv", "reference:MaxPool", "QuantizeLinear",
@@ -195,11 +200,11 @@ TEST_CASE("an element-wise function of a rounded value is a table") {
   });
 }
 
-TEST_CASE("a quantised separable block rounds after each of its parts") {
+TEST_CASE("a quantized separable block rounds after each of its parts") {
   std::vector<Comparison> cases;
   for (const std::string size : {"5, 6", "31, 12", "90, 50"}) {
     cases.push_back(
-        {"x = DequantizeLinear(codes, step, zero) u = DequantizeLinear(uq, fine) e = Conv(x, u) " + rounded("e") +
+        {"x = DequantizeLinear(integers, step, zero) u = DequantizeLinear(uq, fine) e = Conv(x, u) " + rounded("e") +
              "v = DequantizeLinear(vq, fine) d = Conv <group = 40, pads = [1, 1, 1, 1]> (er, v) " + rounded("d") +
              "w = DequantizeLinear(wq, fine) p = Conv(dr, w) " + rounded("p") + "s = Add(pr, x) a = Relu(s) " +
              rounded("a"),

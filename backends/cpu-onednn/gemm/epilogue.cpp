@@ -1,0 +1,116 @@
+// The part of an epilogue that runs on stored blocks.
+#include "gemm/epilogue.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "gemm/weights.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// So many results stay in the first-level cache beside the operands.
+constexpr std::int64_t cached_results = 3072;
+
+void apply_all(const std::vector<Activation>& activations, float* values, std::int64_t count) {
+  for (const Activation& activation : activations) {
+    activation.apply(values, count);
+  }
+}
+
+std::int64_t rows_in_cache(std::int64_t columns) {
+  return std::max<std::int64_t>(cached_results / columns / tile_rows, 1) * tile_rows;
+}
+
+/// Passes the results through a buffer of floats, a block at a time.
+void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
+                       Source addend) {
+  // Weights that are not cached are read once, so each of their panels meets as many rows as possible.
+  constexpr std::int64_t tall_rows = 36 * tile_rows;
+  constexpr std::int64_t tall_columns = 2 * widest_panel;
+  alignas(cache_line) std::array<float, tall_rows * tall_columns> buffer;
+  const bool is_tall = !gemm.is_right_cached && gemm.rows > tile_rows;
+  const std::int64_t columns = std::min(gemm.columns, is_tall ? tall_columns : cached_results / tile_rows);
+  const std::int64_t rows = is_tall ? tall_rows : rows_in_cache(columns);
+  const std::int64_t stride = gemm.result_stride;
+  for (std::int64_t row = 0; row < gemm.rows; row += rows) {
+    for (std::int64_t column = 0; column < gemm.columns; column += columns) {
+      Gemm part = gemm.row_range(row, std::min(rows, gemm.rows - row))
+                      .column_range(column, std::min(columns, gemm.columns - column));
+      const Target result = std::exchange(part.result, buffer.data());
+      part.result_stride = part.columns;
+      part.clamp = epilogue.clamp;
+      weights.multiply(part, first_column + column);
+      apply_all(epilogue.activations, buffer.data(), part.rows * part.columns);
+      if (addend) {
+        add_values({addend + (row * stride + column), stride, buffer.data(), part.columns, part.rows, part.columns});
+      }
+      apply_all(epilogue.late_activations, buffer.data(), part.rows * part.columns);
+      copy_values({buffer.data(), part.columns, result, stride, part.rows, part.columns});
+    }
+  }
+}
+
+}  // namespace
+
+void Epilogue::append(const Activation& activation) {
+  using Kind = kit::Activation::Kind;
+  if (is_empty() && activation.kind == Kind::relu) {
+    clamp = {0, std::numeric_limits<float>::infinity()};
+  } else if (is_empty() && activation.kind == Kind::clip && !std::isunordered(activation.alpha, activation.beta)) {
+    clamp = {activation.alpha, activation.beta};
+  } else {
+    (combine != nullptr ? late_activations : activations).push_back(activation);
+  }
+}
+
+Quantization Epilogue::take_quantization() {
+  std::vector<Activation>& last = combine != nullptr ? late_activations : activations;
+  if (!last.back().table) {
+    last.pop_back();
+  }
+  return std::exchange(quantization, std::nullopt).value();
+}
+
+void Epilogue::finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns,
+                      std::int64_t stride) const {
+  if (!needs_finish()) {
+    return;
+  }
+  if (columns == stride) {
+    columns *= std::exchange(rows, 1);
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; column += cached_results) {
+      const std::int64_t start = row * stride + column;
+      const std::int64_t count = std::min(cached_results, columns - column);
+      apply_all(activations, block + start, count);
+      if (combine != nullptr) {
+        combine({{block + start, addend + start}, block + start, count});
+      }
+      apply_all(late_activations, block + start, count);
+    }
+  }
+}
+
+void multiply(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
+              Source addend) {
+  if (addend.is_quantized() || gemm.result.is_quantized()) {
+    multiply_buffered(gemm, weights, first_column, epilogue, addend);
+    return;
+  }
+  const std::int64_t rows = gemm.is_right_cached && epilogue.needs_finish() ? rows_in_cache(gemm.columns) : gemm.rows;
+  for (std::int64_t row = 0; row < gemm.rows; row += rows) {
+    Gemm part = gemm.row_range(row, std::min(rows, gemm.rows - row));
+    const float* const operand = advanced(addend.floats(), row * gemm.result_stride);
+    part.addend = epilogue.early(operand);
+    part.clamp = epilogue.clamp;
+    weights.multiply(part, first_column);
+    epilogue.finish(part.result.floats(), operand, part.rows, part.columns, part.result_stride);
+  }
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,44 @@
+// What follows the sums of a matmul or a convolution while they are still in registers or in the cache.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "elementwise/activation.hpp"
+#include "gemm/gemm.hpp"
+
+namespace tenon::cpu {
+
+class Weights;
+
+/// The members are in running order. Kernels add an addend and clamp in registers, and `finish` does the rest.
+struct Epilogue {
+  std::optional<Clamp> clamp;
+  std::vector<Activation> activations;
+  /// If set, the addend is not added in registers, but meets the results here, in an Add or a Mul.
+  Loop combine = nullptr;
+  std::vector<Activation> late_activations;
+  /// Set if the last step is a fake quantization with these parameters, or a table that ends with one.
+  std::optional<Quantization> quantization;
+
+  /// Adds an activation at the end. A Relu or a Clip that comes first becomes the clamp.
+  void append(const Activation& activation);
+
+  /// For results that are about to be stored quantized, which rounds them too: drops that step, unless it is a table.
+  Quantization take_quantization();
+
+  bool is_empty() const { return !clamp && !needs_finish(); }
+  bool needs_finish() const { return combine != nullptr || !activations.empty(); }
+  /// The addend, if kernels are to add it in registers.
+  const float* early(const float* addend) const { return combine != nullptr ? nullptr : addend; }
+  /// Completes a block that a kernel has just stored. The addend has the same stride.
+  void finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
+};
+
+/// Runs a Gemm that has no addend or clamp of its own, and then the epilogue. The addend may be null. It and the result
+/// may be quantized, if the epilogue adds it late.
+void multiply(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
+              Source addend);
+
+}  // namespace tenon::cpu

@@ -1,0 +1,160 @@
+// Packs 8-bit weights as int8 in groups of four, and fills each panel's tables.
+#include "gemm/int8_weights.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+namespace tenon::cpu {
+namespace {
+
+/// Times the largest input, two weights with this sum still fit an int16.
+constexpr int largest_pair = 128;
+
+class Int8Weights final : public Weights {
+ public:
+  Int8Weights(const ConstantMatrix& matrix, std::span<const float> scales, std::span<const float> zero_points,
+              TapOrder order)
+      : piece_groups_(divide_up(matrix.depth / order.pieces, dot_bytes)),
+        groups_(order.pieces * piece_groups_),
+        shift_(128 - uint8_shift(matrix.tensor.dtype())),
+        buffer_(allocate_weights(packed_size(groups_, matrix.columns) * dot_bytes)),
+        tables_(divide_up(matrix.columns, width_)) {
+    const std::vector<std::int64_t> rows = source_rows(matrix.depth, order);
+    consume_in_slabs(matrix, [&](const Slab& slab) {
+      if (matrix.is_transposed) {
+        pack_columns(slab, rows);
+      } else {
+        pack_rows(slab);
+      }
+    });
+    for (std::int64_t column = 0; column < matrix.columns; ++column) {
+      Int8Panel& table = tables_[column / width_];
+      const std::int32_t zero_point = static_cast<std::int32_t>(zero_points[column]) - shift_;
+      table.scales[column % width_] = scales.empty() ? 1 : scales[column];
+      table.zero_points[column % width_] = zero_point;
+      table.sums[column % width_] = static_cast<std::int32_t>(-zero_point * matrix.depth);
+      has_zero_points_ = has_zero_points_ || zero_point != 0;
+    }
+    const std::int64_t grain = divide_up<std::int64_t>(1024, groups_);
+    matrix.node.host().parallel_ranges(std::ssize(tables_), grain, [&](std::int64_t begin, std::int64_t end, int) {
+      for (std::int64_t panel = begin; panel < end; ++panel) {
+        tabulate(panel);
+      }
+    });
+  }
+
+  void multiply(const Gemm& gemm, std::int64_t first_column) const override {
+    const std::int64_t row_bytes = width_ * dot_bytes;
+    multiply_panels(gemm, {buffer_.get(), groups_ * row_bytes, row_bytes, tables_.data(), has_zero_points_},
+                    first_column);
+  }
+
+ private:
+  std::byte* group_at(std::int64_t group, std::int64_t column) const {
+    return buffer_.get() + ((column / width_ * groups_ + group) * width_ + column % width_) * dot_bytes;
+  }
+
+  /// For each packed row, the stored one. The rows that fill a piece's last group have -1, and stay zero.
+  std::vector<std::int64_t> source_rows(std::int64_t depth, TapOrder order) const {
+    std::vector<std::int64_t> rows(groups_ * dot_bytes, -1);
+    const std::int64_t channels = depth / order.taps;
+    const std::int64_t piece_taps = order.taps / order.pieces;
+    for (std::int64_t tap = 0; tap < order.taps; ++tap) {
+      const std::int64_t first = tap / piece_taps * piece_groups_ * dot_bytes + tap % piece_taps * channels;
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        rows[first + channel] = channel * order.taps + tap;
+      }
+    }
+    return rows;
+  }
+
+  void pack_columns(const Slab& slab, std::span<const std::int64_t> rows) const {
+    const auto flip = static_cast<std::byte>(shift_);
+    const std::int64_t row_bytes = width_ * dot_bytes;
+    for (std::int64_t column = 0; column < slab.columns; ++column) {
+      const std::byte* const source = slab.data + column * slab.rows;
+      std::byte* target = group_at(0, slab.first_column + column);
+      for (std::size_t first = 0; first < rows.size(); first += dot_bytes, target += row_bytes) {
+        for (std::int64_t index = 0; index < dot_bytes; ++index) {
+          const std::int64_t row = rows[first + index];
+          target[index] = row < 0 ? std::byte{0} : source[row] ^ flip;
+        }
+      }
+    }
+  }
+
+  void pack_rows(const Slab& slab) const {
+    const auto flip = static_cast<std::byte>(shift_);
+    const std::vector<std::byte> zeros(slab.columns, flip);
+    for (std::int64_t row = 0; row < slab.rows; row += dot_bytes) {
+      std::array<const std::byte*, dot_bytes> sources{};
+      for (std::int64_t index = 0; index < dot_bytes; ++index) {
+        sources[index] = row + index < slab.rows ? slab.data + (row + index) * slab.columns : zeros.data();
+      }
+      for (std::int64_t first = 0; first < slab.columns; first += width_) {
+        interleave(sources, first, std::min(width_, slab.columns - first), flip,
+                   group_at((slab.first_row + row) / dot_bytes, first));
+      }
+    }
+  }
+
+  /// The compiler vectorises this loop.
+  static void interleave(std::array<const std::byte*, dot_bytes> sources, std::int64_t first, std::int64_t columns,
+                         std::byte flip, std::byte* __restrict target) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      for (std::int64_t index = 0; index < dot_bytes; ++index) {
+        target[dot_bytes * column + index] = sources[index][first + column] ^ flip;
+      }
+    }
+  }
+
+  /// Adds each column's weights to its sum, and moves out those that could saturate.
+  void tabulate(std::int64_t panel) {
+    Int8Panel& table = tables_[panel];
+    const bool saturates = gemm_format().dot_saturates;
+    const std::int64_t width = width_;
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      auto* const weights = reinterpret_cast<std::int8_t*>(group_at(group, panel * width));
+      int largest = 0;
+      for (std::int64_t column = 0; column < width; ++column) {
+        // The compiler vectorises shifts of whole words, and not loads of single bytes.
+        std::int32_t word = 0;
+        std::memcpy(&word, weights + column * dot_bytes, sizeof word);
+        const int low = (word << 24 >> 24) + (word << 16 >> 24);
+        const int high = (word << 8 >> 24) + (word >> 24);
+        table.sums[column] = static_cast<std::int32_t>(std::int64_t{table.sums[column]} + low + high);
+        largest = std::max({largest, std::abs(low), std::abs(high)});
+      }
+      if (saturates && largest > largest_pair) {
+        Int8Panel::ExtraGroup extra{group / piece_groups_, group % piece_groups_ * dot_bytes, {}};
+        for (std::int64_t second = 1; second < width * dot_bytes; second += 2) {
+          if (std::abs(weights[second - 1] + weights[second]) > largest_pair) {
+            std::swap(weights[second], extra.weights[second]);
+          }
+        }
+        table.extra_groups.push_back(extra);
+      }
+    }
+  }
+
+  std::int64_t width_ = gemm_format().panel_width;
+  std::int64_t piece_groups_;
+  std::int64_t groups_;  ///< In each column.
+  int shift_;            ///< Taking it off the weights and their zero points makes uint8 fit int8.
+  WeightBuffer buffer_;
+  std::vector<Int8Panel> tables_;
+  bool has_zero_points_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Weights> pack_int8_weights(const ConstantMatrix& matrix, std::span<const float> scales,
+                                           std::span<const float> zero_points, TapOrder order) {
+  return std::make_unique<Int8Weights>(matrix, scales, zero_points, order);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,123 @@
+// A tile of results that is held in registers, compiled once per target: include it after highway.h.
+#if defined(TENON_CPU_TILE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_CPU_TILE_INL
+#undef TENON_CPU_TILE_INL
+#else
+#define TENON_CPU_TILE_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstdint>
+
+#include "gemm/destination-inl.hpp"
+#include "gemm/gemm.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE::tiles {
+
+using namespace channel_vectors;  // NOLINT(google-build-using-namespace)
+
+/// Six rows of two vectors fill x86's sixteen registers, and six of four the thirty-two of Arm and AVX-512. The panels
+/// of AVX-512 stay two vectors wide all the same, since the last one of a matrix is padded.
+inline constexpr bool is_avx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+inline constexpr int panel_vectors = (HWY_TARGET & HWY_ALL_NEON) != 0 ? 4 : 2;
+inline constexpr int tile_vectors = is_avx512 ? 4 : panel_vectors;
+inline constexpr std::int64_t panel_width = panel_vectors * lanes;
+inline constexpr std::int64_t tile_width = tile_vectors * lanes;
+static_assert(panel_width <= widest_panel);
+
+/// The sums stay in registers only if every loop over them is unrolled, and they are never copied as a whole.
+template <int Rows, int Vectors, typename Lane = float>
+struct Sums {
+  using Tag = hn::ScalableTag<Lane>;
+
+  HWY_INLINE Sums() {
+    for_each([](auto& sum, int /*row*/, int /*vector*/) HWY_ATTR { sum = hn::Zero(Tag()); });
+  }
+
+  /// Calls `visit(sum, row, vector)` with the shorter side innermost, whose operands then stay in registers too.
+  template <typename Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+    TENON_UNROLL
+    for (int index = 0; index < Rows * Vectors; ++index) {
+      const int row = Rows < Vectors ? index % Rows : index / Vectors;
+      const int vector = Rows < Vectors ? index / Rows : index % Vectors;
+      visit(at[row][vector], row, vector);
+    }
+  }
+
+  /// Writes [Rows][Vectors * lanes] elements.
+  HWY_INLINE void copy_to(Lane* target) {
+    for_each([&](auto& sum, int row, int vector)
+                 HWY_ATTR { hn::StoreU(sum, Tag(), target + (row * Vectors + vector) * lanes); });
+  }
+
+  hn::Vec<Tag> at[Rows][Vectors];
+};
+
+/// Prefetches take numbers, since the address may lie past the end of an array.
+inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+template <int Level>
+HWY_INLINE void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - Level);
+}
+
+/// Writes the last columns of some rows, whose last vector is not full.
+inline HWY_NOINLINE void store_edge(const Gemm& gemm, std::int64_t offset, std::int64_t rows, std::int64_t columns,
+                                    const float* results) {
+  const Destination destination(gemm.result.floats(), gemm.addend, gemm.clamp);
+  for (std::int64_t row = 0; row < rows; ++row, offset += gemm.result_stride) {
+    for (std::int64_t column = 0; column < columns; column += lanes, results += lanes) {
+      destination.put<false>(hn::LoadU(Floats(), results), offset + column, columns - column);
+    }
+  }
+}
+
+/// Finishes the tile whose first result is at `first_row` and `column`. Only its last vector may cross the last
+/// column. `scale_of(vector)` takes the place of the Gemm's scale.
+template <int Rows, int Vectors, typename Scale>
+HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_t column, Sums<Rows, Vectors>& sums,
+                           const Scale& scale_of) {
+  const std::int64_t columns = gemm.columns - column;
+  TENON_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector) {
+    Vector bias = hn::Zero(Floats());
+    if (gemm.bias != nullptr) {
+      const float* const source = gemm.bias + column + vector * lanes;
+      bias = vector + 1 < Vectors || columns >= Vectors * lanes ? load<true>(source, lanes)
+                                                                : load<false>(source, columns % lanes);
+    }
+    const Vector scale = scale_of(vector);
+    TENON_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      sums.at[row][vector] = hn::MulAdd(sums.at[row][vector], scale, bias);
+    }
+  }
+  const std::int64_t stride = gemm.result_stride;
+  const std::int64_t offset = first_row * stride + column;
+  if (columns < Vectors * lanes) {
+    std::array<float, Rows * Vectors * lanes> results;
+    sums.copy_to(results.data());
+    store_edge(gemm, offset, Rows, columns, results.data());
+    return;
+  }
+  if (const float* const addend = gemm.addend) {
+    sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
+      sum = hn::Add(sum, hn::LoadU(Floats(), addend + offset + row * stride + vector * lanes));
+    });
+  }
+  if (gemm.clamp) {
+    sums.for_each([&](Vector& sum, int /*row*/, int /*vector*/) HWY_ATTR { sum = clamp(sum, *gemm.clamp); });
+  }
+  float* const result = gemm.result.floats() + offset;
+  sums.for_each([&](Vector& sum, int row, int vector)
+                    HWY_ATTR { hn::StoreU(sum, Floats(), result + row * stride + vector * lanes); });
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE::tiles
+HWY_AFTER_NAMESPACE();
+
+#endif

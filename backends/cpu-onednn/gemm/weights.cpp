@@ -1,0 +1,71 @@
+// Packs floating-point weights.
+#include "gemm/weights.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "arithmetic.hpp"
+#include "widened.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+class FloatWeights final : public Weights {
+ public:
+  FloatWeights(const ConstantMatrix& matrix)
+      : depth_(matrix.depth), buffer_(allocate_weights(packed_size(matrix.depth, matrix.columns) * sizeof(float))) {
+    consume_in_slabs(matrix, [&](const Slab& slab) {
+      MatrixView source =
+          matrix.is_transposed ? MatrixView{slab.data, 1, depth_} : MatrixView{slab.data, matrix.columns, 1};
+      std::vector<float> floats;
+      if (matrix.tensor.dtype() == DType::float16) {
+        floats.resize(slab.rows * slab.columns);
+        widen(slab.data, floats.data(), slab.rows * slab.columns);
+        source.data = reinterpret_cast<const std::byte*>(floats.data());
+      }
+      pack_panels(source, slab.rows, slab.columns, panel(slab.first_column) + slab.first_row * width_, depth_ * width_);
+    });
+  }
+
+  void multiply(const Gemm& gemm, std::int64_t first_column) const override {
+    multiply_panels(gemm, packed_panels(panel(0), depth_, width_), first_column);
+  }
+
+ private:
+  float* panel(std::int64_t column) const { return reinterpret_cast<float*>(buffer_.get()) + column * depth_; }
+
+  std::int64_t width_ = gemm_format().panel_width;
+  std::int64_t depth_;
+  WeightBuffer buffer_;
+};
+
+}  // namespace
+
+void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(const Slab&)>& visit) {
+  constexpr std::int64_t slab_bytes = std::int64_t{1} << 20;
+  const std::int64_t element_bytes = bits_of(matrix.tensor.dtype()) / 8;
+  const std::int64_t lines = matrix.is_transposed ? matrix.columns : matrix.depth;
+  const std::int64_t line_bytes = (matrix.is_transposed ? matrix.depth : matrix.columns) * element_bytes;
+  const std::int64_t step = round_up(divide_up(slab_bytes, line_bytes), gemm_format().panel_width);
+  const std::byte* const data = matrix.node.constant_unaligned(matrix.tensor);
+  matrix.node.host().parallel_for(divide_up(lines, step), [&](std::int64_t index, int /*worker*/) {
+    const std::int64_t first = index * step;
+    const std::int64_t count = std::min(step, lines - first);
+    const std::int64_t offset = matrix.first_element * element_bytes + first * line_bytes;
+    visit(matrix.is_transposed ? Slab{data + offset, 0, matrix.depth, first, count}
+                               : Slab{data + offset, first, count, 0, matrix.columns});
+    matrix.node.evict(matrix.tensor, offset, count * line_bytes);
+  });
+}
+
+std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix) {
+  const auto address = reinterpret_cast<std::uintptr_t>(matrix.node.constant_unaligned(matrix.tensor));
+  const auto form = 2 * static_cast<std::uintptr_t>(matrix.tensor.dtype()) + (matrix.is_transposed ? 1 : 0);
+  const WeightKey key{reinterpret_cast<std::uintptr_t>(matrix.node.host().raw()),
+                      address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
+                      static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
+  return std::static_pointer_cast<const FloatWeights>(
+      share_weights(key, [&] { return std::make_shared<FloatWeights>(matrix); }));
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,2 @@
+cpu_sources += files('layout.cpp', 'parameters.cpp')
+cpu_highway_sources += files('values.cpp')

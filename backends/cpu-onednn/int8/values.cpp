@@ -1,0 +1,191 @@
+// Quantizes and dequantizes. It divides by the scale, since multiplying by the reciprocal would break ties otherwise.
+#include "int8/values.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "int8/values.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "channel_vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+using namespace channel_vectors;  // NOLINT(google-build-using-namespace)
+using Shorts = hn::Repartition<std::int16_t, Floats>;
+
+/// The quantized values less the zero point, saturated only at the ends of int32.
+HWY_INLINE hn::Vec<Words> multiples_of(Vector values, Quantization quantization) {
+  const Vector of_nan = hn::Set(Floats(), static_cast<float>(quantization.shift - quantization.zero_point));
+  return hn::NearestInt(
+      hn::IfThenElse(hn::IsNaN(values), of_nan, hn::Div(values, hn::Set(Floats(), quantization.scale))));
+}
+
+struct FloatReader {
+  template <bool Whole>
+  HWY_INLINE Vector get(std::int64_t index, std::int64_t count) const {
+    return load<Whole>(floats + index, count);
+  }
+
+  const float* floats;
+};
+
+struct ByteReader {
+  template <bool Whole>
+  HWY_INLINE Vector get(std::int64_t index, std::int64_t count) const {
+    const hn::Rebind<std::uint8_t, Floats> tag;
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(source.data) + index;
+    const auto stored = Whole ? hn::LoadU(tag, bytes) : hn::LoadN(tag, bytes, count);
+    const auto shifted = hn::Xor(hn::PromoteTo(Words(), stored), hn::Set(Words(), uint8_shift(source.dtype)));
+    const auto multiples = hn::Sub(shifted, hn::Set(Words(), source.quantization.zero_point));
+    return hn::Mul(hn::ConvertTo(Floats(), multiples), hn::Set(Floats(), source.quantization.scale));
+  }
+
+  Source source;
+};
+
+template <bool Adds>
+struct FloatWriter {
+  template <bool Whole>
+  HWY_INLINE void put(Vector low, Vector high, std::int64_t index, std::int64_t count) const {
+    put_one<Whole>(low, floats + index, count);
+    if (Whole || count > lanes) {
+      put_one<Whole>(high, floats + index + lanes, count - lanes);
+    }
+  }
+
+  template <bool Whole>
+  static HWY_INLINE void put_one(Vector values, float* target, std::int64_t count) {
+    store<Whole>(Adds ? hn::Add(values, load<Whole>(target, count)) : values, target, count);
+  }
+
+  float* floats;
+};
+
+struct ByteWriter {
+  template <bool Whole>
+  HWY_INLINE void put(Vector low, Vector high, std::int64_t index, std::int64_t count) const {
+    const hn::Rebind<std::uint8_t, Shorts> tag;
+    const Quantization quantization = target.quantization;
+    const auto multiples =
+        hn::OrderedDemote2To(Shorts(), multiples_of(low, quantization), multiples_of(high, quantization));
+    const auto unbounded =
+        hn::SaturatedAdd(multiples, hn::Set(Shorts(), static_cast<std::int16_t>(quantization.zero_point)));
+    const auto stored = hn::Xor(hn::DemoteTo(tag, unbounded), hn::Set(tag, uint8_shift(target.dtype)));
+    auto* const bytes = reinterpret_cast<std::uint8_t*>(target.data) + index;
+    if constexpr (Whole) {
+      hn::StoreU(stored, tag, bytes);
+    } else {
+      hn::StoreN(stored, tag, bytes, count);
+    }
+  }
+
+  Target target;
+};
+
+/// Takes two vectors at a time. All three arguments are copies, which no store can change.
+template <typename Reader, typename Writer>
+HWY_NOINLINE void move_block(Transfer block, const Reader reader, const Writer writer) {
+  if (block.source_stride == block.columns && block.target_stride == block.columns) {
+    block.columns *= block.rows;
+    block.rows = 1;
+  }
+  const std::int64_t rest = block.columns % (2 * lanes);
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    std::int64_t from = row * block.source_stride;
+    std::int64_t to = row * block.target_stride;
+    for (const std::int64_t end = from + block.columns - rest; from < end; from += 2 * lanes, to += 2 * lanes) {
+      writer.template put<true>(reader.template get<true>(from, lanes), reader.template get<true>(from + lanes, lanes),
+                                to, 2 * lanes);
+    }
+    if (rest > 0) {
+      const Vector high = rest > lanes ? reader.template get<false>(from + lanes, rest - lanes) : hn::Zero(Floats());
+      writer.template put<false>(reader.template get<false>(from, rest), high, to, rest);
+    }
+  }
+}
+
+template <typename Writer>
+HWY_INLINE void move_to(const Transfer& block, Writer writer) {
+  if (block.source.is_quantized()) {
+    move_block(block, ByteReader{block.source}, writer);
+  } else {
+    move_block(block, FloatReader{block.source.floats()}, writer);
+  }
+}
+
+void target_copy_values(const Transfer& block) {
+  if (block.target.is_quantized()) {
+    move_to(block, ByteWriter{block.target});
+  } else {
+    move_to(block, FloatWriter<false>{block.target.floats()});
+  }
+}
+
+void target_add_values(const Transfer& block) { move_to(block, FloatWriter<true>{block.target.floats()}); }
+
+/// `alpha` is the scale and `beta` the zero point. The second operand is the table, if there is one.
+template <bool LooksUp, std::int32_t Shift>
+void quantize_in_place(const Arrays& arrays) {
+  const Arrays local = arrays;
+  const Quantization quantization{local.alpha, static_cast<std::int32_t>(local.beta), Shift};
+  const auto zero_point = hn::Set(Words(), quantization.zero_point);
+  for_each_span<1>(local.count, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
+    const Vector values = load<Whole>(static_cast<const float*>(local.operands[0]) + first, local.count - first);
+    const auto multiples =
+        hn::Clamp(multiples_of(values, quantization), hn::Neg(zero_point), hn::Sub(hn::Set(Words(), 255), zero_point));
+    const Vector results = LooksUp ? hn::GatherIndex(Floats(), static_cast<const float*>(local.operands[1]),
+                                                     hn::Add(multiples, zero_point))
+                                   : hn::Mul(hn::ConvertTo(Floats(), multiples), hn::Set(Floats(), local.alpha));
+    store<Whole>(results, static_cast<float*>(local.result) + first, local.count - first);
+  });
+}
+
+Loop quantizing_loop(bool looks_up, std::int32_t shift) {
+  if (shift == 0) {
+    return looks_up ? quantize_in_place<true, 0> : quantize_in_place<false, 0>;
+  }
+  return looks_up ? quantize_in_place<true, 128> : quantize_in_place<false, 128>;
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(target_copy_values);
+HWY_EXPORT(target_add_values);
+HWY_EXPORT(quantizing_loop);
+
+Target integers_of(kit::Tensor operand, kit::Tensor zero_point) {
+  const std::int32_t stored = zero_point ? std::to_integer<std::int32_t>(*zero_point.data()) : 0;
+  const std::int32_t shift = uint8_shift(operand.dtype());
+  return {operand.data(), operand.dtype(), {1, stored ^ shift, shift}};
+}
+
+void copy_values(const Transfer& transfer) { HWY_DYNAMIC_DISPATCH(target_copy_values)(transfer); }
+
+void copy_values(kit::Host host, Source source, Target target, std::int64_t count) {
+  constexpr std::int64_t values_per_thread = 16384;
+  host.parallel_ranges(count, values_per_thread, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    copy_values({source + begin, 0, target + begin, 0, 1, end - begin});
+  });
+}
+
+void add_values(const Transfer& transfer) { HWY_DYNAMIC_DISPATCH(target_add_values)(transfer); }
+
+Activation fake_quantize(Quantization quantization) {
+  return {HWY_DYNAMIC_DISPATCH(quantizing_loop)(false, quantization.shift), quantization.scale,
+          static_cast<float>(quantization.zero_point)};
+}
+
+Activation quantize_and_look_up(Quantization quantization, const LookupTable& table) {
+  return {HWY_DYNAMIC_DISPATCH(quantizing_loop)(true, quantization.shift), quantization.scale,
+          static_cast<float>(quantization.zero_point), std::make_shared<LookupTable>(table)};
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,149 @@
+// Gives each block one kernel, and decides which values are stored as 8-bit integers.
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "convolution/kernels.hpp"
+#include "image_operands.hpp"
+#include "int8/parameters.hpp"
+#include "passes/conv_stage.hpp"
+#include "passes/passes.hpp"
+#include "quantized/kernels.hpp"
+#include "tenon/kit/pattern.hpp"
+
+namespace tenon::cpu::convolution {
+namespace {
+
+/// A MaxPool or a Concat, and the fake quantization after it.
+struct Move {
+  std::vector<kit::Node> members;
+  std::vector<kit::Tensor> inputs;
+  Quantization quantization;
+
+  bool pools() const { return members.front().is("MaxPool"); }
+  kit::Tensor output() const { return members.back().output(); }
+};
+
+std::optional<Move> match_move(const kit::Graph& graph, kit::Node node) {
+  const bool pools = node.is("MaxPool") && !node.output(1);
+  const bool joins = node.is("Concat") && node.integer("axis") == 1;
+  if ((!pools && !joins) || !refuse_unless_images(node).empty() || node.output().dtype() != DType::float32) {
+    return std::nullopt;
+  }
+  const std::optional<FakeQuantizeMatch> pair = match_fake_quantize(graph, node.output());
+  if (!pair) {
+    return std::nullopt;
+  }
+  Move move{{node, pair->quantize, pair->dequantize}, {}, pair->quantization};
+  for (std::size_t input = 0; input < node.input_count(); ++input) {
+    move.inputs.push_back(node.input(input));
+  }
+  return move;
+}
+
+/// A value is stored quantized if the kernel that makes it can write it so, and all that read it can take it so.
+class QuantizedReaders {
+ public:
+  explicit QuantizedReaders(const kit::Graph& graph) : graph_(graph) {}
+
+  void add(kit::Tensor value) { ++counts_[value.raw()]; }
+  bool are_all_readers_of(kit::Tensor value) const {
+    const auto found = counts_.find(value.raw());
+    return !value.is_result() && found != counts_.end() && found->second >= graph_.consumer_count(value);
+  }
+
+ private:
+  kit::Graph graph_;
+  std::unordered_map<const tenon_tensor*, std::size_t> counts_;
+};
+
+using QuantizedValues = std::unordered_set<const tenon_tensor*>;
+
+QuantizedValues choose_quantized_values(const kit::Graph& graph, std::span<const StageBlock> blocks,
+                                        std::span<const Move> moves) {
+  QuantizedReaders readers(graph);
+  for (const StageBlock& block : blocks) {
+    if (block.stages.front().reads_quantized()) {
+      readers.add(block.stages.front().conv().input(0));
+    }
+    if (block.stages.back().addend && block.stages.back().writes_quantized()) {
+      readers.add(block.stages.back().addend);
+    }
+  }
+  // A move counts as a reader only if it stores its own result so, so later ones are settled first.
+  QuantizedValues quantized;
+  for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
+    if (readers.are_all_readers_of(move->output())) {
+      quantized.insert(move->output().raw());
+      std::ranges::for_each(move->inputs, [&](kit::Tensor input) { readers.add(input); });
+    }
+  }
+  for (const StageBlock& block : blocks) {
+    const Stage& last = block.stages.back();
+    if (last.writes_quantized() && last.recipe.epilogue.quantization && readers.are_all_readers_of(last.output)) {
+      quantized.insert(last.output.raw());
+    }
+  }
+  for (const Move& move : moves) {
+    if (move.pools() && !quantized.contains(move.inputs.front().raw())) {
+      quantized.erase(move.output().raw());
+    }
+  }
+  return quantized;
+}
+
+void fuse_block(const kit::Graph& graph, StageBlock& block, const QuantizedValues& quantized) {
+  const Stage& first = block.stages.front();
+  Stage& last = block.stages.back();
+  if (quantized.contains(last.output.raw())) {
+    last.recipe.output_quantization = last.recipe.epilogue.take_quantization();
+  }
+  kit::Fusion fusion{.inputs = {first.conv().input(0), {}, {}, last.addend}, .outputs = {last.output}};
+  if (!first.has_constant_weights()) {
+    fusion.inputs[1] = first.conv().input(1);
+    fusion.inputs[2] = first.conv().input(2);
+  }
+  std::vector<SeparableStage> parts;
+  for (const Stage& stage : block.stages) {
+    parts.push_back({fusion.members.size(), stage.recipe});
+    fusion.members.insert(fusion.members.end(), stage.members.begin(), stage.members.end());
+  }
+  if (fusion.members.size() > 1) {
+    fusion.name = kit::fusion_name(fusion.members);
+    fusion.steps = block.stages.size() > 1 ? separable_steps(parts, block.depthwise) : stage_steps(last.recipe);
+    graph.fuse(std::move(fusion));
+  }
+}
+
+}  // namespace
+}  // namespace tenon::cpu::convolution
+
+namespace tenon::cpu {
+
+void fuse_convolutions(const kit::Graph& graph) {
+  using namespace convolution;  // NOLINT(google-build-using-namespace)
+  std::vector<StageBlock> blocks = find_blocks(graph);
+  std::vector<Move> moves;
+  graph.for_each_node([&](kit::Node node) {
+    if (std::optional<Move> move = match_move(graph, node)) {
+      moves.push_back(std::move(*move));
+    }
+  });
+  const QuantizedValues quantized = choose_quantized_values(graph, blocks, moves);
+  for (StageBlock& block : blocks) {
+    fuse_block(graph, block, quantized);
+  }
+  for (const Move& move : moves) {
+    if (quantized.contains(move.output().raw())) {
+      graph.fuse(
+          {kit::fusion_name(move.members),
+           move.members,
+           move.inputs,
+           {move.output()},
+           move.pools() ? quantized_max_pool_steps(move.quantization) : quantized_concat_steps(move.quantization)});
+    }
+  }
+}
+
+}  // namespace tenon::cpu

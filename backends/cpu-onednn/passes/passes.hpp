@@ -1,0 +1,17 @@
+// The passes, each of which claims nodes for a fused kernel. plugin.cpp gives their order.
+#pragma once
+
+#include "tenon/kit/graph.hpp"
+
+namespace tenon::cpu {
+
+/// Each convolution with the nodes of its stage, and each depthwise stage with those on either side of it.
+void fuse_convolutions(const kit::Graph& graph);
+/// The normalisations by channel, with the scalings and the activation that follow them.
+void fuse_channel_normalizations(const kit::Graph& graph);
+/// Matmuls by constant weights, with what follows them and with others that read the same input.
+void fuse_linear_layers(const kit::Graph& graph);
+/// LayerNormalization and RMSNormalization, with the Add that feeds them.
+void fuse_residual_normalizations(const kit::Graph& graph);
+
+}  // namespace tenon::cpu
