@@ -63,7 +63,7 @@ Array copy_of(const Value& value, const Device& device) {
   if (value.is_sequence()) {
     return array_of(value.sequence(), device);
   }
-  const Tensor& tensor = value.tensor();
+  const Tensor tensor = canonical_bools(value.tensor());
   if (tensor.dtype() == DType::string || TensorAccess::storage(tensor)->place != nullptr) {
     return array_of(tensor.clone(), device);
   }
@@ -152,8 +152,9 @@ ConstantPtr known_elements(const Array& array) {
     Uses uses;
     uses.add(cell.variable, Access::read);
     state.session->engine().try_here(uses, [&] {
-      elements =
-          cell.storage->layout == nullptr ? Constant::copy_of(state.dtype, cell.shape(), cell.storage->data) : nullptr;
+      if (cell.storage->layout == nullptr) {
+        elements = Constant::copy_of(state.dtype, cell.shape(), cell.value().tensor().data());
+      }
     });
   }
   return elements;
@@ -275,7 +276,7 @@ Tensor Array::view() const {
   state.session->visit(cell, Access::update, [&] {
     state.session->host().run({}, [&](Workspace& workspace) { cell.own(workspace); });
     cell.is_shared = true;
-    tensor = cell.value().tensor();
+    tensor = TensorAccess::over(state.dtype, cell.shape(), cell.storage);
   });
   return tensor;
 }

@@ -45,7 +45,14 @@ std::string tensor_type_name(DType dtype, const Integers& shape) {
   return fmt::format("{}[{}]", dtype, fmt::join(shape, ", "));
 }
 
-Value Cell::value() const { return type->is_tensor() ? TensorAccess::over(type->dtype, shape(), storage) : whole; }
+Value Cell::value() const {
+  if (!type->is_tensor()) {
+    return whole;
+  }
+  const Tensor tensor = TensorAccess::over(type->dtype, shape(), storage);
+  // Between calls, the user may write any byte to a bool in shared memory.
+  return is_shared ? canonical_bools(tensor) : tensor;
+}
 
 bool Cell::is_confirmed() const {
   return std::ranges::all_of(epochs, [](const auto& epoch) { return epoch->is_over && !epoch->failure; });

@@ -99,7 +99,11 @@ bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outpu
     }
     const Storage* storage = nullptr;
     if (index < input_count) {
-      storage = inputs[operand.position]->storage.get();
+      const Cell& input = *inputs[operand.position];
+      if (input.is_shared && input.type->dtype == DType::boolean) {
+        return false;
+      }
+      storage = input.storage.get();
     } else {
       const std::size_t output = index - input_count;
       const Cell& target = *outputs[operand.position];

@@ -18,8 +18,8 @@ class DirectCall {
   /// Null unless the plan is one such kernel on dense operands, which makes all of the graph's outputs.
   static std::unique_ptr<const DirectCall> of(const Schedule& schedule, Plan plan);
 
-  /// Cells are by the graph's inputs and outputs. Returns false, having done nothing, if one is in a private layout.
-  /// `may_overwrite` is that of the Dispatch.
+  /// Cells are by the graph's inputs and outputs. Returns false, having done nothing, if one is in a private layout,
+  /// or holds bools that the user can write to. `may_overwrite` is that of the Dispatch.
   bool run(std::span<Cell* const> inputs, std::span<Cell* const> outputs, bool may_overwrite, HostLane& host) const;
 
   DirectCall(const Schedule& schedule, Plan plan);

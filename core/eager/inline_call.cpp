@@ -12,7 +12,7 @@ namespace {
 
 using InputCells = std::array<Cell*, DirectCall::most_inputs>;
 
-/// For an input that has turned out to be in a private layout.
+/// For an input that the direct call has turned out not to take.
 [[gnu::cold]] void perform_by_routine(Session& session, const Dispatch& dispatch, std::span<const Array> inputs,
                                       std::span<const CellPtr> outputs) {
   Run run{.routine = dispatch.routine, .outputs = {outputs.begin(), outputs.end()}};

@@ -86,6 +86,9 @@ class RunTask final : public EagerTask {
     for (std::size_t position = 0; position < run_.inputs.size(); ++position) {
       if (Cell* cell = run_.inputs[position].get(); cell != nullptr && routine_.access_to(position) == Access::update) {
         const Tensor elements = cell->value().tensor();
+        if (cell->is_shared && cell->type->dtype == DType::boolean) {
+          cell->store(elements, workspace);  // Or the kernel would write to a canonical copy.
+        }
         backups.emplace_back(cell, cell->is_shared ? duplicated(elements, workspace) : elements);
       }
     }

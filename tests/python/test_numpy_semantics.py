@@ -132,3 +132,13 @@ def test_other_ufuncs_give_arrays():
     assert_array_equal(np.sqrt(x), np.float32([1, 2]), strict=True)
     with pytest.raises(TypeError, match="cannot write to a tensor"):
         np.sqrt(x, out=x)
+
+
+@pytest.mark.parametrize("convert", [tenon.tensor, tenon.from_numpy])
+@pytest.mark.parametrize("repeats", [1, 1 << 15])
+def test_any_byte_but_zero_is_a_true_bool(convert, repeats):
+    raw = np.tile(np.uint8([0, 1, 2, 255]), repeats)
+    mask = convert(raw.view(bool))
+    assert mask.sum().item() == (mask == np.True_).sum().item() == mask.detach().sum().item() == 3 * repeats
+    assert (~mask).tolist()[:4] == [True, False, False, False]
+    assert raw[:4].tolist() == [0, 1, 2, 255]
