@@ -217,8 +217,11 @@ TEST_CASE("after a fork the child has the finished arrays, and is told of a devi
     x = x + 1;
   }
   CHECK(status_of_child([&] {
-          const bool is_told = error_of([&] { relu(on_device).read(); }).find("forked") != std::string::npos;
-          return first_of(x * 2) == 100 && is_told && first_of(x.to(lab.other_foo) + 1) == 51 ? 0 : 1;
+          const auto is_refused = [](const auto& use) { return error_of(use).find("forked") != std::string::npos; };
+          // The driver's threads stayed in the parent, so the backend's other device is refused too.
+          const bool is_told =
+              is_refused([&] { relu(on_device).read(); }) && is_refused([&] { (x.to(lab.other_foo) + 1).read(); });
+          return first_of(x * 2) == 100 && is_told ? 0 : 1;
         }) == 0);
   CHECK(first_of(on_device + x.to(lab.foo)) == 51);
 }
