@@ -31,7 +31,7 @@ python.extension_module(
   '_native',
   files('native/calls.cpp', 'native/memory.cpp', 'native/module.cpp', 'native/programs.cpp', 'native/tensor_type.cpp'),
   implicit_include_directories: false,
-  dependencies: [reports, binding],
+  dependencies: [core, binding],
   link_with: nanobind_library,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'native/exports.map',
   link_depends: files('native/exports.map'),

@@ -3,6 +3,7 @@
 # arguments of each further run.
 test_folders = [
   'shape_inference',
+  'os',
   'graph',
   'ops',
   'ops/tensor',
@@ -60,4 +61,4 @@ foreach folder : test_folders
   endif
 endforeach
 
-subdir('tools')
+subdir('cli')

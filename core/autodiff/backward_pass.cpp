@@ -7,7 +7,7 @@
 
 #include "core/autodiff/backward_call.hpp"
 #include "core/autodiff/tape.hpp"
-#include "core/loader/fork_locks.hpp"
+#include "core/os/fork_locks.hpp"
 #include "tenon/arithmetic.hpp"
 #include "tenon/sparse.hpp"
 

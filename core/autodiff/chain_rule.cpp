@@ -55,7 +55,7 @@ class ChainRule {
         continue;
       }
       Node credited{.origins = {(node.origins.empty() ? node.op : node.origins.front()) + ".grad"}};
-      inferer_.stand_in_for(std::array<const Node*, 1>{&credited});
+      inferer_.take_place_of(std::array<const Node*, 1>{&credited});
       try {
         step_back(node, seeds, depth);
       } catch (const Error& reason) {

@@ -10,7 +10,7 @@
 #include <unordered_set>
 
 #include "core/autodiff/chain_rule.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/ops/gradients/backward.hpp"
 #include "core/ops/math/shaping.hpp"
@@ -194,7 +194,7 @@ class GradientWriter {
     }
     // Stacking the two requires equal shapes. That check outlives the nodes, which nothing reads.
     const Node credited{.origins = {name}};
-    inferer.stand_in_for(std::array<const Node*, 1>{&credited});
+    inferer.take_place_of(std::array<const Node*, 1>{&credited});
     const math::Term given(inferer, seed);
     const math::Term computed(inferer, result);
     math::unsqueezed(computed, {0}).then("Concat", {math::unsqueezed(given, {0})}, {{"axis", 0}});
@@ -204,7 +204,7 @@ class GradientWriter {
   void add_gradient(NodeInferer& inferer, ValueId source, ValueId gradient) {
     const std::string name = unused_name(source, ".grad");
     const Node credited{.origins = {name}};
-    inferer.stand_in_for(std::array<const Node*, 1>{&credited});
+    inferer.take_place_of(std::array<const Node*, 1>{&credited});
     const ValueId output =
         gradient != no_value ? inferer.op("Identity", {gradient}) : math::zeros_like({inferer, source}).id();
     typed_.graph.values[output].name = name;
@@ -349,7 +349,10 @@ Program backward_program(const Program& program, const std::vector<std::size_t>&
                          const std::vector<std::size_t>& results) {
   const std::string key = fmt::format("{} from {}", fmt::join(sources, ","), fmt::join(results, ","));
   auto& state = RuntimeAccess::state(program);
-  return state.derived.obtain(
+  struct BackwardPrograms {
+    RecentCache<std::string, Program> by_request{most_variants};
+  };
+  return state.attachments.get<BackwardPrograms>()->by_request.obtain(
       key, [&] { return compile({.model = state.model, .sources = sources, .results = results, .is_repeat = true}); });
 }
 

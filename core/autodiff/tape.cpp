@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/loader/fork_locks.hpp"
+#include "core/os/fork_locks.hpp"
 
 namespace tenon {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "core/autodiff/tape.hpp"
 #include "core/eager/call.hpp"
-#include "core/loader/fork_locks.hpp"
 #include "core/ops/gradients/backward.hpp"
+#include "core/os/fork_locks.hpp"
 
 namespace tenon {
 namespace {

@@ -6,15 +6,13 @@
 #include <list>
 #include <map>
 
-#include "core/engine/process.hpp"
+#include "core/eager/locks.hpp"
 
 namespace tenon {
 namespace {
 
 /// A pool may always keep this much idle, and more only if as much is in use.
 constexpr std::size_t idle_allowance = std::size_t{256} << 20U;
-
-std::mutex& free_lists_mutex() { return Process::mutex_of(Process::Shared::buffers); }
 
 /// Eight classes to each power of two waste an eighth at most.
 std::size_t class_of(std::size_t bytes) {
@@ -54,7 +52,7 @@ struct BufferPool::Lease {
     }
     Storage& storage = *node.front();
     storage.layout = nullptr;
-    const std::scoped_lock lock(free_lists_mutex());
+    const std::scoped_lock lock(buffers_mutex());
     free_lists->used_bytes -= storage.capacity;
     if (storage.place != nullptr || !free_lists->is_crowded()) {
       free_lists->idle_bytes += storage.capacity;
@@ -80,7 +78,7 @@ std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
     return std::make_shared<InlineStorage<small>>();
   }
   const auto lease = std::make_shared<Lease>(free_lists_);
-  const std::scoped_lock lock(free_lists_mutex());
+  const std::scoped_lock lock(buffers_mutex());
   const auto free_list = free_lists_->by_size.find(class_of(bytes));
   if (free_list == free_lists_->by_size.end() || free_list->second.empty()) {
     return nullptr;
@@ -95,7 +93,7 @@ std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
   const std::size_t size = platform_->budget.has_room_for(class_of(bytes)) ? class_of(bytes) : bytes;
   std::list node{allocate_on(place_, size, platform_)};
   const auto lease = std::make_shared<Lease>(free_lists_);
-  const std::scoped_lock lock(free_lists_mutex());
+  const std::scoped_lock lock(buffers_mutex());
   free_lists_->by_size.try_emplace(size);
   free_lists_->used_bytes += size;
   lease->node.swap(node);
@@ -103,13 +101,13 @@ std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
 }
 
 bool BufferPool::is_crowded(std::size_t bytes) const {
-  const std::scoped_lock lock(free_lists_mutex());
+  const std::scoped_lock lock(buffers_mutex());
   return free_lists_->is_crowded() || (free_lists_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(bytes)));
 }
 
 void BufferPool::trim() {
   std::list<std::shared_ptr<Storage>> freed;
-  const std::scoped_lock lock(free_lists_mutex());
+  const std::scoped_lock lock(buffers_mutex());
   for (auto& [size, free_list] : free_lists_->by_size) {
     freed.splice(freed.end(), free_list);
   }

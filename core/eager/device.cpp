@@ -1,8 +1,8 @@
 // Devices, the default runtime, and what concerns all of a runtime's eager calls.
 #include "core/eager/call.hpp"
+#include "core/eager/locks.hpp"
 #include "core/eager/session.hpp"
-#include "core/engine/process.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tenon/cancellation.hpp"
 
 namespace tenon {
@@ -11,15 +11,13 @@ namespace {
 /// Never freed, so that it outlives every array with static lifetime.
 std::optional<Runtime>& default_slot = *new std::optional<Runtime>();
 
-std::mutex& default_mutex() { return Process::mutex_of(Process::Shared::sessions); }
-
 }  // namespace
 
 Runtime default_runtime() {
   // It is made outside the lock, and so another thread's may win.
   std::optional<Runtime> made;
   while (true) {
-    std::unique_lock lock(default_mutex());
+    std::unique_lock lock(sessions_mutex());
     if (!default_slot) {
       default_slot = made;
     }
@@ -35,7 +33,7 @@ Runtime default_runtime() {
 
 void set_default_runtime(Runtime runtime) {
   std::optional<Runtime> replaced(std::move(runtime));
-  const std::scoped_lock lock(default_mutex());
+  const std::scoped_lock lock(sessions_mutex());
   default_slot.swap(replaced);
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/eager/copies.hpp"
-#include "core/loader/fork_locks.hpp"
+#include "core/os/fork_locks.hpp"
 
 namespace tenon {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/execute/bare_call.hpp"
+#include "core/execute/kernel_call.hpp"
 #include "tenon/abi/async.h"
 
 namespace tenon {
@@ -27,7 +27,7 @@ std::unique_ptr<const DirectCall> DirectCall::of(const Schedule& schedule, Plan 
     if (tensor.value == no_value) {
       return step.kernel->scratch_bytes() <= most_scratch_bytes;
     }
-    const bool is_in_arena = tensor.region != no_index && plan.regions[tensor.region].kind == Region::Kind::arena;
+    const bool is_in_arena = tensor.block != no_index && plan.blocks[tensor.block].kind == MemoryBlock::Kind::arena;
     return tensor.layout == nullptr && !tensor.partial_type && tensor.dtype != DType::string && !is_in_arena;
   };
   const bool is_pure = step.node->fused || step.node->definition->is_pure();
@@ -50,18 +50,15 @@ DirectCall::DirectCall(const Schedule& schedule, Plan plan)
     const PlannedTensor& tensor = plan_.tensors[planned];
     Operand& operand = operands_[index];
     operand.is_present = true;
-    operand.description = {.size = sizeof(tenon_tensor),
-                           .dtype = static_cast<tenon_dtype>(tensor.dtype),
-                           .rank = std::ssize(tensor.shape),
-                           .shape = tensor.shape.data()};
-    if (tensor.region == no_index) {
+    operand.description = abi_view(tensor);
+    if (tensor.block == no_index) {
       continue;
     }
-    const Region& region = plan_.regions[tensor.region];
-    operand.bytes = region.bytes;
-    if (region.kind == Region::Kind::constant) {
-      operand.description.data = const_cast<void*>(region.constant->data());
-    } else if (region.kind == Region::Kind::incoming) {
+    const MemoryBlock& block = plan_.blocks[tensor.block];
+    operand.bytes = block.bytes;
+    if (block.kind == MemoryBlock::Kind::constant) {
+      operand.description.data = const_cast<void*>(block.constant->data());
+    } else if (block.kind == MemoryBlock::Kind::incoming) {
       operand.position = position_in(schedule.graph().inputs, tensor.value);
     } else {
       operand.position = position_in(schedule.graph().outputs, tensor.value);
@@ -118,27 +115,18 @@ bool DirectCall::run(std::span<Cell* const> inputs, std::span<Cell* const> outpu
     tensors[index].data = storage->data;
   }
 
-  const PreparedKernel& prepared = *step_.kernel;
-  BareCall call;
-  call.node = prepared.node;
-  call.inputs = pointers.data();
-  call.outputs = pointers.data() + input_count;
-  call.backend = prepared.backend;
-  call.state = prepared.created().state();
-  call.prepared = prepared.prepared();
   alignas(64) std::array<std::byte, most_scratch_bytes> scratch_memory;
-  tenon_tensor scratch{sizeof(tenon_tensor), static_cast<tenon_dtype>(DType::uint8), 0, 1};
-  if (step_.scratch != no_index) {
-    scratch.shape = plan_.tensors[step_.scratch].shape.data();
-    scratch.data = scratch_memory.data();
-    call.scratch = &scratch;
-  }
+  const bool has_scratch = step_.scratch != no_index;
+  const tenon_tensor scratch =
+      has_scratch ? abi_view(plan_.tensors[step_.scratch], scratch_memory.data()) : tenon_tensor();
+  BareCall call;
+  point_call_at(call, step_, pointers.data(), has_scratch ? &scratch : nullptr);
   ErrorSink error;
-  if (const tenon_status status = prepared.created().kernel().table.run(&call, &error); status != TENON_OK) {
+  if (const tenon_status status = step_.kernel->created().kernel().table.run(&call, &error); status != TENON_OK) {
     try {
       error.check(status);
     } catch (const Error& fault) {
-      throw kernel_fault(schedule_.graph(), *step_.node, {schedule_.graph(), schedule_.surroundings().is_result},
+      throw kernel_fault(schedule_.graph(), *step_.node, {schedule_.graph(), schedule_.graph_context().is_result},
                          fault);
     }
   }

@@ -58,7 +58,7 @@ std::optional<Plan> first_plan(const Compiled& compiled, Place place) {
     return std::nullopt;
   }
   PlanRequest request{.to_host = std::vector<bool>(segment.outgoing.size(), place == nullptr),
-                      .keeps_layouts = schedule.segments().size() == 1};
+                      .allows_private_layouts = schedule.segments().size() == 1};
   for (const ValueId value : segment.incoming) {
     request.arrivals.push_back({constants_of(schedule.graph().type(value).shape.value()).value(), place});
   }
@@ -101,8 +101,8 @@ bool is_light(const Plan& plan, Place place) {
     return step.kernel && (step.kernel->created().kernel().table.flags & TENON_KERNEL_ASYNC) != 0;
   };
   std::size_t bytes = 0;
-  for (const Region& region : plan.regions) {
-    bytes += region.bytes;
+  for (const MemoryBlock& block : plan.blocks) {
+    bytes += block.bytes;
   }
   return std::ranges::none_of(plan.steps, ends_later) &&
          (place != nullptr ? std::ranges::all_of(plan.steps, only_queues) : bytes <= most_light_bytes);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/eager/dispatch.hpp"
+#include "core/eager/locks.hpp"
 #include "core/eager/session.hpp"
-#include "core/engine/process.hpp"
 
 namespace tenon {
 namespace {
@@ -14,8 +14,6 @@ constexpr std::size_t generation_size = 1024;
 constexpr std::int64_t most_elements_read = 1024;
 /// A call with a larger attribute is compiled each time.
 constexpr std::size_t largest_key = std::size_t{64} << 10U;
-
-std::mutex& cache_mutex() { return Process::mutex_of(Process::Shared::dispatch); }
 
 /// Every part has its length in front, so that no two calls spell the same key.
 class Key {
@@ -173,7 +171,7 @@ std::shared_ptr<const Dispatch> DispatchCache::find(const Call& call) {
 }
 
 std::shared_ptr<const Dispatch> DispatchCache::look_up(std::string_view key) {
-  const std::scoped_lock lock(cache_mutex());
+  const std::scoped_lock lock(dispatch_mutex());
   if (const auto young = young_.find(key); young != young_.end()) {
     return young->second;
   }
@@ -183,7 +181,7 @@ std::shared_ptr<const Dispatch> DispatchCache::look_up(std::string_view key) {
 
 void DispatchCache::insert(std::string_view key, const std::shared_ptr<const Dispatch>& dispatch) {
   Generation dropped;
-  const std::scoped_lock lock(cache_mutex());
+  const std::scoped_lock lock(dispatch_mutex());
   if (young_.size() >= generation_size) {
     dropped = std::exchange(old_, std::exchange(young_, {}));
   }
@@ -192,12 +190,12 @@ void DispatchCache::insert(std::string_view key, const std::shared_ptr<const Dis
 
 void DispatchCache::clear() {
   std::array<Generation, 2> dropped;
-  const std::scoped_lock lock(cache_mutex());
+  const std::scoped_lock lock(dispatch_mutex());
   dropped = {std::exchange(young_, {}), std::exchange(old_, {})};
 }
 
 void DispatchCache::warn_of_fallback(const Call& call, const Dispatch& dispatch) {
-  std::unique_lock lock(cache_mutex());
+  std::unique_lock lock(dispatch_mutex());
   if (!dispatch.fallback.empty() && warned_.emplace(&call.definition, call.place).second) {
     lock.unlock();
     call.session->platform()->host.write_log(

@@ -5,7 +5,7 @@
 
 #include "core/eager/outputs.hpp"
 #include "core/eager/session.hpp"
-#include "core/loader/float_mode.hpp"
+#include "core/os/float_mode.hpp"
 
 namespace tenon {
 namespace {

@@ -31,7 +31,7 @@ struct LaneTask {
   bool waits = false;
 };
 
-class Lane : public Lender {
+class Lane : public Allocator {
  public:
   using Work = std::function<void(Workspace&)>;
 

@@ -5,23 +5,22 @@
 #include "core/eager/copies.hpp"
 #include "core/eager/deferred/deferred.hpp"
 #include "core/eager/device_choice.hpp"
+#include "core/eager/locks.hpp"
 #include "core/eager/routine.hpp"
 #include "core/eager/session.hpp"
 #include "core/eager/sparse/storage.hpp"
-#include "core/engine/process.hpp"
 #include "core/execute/feeds.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 
 namespace tenon {
+namespace {
 
-/// Immutable: a new one takes its place.
+/// What a Program keeps for eager calls. It is immutable: a new one takes its place.
 struct ProgramRoutines {
   /// For the devices that the config did not choose.
   std::vector<std::pair<Place, std::shared_ptr<const Model>>> models;
   std::vector<std::shared_ptr<const Routine>> routines;  ///< The newest last.
 };
-
-namespace {
 
 constexpr Callee the_program{"", "the Program"};
 constexpr std::size_t most_routines = 16;
@@ -29,9 +28,12 @@ constexpr std::size_t most_routines = 16;
 /// Finds what a Program keeps for eager calls, and adds to it.
 class RoutineFinder {
  public:
-  RoutineFinder(const Program& program, Place place) : program_(program), place_(place) {
-    const std::scoped_lock lock(mutex());
-    known_ = RuntimeAccess::state(program).routines;
+  RoutineFinder(const Program& program, Place place)
+      : program_(program),
+        place_(place),
+        slot_(RuntimeAccess::state(program).attachments.get<std::shared_ptr<ProgramRoutines>>()) {
+    const std::scoped_lock lock(dispatch_mutex());
+    known_ = *slot_;
   }
 
   std::shared_ptr<const Model> model() {
@@ -68,19 +70,18 @@ class RoutineFinder {
   }
 
  private:
-  static std::mutex& mutex() { return Process::mutex_of(Process::Shared::dispatch); }
-
   /// If two threads do this at once, what the first adds is merely made again later.
   void edit(const std::function<void(ProgramRoutines&)>& change) {
     known_ = std::make_shared<ProgramRoutines>(known_ ? *known_ : ProgramRoutines());
     change(*known_);
     std::shared_ptr<ProgramRoutines> replaced = known_;
-    const std::scoped_lock lock(mutex());
-    RuntimeAccess::state(program_).routines.swap(replaced);
+    const std::scoped_lock lock(dispatch_mutex());
+    slot_->swap(replaced);
   }
 
   const Program& program_;
   Place place_;
+  std::shared_ptr<std::shared_ptr<ProgramRoutines>> slot_;
   std::shared_ptr<ProgramRoutines> known_;
 };
 
@@ -100,17 +101,10 @@ std::vector<Value> outlines_of(std::span<const Array> inputs) {
 Run settle_run(const Program& program, std::span<const Value> outlines, Place place) {
   RoutineFinder finder(program, place);
   const std::shared_ptr<const Model> model = finder.model();
-  Variant variant;
-  for (std::size_t position = 0; position < outlines.size(); ++position) {
-    if (model->inputs()[position].has_default && !outlines[position].is_nothing()) {
-      variant.overridden.insert(position);
-    }
-  }
   Run run;
   std::shared_ptr<const Compiled> compiled;
   for (const bool makes_assumptions : {true, false}) {
-    variant.makes_assumptions = makes_assumptions;
-    compiled = model->compiled(variant);
+    compiled = model->compiled(model->variant_for(outlines, makes_assumptions));
     run.bindings.assign(compiled->symbols.count, -1);
     if (match_feeds(*compiled, outlines, run.bindings)) {
       break;

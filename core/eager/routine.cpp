@@ -4,9 +4,9 @@
 
 #include "core/eager/copies.hpp"
 #include "core/eager/session.hpp"
-#include "core/execute/step_watching.hpp"
+#include "core/execute/step_events.hpp"
 #include "core/execute/transfers.hpp"
-#include "core/loader/float_mode.hpp"
+#include "core/os/float_mode.hpp"
 
 namespace tenon {
 namespace {
@@ -25,14 +25,6 @@ class StateScope {
   Workspace& workspace_;
   NodeStates fresh_;
   NodeStates& nodes_;
-};
-
-/// Sums what the steps of one operator write, scratch included.
-struct ByteCounter final : Observer {
-  ByteCounter() : Observer(false) {}
-  void see(const StepRecord& record) override { bytes += record.is_node ? record.bytes : 0; }
-
-  std::size_t bytes = 0;
 };
 
 class RunTask final : public EagerTask {
@@ -178,27 +170,29 @@ class RunTask final : public EagerTask {
       if (routine_.place() != nullptr) {
         workspace.stream(*routine_.place()).wait();
       }
-      return std::chrono::steady_clock::now();
+      return Clock::now();
     };
-    StepRecord record{{.op = routine_.label(), .backend = routine_.backend()}};
-    for (std::size_t position = 0; watching.wants_values() && position < run_.inputs.size(); ++position) {
+    const bool wants_values = watching.values() != ObservedValues::none;
+    StepEvent event;
+    event.op = routine_.label();
+    event.backend = routine_.backend();
+    for (std::size_t position = 0; wants_values && position < run_.inputs.size(); ++position) {
       const CellPtr& input = run_.inputs[position];
       const ConstantPtr& constant = graph.type(graph.inputs[position]).constant;
       const Value value = constant ? TensorAccess::of(constant) : (input ? input->value() : Value());
-      record.event.inputs.push_back(dense_host_copy(value, workspace));
+      event.inputs.push_back(dense_host_copy(value, workspace));
     }
-    const auto counter = std::make_shared<ByteCounter>();
+    const auto count_bytes = [&](const StepEvent& part) { event.bytes += part.is_transfer ? 0 : part.bytes; };
     Watch inner;
-    inner.observers = {counter};
+    inner.observers = {std::make_shared<Observer>(Observer::Options{.on_step = count_bytes})};
     workspace.set_watch(&inner);
-    const auto start = wait();
+    event.start = wait();
     compute(workspace);
-    record.time = wait() - start;
-    record.bytes = counter->bytes;
-    for (const CellPtr& output : std::span(run_.outputs).first(watching.wants_values() ? run_.outputs.size() : 0)) {
-      record.event.outputs.push_back(output ? dense_host_copy(output->value(), workspace) : Value());
+    event.end = wait();
+    for (const CellPtr& output : std::span(run_.outputs).first(wants_values ? run_.outputs.size() : 0)) {
+      event.outputs.push_back(output ? dense_host_copy(output->value(), workspace) : Value());
     }
-    watching.show(std::move(record));
+    watching.show(event);
   }
 
   Session& session_;
@@ -242,7 +236,7 @@ void Routine::run(Workspace& workspace, Bindings bindings, std::span<const Value
   taken.splice(taken.begin(), idle_, idle_.begin());
   lock.unlock();
   std::ranges::copy(bindings, taken.front().bindings().begin());
-  taken.front().run_lent(workspace, inputs, outputs, donors, place_ == nullptr);
+  taken.front().run_raw(workspace, inputs, outputs, {.results_to_host = place_ == nullptr, .donated_inputs = donors});
   lock.lock();
   idle_.splice(idle_.begin(), taken);
 }

@@ -45,7 +45,7 @@ class Routine {
   /// Nothing for an input that has become a constant.
   std::optional<Access> access_to(std::size_t input) const;
 
-  /// As Executor::run_lent. Thread-safe.
+  /// As Executor::run_raw. Thread-safe.
   void run(Workspace& workspace, Bindings bindings, std::span<const Value> inputs, std::span<Value> outputs,
            std::span<const std::size_t> donors) const;
 

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "core/eager/locks.hpp"
 #include "core/eager/sparse/storage.hpp"
-#include "core/engine/process.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 
 namespace tenon {
 namespace {
 
-std::mutex& sessions_mutex() { return Process::mutex_of(Process::Shared::sessions); }
+/// A Runtime keeps its session alive. A Program, which has only the platform, finds the same one while it lives.
+using OwnedSession = std::shared_ptr<Session>;
+using LivingSession = std::weak_ptr<Session>;
 
 Place configured_place(const Platform& platform) {
   if (platform.config.calls_in_flight == 0) {
@@ -76,26 +78,28 @@ Session::~Session() {
 
 std::shared_ptr<Session> Session::of(const Runtime& runtime) {
   auto& state = RuntimeAccess::state(runtime);
+  const std::shared_ptr<OwnedSession> owned = state.attachments.get<OwnedSession>();
   std::unique_lock lock(sessions_mutex());
-  if (!state.session) {
+  if (!*owned) {
     lock.unlock();
     std::shared_ptr<Session> session = of(state.platform);
     lock.lock();
-    state.session = std::move(session);
+    *owned = std::move(session);
   }
-  return state.session;
+  return *owned;
 }
 
 std::shared_ptr<Session> Session::of(const std::shared_ptr<const Platform>& platform) {
+  const std::shared_ptr<LivingSession> known = platform->attachments.get<LivingSession>();
   // It is made outside the lock, and so another thread's may win.
   std::shared_ptr<Session> made;
   while (true) {
     std::unique_lock lock(sessions_mutex());
-    if (std::shared_ptr<Session> living = platform->session.lock()) {
+    if (std::shared_ptr<Session> living = known->lock()) {
       return living;
     }
     if (made) {
-      platform->session = made;
+      *known = made;
       return made;
     }
     lock.unlock();
@@ -197,7 +201,9 @@ const OpRegistry& operators_of(const Session& session) { return session.platform
 const Config& config_of(const Session& session) { return session.platform()->config; }
 
 Runtime runtime_of(const std::shared_ptr<Session>& session) {
-  return RuntimeAccess::runtime(std::const_pointer_cast<Platform>(session->platform()), session);
+  Runtime runtime = RuntimeAccess::runtime(std::const_pointer_cast<Platform>(session->platform()));
+  *RuntimeAccess::state(runtime).attachments.get<OwnedSession>() = session;
+  return runtime;
 }
 
 std::uint64_t next_draw(Session& session) { return session.next_draw(); }

@@ -10,7 +10,7 @@
 #include "core/eager/dispatch_cache.hpp"
 #include "core/eager/operator_names.hpp"
 #include "core/eager/shortcuts.hpp"
-#include "core/execute/watch.hpp"
+#include "core/observe/watch.hpp"
 #include "tenon/program.hpp"
 
 namespace tenon {

@@ -1,13 +1,11 @@
 #include "core/engine/engine.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <utility>
 
 #include "core/engine/process.hpp"
+#include "core/os/threads.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -368,22 +366,13 @@ void Engine::wake_workers() {
 }
 
 void Engine::start_worker() {
-  // The program's signal handlers expect its own threads. Faults are still delivered.
-  sigset_t blocked;
-  sigset_t callers;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
-    sigdelset(&blocked, fault);
-  }
   workers_.reserve(workers_.size() + 1);
-  pthread_sigmask(SIG_BLOCK, &blocked, &callers);
+  const SignalBlock no_signals;
   try {
     workers_.emplace_back([this] { work(); });
   } catch (const std::exception& fault) {
-    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
     failed("a worker thread could not be started: {}", fault.what());
   }
-  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
   ++seeking_;
 }
 

@@ -1,22 +1,19 @@
 #include "core/engine/process.hpp"
 
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <array>
 #include <cstdlib>
 #include <utility>
 #include <vector>
 
 #include "core/engine/engine.hpp"
+#include "core/os/threads.hpp"
 
 namespace tenon {
 
 /// Exit destroys the main thread's own objects before any static one, which a plugin's kernel may be using.
 struct ExitGuard {
   ~ExitGuard() {
-    if (syscall(SYS_gettid) == getpid()) {
+    if (is_main_thread()) {
       Process::finish();
     }
   }
@@ -32,7 +29,7 @@ struct Engines {
 /// Never freed: a runtime with static lifetime may end after it would have been.
 Engines& engines = *new Engines();
 
-constinit std::array<std::mutex, 3> shared_mutexes;
+constinit std::array<std::mutex, Process::mutex_count> shared_mutexes;
 
 bool guard_this_thread() {
   thread_local const ExitGuard guard;
@@ -48,7 +45,7 @@ void Process::add(Engine& engine) {
   // Unlike the guard of a static, this does not stay locked in a child that is forked meanwhile.
   static std::once_flag registration;
   std::call_once(registration, [] {
-    pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
+    add_fork_handlers(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
     std::atexit(finish);
   });
   guard_this_thread();
@@ -68,7 +65,7 @@ void Process::wake_engines() {
   }
 }
 
-std::mutex& Process::mutex_of(Shared shared) { return shared_mutexes[static_cast<std::size_t>(shared)]; }
+std::mutex& Process::mutex_of_rank(std::size_t rank) { return shared_mutexes[rank]; }
 
 void Process::before_fork() {
   engines.mutex.lock();

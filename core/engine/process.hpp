@@ -1,7 +1,7 @@
 // Keeps engines sound when the process forks or exits: both wait for the tasks that are queued.
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <mutex>
 
 namespace tenon {
@@ -16,10 +16,10 @@ class Process {
   /// Has every engine start on the tasks that were pushed without waking it.
   static void wake_engines();
 
-  /// What threads share outside of tasks. Locks are taken in this order, and none while an engine is made or ends.
-  enum class Shared : std::uint8_t { sessions, dispatch, buffers };
-  /// A mutex that no other thread holds at a fork.
-  static std::mutex& mutex_of(Shared shared);
+  /// Mutexes for what threads share outside of tasks, which no other thread holds at a fork. They are taken in the
+  /// order of their ranks, and none while an engine is made or ends.
+  static constexpr std::size_t mutex_count = 3;
+  static std::mutex& mutex_of_rank(std::size_t rank);
 
  private:
   static void before_fork();

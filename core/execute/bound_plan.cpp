@@ -4,7 +4,7 @@
 
 #include "core/execute/completion.hpp"
 #include "core/execute/results.hpp"
-#include "core/execute/step_watching.hpp"
+#include "core/execute/step_events.hpp"
 #include "core/execute/transfers.hpp"
 #include "tenon/kit/guard.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 class StepTypes final : public TypeSource {
  public:
   StepTypes(const Schedule& schedule, const Plan& plan, const Step& step)
-      : TypeSource(schedule.graph(), schedule.surroundings().is_result), plan_(plan), step_(step) {}
+      : TypeSource(schedule.graph(), schedule.graph_context().is_result), plan_(plan), step_(step) {}
 
   ValueType type(ValueId value) const override {
     for (const std::size_t input : plan_.inputs(step_)) {
@@ -32,17 +32,17 @@ class StepTypes final : public TypeSource {
   const Step& step_;
 };
 
-/// Eager calls take turns between a few buffers, and each arrangement has recordings of its own.
+/// A caller's allocator may take turns between a few buffers, and each arrangement has recordings of its own.
 constexpr std::size_t most_arrangements = 4;
 
-/// Tells a shortage of memory of the node that makes the largest tensor in the region.
-Error shortage_in(std::size_t region, const Plan& plan, const Schedule& schedule, const Error& fault) {
+/// Tells a shortage of memory of the node that makes the largest tensor in the block.
+Error shortage_in(std::size_t block, const Plan& plan, const Schedule& schedule, const Error& fault) {
   const Step* maker = nullptr;
   std::size_t most_bytes = 0;
   for (const Step& step : plan.steps) {
     for (const std::size_t output : step.kernel ? plan.outputs(step) : std::span<const std::size_t>()) {
       const PlannedTensor* tensor = output != no_index ? &plan.tensors[output] : nullptr;
-      const bool is_inside = tensor != nullptr && tensor->region == region;
+      const bool is_inside = tensor != nullptr && tensor->block == block;
       const std::size_t bytes = is_inside ? byte_size(tensor->dtype, checked_count(tensor->shape)) : 0;
       if (bytes > most_bytes) {
         most_bytes = bytes;
@@ -73,19 +73,18 @@ void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspac
 }
 
 void BoundPlan::locate_constants(Workspace& workspace, DeviceConstants& constants) {
-  for (const Region& region : std::span(plan_->regions).subspan(bases_.size())) {
+  for (const MemoryBlock& block : std::span(plan_->blocks).subspan(bases_.size())) {
     Base base;
-    if (region.kind == Region::Kind::constant && region.place != nullptr) {
-      base.buffer = constants.buffer_of(region.constant, *region.place, workspace);
-    } else if (region.kind == Region::Kind::constant) {
-      base.data =
-          const_cast<void*>(region.may_be_unaligned ? region.constant->unaligned_data() : region.constant->data());
+    if (block.kind == MemoryBlock::Kind::constant && block.place != nullptr) {
+      base.buffer = constants.buffer_of(block.constant, *block.place, workspace);
+    } else if (block.kind == MemoryBlock::Kind::constant) {
+      base.data = const_cast<void*>(block.may_be_unaligned ? block.constant->unaligned_data() : block.constant->data());
     }
     bases_.push_back(base);
   }
 }
 
-bool BoundPlan::may_take_over(const Region& region, ValueId donor, const Slots& slots) const {
+bool BoundPlan::may_take_over(const MemoryBlock& block, ValueId donor, const Slots& slots) const {
   const std::vector<Step>& steps = plan_->steps;
   if (std::ranges::count(steps, Step::Kind::wait, &Step::kind) + 1 != std::ssize(steps) || !steps.front().kernel) {
     return false;
@@ -93,37 +92,37 @@ bool BoundPlan::may_take_over(const Region& region, ValueId donor, const Slots& 
   const Step& step = steps.front();
   const Storage* memory = TensorAccess::storage(slots.values[donor].tensor()).get();
   const auto outputs = plan_->outputs(step);
-  const std::size_t output = std::ranges::find(outputs, region.tensor) - outputs.begin();
+  const std::size_t output = std::ranges::find(outputs, block.tensor) - outputs.begin();
   const auto& allowed = step.kernel->in_place();
   bool is_read = false;
   for (std::size_t input = 0; input < step.input_count; ++input) {
     const std::size_t operand = plan_->inputs(step)[input];
-    const std::size_t from = operand != no_index ? plan_->tensors[operand].region : no_index;
-    if (from == no_index || plan_->regions[from].kind != Region::Kind::incoming ||
+    const std::size_t from = operand != no_index ? plan_->tensors[operand].block : no_index;
+    if (from == no_index || plan_->blocks[from].kind != MemoryBlock::Kind::incoming ||
         TensorAccess::storage(slots.values[plan_->tensors[operand].value].tensor()).get() != memory) {
       continue;
     }
-    if (plan_->regions[from].bytes != region.bytes || std::ranges::count(allowed, std::pair(output, input)) == 0) {
+    if (plan_->blocks[from].bytes != block.bytes || std::ranges::count(allowed, std::pair(output, input)) == 0) {
       return false;
     }
     is_read = true;
   }
-  return is_read && memory->place == region.place && memory->layout == plan_->tensors[region.tensor].layout;
+  return is_read && memory->place == block.place && memory->layout == plan_->tensors[block.tensor].layout;
 }
 
-const Storage& BoundPlan::outgoing_storage(const Region& region, const Schedule& schedule, Workspace& workspace,
+const Storage& BoundPlan::outgoing_storage(const MemoryBlock& block, const Schedule& schedule, Workspace& workspace,
                                            Slots& slots) const {
-  const PlannedTensor& tensor = plan_->tensors[region.tensor];
+  const PlannedTensor& tensor = plan_->tensors[block.tensor];
   std::shared_ptr<Storage> storage;
-  if (const ValueId donor = slots.donors[tensor.value]; donor != no_value && may_take_over(region, donor, slots)) {
+  if (const ValueId donor = slots.donors[tensor.value]; donor != no_value && may_take_over(block, donor, slots)) {
     storage = TensorAccess::storage(slots.values[donor].tensor());
   } else if (const Tensor* destination = slots.destinations[tensor.value]) {
     require_fit(*destination, schedule.graph().values[tensor.value].name, tensor.dtype, tensor.shape);
     const std::shared_ptr<Storage>& own = TensorAccess::storage(*destination);
-    storage = own->place == region.place ? own : nullptr;
+    storage = own->place == block.place ? own : nullptr;
   }
   if (!storage) {
-    storage = workspace.take(region.place, region.bytes);
+    storage = workspace.take(block.place, block.bytes);
     storage->layout = tensor.layout;
     storage->layout_owner = tensor.layout_owner;
   }
@@ -131,17 +130,17 @@ const Storage& BoundPlan::outgoing_storage(const Region& region, const Schedule&
   return *TensorAccess::storage(slots.values[tensor.value].tensor());
 }
 
-void BoundPlan::locate_regions(const Schedule& schedule, Workspace& workspace, Slots& slots) {
+void BoundPlan::locate_blocks(const Schedule& schedule, Workspace& workspace, Slots& slots) {
   for (std::size_t index = 0; index < bases_.size(); ++index) {
-    const Region& region = plan_->regions[index];
+    const MemoryBlock& block = plan_->blocks[index];
     const Storage* storage = nullptr;
     try {
-      switch (region.kind) {
-        case Region::Kind::constant: continue;
-        case Region::Kind::arena: storage = &workspace.arena(region.place, region.bytes); break;
-        case Region::Kind::outgoing: storage = &outgoing_storage(region, schedule, workspace, slots); break;
-        case Region::Kind::incoming:
-          storage = TensorAccess::storage(slots.values[plan_->tensors[region.tensor].value].tensor()).get();
+      switch (block.kind) {
+        case MemoryBlock::Kind::constant: continue;
+        case MemoryBlock::Kind::arena: storage = &workspace.arena(block.place, block.bytes); break;
+        case MemoryBlock::Kind::outgoing: storage = &outgoing_storage(block, schedule, workspace, slots); break;
+        case MemoryBlock::Kind::incoming:
+          storage = TensorAccess::storage(slots.values[plan_->tensors[block.tensor].value].tensor()).get();
           break;
       }
     } catch (const Error& fault) {
@@ -180,25 +179,17 @@ void BoundPlan::point_tensors() {
   has_moved_ = false;
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
     const PlannedTensor& planned = plan_->tensors[index];
-    const Base base = planned.region != no_index ? bases_[planned.region] : Base();
-    const bool has_rank = !planned.partial_type || planned.partial_type->shape;
-    tensors_[index] = {.size = sizeof(tenon_tensor),
-                       .dtype = static_cast<tenon_dtype>(planned.dtype),
-                       .rank = has_rank ? static_cast<std::int64_t>(planned.shape.size()) : TENON_UNKNOWN,
-                       .shape = planned.shape.data(),
-                       .data = base.data != nullptr ? static_cast<std::byte*>(base.data) + planned.offset : nullptr,
-                       .buffer = base.buffer,
-                       .offset = base.buffer != nullptr ? planned.offset : 0,
-                       .layout = planned.layout};
+    const Base base = planned.block != no_index ? bases_[planned.block] : Base();
+    tensors_[index] = abi_view(planned, base.data, base.buffer);
     // Its kernel will change this description, so the next run has to write it again.
     has_moved_ = has_moved_ || planned.partial_type;
   }
 }
 
-void BoundPlan::run(const Schedule& schedule, Workspace& workspace, DeviceConstants& constants, Slots& slots,
-                    const std::function<void(const FinishedStep&)>& observer) {
+void BoundPlan::run(const Schedule& schedule, std::size_t segment, Workspace& workspace, DeviceConstants& constants,
+                    Slots& slots) {
   locate_constants(workspace, constants);
-  locate_regions(schedule, workspace, slots);
+  locate_blocks(schedule, workspace, slots);
   if (has_moved_) {
     point_tensors();
   }
@@ -208,8 +199,8 @@ void BoundPlan::run(const Schedule& schedule, Workspace& workspace, DeviceConsta
                          TensorAccess::storage(slots.values[source].tensor()));
   }
   KernelCall call(workspace, schedule, *plan_, tensors_, slots.values);
-  if (observer || is_observed(workspace)) {
-    run_observed(call, observer);
+  if (is_observed(workspace, !schedule.is_main())) {
+    run_observed(call, segment);
     return;
   }
   std::size_t next = 0;
@@ -238,7 +229,7 @@ void BoundPlan::run_step(const Step& step, KernelCall& call) {
     case Step::Kind::kernel: run_kernel(step, call); break;
     case Step::Kind::view: break;
     case Step::Kind::wait:
-      if (!step.is_final || step.backend != call.workspace.lent_device()) {
+      if (!step.is_final || step.backend != call.workspace.async_device()) {
         call.workspace.stream(*step.backend).wait();
       }
       break;
@@ -254,18 +245,10 @@ void BoundPlan::run_step(const Step& step, KernelCall& call) {
 }
 
 void BoundPlan::run_kernel(const Step& step, KernelCall& call) {
-  const PreparedKernel& prepared = *step.kernel;
-  const CreatedKernel& created = prepared.created();
-  call.node = prepared.node;
-  call.inputs = operands_.data() + step.first_operand;
-  call.outputs = call.inputs + step.input_count;
-  call.scratch = step.scratch != no_index ? &tensors_[step.scratch] : nullptr;
-  call.backend = prepared.backend;
-  call.state = created.state();
-  call.prepared = prepared.prepared();
+  point_call_at(call, step, operands_.data() + step.first_operand,
+                step.scratch != no_index ? &tensors_[step.scratch] : nullptr);
   call.stream = step.backend->is_on_host() ? nullptr : call.workspace.stream(*step.backend).native();
-  call.device = prepared.device;
-  if (const tenon_status status = run_to_end(created.kernel().table, call, &error_); status != TENON_OK) [[unlikely]] {
+  if (const tenon_status status = run_to_end(call, &error_); status != TENON_OK) [[unlikely]] {
     try {
       std::exchange(error_, ErrorSink()).check(status);
     } catch (const Error& fault) {
@@ -298,32 +281,14 @@ void BoundPlan::run_captured(std::size_t capture, KernelCall& call) {
   stream.replay(recording);
 }
 
-void BoundPlan::run_observed(KernelCall& call, const std::function<void(const FinishedStep&)>& observer) {
-  Workspace& workspace = call.workspace;
-  const Watch* watch = is_observed(workspace) ? workspace.watch() : nullptr;
-  if (workspace.lent_device() != nullptr) {
-    workspace.stream(*workspace.lent_device()).wait();  // Earlier work is not the first step's.
+void BoundPlan::run_observed(KernelCall& call, std::size_t segment) {
+  if (const Place device = call.workspace.async_device()) {
+    call.workspace.stream(*device).wait();  // Earlier work is not the first step's.
   }
   for (const Step& step : plan_->steps) {
-    if (step.kind == Step::Kind::wait) {
-      continue;  // Every step is waited for.
-    }
-    const bool wants_inputs = watch != nullptr && step.node != nullptr && watch->wants_values();
-    std::vector<Value> inputs = wants_inputs ? read_operands(plan_->inputs(step), call) : std::vector<Value>();
-    const auto start = std::chrono::steady_clock::now();
-    run_step(step, call);
-    if (step.backend != nullptr && !step.backend->is_on_host()) {
-      workspace.stream(*step.backend).wait();
-    }
-    const auto end = std::chrono::steady_clock::now();
-    if (watch != nullptr) {
-      show_step(*watch, call, std::move(inputs), end - start);
-    }
-    if (observer) {
-      const auto read = [&](std::size_t output) {
-        return read_operands(plan_->outputs(step).subspan(output, 1), call)[0];
-      };
-      observer({*plan_, step, call, start, end, std::cref(read)});
+    if (step.kind != Step::Kind::wait) {  // Every step is waited for.
+      call.step = &step;
+      run_and_show_step(call, segment, [&] { run_step(step, call); });
     }
   }
 }

@@ -1,8 +1,6 @@
 // A plan with one Context's memory. Running it again walks no graph and allocates nothing.
 #pragma once
 
-#include <chrono>
-#include <functional>
 #include <list>
 #include <memory>
 #include <span>
@@ -13,23 +11,12 @@
 
 namespace tenon {
 
-/// A step that has just ended. `read` gives a dense host copy of one of its outputs.
-struct FinishedStep {
-  const Plan& plan;
-  const Step& step;
-  /// As its kernel was given it.
-  const KernelCall& call;
-  std::chrono::steady_clock::time_point start;
-  std::chrono::steady_clock::time_point end;
-  std::function<Value(std::size_t output)> read;
-};
-
 /// The values of a graph that is running, by id.
 struct Slots {
   std::vector<Value> values;
   /// The caller's own tensor for a result, or null.
   std::vector<const Tensor*> destinations;
-  /// For a result, an input whose memory it may take if the kernel can work in place; else no_value.
+  /// For a result, a donated input whose memory it may take if the kernel can work in place; else no_value.
   std::vector<ValueId> donors;
 };
 
@@ -39,9 +26,9 @@ class BoundPlan {
   /// Touches no device, so a plan can be made where there is none.
   void bind(std::shared_ptr<const Plan> plan, const Workspace& workspace);
 
-  /// Reads the incoming values from the slots and leaves the outgoing ones there. `observer` may be empty.
-  void run(const Schedule& schedule, Workspace& workspace, DeviceConstants& constants, Slots& slots,
-           const std::function<void(const FinishedStep&)>& observer);
+  /// Reads the incoming values from the slots and leaves the outgoing ones there.
+  void run(const Schedule& schedule, std::size_t segment, Workspace& workspace, DeviceConstants& constants,
+           Slots& slots);
 
  private:
   struct Base {
@@ -52,17 +39,17 @@ class BoundPlan {
     bool operator==(const Base&) const = default;
   };
 
-  /// Where the regions on devices were in some run, and what was recorded for that.
+  /// Where the blocks on devices were in some run, and what was recorded for that.
   struct Arrangement {
     std::vector<std::uint64_t> serials;
     std::vector<Stream::Recording> recordings;
   };
 
-  bool may_take_over(const Region& region, ValueId donor, const Slots& slots) const;
-  const Storage& outgoing_storage(const Region& region, const Schedule& schedule, Workspace& workspace,
+  bool may_take_over(const MemoryBlock& block, ValueId donor, const Slots& slots) const;
+  const Storage& outgoing_storage(const MemoryBlock& block, const Schedule& schedule, Workspace& workspace,
                                   Slots& slots) const;
   void locate_constants(Workspace& workspace, DeviceConstants& constants);
-  void locate_regions(const Schedule& schedule, Workspace& workspace, Slots& slots);
+  void locate_blocks(const Schedule& schedule, Workspace& workspace, Slots& slots);
   /// Puts the present one first, and returns whether it was seen before. Recording pays off only then.
   bool recall_arrangement(const Workspace& workspace);
   void forget_last_arrangement(const Workspace& workspace);
@@ -71,7 +58,7 @@ class BoundPlan {
   void run_step(const Step& step, KernelCall& call);
   void run_kernel(const Step& step, KernelCall& call);
   void run_captured(std::size_t capture, KernelCall& call);
-  void run_observed(KernelCall& call, const std::function<void(const FinishedStep&)>& observer);
+  void run_observed(KernelCall& call, std::size_t segment);
   [[noreturn]] void report(const Step& step, const Schedule& schedule, const Error& fault) const;
 
   std::shared_ptr<const Plan> plan_;

@@ -42,7 +42,8 @@ constexpr tenon_async_api async_table{sizeof(tenon_async_api), defer, complete};
 
 const tenon_async_api& async_extension() { return async_table; }
 
-tenon_status run_to_end(const tenon_kernel& kernel, KernelCall& call, tenon_error* error) {
+tenon_status run_to_end(KernelCall& call, tenon_error* error) {
+  const tenon_kernel& kernel = call.step->kernel->created().kernel().table;
   if ((kernel.flags & TENON_KERNEL_ASYNC) == 0) [[likely]] {
     return kernel.run(&call, error);
   }
@@ -52,7 +53,7 @@ tenon_status run_to_end(const tenon_kernel& kernel, KernelCall& call, tenon_erro
   if (completion.is_deferred) {
     // A device's stream stays with this task, so no other could take its place.
     std::optional<Engine::Pause> pause;
-    if (call.workspace.lent_device() == nullptr) {
+    if (call.workspace.async_device() == nullptr) {
       pause.emplace();
     }
     std::unique_lock lock(completion.mutex);

@@ -8,7 +8,8 @@ namespace tenon {
 
 const tenon_async_api& async_extension();
 
-/// Runs a kernel, and waits for it if it finishes later. An engine gives the thread's place to another task meanwhile.
-tenon_status run_to_end(const tenon_kernel& kernel, KernelCall& call, tenon_error* error);
+/// Runs the call's kernel, and waits for it if it finishes later. An engine gives the thread's place to another task
+/// meanwhile.
+tenon_status run_to_end(KernelCall& call, tenon_error* error);
 
 }  // namespace tenon

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/execute/text_pool.hpp"
 #include "core/graph/graph.hpp"
+#include "core/memory/text_pool.hpp"
 #include "tenon/tensor.hpp"
 
 namespace tenon {

@@ -8,8 +8,6 @@
 
 namespace tenon {
 
-std::string name_of(Place place) { return place != nullptr ? fmt::format("{}:{}", place->name, place->device) : "cpu"; }
-
 Devices::Devices(const PlacementPolicy& policy) {
   entries_.push_back({nullptr, policy.on_device(nullptr), policy});
   for (const Backend* backend : policy.backends()) {

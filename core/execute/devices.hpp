@@ -1,17 +1,14 @@
-// The places where eager arrays can live: the host, and every device of every started backend.
+// The places where tensors can live: the host, and every device of every started backend.
 #pragma once
 
 #include <deque>
 #include <string>
 #include <string_view>
 
+#include "core/memory/storage.hpp"
 #include "core/passes/placement_policy.hpp"
-#include "core/plan/plan.hpp"
 
 namespace tenon {
-
-/// "cpu", or a backend and the number of its device, as in "foo:0".
-std::string name_of(Place place);
 
 class Devices {
  public:

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/execute/core_call.hpp"
-#include "core/execute/step_watching.hpp"
+#include "core/execute/step_events.hpp"
 #include "core/execute/transfers.hpp"
 #include "core/graph/limit_checks.hpp"
 
@@ -13,9 +13,9 @@ namespace {
 
 const Storage& storage_of(const Value& value) { return *TensorAccess::storage(value.tensor()); }
 
-void bind_symbols(const GraphValue& value, const Value& real, std::span<std::int64_t> bindings) {
-  if (real.is_tensor()) {
-    bind_symbols(value, real.tensor().shape(), bindings);
+void bind_symbols(const GraphValue& value, const Value& actual, std::span<std::int64_t> bindings) {
+  if (actual.is_tensor()) {
+    bind_symbols(value, actual.tensor().shape(), bindings);
   }
 }
 
@@ -32,7 +32,7 @@ void canonicalize_bools(Value& value) {
   }
 }
 
-/// Some ranks are told only by real sizes, and so were not checked at load.
+/// Some ranks are told only by actual sizes, and so were not checked at load.
 void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
   for (const PlannedTensor& tensor : plan.tensors) {
     if (tensor.value == no_value) {
@@ -54,10 +54,10 @@ class Executor::CoreSegment final : public CoreCall {
   CoreSegment(Executor& executor, const Schedule& schedule, const Segment& segment, SegmentState& state)
       : executor_(executor), schedule_(schedule), segment_(segment), state_(state) {}
 
-  void run(Frame& frame, std::size_t position, const Watchers& watchers) {
+  void run(Frame& frame, std::size_t position) {
     Workspace& workspace = *executor_.workspace_;
-    is_watched_ = watchers.core_operator || is_observed(workspace);
-    const auto start = is_watched_ ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+    is_observed_ = is_observed(workspace, !schedule_.is_main());
+    const Clock::time_point start = is_observed_ ? Clock::now() : Clock::time_point();
     enforce(schedule_.checks_before(segment_.begin), bindings());
     gather_inputs(frame);
     state_.core_outputs.resize(node().outputs.size());
@@ -70,13 +70,8 @@ class Executor::CoreSegment final : public CoreCall {
     } catch (const Error& fault) {
       throw located(heading(graph(), node()), fault);
     }
-    if (watchers.core_operator) {
-      watchers.core_operator(position, node(), inputs(), outputs(), start);
-    }
-    if (is_observed(workspace)) {
-      // The steps of a subgraph have been shown already, with their time.
-      const auto end = node().subgraphs.empty() ? std::chrono::steady_clock::now() : start;
-      show_core_operator(*workspace.watch(), node(), inputs(), outputs(), end - start, workspace);
+    if (is_observed_) {
+      show_core_operator(schedule_, position, inputs(), outputs(), start, workspace);
     }
     for (std::size_t output = 0; output < node().outputs.size(); ++output) {
       if (const ValueId value = node().outputs[output]; value != no_value && !graph().type(value).constant) {
@@ -101,8 +96,8 @@ class Executor::CoreSegment final : public CoreCall {
 
   Value take_input(std::size_t position) override {
     Value& input = state_.core_inputs[position];
-    // Whoever watches is shown the inputs afterwards.
-    return input.is_sequence() && !is_watched_ ? std::exchange(input, {}) : input;
+    // An observer is shown the inputs afterwards.
+    return input.is_sequence() && !is_observed_ ? std::exchange(input, {}) : input;
   }
 
   void run_subgraph(std::size_t subgraph, std::span<Value> arguments, std::size_t kept_count,
@@ -149,7 +144,7 @@ class Executor::CoreSegment final : public CoreCall {
   const Schedule& schedule_;
   const Segment& segment_;
   SegmentState& state_;
-  bool is_watched_ = false;
+  bool is_observed_ = false;
 };
 
 Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace)
@@ -164,7 +159,7 @@ Executor::Frame& Executor::frame_of(const Schedule& schedule) {
     frame.slots.values.resize(schedule.graph().values.size());
     frame.slots.destinations.resize(schedule.graph().values.size());
     frame.slots.donors.resize(schedule.graph().values.size(), no_value);
-    frame.to_host = schedule.surroundings().is_result;
+    frame.to_host = schedule.graph_context().is_result;
     frame.segments.resize(schedule.segments().size());
   }
   return frame;
@@ -221,8 +216,7 @@ void Executor::abandon() noexcept {
   }
 }
 
-void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device,
-                   const Watchers& watchers) {
+void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device) {
   const Schedule& schedule = *compiled_->main;
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
@@ -239,7 +233,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       const bool is_writable = outputs[position].is_tensor() && outputs[position].tensor().dtype() != DType::string;
       frame.slots.destinations[output] = is_writable ? &outputs[position].tensor() : frame.slots.destinations[output];
     }
-    if (!run_segments(schedule, frame, watchers)) {
+    if (!run_segments(schedule, frame)) {
       abandon();
       return;
     }
@@ -254,22 +248,23 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   }
 }
 
-void Executor::run_lent(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
-                        std::span<const std::size_t> donors, bool to_host) {
+void Executor::run_raw(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
+                       const RawRunOptions& options) {
   const Schedule& schedule = *compiled_->main;
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
+  const std::span<const std::size_t> donors = options.donated_inputs;
   workspace_ = &workspace;
-  keeps_layouts_ = schedule.segments().size() == 1;
+  allows_private_layouts_ = schedule.segments().size() == 1;
   try {
     workspace.text().clear();
     enter(schedule, frame, inputs);
     for (std::size_t position = 0; position < outputs.size(); ++position) {
-      const bool has_donor = keeps_layouts_ && !donors.empty() && donors[position] != no_index;
-      frame.to_host[graph.outputs[position]] = to_host;
+      const bool has_donor = allows_private_layouts_ && !donors.empty() && donors[position] != no_index;
+      frame.to_host[graph.outputs[position]] = options.results_to_host;
       frame.slots.donors[graph.outputs[position]] = has_donor ? graph.inputs[donors[position]] : no_value;
     }
-    run_segments(schedule, frame, {});
+    run_segments(schedule, frame);
     for (std::size_t position = 0; position < outputs.size(); ++position) {
       outputs[position] = value_of(schedule, frame, graph.outputs[position]);
     }
@@ -293,7 +288,7 @@ void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, s
   for (const ValueId input : graph.inputs) {
     bind_symbols(graph.values[input], frame.slots.values[input], bindings_);
   }
-  run_segments(schedule, frame, {});
+  run_segments(schedule, frame);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     outputs[position] = value_of(schedule, frame, graph.outputs[position]);
     move_to_host(outputs[position]);
@@ -301,27 +296,24 @@ void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, s
   leave(schedule, frame);
 }
 
-bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watchers& watchers) {
+bool Executor::run_segments(const Schedule& schedule, Frame& frame) {
   const Graph& graph = schedule.graph();
   for (std::size_t position = 0; position < frame.segments.size(); ++position) {
     const Segment& segment = schedule.segments()[position];
     SegmentState& state = frame.segments[position];
-    if (const Watch* watch = workspace_->watch()) {
+    const Watch* watch = workspace_->watch();
+    if (watch != nullptr) {
       watch->check();
     }
     if (segment.is_core) {
-      CoreSegment(*this, schedule, segment, state).run(frame, position, watchers);
+      CoreSegment(*this, schedule, segment, state).run(frame, position);
     } else {
       find_plan(schedule, segment, frame, state);
       const Plan& plan = *state.bound.plan();
-      if (watchers.plan && !watchers.plan(position, plan)) {
+      if (watch != nullptr && schedule.is_main() && !watch->show(schedule, position, plan)) {
         return false;
       }
-      std::function<void(const FinishedStep&)> observer;
-      if (watchers.step) {
-        observer = [&](const FinishedStep& step) { watchers.step(position, step); };
-      }
-      state.bound.run(schedule, *workspace_, compiled_->device_constants, frame.slots, observer);
+      state.bound.run(schedule, position, *workspace_, compiled_->device_constants, frame.slots);
       for (const auto& [symbol, number] : plan.settled) {
         bindings_[symbol] = number;
       }
@@ -337,7 +329,7 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame, const Watche
 }
 
 void Executor::write_key(const Schedule& schedule, const Segment& segment, Frame& frame) {
-  key_.assign(1, keeps_layouts_ ? 1 : 0);
+  key_.assign(1, allows_private_layouts_ ? 1 : 0);
   for (const ValueId value : segment.read_by_rules) {
     Value& slot = frame.slots.values[value];
     if (storage_of(slot).place != nullptr || storage_of(slot).layout != nullptr) {
@@ -375,7 +367,7 @@ void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame
     return;
   }
   const auto build = [&] {
-    PlanRequest request{.keeps_layouts = keeps_layouts_};
+    PlanRequest request{.allows_private_layouts = allows_private_layouts_};
     for (const ValueId value : segment.incoming) {
       const Tensor& tensor = frame.slots.values[value].tensor();
       const bool is_read = std::ranges::binary_search(segment.read_by_rules, value);

@@ -1,8 +1,6 @@
 // Runs a compiled model's graphs, segment by segment, for one Context.
 #pragma once
 
-#include <deque>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -24,14 +22,12 @@ struct Compiled {
   mutable DeviceConstants device_constants;
 };
 
-/// What the `tenon` program can watch of the main graph. Each may be empty.
-struct Watchers {
-  std::function<void(std::size_t segment, const FinishedStep&)> step;
-  /// Before a segment runs. If it returns false, the call ends there with no outputs.
-  std::function<bool(std::size_t segment, const Plan&)> plan;
-  std::function<void(std::size_t segment, const Node&, std::span<const Value> inputs, std::span<const Value> outputs,
-                     std::chrono::steady_clock::time_point start)>
-      core_operator;
+/// For a caller that keeps its tensors on devices from run to run, and so takes the results as kernels leave them.
+struct RawRunOptions {
+  bool results_to_host = false;
+  /// Buffer donation, as in XLA: for each output, the position of an input whose memory it may take, or no_index.
+  /// It may be empty.
+  std::span<const std::size_t> donated_inputs;
 };
 
 class Executor {
@@ -43,14 +39,11 @@ class Executor {
   std::span<std::int64_t> bindings() { return bindings_; }
 
   /// As Context::run, for inputs that have been matched. `stays_on_device` is by output.
-  void run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device,
-           const Watchers& watchers);
-  /// For an eager call, on any workspace of the platform. Outputs are left as they were made: on any device unless
-  /// they must go `to_host`, and perhaps sharing memory with inputs, constants and each other. A graph of one segment
-  /// takes and gives private layouts. `donors` is empty, or has for each output no_index or the position of an input
-  /// whose memory it may take.
-  void run_lent(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
-                std::span<const std::size_t> donors, bool to_host);
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& stays_on_device);
+  /// Runs on any workspace of the platform. The outputs may share memory with inputs, constants and each other. Only a
+  /// graph of one segment takes and gives private layouts, and uses donated inputs.
+  void run_raw(Workspace& workspace, std::span<const Value> inputs, std::span<Value> outputs,
+               const RawRunOptions& options);
 
  private:
   class CoreSegment;
@@ -75,7 +68,8 @@ class Executor {
   const Value& value_of(const Schedule& schedule, Frame& frame, ValueId value) const;
   void move_to_host(Value& value) const;
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
-  bool run_segments(const Schedule& schedule, Frame& frame, const Watchers& watchers);
+  /// Returns false if an observer has ended the run.
+  bool run_segments(const Schedule& schedule, Frame& frame);
   void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
                     std::span<Value> outputs);
   void find_plan(const Schedule& schedule, const Segment& segment, Frame& frame, SegmentState& state);
@@ -85,7 +79,7 @@ class Executor {
 
   std::shared_ptr<const Compiled> compiled_;
   Workspace* workspace_;
-  bool keeps_layouts_ = false;
+  bool allows_private_layouts_ = false;
   std::vector<std::int64_t> bindings_;
   PlanKey key_;
   ResultWriter results_;

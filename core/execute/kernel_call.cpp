@@ -27,8 +27,8 @@ std::uint64_t identity_of(const KernelCall& call) {
 }
 
 bool fits(const ValueType& partial, std::span<const std::int64_t> shape) {
-  const auto is_within = [](const Dim& size, std::int64_t real) {
-    return size.bounds().low <= real && real <= size.bounds().high;
+  const auto is_within = [](const Dim& size, std::int64_t actual) {
+    return size.bounds().low <= actual && actual <= size.bounds().high;
   };
   return !partial.shape || std::ranges::equal(*partial.shape, shape, is_within);
 }
@@ -106,7 +106,33 @@ constexpr tenon_call_api services{
         },
 };
 
-constexpr tenon_strings_api strings{
+constexpr tenon_call_api bare_services{
+    .size = sizeof(tenon_call_api),
+    .size_output =
+        [](const tenon_call* call, std::uint64_t output, std::int64_t rank, const std::int64_t* shape,
+           tenon_error* error) {
+          return kit::guard(error, [&] {
+            const tenon_tensor* sized = output < call->node->output_count ? call->outputs[output] : nullptr;
+            if (sized == nullptr || sized->rank != rank || !std::equal(shape, shape + rank, sized->shape)) {
+              failed("the kernel sizes output {} otherwise than the rule does", output);
+            }
+          });
+        },
+    .context_state =
+        [](const tenon_call* call, std::uint64_t bytes, void** memory, tenon_error* error) {
+          return kit::guard(error, [&] {
+            std::vector<std::byte>& state = static_cast<const BareCall*>(call)->context_state;
+            state.resize(std::max<std::size_t>({state.size(), bytes, 1}));
+            *memory = state.data();
+          });
+        },
+    .random_key =
+        [](const tenon_call* /*call*/, std::uint64_t* /*key*/, tenon_error* error) {
+          return error->report(error, TENON_FAILED, "the kernel draws a key, but its operator is not TENON_OP_RANDOM");
+        },
+};
+
+constexpr tenon_strings_api strings_table{
     .size = sizeof(tenon_strings_api),
     .store =
         [](const tenon_call* call, tenon_string text, tenon_string* stored, tenon_error* error) {
@@ -121,9 +147,23 @@ constexpr tenon_strings_api strings{
 
 }  // namespace
 
-const tenon_strings_api& strings_extension() { return strings; }
+const tenon_strings_api& strings_extension() { return strings_table; }
 
 const KernelCall* KernelCall::of(const tenon_call* call) { return call->api == &services ? &call_of(call) : nullptr; }
+
+tenon_tensor abi_view(const PlannedTensor& tensor, void* data, tenon_buffer* buffer) {
+  const bool has_rank = !tensor.partial_type || tensor.partial_type->shape;
+  return {.size = sizeof(tenon_tensor),
+          .dtype = static_cast<tenon_dtype>(tensor.dtype),
+          .rank = has_rank ? std::ssize(tensor.shape) : TENON_UNKNOWN,
+          .shape = tensor.shape.data(),
+          .data = data != nullptr ? static_cast<std::byte*>(data) + tensor.offset : nullptr,
+          .buffer = buffer,
+          .offset = buffer != nullptr ? tensor.offset : 0,
+          .layout = tensor.layout};
+}
+
+BareCall::BareCall() : tenon_call{sizeof(tenon_call), &bare_services} {}
 
 KernelCall::KernelCall(Workspace& owner, const Schedule& running, const Plan& current, std::span<tenon_tensor> bound,
                        std::span<Value> values)

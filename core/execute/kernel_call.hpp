@@ -1,4 +1,4 @@
-// The host's side of tenon_call: the services that a running kernel can ask for.
+// The host's side of tenon_call: what a running kernel is given, and the services that it can ask for.
 #pragma once
 
 #include <span>
@@ -12,6 +12,31 @@ namespace tenon {
 
 /// The host's table for abi/strings.h.
 const tenon_strings_api& strings_extension();
+
+/// A planned tensor as kernels see it, given where its block of memory starts.
+tenon_tensor abi_view(const PlannedTensor& tensor, void* data = nullptr, tenon_buffer* buffer = nullptr);
+
+/// Sets every slot of a call for a step's kernel, but the stream. `operands` are the inputs and then the outputs.
+inline void point_call_at(tenon_call& call, const Step& step, const tenon_tensor* const* operands,
+                          const tenon_tensor* scratch) {
+  const PreparedKernel& prepared = *step.kernel;
+  call.node = prepared.node;
+  call.inputs = operands;
+  call.outputs = operands + step.input_count;
+  call.scratch = scratch;
+  call.backend = prepared.backend;
+  call.state = prepared.created().state();
+  call.prepared = prepared.prepared();
+  call.device = prepared.device;
+}
+
+/// A call with no workspace behind it: for a layout's converter, and for a pure kernel that runs by itself.
+struct BareCall : tenon_call {
+  BareCall();
+
+  /// It lasts for this call alone.
+  mutable std::vector<std::byte> context_state;
+};
 
 /// Gives a kernel the memory that it asks for as it runs, in the place of the Context. The conformance kit is one.
 class MemoryProvider {

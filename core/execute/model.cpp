@@ -31,7 +31,7 @@ std::vector<ConstantPtr> evaluate(const std::shared_ptr<const Platform>& platfor
       std::move(graph), CompileSettings{platform->config, inference, platform->host_policy, no_passes},
       compiled->schedule_count);
   Workspace workspace(platform);
-  Executor(compiled, workspace).run({}, outputs, std::vector<bool>(outputs.size()), {});
+  Executor(compiled, workspace).run({}, outputs, std::vector<bool>(outputs.size()));
 
   struct Result final : ConstantSource {
     explicit Result(Tensor computed) : tensor(std::move(computed)) {}
@@ -116,6 +116,16 @@ std::size_t Model::output_position(std::string_view name) const {
 void Model::trim() const {
   usual_->main->forget_plans();
   variants_.clear();
+}
+
+Variant Model::variant_for(std::span<const Value> inputs, bool makes_assumptions) const {
+  Variant variant{{}, makes_assumptions};
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    if (is_overridden(position, inputs)) {
+      variant.overridden.insert(position);
+    }
+  }
+  return variant;
 }
 
 std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {

@@ -37,6 +37,11 @@ class Model {
   std::size_t input_position(std::string_view name) const;
   std::size_t output_position(std::string_view name) const;
 
+  bool is_overridden(std::size_t input, std::span<const Value> inputs) const {
+    return inputs_[input].has_default && !inputs[input].is_nothing();
+  }
+  /// The variant that takes the defaults which these inputs override.
+  Variant variant_for(std::span<const Value> inputs, bool makes_assumptions) const;
   std::shared_ptr<const Compiled> compiled(const Variant& variant) const;
   /// Forgets plans, and every variant but the usual one.
   void trim() const;

@@ -4,15 +4,14 @@
 #include <functional>
 #include <memory>
 
+#include "core/execute/attachments.hpp"
 #include "core/execute/devices.hpp"
-#include "core/execute/memory_budget.hpp"
+#include "core/memory/memory_budget.hpp"
 #include "core/passes/placement_policy.hpp"
 #include "core/passes/switches.hpp"
 #include "core/plan/compile_cache.hpp"
 
 namespace tenon {
-
-using detail::Session;
 
 enum class Purpose : std::uint8_t { run, compile };
 
@@ -29,8 +28,7 @@ struct Platform {
   const PassSwitches switches;
   const Devices devices;
   const MemoryBudget budget;
-  /// That of its eager arrays, while there is one.
-  mutable std::weak_ptr<Session> session;
+  Attachments attachments;
   /// Is told the fraction of a load that is done; may be empty.
   std::function<void(double)> progress;
 };

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "core/execute/bare_call.hpp"
+#include "core/execute/kernel_call.hpp"
 
 namespace tenon {
 namespace {

@@ -33,8 +33,8 @@ std::shared_ptr<Storage> allocate_on(Place place, std::size_t bytes, const std::
 }
 
 std::shared_ptr<Storage> Workspace::allocate(Place place, std::size_t bytes) const {
-  const bool is_lent = lender_ != nullptr && (place == nullptr || place == lent_device_);
-  return is_lent ? lender_->allocate(place, bytes) : allocate_on(place, bytes, platform_);
+  const bool is_callers = allocator_ != nullptr && (place == nullptr || place == async_device_);
+  return is_callers ? allocator_->allocate(place, bytes) : allocate_on(place, bytes, platform_);
 }
 
 Tensor Workspace::clone(const Tensor& tensor) const {
@@ -51,8 +51,8 @@ Tensor Workspace::clone(const Tensor& tensor) const {
 }
 
 void Workspace::retire(const std::shared_ptr<const void>& used) const {
-  if (lender_ != nullptr && used) {
-    lender_->keep(used);
+  if (allocator_ != nullptr && used) {
+    allocator_->keep(used);
   }
 }
 
@@ -75,7 +75,7 @@ const Storage& Workspace::arena(Place place, std::size_t bytes) {
 }
 
 std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
-  if (lender_ != nullptr) {
+  if (allocator_ != nullptr) {
     return allocate(place, bytes);
   }
   ++takes_;
@@ -110,16 +110,16 @@ std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
 }
 
 Stream& Workspace::stream(const Backend& backend) {
-  if (&backend == lent_device_) {
-    return *lender_->stream();
+  if (&backend == async_device_) {
+    return *allocator_->stream();
   }
   const auto known = std::ranges::find(streams_, &backend, [](const Stream& stream) { return &stream.backend(); });
   return known != streams_.end() ? *known : streams_.emplace_back(backend);
 }
 
 void Workspace::drain() noexcept {
-  if (lent_device_ != nullptr) {
-    lender_->stream()->drain();
+  if (async_device_ != nullptr) {
+    allocator_->stream()->drain();
   }
   for (Stream& stream : streams_) {
     stream.drain();

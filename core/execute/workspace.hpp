@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "core/execute/platform.hpp"
-#include "core/execute/storage.hpp"
-#include "core/execute/stream.hpp"
-#include "core/execute/text_pool.hpp"
+#include "core/memory/allocator.hpp"
+#include "core/memory/text_pool.hpp"
+#include "core/observe/watch.hpp"
 
 namespace tenon {
 
@@ -24,31 +24,16 @@ struct NodeState {
 
 using NodeStates = std::unordered_map<std::uint64_t, NodeState>;
 
-/// What the eager runtime lends to a workspace: pooled memory, and for a device a stream that outlasts each run.
-class Lender {
- public:
-  virtual ~Lender() = default;
-
-  /// Null for the host.
-  virtual Place device() const = 0;
-  /// On the host or on that device.
-  virtual std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) = 0;
-  /// Only for a device.
-  virtual Stream* stream() { return nullptr; }
-  /// Keeps something alive until the device has passed all that is queued.
-  virtual void keep(const std::shared_ptr<const void>& /*used*/) {}
-};
-
-struct Watch;
-
 class Workspace {
  public:
-  explicit Workspace(std::shared_ptr<const Platform> platform, Lender* lender = nullptr)
-      : platform_(std::move(platform)), lender_(lender), lent_device_(lender != nullptr ? lender->device() : nullptr) {}
+  explicit Workspace(std::shared_ptr<const Platform> platform, Allocator* allocator = nullptr)
+      : platform_(std::move(platform)),
+        allocator_(allocator),
+        async_device_(allocator != nullptr ? allocator->device() : nullptr) {}
 
   const Platform& platform() const { return *platform_; }
-  /// The device whose work may still be queued when a run returns; null for none.
-  Place lent_device() const { return lent_device_; }
+  /// That of the caller's allocator, on which work may still be queued when a run returns; null for none.
+  Place async_device() const { return async_device_; }
   /// Drops something that queued work may still use.
   void retire(const std::shared_ptr<const void>& used) const;
 
@@ -91,8 +76,8 @@ class Workspace {
   };
 
   std::shared_ptr<const Platform> platform_;
-  Lender* lender_;
-  Place lent_device_;
+  Allocator* allocator_;
+  Place async_device_;
   const Watch* watch_ = nullptr;
   std::list<Stream> streams_;
   std::vector<std::shared_ptr<Storage>> arenas_;

@@ -146,8 +146,8 @@ class Entry {
     if (node_->is_string()) {
       return fmt::format("the string \"{}\"", node_->as_string()->get());
     }
-    if (const auto* real = node_->as_floating_point()) {
-      return fmt::format("{:#}", real->get());
+    if (const auto* number = node_->as_floating_point()) {
+      return fmt::format("{:#}", number->get());
     }
     if (node_->is_integer() || node_->is_boolean()) {
       return spelled();

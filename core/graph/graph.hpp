@@ -44,7 +44,7 @@ struct GraphValue {
   /// Import sets it for constants, which have no node. Inference sets the rest.
   ValueType type;
   std::shared_ptr<const DeclaredType> declared;
-  /// The axes whose symbol gets its number from this value's real shape.
+  /// The axes whose symbol gets its number from this value's actual shape.
   std::vector<std::size_t> defining_axes;
 };
 
@@ -73,7 +73,7 @@ struct Node {
   const Definition* definition = nullptr;  ///< Null for a fused node.
   std::int64_t revision = 1;  ///< The oldest revision of the catalogue form whose kernels can run this node.
   std::vector<Fact> facts;
-  /// Whether the rule must run again on the real inputs. Otherwise its sizes need only be evaluated.
+  /// Whether the rule must run again on the actual inputs. Otherwise its sizes need only be evaluated.
   bool is_open = false;
   /// The names of the file's nodes that this one stands for.
   std::vector<std::string> origins;

@@ -18,8 +18,8 @@ class ConcreteSizes final : public RuleContext {
 
 }  // namespace
 
-RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs,
-                      const Limits& limits) {
+RuleResult infer_concrete(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs,
+                          const Limits& limits) {
   const Definition& definition = *node.definition;
   try {
     RuleResult result;

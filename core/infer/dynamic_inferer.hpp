@@ -10,7 +10,7 @@ namespace tenon {
 
 /// For a node that static inference has typed. Omitted inputs are null. A size that is still not a number,
 /// or a rank that is still unknown, is the kernel's to give. Faults read as they do at load.
-RuleResult infer_real(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs,
-                      const Limits& limits = {});
+RuleResult infer_concrete(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs,
+                          const Limits& limits = {});
 
 }  // namespace tenon

@@ -83,7 +83,7 @@ void NodeInferer::upgrade(Node& node) {
   for (const Upgrade& step : node.definition->upgrades) {
     if (node.opset != 0 && node.opset < step.before) {
       NodeInferer preamble(inference_, graph_, checks_);
-      preamble.stand_in_for(std::array<const Node*, 1>{&node});
+      preamble.take_place_of(std::array<const Node*, 1>{&node});
       step.apply(preamble, node);
       std::ranges::move(preamble.nodes_, std::back_inserter(nodes_));
     }
@@ -211,7 +211,7 @@ bool NodeInferer::may_assume(const Condition& condition) {
   return true;
 }
 
-void NodeInferer::stand_in_for(std::span<const Node* const> replaced) {
+void NodeInferer::take_place_of(std::span<const Node* const> replaced) {
   origins_.clear();
   for (const Node* node : replaced) {
     origins_.insert(origins_.end(), node->origins.begin(), node->origins.end());
@@ -289,7 +289,7 @@ std::vector<Node> decompose(const Inference& inference, Graph& graph, CheckList&
   }
   NodeInferer inferer(inference, graph, checks);
   inferer.depth_ = depth;
-  inferer.stand_in_for(std::array<const Node*, 1>{&node});
+  inferer.take_place_of(std::array<const Node*, 1>{&node});
   std::vector<ValueId> results = node.definition->decomposition(inferer, node);
   results.resize(node.outputs.size(), no_value);
   for (std::size_t position = 0; position < results.size(); ++position) {

@@ -32,7 +32,7 @@ class NodeInferer final : public Builder, private RuleContext {
   void place(Node node);
 
   /// Gives the nodes that are added from now on the name and the origins of these.
-  void stand_in_for(std::span<const Node* const> replaced);
+  void take_place_of(std::span<const Node* const> replaced);
   std::vector<ValueId> add(Node node, std::size_t output_count) override;
   ValueId constant(ConstantPtr elements) override;
   ValueType type(ValueId value) const override;

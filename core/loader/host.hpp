@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/loader/thread_pool.hpp"
+#include "core/os/thread_pool.hpp"
 #include "tenon/abi/host.h"
 #include "tenon/config.hpp"
 

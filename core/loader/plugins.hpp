@@ -11,10 +11,10 @@
 #include <string_view>
 #include <vector>
 
-#include "core/loader/fork_locks.hpp"
 #include "core/loader/host.hpp"
 #include "core/loader/search_path.hpp"
 #include "core/ops/registry.hpp"
+#include "core/os/fork_locks.hpp"
 #include "tenon/abi/devices.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
@@ -22,6 +22,9 @@
 
 namespace tenon {
 
+namespace detail {
+struct Backend;
+}
 using detail::Backend;
 
 /// A checked copy of a plugin's kernel table, at this host's size.

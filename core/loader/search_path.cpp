@@ -1,18 +1,14 @@
 // Turns a plugin's name into its file.
 #include "core/loader/search_path.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
 #include <cstdlib>
 #include <system_error>
 #include <vector>
 
 #include "core/files/config_text.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/os/shared_library.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -47,28 +43,6 @@ fs::path absolute_path(const fs::path& path) {
 }
 
 }  // namespace
-
-fs::path install_folder() {
-  Dl_info symbol{};
-  void* module = nullptr;
-  if (dladdr1(reinterpret_cast<const void*>(&is_plugin_name), &symbol, &module, RTLD_DL_LINKMAP) == 0) {
-    return {};
-  }
-  if (*static_cast<const link_map*>(module)->l_name == '\0') {
-    std::error_code fault;
-    const fs::path program = fs::read_symlink("/proc/self/exe", fault);
-    return fault ? fs::path() : program.parent_path().parent_path() / "lib" / "tenon";
-  }
-  // Unlike the library's name, its origin stays right when the working directory changes.
-  std::array<char, PATH_MAX> origin{};
-  if (dlinfo(module, RTLD_DI_ORIGIN, origin.data()) != 0) {
-    return {};
-  }
-  // The Python extension lies beside lib/, and libtenon inside it.
-  const fs::path beside = fs::path(origin.data()) / "lib" / "tenon";
-  std::error_code fault;
-  return fs::is_directory(beside, fault) ? beside : fs::path(origin.data()) / "tenon";
-}
 
 bool is_plugin_name(std::string_view text) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";

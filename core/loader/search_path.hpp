@@ -10,10 +10,6 @@
 
 namespace tenon {
 
-/// The install's lib/tenon, from whichever holds the core: a program in bin/ or a library in lib/. Empty
-/// if that cannot be told.
-std::filesystem::path install_folder();
-
 /// Whether the text is made of letters, digits, - and _.
 bool is_plugin_name(std::string_view text);
 

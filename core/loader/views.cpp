@@ -171,9 +171,9 @@ class NodeView::AttributeTable {
     if (const auto* integers = value.values<std::int64_t>()) {
       entry.count = integers->size();
       entry.ints = integers->data();
-    } else if (const auto* reals = value.values<float>()) {
-      entry.count = reals->size();
-      entry.floats = reals->data();
+    } else if (const auto* floats = value.values<float>()) {
+      entry.count = floats->size();
+      entry.floats = floats->data();
     } else if (const auto* texts = value.values<std::string>()) {
       entry.count = texts->size();
       entry.strings = strings_.data() + strings_.size();
@@ -201,7 +201,7 @@ class NodeView::AttributeTable {
 };
 
 NodeView::NodeView(const Node& node, std::span<const Fact> facts, std::vector<const tenon_tensor*> input_views,
-                   std::vector<const tenon_tensor*> output_views, const tenon_host* lender,
+                   std::vector<const tenon_tensor*> output_views, const tenon_host* owner_host,
                    std::vector<const tenon_node*> member_views)
     : tenon_node{},
       node_(node),
@@ -213,7 +213,7 @@ NodeView::NodeView(const Node& node, std::span<const Fact> facts, std::vector<co
   }
   size = sizeof(tenon_node);
   api = &node_api;
-  host = lender;
+  host = owner_host;
   name = node.name.c_str();
   domain = node.domain.c_str();
   op = node.op.c_str();

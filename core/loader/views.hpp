@@ -39,7 +39,7 @@ class NodeView : public tenon_node {
   /// The node, the tensors and the members must outlive the view. Omitted operands are null. Facts
   /// whose values are all constants read as attributes; the others hide attributes of their name.
   NodeView(const Node& node, std::span<const Fact> facts, std::vector<const tenon_tensor*> input_views,
-           std::vector<const tenon_tensor*> output_views, const tenon_host* lender,
+           std::vector<const tenon_tensor*> output_views, const tenon_host* owner_host,
            std::vector<const tenon_node*> member_views = {});
   NodeView(const NodeView&) = delete;
   NodeView& operator=(const NodeView&) = delete;

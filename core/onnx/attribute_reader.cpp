@@ -140,8 +140,8 @@ ConstantPtr constant_from(const Attributes& attributes) {
   if (const auto* integers = attribute.values<std::int64_t>()) {
     return constant_of(*integers, *form);
   }
-  if (const auto* reals = attribute.values<float>()) {
-    return constant_of(*reals, *form);
+  if (const auto* floats = attribute.values<float>()) {
+    return constant_of(*floats, *form);
   }
   if (const auto* texts = attribute.values<std::string>()) {
     std::vector<tenon_string> strings;

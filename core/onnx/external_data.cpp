@@ -48,13 +48,13 @@ Extent read_extent(const onnx_TensorProto* tensor) {
   return extent;
 }
 
-fs::path real_path(const fs::path& path) {
+fs::path resolved_path(const fs::path& path) {
   std::error_code fault;
-  fs::path real = fs::canonical(path, fault);
+  fs::path resolved = fs::canonical(path, fault);
   if (fault) {
     invalid("cannot open {}: {}", path.string(), fault.message());
   }
-  return real;
+  return resolved;
 }
 
 bool lies_under(const fs::path& file, const fs::path& folder) {
@@ -70,12 +70,12 @@ fs::path ExternalData::locate(const fs::path& location) const {
   if (location.is_absolute() || *location.begin() == "..") {
     invalid("the path leaves the model's folder");
   }
-  const fs::path folder = real_path(fs::absolute(model_).parent_path());
-  const fs::path linked_folder = real_path(model_).parent_path();
+  const fs::path folder = resolved_path(fs::absolute(model_).parent_path());
+  const fs::path linked_folder = resolved_path(model_).parent_path();
 
   std::error_code ignored;
   const bool is_by_target = !fs::exists(folder / location, ignored) && fs::exists(linked_folder / location, ignored);
-  fs::path file = real_path((is_by_target ? linked_folder : folder) / location);
+  fs::path file = resolved_path((is_by_target ? linked_folder : folder) / location);
   if (!lies_under(file, folder) && !lies_under(file, linked_folder)) {
     invalid("it is a link to {}, which is outside the model's folder", file.string());
   }

@@ -101,7 +101,7 @@ void MessageWriter::fill(onnx_AttributeProto* message, const Attribute& attribut
   onnx_AttributeProto_set_type(message, kind);
   const auto each = [&]<typename T>(const auto& write) { std::ranges::for_each(*attribute.values<T>(), write); };
   const auto integers = [&](const auto& write) { each.operator()<std::int64_t>(write); };
-  const auto reals = [&](const auto& write) { each.operator()<float>(write); };
+  const auto floats = [&](const auto& write) { each.operator()<float>(write); };
   const auto texts = [&](const auto& write) { each.operator()<std::string>(write); };
   const auto tensors = [&](auto* (*field)(onnx_AttributeProto*, upb_Arena*)) {
     each.operator()<ConstantPtr>([&](const ConstantPtr& constant) { fill(field(message, arena()), constant); });
@@ -113,9 +113,9 @@ void MessageWriter::fill(onnx_AttributeProto* message, const Attribute& attribut
     case TENON_ATTRIBUTE_INT: return integers([&](std::int64_t value) { onnx_AttributeProto_set_i(message, value); });
     case TENON_ATTRIBUTE_INTS:
       return integers([&](std::int64_t value) { check(onnx_AttributeProto_add_ints(message, value, arena())); });
-    case TENON_ATTRIBUTE_FLOAT: return reals([&](float value) { onnx_AttributeProto_set_f(message, value); });
+    case TENON_ATTRIBUTE_FLOAT: return floats([&](float value) { onnx_AttributeProto_set_f(message, value); });
     case TENON_ATTRIBUTE_FLOATS:
-      return reals([&](float value) { check(onnx_AttributeProto_add_floats(message, value, arena())); });
+      return floats([&](float value) { check(onnx_AttributeProto_add_floats(message, value, arena())); });
     case TENON_ATTRIBUTE_STRING:
       return texts([&](const std::string& value) { onnx_AttributeProto_set_s(message, kept(value)); });
     case TENON_ATTRIBUTE_STRINGS:

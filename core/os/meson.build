@@ -1,1 +1,11 @@
-core_sources += files('file_bytes.cpp', 'file_writer.cpp')
+core_sources += files(
+  'file_bytes.cpp',
+  'file_writer.cpp',
+  'fork_locks.cpp',
+  'host_memory.cpp',
+  'processors.cpp',
+  'shared_library.cpp',
+  'thread_pool.cpp',
+  'threads.cpp',
+)
+core_dependencies += dependency('dl')

@@ -207,7 +207,7 @@ class PassView : public tenon_graph {
       members.push_back(&nodes_[member].node);
     }
     NodeInferer inferer(setting_.inference, setting_.graph, checks);
-    inferer.stand_in_for(members);
+    inferer.take_place_of(members);
     BuilderView builder(inferer, region.made);
     call_plugin([&](tenon_error* error) { return rewrite.build(rewrite.user, &builder, error); });
 

@@ -8,16 +8,13 @@ namespace tenon {
 namespace {
 
 /// Its output's contents say what it makes. Its inputs are the values that bind their symbols.
-const Definition& sizes_definition() {
-  static const Definition definition = [] {
-    Definition sizes;
-    sizes.name = "Sizes";
-    sizes.signature = Signature::parse("sources...?: any -> sizes: int|bool");
-    sizes.execution = Execution::contents;
-    return sizes;
-  }();
-  return definition;
-}
+const Definition sizes_definition = [] {
+  Definition sizes;
+  sizes.name = "Sizes";
+  sizes.signature = Signature::parse("sources...?: any -> sizes: int|bool");
+  sizes.execution = Execution::contents;
+  return sizes;
+}();
 
 class SizeFolder {
  public:
@@ -57,8 +54,8 @@ class SizeFolder {
       type.constant = Constant::from_integers(type.dtype, constants_of(type.shape.value()).value(), *elements);
       return;
     }
-    Node sizes{.name = node.name, .op = sizes_definition().name, .outputs = {output}};
-    sizes.definition = &sizes_definition();
+    Node sizes{.name = node.name, .op = sizes_definition.name, .outputs = {output}};
+    sizes.definition = &sizes_definition;
     sizes.origins = node.origins;
     for (const Dim& element : type.contents.value()) {
       element.for_each_symbol([&](const Symbol& symbol) {

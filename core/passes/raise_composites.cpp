@@ -24,7 +24,7 @@ std::vector<Node> write(const Recognised& match, const RegionEditor::Region& reg
   // The members' checks stay, and they hold the composite's inputs to all that it needs.
   CheckList implied;
   NodeInferer inferer(setting.inference, setting.graph, implied);
-  inferer.stand_in_for(members);
+  inferer.take_place_of(members);
   const ValueId result = match.write(inferer);
   const ValueType& type = setting.graph.type(result);
   if (type.dtype != setting.graph.type(match.result).dtype || type.shape != setting.graph.type(match.result).shape) {

@@ -38,9 +38,9 @@ void append_reason(std::string& reasons, std::string_view who, std::string_view 
 
 }  // namespace
 
-Operation::Operation(PlacedNode placed, const Surroundings& surroundings)
-    : placed_(std::move(placed)), surroundings_(surroundings) {
-  gather_symbols(surroundings.graph, node(), symbols_);
+Operation::Operation(PlacedNode placed, const GraphContext& graph_context)
+    : placed_(std::move(placed)), graph_context_(graph_context) {
+  gather_symbols(graph_context.graph, node(), symbols_);
   std::ranges::sort(symbols_);
   symbols_.erase(std::unique(symbols_.begin(), symbols_.end()), symbols_.end());
   if (placed_.choice.kernel != nullptr) {
@@ -54,7 +54,7 @@ void Operation::create() {
       created(attempts_.front());
     }
   } catch (const Error& fault) {
-    throw kernel_fault(surroundings_.graph, node(), {surroundings_.graph, surroundings_.is_result}, fault);
+    throw kernel_fault(graph_context_.graph, node(), {graph_context_.graph, graph_context_.is_result}, fault);
   }
 }
 
@@ -62,15 +62,15 @@ const CreatedKernel* Operation::created(Attempt& attempt) {
   if (attempt.created || attempt.refusal) {
     return attempt.created.get();
   }
-  const TypeSource types(surroundings_.graph, surroundings_.is_result);
+  const TypeSource types(graph_context_.graph, graph_context_.is_result);
   std::optional<std::string> refusal;
   if (attempt.candidate.kernel != placed_.choice.kernel) {
-    refusal = surroundings_.policy.refusal(*attempt.candidate.kernel, node(), types);
+    refusal = graph_context_.policy.refusal(*attempt.candidate.kernel, node(), types);
   }
   std::unique_ptr<CreatedKernel> kernel;
   try {
     if (!refusal) {
-      kernel = std::make_unique<CreatedKernel>(attempt.candidate, node(), types, surroundings_.policy.host());
+      kernel = std::make_unique<CreatedKernel>(attempt.candidate, node(), types, graph_context_.policy.host());
     }
   } catch (const Error& fault) {
     if (fault.status() != Status::unsupported) {
@@ -91,7 +91,7 @@ void Operation::list_fallbacks() {
   // Those before the chosen one have refused already.
   bool is_past_choice = placed_.choice.kernel == nullptr;
   std::list<Attempt> fallbacks;
-  for (const Candidate& candidate : surroundings_.policy.candidates(node(), placed_.pinned)) {
+  for (const Candidate& candidate : graph_context_.policy.candidates(node(), placed_.pinned)) {
     if (is_past_choice) {
       fallbacks.push_back({candidate, nullptr, std::nullopt});
     }
@@ -110,11 +110,11 @@ bool Operation::last_fits(Bindings bindings, const Arrivals& arrivals) const {
                             &PreparedKernel::Input::arriving);
 }
 
-Operation::Readiness Operation::prepare(const TypeSource& real_types, Bindings bindings, const Arrivals& arrivals) {
+Operation::Readiness Operation::prepare(const TypeSource& concrete_types, Bindings bindings, const Arrivals& arrivals) {
   if (last_fits(bindings, arrivals)) {
     return last_;
   }
-  const Host& host = surroundings_.policy.host();
+  const Host& host = graph_context_.policy.host();
   Readiness readiness{nullptr, placed_.reason};
   if (attempts_.empty()) {
     list_fallbacks();
@@ -123,22 +123,22 @@ Operation::Readiness Operation::prepare(const TypeSource& real_types, Bindings b
     const std::string& backend = attempt.candidate.backend->name;
     try {
       if (const CreatedKernel* kernel = created(attempt)) {
-        readiness.kernel = std::make_shared<PreparedKernel>(*kernel, node(), real_types, host, arrivals(*kernel));
+        readiness.kernel = std::make_shared<PreparedKernel>(*kernel, node(), concrete_types, host, arrivals(*kernel));
         break;
       }
       append_reason(readiness.reason, backend, attempt.refusal.value_or(""));
     } catch (const Error& fault) {
       if (fault.status() != Status::unsupported) {
-        throw kernel_fault(surroundings_.graph, node(), real_types, fault);
+        throw kernel_fault(graph_context_.graph, node(), concrete_types, fault);
       }
       append_reason(readiness.reason, backend + " declines these sizes", fault.what());
-      host.write_log(LogLevel::info, fmt::format("{}: {}", heading(surroundings_.graph, node()), readiness.reason));
+      host.write_log(LogLevel::info, fmt::format("{}: {}", heading(graph_context_.graph, node()), readiness.reason));
     }
     list_fallbacks();  // The loop goes on into what this appends.
   }
   if (!readiness.kernel && node().body.empty()) {
     const Error reason(Status::unsupported, fmt::format("no backend supports these sizes ({})", readiness.reason));
-    throw kernel_fault(surroundings_.graph, node(), real_types, reason);
+    throw kernel_fault(graph_context_.graph, node(), concrete_types, reason);
   }
   std::vector<std::int64_t> symbol_values(symbols_.size());
   std::ranges::transform(symbols_, symbol_values.begin(), [&](std::uint32_t symbol) { return bindings[symbol]; });
@@ -153,7 +153,7 @@ std::list<Operation>& Operation::parts() {
   if (parts_.empty()) {
     std::list<Operation> made;
     for (const Node& member : node().body) {
-      made.emplace_back(PlacedNode{member, {}, surroundings_.policy.pinned(member), {}}, surroundings_);
+      made.emplace_back(PlacedNode{member, {}, graph_context_.policy.pinned(member), {}}, graph_context_);
     }
     const BriefLock lock(this);
     parts_.swap(made);
@@ -161,12 +161,12 @@ std::list<Operation>& Operation::parts() {
   return parts_;
 }
 
-Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& real_types, const Error& reason) {
+Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& concrete_types, const Error& reason) {
   std::vector<ValueType> types;
   std::vector<const ValueType*> inputs;
   types.reserve(node.inputs.size());
   for (const ValueId input : kernel_inputs(node)) {
-    inputs.push_back(input == no_value ? nullptr : &types.emplace_back(real_types.type(input)));
+    inputs.push_back(input == no_value ? nullptr : &types.emplace_back(concrete_types.type(input)));
   }
   Site site = site_of(graph, node, inputs);
   if (node.origins.size() > 1) {

@@ -14,7 +14,7 @@
 namespace tenon {
 
 /// What the operations of one graph share.
-struct Surroundings {
+struct GraphContext {
   const Graph& graph;
   const std::vector<bool>& is_result;
   const PlacementPolicy& policy;
@@ -24,7 +24,7 @@ struct Surroundings {
 /// BriefLock, so that the child of a fork never sees half of one.
 class Operation {
  public:
-  Operation(PlacedNode placed, const Surroundings& surroundings);
+  Operation(PlacedNode placed, const GraphContext& graph_context);
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
 
@@ -48,7 +48,7 @@ class Operation {
   };
   /// Prepares the first kernel that accepts these sizes, or finds that the last one prepared still fits.
   /// Throws if none does and there are no parts.
-  Readiness prepare(const TypeSource& real_types, Bindings bindings, const Arrivals& arrivals);
+  Readiness prepare(const TypeSource& concrete_types, Bindings bindings, const Arrivals& arrivals);
 
   /// The members of its body, each with kernels of its own.
   std::list<Operation>& parts();
@@ -66,7 +66,7 @@ class Operation {
   bool last_fits(Bindings bindings, const Arrivals& arrivals) const;
 
   PlacedNode placed_;
-  const Surroundings& surroundings_;
+  const GraphContext& graph_context_;
   std::vector<std::uint32_t> symbols_;
   std::list<Attempt> attempts_;
   bool has_fallbacks_ = false;
@@ -75,7 +75,7 @@ class Operation {
   std::vector<std::int64_t> last_symbol_values_;
 };
 
-/// An error from a node's kernel, with the node, the nodes that it covers and its real operands.
-Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& real_types, const Error& reason);
+/// An error from a node's kernel, with the node, the nodes that it covers and its actual operands.
+Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& concrete_types, const Error& reason);
 
 }  // namespace tenon

@@ -19,8 +19,8 @@ inline Place place_of(const Backend& backend) { return backend.is_on_host() ? nu
 
 inline constexpr std::size_t no_index = static_cast<std::size_t>(-1);
 
-/// Memory whose address is known only when the plan runs.
-struct Region {
+/// A piece of memory whose address is known only when the plan runs. Tensors lie at offsets in it.
+struct MemoryBlock {
   enum class Kind : std::uint8_t {
     arena,     ///< The Context's, in which planned tensors take turns.
     incoming,  ///< A value from before the segment.
@@ -47,7 +47,7 @@ struct PlannedTensor {
   /// The backend that made it, and so owns its layout.
   const Backend* layout_owner = nullptr;
   /// no_index if it has no memory: an input that its kernel skips, or an output that its kernel sizes.
-  std::size_t region = no_index;
+  std::size_t block = no_index;
   std::size_t offset = 0;
   /// Set for an output that its kernel sizes: all that the rule could tell.
   std::shared_ptr<const ValueType> partial_type;
@@ -75,6 +75,15 @@ struct Step {
   std::string reason;
   /// A wait that guards no host memory: it only tells the caller that the device has finished.
   bool is_final = false;
+
+  /// As reports and monitors name them.
+  std::string op() const {
+    if (node != nullptr) {
+      return node->op;
+    }
+    return kind == Kind::convert ? "Convert" : "Copy";
+  }
+  std::string backend_name() const { return backend != nullptr ? backend->name : "core"; }
 };
 
 /// Consecutive steps that a device may record and replay.
@@ -84,7 +93,7 @@ struct Capture {
 };
 
 struct Plan {
-  std::vector<Region> regions;
+  std::vector<MemoryBlock> blocks;
   std::vector<PlannedTensor> tensors;
   /// Indices of tensors, or no_index for omitted operands.
   std::vector<std::size_t> operands;

@@ -36,8 +36,8 @@ void PlanWriter::reserve(std::size_t steps) {
   copies_.reserve(steps);
 }
 
-std::size_t PlanWriter::add_buffer(Region region) {
-  buffers_.push_back({std::move(region)});
+std::size_t PlanWriter::add_buffer(MemoryBlock block) {
+  buffers_.push_back({std::move(block)});
   return buffers_.size() - 1;
 }
 
@@ -53,7 +53,8 @@ std::size_t PlanWriter::add_tensor(PlannedTensor tensor, std::size_t buffer, con
 }
 
 void PlanWriter::add_incoming(PlannedTensor tensor) {
-  const std::size_t buffer = add_buffer({Region::Kind::incoming, tensor.place, bytes_of(tensor), plan_.tensors.size()});
+  const std::size_t buffer =
+      add_buffer({MemoryBlock::Kind::incoming, tensor.place, bytes_of(tensor), plan_.tensors.size()});
   const Backend* owner = tensor.layout_owner;
   add_tensor(std::move(tensor), buffer, owner);
 }
@@ -61,13 +62,13 @@ void PlanWriter::add_incoming(PlannedTensor tensor) {
 void PlanWriter::add_constant(ValueId value, ConstantPtr elements, bool is_lasting) {
   PlannedTensor description{value, elements->dtype(), elements->shape()};
   const std::size_t buffer =
-      add_buffer({Region::Kind::constant, nullptr, elements->byte_size(), no_index, std::move(elements), true});
+      add_buffer({MemoryBlock::Kind::constant, nullptr, elements->byte_size(), no_index, std::move(elements), true});
   buffers_[buffer].is_lasting = is_lasting;
   add_tensor(std::move(description), buffer);
 }
 
 std::size_t PlanWriter::add_result(PlannedTensor tensor, const Backend* owner) {
-  const std::size_t buffer = add_buffer({Region::Kind::arena, tensor.place, bytes_of(tensor)});
+  const std::size_t buffer = add_buffer({MemoryBlock::Kind::arena, tensor.place, bytes_of(tensor)});
   return add_tensor(std::move(tensor), buffer, owner);
 }
 
@@ -80,8 +81,8 @@ std::size_t PlanWriter::add_scratch(std::size_t bytes, Place place) {
 
 void PlanWriter::add_view(ValueId source, ValueId result, Integers shape, const Node& node, bool needs_copy) {
   const Buffer& original = buffers_[buffer_of_[copies_.at(source).front()]];
-  if (original.region.kind == Region::Kind::constant && !needs_copy) {
-    add_constant(result, original.region.constant->reshaped(std::move(shape)), false);
+  if (original.block.kind == MemoryBlock::Kind::constant && !needs_copy) {
+    add_constant(result, original.block.constant->reshaped(std::move(shape)), false);
     return;
   }
   const std::size_t dense = fetch(source, origin(source).place);
@@ -113,8 +114,8 @@ std::size_t PlanWriter::fetch(ValueId value, Place place, const tenon_layout* la
       result = layout == nullptr ? fetch_dense(value, place) : convert(fetch(value, place), layout, backend);
     }
   }
-  Region& region = buffers_[buffer_of_[result]].region;
-  region.may_be_unaligned = region.may_be_unaligned && may_be_unaligned;
+  MemoryBlock& block = buffers_[buffer_of_[result]].block;
+  block.may_be_unaligned = block.may_be_unaligned && may_be_unaligned;
   return result;
 }
 
@@ -126,7 +127,7 @@ std::size_t PlanWriter::fetch_dense(ValueId value, Place place) {
   }
   if (const Buffer& buffer = buffers_[buffer_of_[original]]; buffer.is_lasting) {
     const std::size_t uploaded =
-        add_buffer({Region::Kind::constant, place, buffer.region.bytes, no_index, buffer.region.constant});
+        add_buffer({MemoryBlock::Kind::constant, place, buffer.block.bytes, no_index, buffer.block.constant});
     return add_tensor(moved(tensor(original), place), uploaded);
   }
   // Two backends' devices meet only in host memory.
@@ -146,9 +147,9 @@ std::size_t PlanWriter::transfer(std::size_t source, Place place) {
   const std::size_t target = add_result(moved(tensor(source), place), nullptr);
   add_copy(source, target);
   // A copy in the middle would end a capture.
-  const Region::Kind kind = buffers_[buffer_of_[source]].region.kind;
-  if (place != nullptr && place->capture.begin != nullptr && kind != Region::Kind::arena &&
-      kind != Region::Kind::outgoing && !may_have_written_inputs_) {
+  const MemoryBlock::Kind kind = buffers_[buffer_of_[source]].block.kind;
+  if (place != nullptr && place->capture.begin != nullptr && kind != MemoryBlock::Kind::arena &&
+      kind != MemoryBlock::Kind::outgoing && !may_have_written_inputs_) {
     early_steps_.push_back(plan_.steps.size() - 1);
     buffers_[buffer_of_[target]].first_step = 0;
   }
@@ -167,7 +168,7 @@ void PlanWriter::add_copy(std::size_t source, std::size_t target) {
 
 void PlanWriter::mark_written(std::size_t written) {
   auto& copies = copies_.at(tensor(written).value);
-  if (copies.front() != written && buffers_[buffer_of_[copies.front()]].region.kind == Region::Kind::incoming) {
+  if (copies.front() != written && buffers_[buffer_of_[copies.front()]].block.kind == MemoryBlock::Kind::incoming) {
     stale_incoming_.emplace(tensor(written).value, copies.front());
   }
   copies = {written};
@@ -223,23 +224,24 @@ void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::s
   plan_.steps.push_back(std::move(step));
 }
 
-void PlanWriter::send_out(ValueId value, bool to_host, bool keeps_layout, bool may_share) {
+void PlanWriter::send_out(ValueId value, bool to_host, bool allows_private_layout, bool may_share) {
   const std::size_t made = copies_.at(value).front();
   const Place place = to_host ? nullptr : tensor(made).place;
-  const bool stays = keeps_layout && place == tensor(made).place && checked_count(tensor(made).shape) > 0 &&
-                     buffers_[buffer_of_[made]].region.kind == Region::Kind::arena;
+  const bool stays = allows_private_layout && place == tensor(made).place && checked_count(tensor(made).shape) > 0 &&
+                     buffers_[buffer_of_[made]].block.kind == MemoryBlock::Kind::arena;
   std::size_t result = stays ? made : fetch(value, place, nullptr, nullptr, true);
-  if (const Region& held = buffers_[buffer_of_[result]].region; may_share && held.kind == Region::Kind::incoming) {
+  if (const MemoryBlock& held = buffers_[buffer_of_[result]].block;
+      may_share && held.kind == MemoryBlock::Kind::incoming) {
     plan_.forwarded.emplace_back(tensor(held.tensor).value, result);
     return;
   }
-  if (buffers_[buffer_of_[result]].region.kind != Region::Kind::arena) {
+  if (buffers_[buffer_of_[result]].block.kind != MemoryBlock::Kind::arena) {
     const std::size_t source = std::exchange(result, add_result(moved(tensor(result), tensor(result).place), nullptr));
     add_copy(source, result);
   }
-  Region& region = buffers_[buffer_of_[result]].region;
-  region.kind = Region::Kind::outgoing;
-  region.tensor = result;
+  MemoryBlock& block = buffers_[buffer_of_[result]].block;
+  block.kind = MemoryBlock::Kind::outgoing;
+  block.tensor = result;
 }
 
 std::size_t PlanWriter::root_of(std::size_t buffer) const {
@@ -260,10 +262,10 @@ void PlanWriter::merge_in_place(std::size_t step_index) {
     }
     const Buffer& old_buffer = buffers_[from];
     Buffer& new_buffer = buffers_[to];
-    bool can_share = old_buffer.last_step == step_index && new_buffer.continues == no_index &&
-                     old_buffer.region.kind == Region::Kind::arena && new_buffer.region.kind == Region::Kind::arena &&
-                     old_buffer.region.place == new_buffer.region.place &&
-                     old_buffer.region.bytes == new_buffer.region.bytes;
+    bool can_share =
+        old_buffer.last_step == step_index && new_buffer.continues == no_index &&
+        old_buffer.block.kind == MemoryBlock::Kind::arena && new_buffer.block.kind == MemoryBlock::Kind::arena &&
+        old_buffer.block.place == new_buffer.block.place && old_buffer.block.bytes == new_buffer.block.bytes;
     // The memory may arrive through a second input too, and then the kernel must have allowed that one.
     for (std::size_t other = 0; can_share && other < inputs.size(); ++other) {
       can_share = buffer_at(inputs[other]) != from || std::ranges::find(pairs, std::pair(output, other)) != pairs.end();
@@ -276,20 +278,20 @@ void PlanWriter::merge_in_place(std::size_t step_index) {
 }
 
 void PlanWriter::assign_memory() {
-  std::vector<std::size_t> region_of(buffers_.size(), no_index);
+  std::vector<std::size_t> block_of(buffers_.size(), no_index);
   std::vector<std::size_t> offset_of(buffers_.size());
   std::vector<Place> arenas;
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
     const Buffer& buffer = buffers_[index];
-    if (buffer.region.kind == Region::Kind::arena) {
+    if (buffer.block.kind == MemoryBlock::Kind::arena) {
       Buffer& root = buffers_[root_of(index)];
       root.last_step = std::max(root.last_step, buffer.last_step);
-      if (buffer.first_step != no_index && std::ranges::find(arenas, buffer.region.place) == arenas.end()) {
-        arenas.push_back(buffer.region.place);
+      if (buffer.first_step != no_index && std::ranges::find(arenas, buffer.block.place) == arenas.end()) {
+        arenas.push_back(buffer.block.place);
       }
-    } else if (buffer.first_step != no_index || buffer.region.kind == Region::Kind::outgoing) {
-      region_of[index] = plan_.regions.size();
-      plan_.regions.push_back(buffer.region);
+    } else if (buffer.first_step != no_index || buffer.block.kind == MemoryBlock::Kind::outgoing) {
+      block_of[index] = plan_.blocks.size();
+      plan_.blocks.push_back(buffer.block);
     }
   }
   for (const Place place : arenas) {
@@ -297,24 +299,24 @@ void PlanWriter::assign_memory() {
     std::vector<Lifetime> lifetimes;
     for (std::size_t index = 0; index < buffers_.size(); ++index) {
       const Buffer& buffer = buffers_[index];
-      if (buffer.region.kind == Region::Kind::arena && buffer.region.place == place && buffer.continues == no_index &&
-          buffer.first_step != no_index) {
+      if (buffer.block.kind == MemoryBlock::Kind::arena && buffer.block.place == place &&
+          buffer.continues == no_index && buffer.first_step != no_index) {
         members.push_back(index);
-        lifetimes.push_back({buffer.region.bytes, buffer.first_step, buffer.last_step});
+        lifetimes.push_back({buffer.block.bytes, buffer.first_step, buffer.last_step});
       }
     }
     const ArenaLayout layout = lay_out_arena(lifetimes, place == nullptr ? host_alignment : device_alignment);
     for (std::size_t member = 0; member < members.size(); ++member) {
-      region_of[members[member]] = plan_.regions.size();
+      block_of[members[member]] = plan_.blocks.size();
       offset_of[members[member]] = layout.offsets[member];
     }
-    plan_.regions.push_back({Region::Kind::arena, place, layout.bytes});
+    plan_.blocks.push_back({MemoryBlock::Kind::arena, place, layout.bytes});
     plan_.arena_bytes += layout.bytes;
     plan_.live_peak_bytes += layout.live_peak_bytes;
   }
   for (std::size_t index = 0; index < plan_.tensors.size(); ++index) {
     if (buffer_of_[index] != no_index) {
-      plan_.tensors[index].region = region_of[root_of(buffer_of_[index])];
+      plan_.tensors[index].block = block_of[root_of(buffer_of_[index])];
       plan_.tensors[index].offset = offset_of[root_of(buffer_of_[index])];
     }
   }
@@ -345,7 +347,7 @@ Plan PlanWriter::finish(bool reuses_in_place) {
   while (!busy_devices_.empty()) {
     const Place device = busy_devices_.front();
     const bool uses_host_memory = std::ranges::any_of(transfers_, [&](const Transfer& pending) {
-      return pending.device == device && buffers_[pending.buffer].region.kind != Region::Kind::constant;
+      return pending.device == device && buffers_[pending.buffer].block.kind != MemoryBlock::Kind::constant;
     });
     wait_for(device);
     plan_.steps.back().is_final = !uses_host_memory;

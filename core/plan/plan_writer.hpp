@@ -46,14 +46,14 @@ class PlanWriter {
 
   /// Leaves the value in memory of its own, where later segments or the caller find it. It is dense, unless it may
   /// keep the layout that it was made in. If it `may_share`, a view of an incoming value is passed on with no copy.
-  void send_out(ValueId value, bool to_host, bool keeps_layout, bool may_share);
+  void send_out(ValueId value, bool to_host, bool allows_private_layout, bool may_share);
 
   Plan finish(bool reuses_in_place);
 
  private:
-  /// Memory that tensors share. Those of the arena become offsets in one region.
+  /// Memory that tensors share. Those of the arena become offsets in one block.
   struct Buffer {
-    Region region;
+    MemoryBlock block;
     std::size_t first_step = no_index;
     std::size_t last_step = 0;
     /// An earlier buffer whose memory this one takes over.
@@ -69,7 +69,7 @@ class PlanWriter {
   };
 
   std::size_t add_tensor(PlannedTensor tensor, std::size_t buffer, const Backend* owner = nullptr);
-  std::size_t add_buffer(Region region);
+  std::size_t add_buffer(MemoryBlock block);
   std::size_t fetch_dense(ValueId value, Place place);
   std::size_t convert(std::size_t source, const tenon_layout* layout, const Backend* owner);
   std::size_t transfer(std::size_t source, Place place);

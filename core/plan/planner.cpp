@@ -24,10 +24,10 @@ Integers evaluated(std::span<const Dim> sizes, Bindings bindings) {
 std::vector<Dim> as_dims(const Integers& numbers) { return {numbers.begin(), numbers.end()}; }
 
 /// The types of a segment's values for one set of sizes. Most come from evaluating the inferred expressions.
-class RealTypes final : public TypeSource {
+class ConcreteTypes final : public TypeSource {
  public:
-  RealTypes(const Surroundings& surroundings, Bindings bindings)
-      : TypeSource(surroundings.graph, surroundings.is_result), graph_(surroundings.graph), bindings_(bindings) {}
+  ConcreteTypes(const GraphContext& graph_context, Bindings bindings)
+      : TypeSource(graph_context.graph, graph_context.is_result), graph_(graph_context.graph), bindings_(bindings) {}
 
   /// For a value that arrives, or that a rule has just given.
   void set(ValueId value, ValueType type) { known_.insert_or_assign(value, std::move(type)); }
@@ -58,24 +58,24 @@ class RealTypes final : public TypeSource {
   ValueType type_with_elements(ValueId value) const {
     const ValueType& inferred = graph_.type(value);
     const auto known = known_.find(value);
-    ValueType real = known != known_.end() && !inferred.constant ? known->second : type(value);
-    if (inferred.contents && !real.contents) {
-      real.contents = as_dims(evaluated(*inferred.contents, bindings_));
+    ValueType concrete = known != known_.end() && !inferred.constant ? known->second : type(value);
+    if (inferred.contents && !concrete.contents) {
+      concrete.contents = as_dims(evaluated(*inferred.contents, bindings_));
     }
-    return real;
+    return concrete;
   }
 
   std::vector<Fact> facts(const Node& node) const override {
     if (node.is_open) {
       return open_facts_;
     }
-    std::vector<Fact> real = node.facts;
-    for (Fact& fact : real) {
+    std::vector<Fact> concrete = node.facts;
+    for (Fact& fact : concrete) {
       for (Dim& value : fact.values) {
         value = value.evaluate(bindings_);
       }
     }
-    return real;
+    return concrete;
   }
 
  private:
@@ -100,8 +100,8 @@ bool is_capturable(const Plan& plan, const Step& step) {
   const auto operands = std::span(plan.operands).subspan(step.first_operand, step.input_count + step.output_count);
   return step.kind != Step::Kind::copy && std::ranges::all_of(operands, [&](std::size_t operand) {
            const PlannedTensor* tensor = operand != no_index ? &plan.tensors[operand] : nullptr;
-           return tensor == nullptr || tensor->region == no_index || tensor->place == step.backend ||
-                  plan.regions[tensor->region].kind == Region::Kind::constant;
+           return tensor == nullptr || tensor->block == no_index || tensor->place == step.backend ||
+                  plan.blocks[tensor->block].kind == MemoryBlock::Kind::constant;
          });
 }
 
@@ -129,7 +129,10 @@ std::vector<Capture> find_captures(const Plan& plan) {
 class Planner {
  public:
   Planner(const Schedule& schedule, std::span<std::int64_t> bindings)
-      : schedule_(schedule), graph_(schedule.graph()), bindings_(bindings), types_(schedule.surroundings(), bindings) {}
+      : schedule_(schedule),
+        graph_(schedule.graph()),
+        bindings_(bindings),
+        types_(schedule.graph_context(), bindings) {}
 
   Plan run(const Segment& segment, const PlanRequest& request) {
     writer_.reserve(segment.end - segment.begin);
@@ -152,8 +155,8 @@ class Planner {
       const ValueId value = segment.outgoing[index];
       if (types_.shape(value)) {  // Else its kernel sizes it, and sends it out itself.
         // The main graph's results go to the caller, who must get memory of their own.
-        const bool is_callers = schedule_.index() == 0 && schedule_.surroundings().is_result[value];
-        writer_.send_out(entered(value), request.to_host[index], request.keeps_layouts,
+        const bool is_callers = schedule_.is_main() && schedule_.graph_context().is_result[value];
+        writer_.send_out(entered(value), request.to_host[index], request.allows_private_layouts,
                          !is_callers && !schedule_.has_mutation());
       }
     }
@@ -210,8 +213,8 @@ class Planner {
     for (const ValueId input : node.inputs) {
       inputs.push_back(input == no_value ? nullptr : &types.emplace_back(types_.type_with_elements(input)));
     }
-    // A plan has any rank that the real values give. The executor holds it to the runtime's limit.
-    RuleResult result = infer_real(graph_, node, inputs, {.rank = SIZE_MAX});
+    // A plan has any rank that the actual values give. The executor holds it to the runtime's limit.
+    RuleResult result = infer_concrete(graph_, node, inputs, {.rank = SIZE_MAX});
     for (std::size_t position = 0; position < node.outputs.size(); ++position) {
       const ValueId output = node.outputs[position];
       if (output == no_value) {
@@ -344,7 +347,7 @@ class Planner {
   const Schedule& schedule_;
   const Graph& graph_;
   std::span<std::int64_t> bindings_;
-  RealTypes types_;
+  ConcreteTypes types_;
   PlanWriter writer_;
   std::vector<std::pair<std::uint32_t, std::int64_t>> settled_;
 };
@@ -370,15 +373,16 @@ void enforce(std::span<const Check* const> checks, Bindings bindings) {
   }
 }
 
-void bind_symbols(const GraphValue& value, std::span<const std::int64_t> real_shape, std::span<std::int64_t> bindings) {
+void bind_symbols(const GraphValue& value, std::span<const std::int64_t> actual_shape,
+                  std::span<std::int64_t> bindings) {
   if (value.defining_axes.empty() || !value.type.shape) {
     return;
   }
-  if (value.type.shape->size() != real_shape.size()) {
-    failed("value \"{}\" was inferred as {}, but has rank {}", value.name, value.type.to_string(), real_shape.size());
+  if (value.type.shape->size() != actual_shape.size()) {
+    failed("value \"{}\" was inferred as {}, but has rank {}", value.name, value.type.to_string(), actual_shape.size());
   }
   for (const std::size_t axis : value.defining_axes) {
-    bindings[(*value.type.shape)[axis].symbol()->id] = real_shape[axis];
+    bindings[(*value.type.shape)[axis].symbol()->id] = actual_shape[axis];
   }
 }
 

@@ -24,7 +24,7 @@ struct PlanRequest {
   /// For each of its outgoing values: whether it has to end in host memory.
   std::vector<bool> to_host;
   /// Whether they may stay in a backend's private layout.
-  bool keeps_layouts = false;
+  bool allows_private_layouts = false;
 };
 
 /// Reads the segment's symbols from `bindings` and writes those that it settles. Throws the fault of the
@@ -36,6 +36,7 @@ Plan plan_segment(const Schedule& schedule, const Segment& segment, const PlanRe
 void enforce(std::span<const Check* const> checks, Bindings bindings);
 
 /// Gives numbers to the symbols that a value defines.
-void bind_symbols(const GraphValue& value, std::span<const std::int64_t> real_shape, std::span<std::int64_t> bindings);
+void bind_symbols(const GraphValue& value, std::span<const std::int64_t> actual_shape,
+                  std::span<std::int64_t> bindings);
 
 }  // namespace tenon

@@ -94,15 +94,16 @@ struct PreparedKernel::Slots {
 
 const tenon_layouts_api& layouts_extension() { return PreparedKernel::Slots::layouts; }
 
-PreparedKernel::PreparedKernel(const CreatedKernel& created, const Node& prepared_node, const TypeSource& real_types,
-                               const Host& host, const std::vector<const tenon_layout*>& arriving)
+PreparedKernel::PreparedKernel(const CreatedKernel& created, const Node& prepared_node,
+                               const TypeSource& concrete_types, const Host& host,
+                               const std::vector<const tenon_layout*>& arriving)
     : tenon_preparation{sizeof(tenon_preparation), &Slots::requests, nullptr, created.kernel().instance,
                         created.backend().device},
       created_(created),
       views_(&host),
       output_layouts_(prepared_node.outputs.size()) {
   created.backend().require_usable();
-  node = views_.node(prepared_node, real_types);
+  node = views_.node(prepared_node, concrete_types);
   inputs_.reserve(arriving.size());
   for (const tenon_layout* layout : arriving) {
     inputs_.push_back({layout});

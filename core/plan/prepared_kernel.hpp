@@ -42,7 +42,7 @@ class PreparedKernel : public tenon_preparation {
   };
 
   /// Throws what `prepare` reports. `arriving` has a layout, or null, for each of the kernel's inputs.
-  PreparedKernel(const CreatedKernel& created, const Node& prepared_node, const TypeSource& real_types,
+  PreparedKernel(const CreatedKernel& created, const Node& prepared_node, const TypeSource& concrete_types,
                  const Host& host, const std::vector<const tenon_layout*>& arriving);
   PreparedKernel(const PreparedKernel&) = delete;
   PreparedKernel& operator=(const PreparedKernel&) = delete;

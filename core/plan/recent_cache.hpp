@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/loader/fork_locks.hpp"
+#include "core/os/fork_locks.hpp"
 
 namespace tenon {
 

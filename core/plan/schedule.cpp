@@ -75,7 +75,7 @@ void sort_unique(std::vector<T>& values) {
 Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& count)
     : graph_(std::move(graph)),
       index_(count++),
-      surroundings_{graph_, is_result_, settings.policy},
+      graph_context_{graph_, is_result_, settings.policy},
       reuses_in_place_(settings.switches.is_on(pass_names::reuse_in_place)),
       captures_(settings.switches.is_on(pass_names::capture)) {
   simplify(graph_, settings);
@@ -84,8 +84,8 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
   std::vector<PlacedNode> placed = place_and_fold(graph_, settings);
   is_result_ = result_flags(graph_);
   for (PlacedNode& node : placed) {
-    operations_.emplace_back(std::move(node), surroundings_).create();
-    if (settings.progress && index_ == 0) {
+    operations_.emplace_back(std::move(node), graph_context_).create();
+    if (settings.progress && is_main()) {
       settings.progress(static_cast<double>(operations_.size()) / static_cast<double>(placed.size()));
     }
   }

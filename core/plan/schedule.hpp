@@ -63,7 +63,9 @@ class Schedule {
   /// Its nodes have moved to the operations.
   const Graph& graph() const { return graph_; }
   std::size_t index() const { return index_; }
-  const Surroundings& surroundings() const { return surroundings_; }
+  /// Whether this is the model's own graph, and not a subgraph.
+  bool is_main() const { return index_ == 0; }
+  const GraphContext& graph_context() const { return graph_context_; }
   const std::deque<Segment>& segments() const { return segments_; }
 
   /// Only the holder of the segment's planning lock may change an operation.
@@ -91,7 +93,7 @@ class Schedule {
   std::vector<bool> is_result_;
   std::vector<bool> is_mutated_;
   bool has_mutation_ = false;
-  Surroundings surroundings_;
+  GraphContext graph_context_;
   bool reuses_in_place_;
   bool captures_;
   mutable std::deque<Operation> operations_;

@@ -12,6 +12,7 @@
 #include "core/autodiff/tape.hpp"
 #include "core/eager/call.hpp"
 #include "core/eager/session.hpp"
+#include "core/os/clock.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/arithmetic.hpp"
@@ -271,7 +272,6 @@ nb::list profile_entries(const Mode& mode, bool is_by_scope) {
 }
 
 Mode begin_cancellation(double seconds) {
-  using Clock = std::chrono::steady_clock;
   const std::chrono::duration<double> limit(seconds);
   return limit < Clock::duration::max() / 2
              ? Mode::begin<Cancellation>(std::chrono::duration_cast<Clock::duration>(limit))

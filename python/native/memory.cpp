@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "core/execute/storage.hpp"
+#include "core/memory/storage.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
 

@@ -1,5 +1,4 @@
 // The extension's entry, and its dealings with the interpreter. No worker of the runtime ever needs the GIL.
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,7 +9,8 @@
 #include <new>
 #include <utility>
 
-#include "core/execute/watch.hpp"
+#include "core/observe/watch.hpp"
+#include "core/os/threads.hpp"
 #include "python/native/bridge.hpp"
 #include "tenon/cancellation.hpp"
 
@@ -70,7 +70,7 @@ std::mutex signal_checks;
 /// Leaves the exception of a handler set.
 bool has_handler_raised(PyThreadState* thread) {
   const std::unique_lock lock(signal_checks, std::try_to_lock);
-  if (!lock || syscall(SYS_gettid) != getpid()) {
+  if (!lock || !is_main_thread()) {
     return false;
   }
   take_gil(thread);
@@ -121,7 +121,6 @@ Unlocked::~Unlocked() {
 }
 
 void interruptibly(const std::function<void()>& body) {
-  using Clock = std::chrono::steady_clock;
   thread_local std::deque<std::weak_ptr<StopSignal>> still_queued;
   PyThreadState* thread = PyThreadState_Get();
   // A short call never takes the GIL, for which it might have to queue.

@@ -4,18 +4,17 @@
 #include <algorithm>
 #include <map>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "core/files/config_text.hpp"
 #include "core/os/file_bytes.hpp"
+#include "core/report/plan_report.hpp"
+#include "core/report/shapes_report.hpp"
+#include "core/report/timeline.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/cancellation.hpp"
 #include "tenon/gradients.hpp"
 #include "tenon/trace.hpp"
-#include "tools/model.hpp"
-#include "tools/profile.hpp"
-#include "tools/shapes_report.hpp"
-#include "tools/steps.hpp"
 
 namespace tenon::python {
 namespace {
@@ -81,21 +80,21 @@ Feeds run(Runner& runner, const Feeds& feeds) {
 
 std::string plan_report(const Program& program, const std::vector<Value>& feed) {
   std::string report;
-  interruptibly([&] { report = tools::as_json(describe_plan(program, feed)).document(); });
+  interruptibly([&] { report = document(as_json(describe_plan(program, feed))); });
   return report;
 }
 
 std::string profile_report(const Program& program, const std::vector<Value>& feed, std::size_t calls) {
   std::string report;
   interruptibly([&] {
-    const tools::Profile profile(program, {feed}, calls);
-    report = tools::Json::object({{"operators", profile.operators()}, {"trace", profile.trace()}}).document();
+    const Timeline timeline(program, {feed}, calls);
+    report = document(Json::object({{"operators", timeline.operators()}, {"trace", timeline.trace()}}));
   });
   return report;
 }
 
 std::string shapes_report(const std::string& file, const Config& config) {
-  return tools::as_json(tools::InferredModel(file, config).typed()).document();
+  return document(as_json(InferredModel(file, config).typed()));
 }
 
 nb::bytes as_bytes(const Program& program) {

@@ -1,7 +1,7 @@
 // Runs the plugins of release 1.0 on today's host: as built then, as built today, and as built for a later version.
 #include <dlfcn.h>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tenon/tenon.hpp"
 #include "tests/support/build_tree.hpp"
 #include "tests/support/plans.hpp"

@@ -3,7 +3,7 @@
 #include <random>
 #include <ranges>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tests/eager/probes.hpp"
 #include "tests/support/child_process.hpp"
 

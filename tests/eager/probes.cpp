@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tenon/kit/async.hpp"
 #include "tenon/kit/definition.hpp"
 #include "tests/loader/relay.hpp"

@@ -1,5 +1,5 @@
 // Programs that are called on arrays.
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tests/eager/probes.hpp"
 
 namespace tenon::testing {
@@ -101,8 +101,8 @@ TEST_CASE("an asynchronous kernel ends a segment and a capture, and other work g
 
   const std::vector<Value> inputs{tensor("float[1] {2}")};
   const PlanReport plan = describe_plan(program, inputs);
-  CHECK(plan.steps.front().region == 0);
-  CHECK(plan.steps.back().region == 1);
+  CHECK(plan.steps.front().segment == 0);
+  CHECK(plan.steps.back().segment == 1);
   for (int round = 0; round < 3; ++round) {
     CHECK(difference(run(program, inputs)[0], tensor("float[1] {36}")) == "");
   }

@@ -1,7 +1,7 @@
 // Monitors, profiles, scopes and cancellation, for eager calls and Programs alike.
 #include <algorithm>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tests/eager/probes.hpp"
 
 namespace tenon::testing {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/eager/call.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 
 namespace tenon::testing {
 namespace {

@@ -22,10 +22,14 @@ CORE = [
     "loader",
     "passes",
     "plan",
+    "memory",
     "engine",
+    "observe",
     "execute",
+    "report",
     "eager",
     "autodiff",
+    "api",
 ]
 LAYERS = ["backend_api", "shape_inference", *(f"core/{folder}" for folder in CORE)]
 PLUGINS = [folder for top in ("backends", "plugins") for folder in sorted((ROOT / top).iterdir()) if folder.is_dir()]
@@ -57,6 +61,36 @@ def test_every_folder_of_the_core_has_a_layer():
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_includes_only_earlier_ones(layer):
     assert trespasses(ROOT / layer, [ROOT / below for below in LAYERS[: LAYERS.index(layer) + 1]]) == []
+
+
+BELOW_EAGER = [ROOT / "core" / folder for folder in CORE[1 : CORE.index("eager")]]
+
+
+def test_nothing_below_eager_declares_one_of_its_types():
+    above = "".join(file.read_text() for top in ("eager", "autodiff") for file in sources(ROOT / "core" / top))
+    defined = set(re.findall(r"^(?:class|struct) (?:detail::)?(\w+)[^;]*?\{", above, re.MULTILINE))
+    assert {"Session", "Cell"} <= defined
+    for source in (file for folder in [*BELOW_EAGER, ROOT / "core/include/tenon/detail"] for file in sources(folder)):
+        declared = re.findall(r"(?:^(?:class|struct) |using detail::)(\w+);", source.read_text(), re.MULTILINE)
+        assert defined.isdisjoint(declared), source
+
+
+def test_nothing_below_eager_has_a_flag_or_a_word_for_it():
+    """The config's reader fills in every public setting, and so is the exception."""
+    for source in (file for folder in BELOW_EAGER for file in sources(folder) if file.stem != "config_file"):
+        assert re.findall(r"(?i)eager|session|\broutines?\b", source.read_text()) == [], source
+
+
+def test_only_the_os_folder_calls_the_system():
+    system = r"(sys|linux)/|(unistd|pthread|dlfcn|link|sched|fcntl|signal)\.h|csignal"
+    for source in sources(ROOT / "core") + sources(ROOT / "shape_inference"):
+        if source.parent.name != "os":
+            assert [name for name in includes(source) if re.match(system, name)] == [], source
+
+
+@pytest.mark.parametrize("client", ["cli", "python"])
+def test_the_program_and_the_package_use_the_core_alone(client):
+    assert trespasses(ROOT / client, [ROOT / folder for folder in (*LAYERS, client)]) == []
 
 
 @pytest.mark.parametrize("folder", PLUGINS, ids=lambda folder: folder.name)

@@ -16,8 +16,6 @@ test_sources += files(
   'abi_values.c',
   'backend_start_test.cpp',
   'loading_test.cpp',
-  'processors_test.cpp',
-  'thread_pool_test.cpp',
   'views_test.cpp',
 )
 test_dependencies += relay_dependency

@@ -71,13 +71,13 @@ TEST_CASE("a size that depends on data splits the plan, and what follows is stil
   const char* model = R"(g (float[n] x) => (float[] y) {
     a = Relu(x) found = NonZero(a) b = Cast<to = 1>(found) c = Neg(b) y = Abs(c)
   })";
-  std::vector<std::size_t> regions;
+  std::vector<std::size_t> segments;
   const PlanReport plan = plan_of(model, config_for(), tensor("float[3] {1, -1, 2}"));
-  regions.reserve(plan.steps.size());
+  segments.reserve(plan.steps.size());
   for (const StepReport& step : plan.steps) {
-    regions.push_back(step.region);
+    segments.push_back(step.segment);
   }
-  CHECK(regions == std::vector<std::size_t>{0, 0, 1, 1, 1});
+  CHECK(segments == std::vector<std::size_t>{0, 0, 1, 1, 1});
   CHECK(plan.steps.back().outputs[0].type == "float32[1, 2]");
 }
 

@@ -1,7 +1,7 @@
 // The kit's tools for passes: matching a chain, finding its boundary, and fusing or rewriting it.
 #include <algorithm>
 
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tenon/kit/definition.hpp"
 #include "tenon/kit/pattern.hpp"
 #include "tests/loader/relay.hpp"

@@ -1,5 +1,5 @@
 // The sample plugins compute what they say. The expected values are PyTorch's.
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon::testing {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 
 namespace tenon::testing {
 

@@ -1,7 +1,7 @@
 // Traces, and the Programs that they become.
 #include <thread>
 
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tenon/sparse.hpp"
 #include "tests/tracing/tracing.hpp"
 

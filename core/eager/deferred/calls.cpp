@@ -5,7 +5,7 @@
 #include "core/eager/deferred/tracer.hpp"
 #include "core/eager/sparse/parts.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 
 namespace tenon {
 namespace {

@@ -1,5 +1,5 @@
 // Saves a Program as an ONNX file.
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "core/onnx/export.hpp"
 #include "core/os/file_writer.hpp"
 #include "tenon/trace.hpp"

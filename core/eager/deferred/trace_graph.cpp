@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "core/onnx/export.hpp"
 
 namespace tenon {

@@ -4,9 +4,9 @@
 
 #include "core/eager/deferred/extraction.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
-#include "core/execute/runtime_state.hpp"
-#include "core/execute/watch.hpp"
+#include "core/execute/handles.hpp"
 #include "core/graph/limit_checks.hpp"
+#include "core/observe/watch.hpp"
 
 namespace tenon {
 

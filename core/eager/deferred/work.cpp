@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "core/eager/sparse/plain_calls.hpp"
-#include "core/execute/watch.hpp"
+#include "core/observe/watch.hpp"
 
 namespace tenon {
 namespace {

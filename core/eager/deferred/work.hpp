@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/engine/failure.hpp"
-#include "core/loader/fork_locks.hpp"
+#include "core/os/fork_locks.hpp"
 #include "tenon/eager.hpp"
 
 namespace tenon {

@@ -5,12 +5,12 @@
 #include <set>
 
 #include "core/eager/deferred/deferred.hpp"
+#include "core/eager/locks.hpp"
 #include "core/eager/session.hpp"
 #include "core/eager/sparse/fallback.hpp"
 #include "core/eager/sparse/lowering.hpp"
 #include "core/eager/sparse/parts.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
-#include "core/engine/process.hpp"
 
 namespace tenon {
 
@@ -25,7 +25,7 @@ class SparseState {
 
   Choice choose(const SparseCall& call, const Session& session) {
     {
-      const std::scoped_lock lock(mutex());
+      const std::scoped_lock lock(dispatch_mutex());
       if (const auto known = std::ranges::find(choices_, call, &Entry::first); known != choices_.end()) {
         choices_.splice(choices_.begin(), choices_, known);
         return known->second;
@@ -39,7 +39,7 @@ class SparseState {
       choice.rejected.insert(choice.rejected.end(), choice.lowering->forms.begin(), choice.lowering->forms.end());
     }
     choice.lowering = lower(call, session, choice.rejected);
-    const std::scoped_lock lock(mutex());
+    const std::scoped_lock lock(dispatch_mutex());
     choices_.remove_if([&](const Entry& entry) { return entry.first == call; });
     choices_.emplace_front(call, choice);
     choices_.resize(std::min(choices_.size(), most_choices));
@@ -47,15 +47,13 @@ class SparseState {
   }
 
   bool is_news(const std::string& warning) {
-    const std::scoped_lock lock(mutex());
+    const std::scoped_lock lock(dispatch_mutex());
     return warnings_.insert(warning).second;
   }
 
  private:
   using Entry = std::pair<SparseCall, Choice>;
   static constexpr std::size_t most_choices = 256;
-
-  static std::mutex& mutex() { return Process::mutex_of(Process::Shared::dispatch); }
 
   std::list<Entry> choices_;  ///< The last used first.
   std::set<std::string> warnings_;

@@ -2,8 +2,8 @@
 
 #include <fmt/ranges.h>
 
-#include "core/loader/fork_locks.hpp"
 #include "core/ops/sparse/form.hpp"
+#include "core/os/fork_locks.hpp"
 
 namespace tenon {
 

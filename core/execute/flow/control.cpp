@@ -5,7 +5,7 @@
 
 #include "core/execute/flow/operators.hpp"
 #include "core/execute/flow/parts.hpp"
-#include "core/execute/storage.hpp"
+#include "core/memory/storage.hpp"
 #include "core/ops/flow/scan_layout.hpp"
 
 namespace tenon::flow {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/execute/storage.hpp"
+#include "core/memory/storage.hpp"
 #include "tenon/kit/packed.hpp"
 
 namespace tenon::flow {

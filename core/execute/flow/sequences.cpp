@@ -4,7 +4,7 @@
 
 #include "core/execute/flow/operators.hpp"
 #include "core/execute/flow/parts.hpp"
-#include "core/execute/storage.hpp"
+#include "core/memory/storage.hpp"
 #include "core/ops/definition.hpp"
 
 namespace tenon::flow {
@@ -34,7 +34,7 @@ ValueType type_of(const Value& value, bool with_values) {
   return type;
 }
 
-/// Has the operator's rule check the real operands, so that a fault reads as it does at load.
+/// Has the operator's rule check the actual operands, so that a fault reads as it does at load.
 void validate(const CoreCall& call) {
   const Definition& definition = *call.node().definition;
   std::vector<ValueType> types(call.inputs().size());
@@ -51,7 +51,7 @@ void validate(const CoreCall& call) {
   try {
     definition.rule(rule);
   } catch (const CannotTell&) {
-    failed("the rule cannot tell the shape of real operands");
+    failed("the rule cannot tell the shape of actual operands");
   }
 }
 

@@ -14,6 +14,15 @@
 
 namespace tenon {
 
+namespace detail {
+struct ArrayAccess;
+struct ArrayState;
+struct Backend;
+struct KeptState;
+class Recorder;
+class Session;
+}  // namespace detail
+
 /// The runtime of calls that name no other. The first use makes it from the default config and the environment.
 TENON_API Runtime default_runtime();
 /// Arrays stay with the runtime that made them.

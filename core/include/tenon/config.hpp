@@ -25,7 +25,7 @@ struct TENON_API DimRange {
 
 enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
 
-/// What one model may cost. The defaults are far above real use. Past a limit, the error names it.
+/// What one model may cost. The defaults are far above what models need. Past a limit, the error names it.
 struct Limits {
   /// The axes of a tensor.
   std::size_t rank = 64;

@@ -64,7 +64,9 @@ class TENON_API Profile {
   std::vector<ProfileEntry> by_scope() const;
 
  private:
-  std::shared_ptr<detail::Observer> observer_;
+  struct TENON_INTERNAL State;
+
+  std::unique_ptr<State> state_;
 };
 
 /// Names the calls of this thread, for monitors and profiles.

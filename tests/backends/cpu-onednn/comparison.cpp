@@ -7,7 +7,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tests/support/elements.hpp"
 
 namespace tenon::testing {

@@ -1,5 +1,5 @@
 // Memory, copies, graphs and devices. The simulation also counts what the backend asks of them.
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tenon/eager.hpp"
 #include "tests/backends/cuda/drawing.hpp"
 #include "tests/backends/cuda/simulation/counts.hpp"

@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tests/backends/cuda/subjects.hpp"
 
 namespace tenon::testing {

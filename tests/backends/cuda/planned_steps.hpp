@@ -5,17 +5,16 @@
 #include <vector>
 
 #include "core/execute/ahead_of_time.hpp"
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 
 namespace tenon::testing {
 
 /// As in "Copy Convert Conv+Relu Convert Copy Wait". A kernel of another backend reads as "Conv@reference".
 inline std::string planned_steps(const Program& program, const std::vector<Value>& inputs) {
-  Context context = program.make_context();
-  auto& state = RuntimeAccess::state(context);
-  Executor& executor = state.executor_for(inputs);
-  std::string text = executor.compiled().main->segments().size() > 1 ? " (the first of several regions)" : "";
-  const auto list_steps = [&](std::size_t /*segment*/, const Plan& plan) {
+  ExecutionContext context(RuntimeAccess::model(program));
+  const Executor& executor = context.executor_for(inputs);
+  std::string text = executor.compiled().main->segments().size() > 1 ? " (the first of several segments)" : "";
+  const auto list_steps = [&](const Schedule& /*schedule*/, std::size_t /*segment*/, const Plan& plan) {
     for (const Step& step : plan.steps) {
       switch (step.kind) {
         case Step::Kind::view: break;
@@ -30,7 +29,8 @@ inline std::string planned_steps(const Program& program, const std::vector<Value
     return false;
   };
   std::vector<Value> outputs(program.outputs().size());
-  executor.run(inputs, outputs, state.stays_on_device, {.plan = list_steps});
+  const auto observer = observe({.on_plan = list_steps});
+  context.run(inputs, outputs);
   return text.substr(1);
 }
 

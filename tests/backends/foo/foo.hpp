@@ -1,7 +1,7 @@
 // Runs models on the FOO backend, and reads its counters.
 #pragma once
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "samples/vendor_backend/foo_driver.h"
 #include "tests/support/plans.hpp"
 #include "tests/support/testing.hpp"

@@ -1,7 +1,7 @@
 // Each decomposition gives what the reference kernel of the whole operator does.
 #include <string>
 
-#include "core/execute/runtime_state.hpp"
+#include "core/execute/handles.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon::testing {

@@ -8,14 +8,8 @@
 
 namespace tenon::detail {
 
-struct ArrayAccess;
-struct ArrayState;
-struct Backend;
-struct KeptState;
 class Observer;
-class Recorder;
 struct RuntimeAccess;
-class Session;
 class StopSignal;
 struct Storage;
 struct TensorAccess;

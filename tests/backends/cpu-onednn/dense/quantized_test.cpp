@@ -1,5 +1,5 @@
 // Quantisation, and products on packed integer weights.
-#include "core/execute/inspect.hpp"
+#include "core/report/plan_report.hpp"
 #include "tests/backends/cpu-onednn/dense/phrases.hpp"
 
 using namespace tenon::testing;

@@ -1,0 +1,124 @@
+// Compares values element by element.
+#include "cli/comparison.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "cli/elements.hpp"
+
+namespace tenon::cli {
+namespace {
+
+struct Mismatches {
+  std::int64_t count = 0;
+  std::int64_t worst = 0;
+  double largest_error = 0;
+
+  void add(std::int64_t index, double error) {
+    if (count++ == 0 || error > largest_error) {
+      worst = index;
+      largest_error = error;
+    }
+  }
+};
+
+/// Infinite where just one is NaN, or the two are different infinities.
+double error_between(double got, double expected) {
+  if (got == expected || (std::isnan(got) && std::isnan(expected))) {
+    return 0;
+  }
+  const double error = std::abs(got - expected);
+  return std::isnan(error) ? std::numeric_limits<double>::infinity() : error;
+}
+
+Mismatches compare_floats(const Elements& got, const Elements& expected, std::int64_t count, std::int64_t parts,
+                          double tolerance) {
+  // A masked score is near the type's limit, and must not excuse the others.
+  constexpr double largest_telling_magnitude = 1e30;
+  double scale = 0;
+  for (std::int64_t index = 0; index < count * parts; ++index) {
+    const double magnitude = std::abs(expected.as_double(index));
+    scale = magnitude < largest_telling_magnitude ? std::max(scale, magnitude) : scale;
+  }
+  Mismatches mismatches;
+  for (std::int64_t index = 0; index < count; ++index) {
+    for (std::int64_t part = index * parts; part < (index + 1) * parts; ++part) {
+      const double error = error_between(got.as_double(part), expected.as_double(part));
+      if (std::isinf(error) || error > tolerance * (std::abs(expected.as_double(part)) + (scale / 10))) {
+        mismatches.add(index, error);
+        break;
+      }
+    }
+  }
+  return mismatches;
+}
+
+std::vector<std::int64_t> coordinates(std::int64_t index, const std::vector<std::int64_t>& shape) {
+  std::vector<std::int64_t> position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    position[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
+  return position;
+}
+
+std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& expected,
+                                             std::optional<double> tolerance) {
+  const DType dtype = expected.dtype();
+  const std::int64_t count = expected.count();
+  const Elements got_elements(got);
+  const Elements expected_elements(expected);
+  Mismatches mismatches;
+  if (is_float(dtype) || is_complex(dtype)) {
+    mismatches = compare_floats(got_elements, expected_elements, count, is_complex(dtype) ? 2 : 1,
+                                tolerance.value_or(default_tolerance(dtype)));
+  } else {
+    for (std::int64_t index = 0; index < count; ++index) {
+      if (!got_elements.same_at(index, expected_elements)) {
+        mismatches.add(index, 0);
+      }
+    }
+  }
+  if (mismatches.count == 0) {
+    return std::nullopt;
+  }
+  return fmt::format("{} of {} elements differ; at {} it is {}, expected {}", mismatches.count, count,
+                     coordinates(mismatches.worst, expected.shape()), got_elements.text(mismatches.worst),
+                     expected_elements.text(mismatches.worst));
+}
+
+}  // namespace
+
+double default_tolerance(DType dtype) {
+  switch (dtype) {
+    case DType::float64:
+    case DType::complex128: return 1e-6;
+    case DType::float32:
+    case DType::complex64: return 1e-3;
+    case DType::float16: return 1e-2;
+    case DType::bfloat16: return 5e-2;
+    default: return 0;
+  }
+}
+
+std::optional<std::string> difference(const Value& got, const Value& expected, std::optional<double> tolerance) {
+  if (type_of(got) != type_of(expected)) {
+    return fmt::format("it is {}, expected {}", type_of(got), type_of(expected));
+  }
+  if (expected.is_tensor()) {
+    return tensor_difference(got.tensor(), expected.tensor(), tolerance);
+  }
+  for (std::size_t index = 0; expected.is_sequence() && index < expected.sequence().size(); ++index) {
+    if (const auto found = difference(got.sequence()[index], expected.sequence()[index], tolerance)) {
+      return fmt::format("in tensor {}, {}", index, *found);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tenon::cli

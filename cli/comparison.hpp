@@ -1,0 +1,18 @@
+// Whether two values agree, within the rounding of their element type.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tenon/tensor.hpp"
+
+namespace tenon::cli {
+
+/// 0 for the types that must be exact.
+double default_tolerance(DType dtype);
+
+/// Says how the values differ, or gives nothing if they agree. A float may be off by the tolerance times
+/// its expected magnitude, plus a tenth of that times the largest in its tensor. NaN agrees with NaN.
+std::optional<std::string> difference(const Value& got, const Value& expected, std::optional<double> tolerance = {});
+
+}  // namespace tenon::cli

@@ -1,0 +1,13 @@
+# New projects are copies of the samples, which the build and the tests keep working.
+template_texts = {}
+foreach key, file : {
+  'op_build': 'custom_op_cpp/meson.build',
+  'op_source': 'custom_op_cpp/swiglu.cpp',
+  'backend_build': 'host_backend/meson.build',
+  'backend_source': 'host_backend/leaky.c',
+}
+  template_texts += {key: import('fs').read(meson.project_source_root() / 'samples' / file)}
+endforeach
+configure_file(input: 'sample_texts.hpp.in', output: 'sample_texts.hpp', configuration: template_texts)
+
+cli_sources += files('new.cpp', 'one_node_model.cpp')

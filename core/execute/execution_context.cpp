@@ -1,0 +1,76 @@
+#include "core/execute/execution_context.hpp"
+
+#include <algorithm>
+
+#include "core/execute/feeds.hpp"
+#include "core/graph/limit_checks.hpp"
+#include "core/os/float_mode.hpp"
+
+namespace tenon {
+namespace {
+
+/// A model that declares no rank for an input is held to the limit only here.
+void check_ranks(const Model& model, std::span<const Value> inputs) {
+  const Limits& limits = model.platform()->config.limits;
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    try {
+      for (const Tensor& tensor : tensors_in(inputs[position])) {
+        check_rank(tensor.shape().size(), limits);
+      }
+    } catch (const Error& fault) {
+      throw located(fmt::format("input \"{}\"", model.inputs()[position].name), fault);
+    }
+  }
+}
+
+}  // namespace
+
+Executor& ExecutionContext::executor_for(std::span<const Value> inputs) {
+  for (const bool makes_assumptions : {true, false}) {
+    const auto serves = [&](const Executor& executor) {
+      const Variant& variant = executor.compiled().variant;
+      bool is_same = variant.makes_assumptions == makes_assumptions;
+      for (std::size_t position = 0; is_same && position < inputs.size(); ++position) {
+        is_same = model->is_overridden(position, inputs) == variant.overridden.contains(position);
+      }
+      return is_same;
+    };
+    if (const auto known = std::ranges::find_if(executors, serves); known != executors.end()) {
+      executors.splice(executors.begin(), executors, known);
+    } else {
+      executors.emplace_front(model->compiled(model->variant_for(inputs, makes_assumptions)), workspace);
+      if (executors.size() > most_variants + 1) {
+        executors.pop_back();
+      }
+    }
+    if (match_feeds(executors.front().compiled(), inputs, executors.front().bindings())) {
+      break;
+    }
+  }
+  return executors.front();
+}
+
+void ExecutionContext::require_whole() const {
+  if (is_torn()) {
+    failed("another thread was running this Context when the process was forked; make a new one");
+  }
+}
+
+void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  require_whole();
+  running_in = fork_generation();
+  const std::unique_ptr<ExecutionContext, void (*)(ExecutionContext*)> end_of_run(
+      this, [](ExecutionContext* ended) { ended->running_in = 0; });
+  if (inputs.size() != model->inputs().size() || outputs.size() != model->outputs().size()) {
+    invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
+            model->outputs().size(), inputs.size(), outputs.size());
+  }
+  check_ranks(*model, inputs);
+  Executor& executor = executor_for(inputs);
+  const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
+  const std::shared_ptr<const Watch> watch = thread_watch();
+  workspace.set_watch(watch.get());
+  executor.run(inputs, outputs, stays_on_device);
+}
+
+}  // namespace tenon

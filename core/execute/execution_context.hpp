@@ -1,0 +1,34 @@
+// The inside of a Context, like TensorRT's IExecutionContext: all that changes when one thread runs a model.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/execute/model.hpp"
+
+namespace tenon {
+
+struct ExecutionContext {
+  explicit ExecutionContext(std::shared_ptr<const Model> loaded)
+      : model(std::move(loaded)), workspace(model->platform()), stays_on_device(model->outputs().size()) {}
+
+  /// The executor of the variant that serves these inputs, with their symbols bound.
+  Executor& executor_for(std::span<const Value> inputs);
+  void run(std::span<const Value> inputs, std::span<Value> outputs);
+
+  /// Whether this process was forked during another thread's run, which left everything here half changed.
+  bool is_torn() const { return running_in != 0 && running_in != fork_generation(); }
+  void require_whole() const;
+
+  /// The fork generation of the process in which a run is under way, or 0.
+  std::atomic<std::uint32_t> running_in = 0;
+  std::shared_ptr<const Model> model;
+  Workspace workspace;
+  std::list<Executor> executors;  ///< One per variant, the last used first.
+  std::vector<bool> stays_on_device;
+};
+
+}  // namespace tenon

@@ -1,0 +1,113 @@
+#include "core/memory/stream.hpp"
+
+#include "core/loader/abi_tables.hpp"
+
+namespace tenon {
+
+template <typename Slot>
+void Stream::call(const char* action, const Slot& slot) const {
+  backend_.require_usable();
+  try {
+    call_plugin(slot);
+  } catch (const Error& fault) {
+    throw located(fmt::format("{} failed to {}", backend_.name, action), fault);
+  }
+}
+
+Stream::Stream(const Backend& backend, Listener on_idle) : backend_(backend), on_idle_(std::move(on_idle)) {
+  backend.begin_use();
+  if (backend.streams.create_stream != nullptr) {
+    call("create a stream", [&](tenon_error* error) {
+      return backend.streams.create_stream(backend.instance, backend.device, &stream_, error);
+    });
+    native_ = backend.streams.native_stream(backend.instance, stream_);
+  }
+}
+
+Stream::~Stream() {
+  if (stream_ != nullptr && !backend_.is_inherited()) {
+    backend_.streams.destroy_stream(backend_.instance, stream_);
+  }
+}
+
+void Stream::copy(const tenon_tensor& source, const tenon_tensor& target, std::size_t bytes) {
+  if (bytes == 0) {
+    return;
+  }
+  is_busy_ = stream_ != nullptr;
+  const tenon_memory_api& memory = backend_.memory;
+  call("copy a tensor", [&](tenon_error* error) {
+    if (source.buffer == nullptr) {
+      return memory.upload(backend_.instance, stream_, target.buffer, target.offset, source.data, bytes, error);
+    }
+    if (target.buffer == nullptr) {
+      return memory.download(backend_.instance, stream_, target.data, source.buffer, source.offset, bytes, error);
+    }
+    return memory.copy(backend_.instance, stream_, target.buffer, target.offset, source.buffer, source.offset, bytes,
+                       error);
+  });
+}
+
+void Stream::follow(Stream& other) {
+  if (!other.is_busy_) {
+    return;
+  }
+  const tenon_streams_api& api = backend_.streams;
+  void* instance = backend_.instance;
+  tenon_event* made = nullptr;
+  call("create an event",
+       [&](tenon_error* error) { return api.create_event(instance, other.backend_.device, &made, error); });
+  const auto destroy = [&](tenon_event* ended) { api.destroy_event(instance, ended); };
+  const std::unique_ptr<tenon_event, decltype(destroy)> event(made, destroy);
+  call("record an event", [&](tenon_error* error) { return api.record_event(instance, made, other.stream_, error); });
+  is_busy_ = true;
+  call("wait for an event", [&](tenon_error* error) { return api.queue_wait(instance, stream_, made, error); });
+}
+
+void Stream::wait() {
+  if (stream_ == nullptr) {
+    return;
+  }
+  is_busy_ = false;
+  try {
+    call("finish its work",
+         [&](tenon_error* error) { return backend_.streams.wait_for_stream(backend_.instance, stream_, error); });
+  } catch (const Error& fault) {
+    if (on_idle_) {
+      on_idle_(&fault);
+    }
+    throw;
+  }
+  if (on_idle_) {
+    on_idle_(nullptr);
+  }
+}
+
+void Stream::drain() noexcept {
+  ErrorSink ignored;
+  kit::guard(&ignored, [&] { wait(); });
+}
+
+void Stream::begin_capture() {
+  call("begin a capture",
+       [&](tenon_error* error) { return backend_.capture.begin(backend_.instance, stream_, error); });
+}
+
+Stream::Recording Stream::end_capture() {
+  tenon_recording* recording = nullptr;
+  call("end a capture",
+       [&](tenon_error* error) { return backend_.capture.end(backend_.instance, stream_, &recording, error); });
+  return {recording, [&backend = backend_](tenon_recording* ended) {
+            if (!backend.is_inherited()) {
+              backend.capture.destroy(backend.instance, ended);
+            }
+          }};
+}
+
+void Stream::replay(const Recording& recording) {
+  is_busy_ = true;
+  call("replay a capture",
+       [&](tenon_error* error) { return backend_.capture.replay(backend_.instance, stream_, recording.get(), error); });
+}
+
+}  // namespace tenon

@@ -1,0 +1,2 @@
+core_sources += files('plan_report.cpp', 'shapes_report.cpp', 'table.cpp', 'timeline.cpp')
+core_dependencies += dependency('nlohmann_json', include_type: 'system')

@@ -1,0 +1,1 @@
+test_sources += files('processors_test.cpp', 'thread_pool_test.cpp')
