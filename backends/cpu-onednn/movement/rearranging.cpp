@@ -93,8 +93,11 @@ std::unique_ptr<kit::Prepared> prepare_pad(const kit::Preparation& node) {
 }  // namespace
 
 void add_rearranging_kernels(kit::Registry& registry) {
-  for (const char* op : {"Concat", "DepthToSpace", "Expand", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose"}) {
+  for (const char* op : {"DepthToSpace", "Expand", "Slice", "Split", "Tile", "Transpose"}) {
     registry.kernel(op, {.supports = refuse_unless_movable, .prepare = prepare_copies});
+  }
+  for (const char* op : {"Concat", "SpaceToDepth"}) {
+    registry.kernel({"", op, 2}, {.supports = refuse_unless_movable, .prepare = prepare_copies});
   }
   registry.kernel("Pad", {.supports = refuse_unless_movable, .prepare = prepare_pad});
 }

@@ -79,7 +79,8 @@ void add_elementwise_kernels(kit::Registry& registry) {
   for (const char* op : chain_operators()) {
     // Alone, Expand is a copy, which takes more types.
     if (std::string_view(op) != "Expand") {
-      registry.kernel(on_cuda(op), {.supports = refuse_in_chain, .prepare = prepare_single});
+      const std::int64_t revision = std::string_view(op) == "Mod" ? 2 : 1;
+      registry.kernel(on_cuda(op, revision), {.supports = refuse_in_chain, .prepare = prepare_single});
     }
   }
 }

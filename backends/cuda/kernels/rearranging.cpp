@@ -39,8 +39,11 @@ std::unique_ptr<kit::Prepared> prepare_copies(const kit::Preparation& node) {
 }  // namespace
 
 void add_rearranging_kernels(kit::Registry& registry) {
-  for (const char* op : {"Concat", "DepthToSpace", "Expand", "Slice", "SpaceToDepth", "Split", "Tile", "Transpose"}) {
+  for (const char* op : {"DepthToSpace", "Expand", "Slice", "Split", "Tile", "Transpose"}) {
     registry.kernel(on_cuda(op), {.supports = refuse_unmovable, .prepare = prepare_copies});
+  }
+  for (const char* op : {"Concat", "SpaceToDepth"}) {
+    registry.kernel(on_cuda(op, 2), {.supports = refuse_unmovable, .prepare = prepare_copies});
   }
 }
 

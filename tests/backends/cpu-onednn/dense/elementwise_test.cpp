@@ -102,12 +102,12 @@ TEST_CASE("operators of several operands, integers and booleans") {
 }
 
 TEST_CASE("floats become integers as on reference, also beyond their range") {
-  const std::string reals = "float[12] {nan, inf, -inf, 0.9, -0.9, 2.5, -7.5, 3e9, -3e9, 9e18, 9.3e18, -9.3e18}";
+  const std::string floats = "float[12] {nan, inf, -inf, 0.9, -0.9, 2.5, -7.5, 3e9, -3e9, 9e18, 9.3e18, -9.3e18}";
   check_against_reference({
-      {"y = Cast<to = 7>(x)", {reals}, {}, 0},
-      {"y = Cast<to = 6>(x)", {reals}, {}, 0},
+      {"y = Cast<to = 7>(x)", {floats}, {}, 0},
+      {"y = Cast<to = 6>(x)", {floats}, {}, 0},
       {"y = Cast<to = 7>(x)", {"float16[3] {-2.5, 65504, nan}"}, {}, 0},
-      {"i = Cast<to = 7>(x) y = Sign(i)", {reals}, Steps{"Cast+Sign"}, 0},
+      {"i = Cast<to = 7>(x) y = Sign(i)", {floats}, Steps{"Cast+Sign"}, 0},
   });
 }
 
