@@ -11,7 +11,7 @@ namespace tenon::cpu {
 /// A `supports` step: the first input must be a batch of real images with one to three spatial axes.
 inline kit::Refusal refuse_unless_images(kit::Node node) {
   const std::int64_t rank = node.input(0).rank();
-  return rank < 3 || rank > 5 ? "takes one to three spatial axes" : refuse_unless_real(node);
+  return rank < 3 || rank > 5 ? "takes one to three spatial axes" : refuse_unless_float(node);
 }
 
 inline bool is_inference_batch_norm(kit::Node node) {

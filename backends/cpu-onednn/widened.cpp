@@ -107,9 +107,9 @@ const tenon_layout widened{
                   tenon_error* error) { return kit::guard(error, [&] { convert({call, error}); }); },
 };
 
-kit::Refusal refuse_unless_real(kit::Node node) {
+kit::Refusal refuse_unless_float(kit::Node node) {
   const DType dtype = node.input(0).dtype();
-  return is_real(dtype) ? kit::Refusal() : kit::message("takes float32 or float16, not ", dtype);
+  return is_float32_or_16(dtype) ? kit::Refusal() : kit::message("takes float32 or float16, not ", dtype);
 }
 
 void compute_in_float32(const kit::Preparation& preparation) {
@@ -146,7 +146,7 @@ void round_to_float16(const float* floats, float* rounded, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(round_floats)(floats, rounded, count);
 }
 
-std::vector<float> real_constant(kit::Node node, kit::Tensor constant) {
+std::vector<float> float_constant(kit::Node node, kit::Tensor constant) {
   std::vector<float> values(constant.count());
   if (constant.dtype() == DType::float16) {
     widen(node.constant_unaligned(constant), values.data(), constant.count());

@@ -13,13 +13,13 @@ namespace tenon::cpu {
 extern const tenon_layout widened;
 
 /// Whether kernels can see this type as float32.
-inline bool is_real(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
+inline bool is_float32_or_16(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
 
 /// The type of the elements that a kernel sees once it has called `compute_in_float32`.
 inline DType computed_type(DType dtype) { return dtype == DType::float16 ? DType::float32 : dtype; }
 
 /// A `supports` step: the first input must be float32 or float16.
-kit::Refusal refuse_unless_real(kit::Node node);
+kit::Refusal refuse_unless_float(kit::Node node);
 
 /// Asks for each float16 input and output in the widened layout, and has the outputs rounded after each run.
 void compute_in_float32(const kit::Preparation& preparation);
@@ -35,6 +35,6 @@ void round_to_float16(const float* floats, float* rounded, std::int64_t count);
 void widen(const std::byte* halves, float* floats, std::int64_t count);
 
 /// A copy of a float32 or float16 constant.
-std::vector<float> real_constant(kit::Node node, kit::Tensor constant);
+std::vector<float> float_constant(kit::Node node, kit::Tensor constant);
 
 }  // namespace tenon::cpu

@@ -6,7 +6,7 @@
 #include <iterator>
 #include <vector>
 
-#include "tenon/kit/tensor.hpp"
+#include "tenon/kit/strides.hpp"
 
 namespace tenon::reference {
 
@@ -48,15 +48,6 @@ class Indices {
  private:
   std::vector<std::int64_t> shape_;
 };
-
-/// How many elements a step along each axis moves.
-inline std::vector<std::int64_t> strides_of(kit::Sizes shape) {
-  std::vector<std::int64_t> strides(shape.size());
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    strides[axis] = kit::product(shape.subspan(axis + 1));
-  }
-  return strides;
-}
 
 inline std::int64_t offset_of(kit::Sizes index, kit::Sizes strides) {
   std::int64_t offset = 0;

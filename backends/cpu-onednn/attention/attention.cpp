@@ -6,9 +6,9 @@
 #include "elementwise/loops.hpp"
 #include "gemm/blocks.hpp"
 #include "gemm/packing.hpp"
-#include "movement/strides.hpp"
 #include "rowwise/row_loops.hpp"
 #include "scratch.hpp"
+#include "tenon/kit/strides.hpp"
 #include "widened.hpp"
 
 namespace tenon::cpu {
@@ -218,11 +218,11 @@ HeadAxes as_head_axes(kit::Sizes values, std::int64_t filler) {
 
 Heads Heads::of(kit::Node node, std::size_t input, kit::Sizes order) {
   const kit::Sizes shape = node.input(input).shape();
-  const Strides strides = broadcast_strides(shape, dense_strides(shape), shape.size());
+  const kit::Strides strides = kit::broadcast_strides(shape, kit::contiguous_strides(shape), shape.size());
   if (order.empty()) {
     return {input, as_head_axes(shape, 1), as_head_axes(strides, 0)};
   }
-  return {input, as_head_axes(permuted(shape, order), 1), as_head_axes(permuted(strides, order), 0)};
+  return {input, as_head_axes(kit::permuted(shape, order), 1), as_head_axes(kit::permuted(strides, order), 0)};
 }
 
 std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, Attention attention) {

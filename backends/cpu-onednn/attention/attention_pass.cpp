@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "attention/attention.hpp"
-#include "movement/strides.hpp"
-#include "patterns.hpp"
+#include "tenon/kit/pattern.hpp"
+#include "tenon/kit/strides.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -62,8 +63,8 @@ std::unique_ptr<kit::Prepared> prepare(const Pattern& pattern, const kit::Prepar
     step.operand = Heads::of(node, step.operand.input);
   }
   const kit::Sizes shape = node.output().shape();
-  attention.result_shape = as_head_axes(permuted(shape, pattern.result_order), 1);
-  attention.result_strides = as_head_axes(permuted(dense_strides(shape), pattern.result_order), 0);
+  attention.result_shape = as_head_axes(kit::permuted(shape, pattern.result_order), 1);
+  attention.result_strides = as_head_axes(kit::permuted(kit::contiguous_strides(shape), pattern.result_order), 0);
   return prepare_attention(node, std::move(attention));
 }
 
@@ -73,7 +74,7 @@ class Matcher {
 
   std::optional<kit::Fusion> match(kit::Node softmax) {
     rank_ = softmax.input(0).rank();
-    if (!is_real(softmax.input(0).dtype()) || rank_ < 2 || rank_ > 4 || softmax.integer("axis") != rank_ - 1) {
+    if (!is_float32_or_16(softmax.input(0).dtype()) || rank_ < 2 || rank_ > 4 || softmax.integer("axis") != rank_ - 1) {
       return std::nullopt;
     }
     fusion_.members.push_back(softmax);
@@ -96,14 +97,14 @@ class Matcher {
   enum class Role : std::uint8_t { query, key, value };
 
   static bool changes_nothing(kit::Node node) {
-    return only_reshapes(node) && node.same_shape(node.input(0), node.output());
+    return kit::only_reshapes(node) && node.same_shape(node.input(0), node.output());
   }
 
   /// The input that the node multiplies by a number, and that number.
   static std::optional<std::pair<kit::Tensor, float>> scaled_input(kit::Node node) {
     for (std::size_t input = 0; node && input < 2 && node.input(input); ++input) {
-      if (const std::optional<float> factor = scaling_of(node, node.input(input))) {
-        return std::pair(node.input(input), *factor);
+      if (const std::optional<kit::Scaling> scaling = kit::match_scaling(node, node.input(input))) {
+        return std::pair(node.input(input), scaling->factor());
       }
     }
     return std::nullopt;
@@ -114,7 +115,7 @@ class Matcher {
     if (!weights.is_result() && graph_.consumer_count(weights) == 2) {
       const kit::Node test = graph_.consumer(weights, graph_.consumer(weights, 0).is("IsNaN") ? 0 : 1);
       const kit::Node where = test.is("IsNaN") ? graph_.sole_consumer(test.output()) : kit::Node();
-      if (!where.is("Where") || where.input(2) != weights || scalar_constant(where, where.input(1)) != 0.0F) {
+      if (!where.is("Where") || where.input(2) != weights || kit::scalar_constant(where, where.input(1)) != 0.0F) {
         return {};
       }
       pattern_.attention.replaces_nan = true;
@@ -148,7 +149,7 @@ class Matcher {
 
   /// Whether a value comes from a product by way of a few steps that could be changes to scores.
   bool leads_to_product(kit::Tensor value, int steps_left = 6) const {
-    const kit::Node node = private_producer(graph_, value);
+    const kit::Node node = kit::private_producer(graph_, value);
     if (node.is("MatMul")) {
       return true;
     }
@@ -169,13 +170,13 @@ class Matcher {
     }
     if (node.is("Add") && node.input(0) != node.input(1)) {
       const std::size_t scores = leads_to_product(node.input(0)) ? 0 : 1;
-      steps.push_back({ScoreStep::Kind::add, 0, {enlist(fusion_.inputs, node.input(1 - scores))}});
+      steps.push_back({ScoreStep::Kind::add, 0, {kit::enlist(fusion_.inputs, node.input(1 - scores))}});
       return node.input(scores);
     }
     for (std::size_t filled = 1; node.is("Where") && filled <= 2; ++filled) {
-      if (const std::optional<float> filler = scalar_constant(node, node.input(filled))) {
+      if (const std::optional<float> filler = kit::scalar_constant(node, node.input(filled))) {
         const auto kind = filled == 1 ? ScoreStep::Kind::fill_where : ScoreStep::Kind::fill_unless;
-        steps.push_back({kind, *filler, {enlist(fusion_.inputs, node.input(0))}});
+        steps.push_back({kind, *filler, {kit::enlist(fusion_.inputs, node.input(0))}});
         return node.input(3 - filled);
       }
     }
@@ -185,8 +186,8 @@ class Matcher {
   /// Goes from the Softmax back to the product of queries and keys.
   kit::Node trace_scores(kit::Tensor scores) {
     std::vector<ScoreStep>& steps = pattern_.attention.steps;
-    kit::Node node = private_producer(graph_, scores);
-    for (; node && !node.is("MatMul"); node = scores ? private_producer(graph_, scores) : kit::Node()) {
+    kit::Node node = kit::private_producer(graph_, scores);
+    for (; node && !node.is("MatMul"); node = scores ? kit::private_producer(graph_, scores) : kit::Node()) {
       fusion_.members.push_back(node);
       scores = take_score_step(node, steps);
     }
@@ -200,10 +201,10 @@ class Matcher {
 
   /// Takes Reshape(Expand(Unsqueeze(heads))), whose sizes are checked once they are known.
   kit::Tensor take_repeat(kit::Node merge) {
-    const kit::Node expand = merge.is("Reshape") ? private_producer(graph_, merge.input(0)) : kit::Node();
-    const kit::Node unsqueeze = expand.is("Expand") ? private_producer(graph_, expand.input(0)) : kit::Node();
-    if (rank_ != 4 || !only_reshapes(unsqueeze) || unsqueeze.input(0).rank() != 4 || unsqueeze.output().rank() != 5 ||
-        expand.output().rank() != 5 || unsqueeze.output().size(2) != 1) {
+    const kit::Node expand = merge.is("Reshape") ? kit::private_producer(graph_, merge.input(0)) : kit::Node();
+    const kit::Node unsqueeze = expand.is("Expand") ? kit::private_producer(graph_, expand.input(0)) : kit::Node();
+    if (rank_ != 4 || !kit::only_reshapes(unsqueeze) || unsqueeze.input(0).rank() != 4 ||
+        unsqueeze.output().rank() != 5 || expand.output().rank() != 5 || unsqueeze.output().size(2) != 1) {
       return {};
     }
     pattern_.repeats.push_back(fusion_.members.size());
@@ -219,7 +220,7 @@ class Matcher {
         present.dtype() != DType::float32) {
       return {};
     }
-    source.cache = {enlist(fusion_.inputs, concat.input(0)), fusion_.outputs.size()};
+    source.cache = {kit::enlist(fusion_.inputs, concat.input(0)), fusion_.outputs.size()};
     fusion_.members.push_back(concat);
     fusion_.outputs.push_back(present);
     return concat.input(1);
@@ -227,9 +228,9 @@ class Matcher {
 
   /// Takes the node that made `value` if the kernel can do its work, and gives what that node read.
   kit::Tensor take_producer(kit::Tensor value, Role role, Source& source) {
-    const kit::Node node = private_producer(graph_, value);
+    const kit::Node node = kit::private_producer(graph_, value);
     if (node.is("Transpose")) {
-      Order order = permuted(node.integers("perm"), source.order);
+      Order order = kit::permuted(node.integers("perm"), source.order);
       if ((role == Role::query || source.cache) && order.back() != rank_ - 1) {
         return {};
       }
@@ -261,7 +262,7 @@ class Matcher {
     while (const kit::Tensor earlier = take_producer(value, role, source)) {
       value = earlier;
     }
-    source.input = enlist(fusion_.inputs, value);
+    source.input = kit::enlist(fusion_.inputs, value);
     return source;
   }
 

@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "attention/attention.hpp"
-#include "patterns.hpp"
+#include "tenon/kit/pattern.hpp"
+#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -60,15 +61,15 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
 
 /// The members in their order, from the Concat that swaps the halves.
 std::vector<kit::Node> match(const kit::Graph& graph, kit::Node swap) {
-  const kit::Node minus = private_producer(graph, swap.input(0));
-  const kit::Node second = minus.is("Neg") ? private_producer(graph, minus.input(0)) : kit::Node();
-  const kit::Node first = private_producer(graph, swap.input(1));
+  const kit::Node minus = kit::private_producer(graph, swap.input(0));
+  const kit::Node second = minus.is("Neg") ? kit::private_producer(graph, minus.input(0)) : kit::Node();
+  const kit::Node first = kit::private_producer(graph, swap.input(1));
   const kit::Node by_sines = graph.sole_consumer(swap.output());
   const kit::Node total = by_sines.is("Mul") ? graph.sole_consumer(by_sines.output()) : kit::Node();
   if (!first.is("Slice") || !second.is("Slice") || first.input(0) != second.input(0) || !total.is("Add")) {
     return {};
   }
-  const kit::Node by_cosines = private_producer(graph, other_input(total, by_sines.output()));
+  const kit::Node by_cosines = kit::private_producer(graph, kit::other_input(total, by_sines.output()));
   if (!by_cosines.is("Mul") || (by_cosines.input(0) != first.input(0) && by_cosines.input(1) != first.input(0))) {
     return {};
   }
@@ -79,7 +80,7 @@ std::vector<kit::Node> match(const kit::Graph& graph, kit::Node swap) {
 
 void fuse_rotary_embeddings(const kit::Graph& graph) {
   graph.for_each_node([&](kit::Node node) {
-    if (!node.is("Concat") || node.input_count() != 2 || !is_real(node.output().dtype()) ||
+    if (!node.is("Concat") || node.input_count() != 2 || !is_float32_or_16(node.output().dtype()) ||
         node.integer("axis") != node.output().rank() - 1) {
       return;
     }
@@ -88,7 +89,8 @@ void fuse_rotary_embeddings(const kit::Graph& graph) {
       return;
     }
     const kit::Tensor x = members[first_half].input(0);
-    std::vector inputs{x, other_input(members[cosine_term], x), other_input(members[sine_term], node.output())};
+    std::vector inputs{x, kit::other_input(members[cosine_term], x),
+                       kit::other_input(members[sine_term], node.output())};
     const kit::Tensor output = members[sum].output();
     if (const kit::Node producer = graph.producer(x); producer.is("Transpose") && !x.is_result() &&
                                                       graph.consumer_count(x) == 3 &&

@@ -23,10 +23,11 @@ kit::Refusal refuse(kit::Node node) {
     return "computes the softmax in float32 only";
   }
   const kit::Tensor bias = node.input(mask);
-  if (!is_real(node.input(value).dtype()) || (bias && !is_real(bias.dtype()) && bias.dtype() != DType::boolean)) {
+  if (!is_float32_or_16(node.input(value).dtype()) ||
+      (bias && !is_float32_or_16(bias.dtype()) && bias.dtype() != DType::boolean)) {
     return "takes values of float32 or float16, and a mask of those or of booleans";
   }
-  return refuse_unless_real(node);
+  return refuse_unless_float(node);
 }
 
 /// A tensor of rank 3 holds its heads side by side on its last axis.

@@ -17,7 +17,7 @@ bool needs_rounded_input(kit::Node node) {
 
 Activation activation_for(const kit::EpilogueStep& step) {
   using Kind = kit::EpilogueStep::Kind;
-  if (!is_real(step.output().dtype()) || needs_rounded_input(step.node())) {
+  if (!is_float32_or_16(step.output().dtype()) || needs_rounded_input(step.node())) {
     return {};
   }
   if (step.activation.kind == kit::Activation::Kind::swish) {

@@ -74,7 +74,7 @@ Operation power(kit::Node node) {
   if (exponent == 2.0F || exponent == 3.0F) {
     return {float_loop(exponent == 2.0F ? "Square" : "Cube")};
   }
-  return is_real(given.dtype()) ? Operation{float_loop("Pow"), 2} : Operation{};
+  return is_float32_or_16(given.dtype()) ? Operation{float_loop("Pow"), 2} : Operation{};
 }
 
 /// One constant scale and zero point for the whole tensor.

@@ -30,7 +30,7 @@ std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor op
   std::vector<float> numbers;
   switch (operand.dtype()) {
     case DType::float16:
-    case DType::float32: numbers = real_constant(node, operand); break;
+    case DType::float32: numbers = float_constant(node, operand); break;
     case DType::int32: numbers = numbers_in<std::int32_t>(node, operand); break;
     case DType::int8: numbers = numbers_in<std::int8_t>(node, operand); break;
     case DType::uint8: numbers = numbers_in<std::uint8_t>(node, operand); break;
@@ -53,7 +53,7 @@ std::optional<Quantization> per_tensor_quantization(kit::Node node, const char* 
 kit::Node constant_dequantizer(const kit::Graph& graph, kit::Tensor value) {
   const kit::Node node = value ? kit::private_producer(graph, value) : kit::Node();
   const bool is_constant = node.is("DequantizeLinear") && node.input(0).is_constant() && node.input(0).count() > 0 &&
-                           node.input(1).is_constant() && is_real(node.input(1).dtype()) &&
+                           node.input(1).is_constant() && is_float32_or_16(node.input(1).dtype()) &&
                            (!node.input(2) || node.input(2).is_constant());
   return is_constant ? node : kit::Node();
 }

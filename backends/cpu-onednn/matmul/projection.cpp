@@ -48,7 +48,7 @@ std::optional<Projection> find_requantized_projection(kit::Node node) {
 }  // namespace
 
 bool multiplies_rows(kit::Node node) {
-  return (node.is("MatMul") || (node.is("Gemm") && !node.flag("transA"))) && is_real(node.input(0).dtype());
+  return (node.is("MatMul") || (node.is("Gemm") && !node.flag("transA"))) && is_float32_or_16(node.input(0).dtype());
 }
 
 std::optional<Projection> find_float_projection(kit::Node node, std::size_t member) {
@@ -103,7 +103,7 @@ void add_matmul_kernels(kit::Registry& registry) {
     return projection ? create_linear(node, {std::move(*projection)}) : create_batched_matmul();
   };
   for (const char* op : {"MatMul", "Gemm"}) {
-    registry.kernel(op, {.supports = refuse_unless_real, .create = create});
+    registry.kernel(op, {.supports = refuse_unless_float, .create = create});
   }
   registry.kernel("MatMulInteger", linear_steps([](kit::Node node) { return find_integer_projection(node, 0); },
                                                 "takes a constant matrix, and one zero point for the input"));

@@ -24,7 +24,7 @@ constexpr const char* op = "MatMulNBits";
 std::vector<float> read_zero_points(kit::Node node, const BlockMatrix& matrix) {
   const kit::Tensor given = node.input(zero_points);
   if (!given || given.dtype() != DType::uint8) {
-    return given ? real_constant(node, given) : std::vector<float>();
+    return given ? float_constant(node, given) : std::vector<float>();
   }
   const std::byte* const packed = node.constant_unaligned(given);
   const std::int64_t blocks = matrix.blocks();
@@ -50,12 +50,12 @@ bool has_packable_weights(kit::Node node, const BlockMatrix& matrix) {
          holds(scales, blocks) &&
          (!zeros ||
           (zeros.dtype() == DType::uint8 ? holds(zero_points, divide_up<std::int64_t>(blocks * matrix.bits, 8))
-                                         : is_real(zeros.dtype()) && holds(zero_points, blocks)));
+                                         : is_float32_or_16(zeros.dtype()) && holds(zero_points, blocks)));
 }
 
 std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix) {
   matrix.integers = node.constant_unaligned(node.input(weights));
-  matrix.scales = real_constant(node, node.input(scales));
+  matrix.scales = float_constant(node, node.input(scales));
   matrix.zero_points = read_zero_points(node, matrix);
   std::unique_ptr<Weights> packed = pack_block_weights(matrix, node.host());
   node.evict(node.input(weights));
@@ -82,7 +82,7 @@ std::unique_ptr<Weights> pack_dequantized(kit::Node node, BlockMatrix matrix, bo
   const std::int64_t blocks = matrix.blocks();
   const auto weight_at = unsigned_reader(node, stored, stored.dtype());
   const auto zero_point_at = unsigned_reader(node, node.input(2), stored.dtype());
-  const std::vector<float> scales = real_constant(node, node.input(1));
+  const std::vector<float> scales = float_constant(node, node.input(1));
 
   std::vector<std::byte> packed(columns * blocks * matrix.block * matrix.bits / 8);
   matrix.scales.resize(columns * blocks);
@@ -114,7 +114,7 @@ std::unique_ptr<Weights> pack_dequantized(kit::Node node, BlockMatrix matrix, bo
 bool is_matmul_nbits(kit::Node node) { return node && node.domain() == nbits::domain && node.op() == nbits::op; }
 
 std::optional<Projection> find_nbits_projection(kit::Node node, std::size_t member) {
-  if (!is_matmul_nbits(node) || !is_real(node.input(nbits::activations).dtype())) {
+  if (!is_matmul_nbits(node) || !is_float32_or_16(node.input(nbits::activations).dtype())) {
     return std::nullopt;
   }
   const std::int64_t bits = node.integer("bits");

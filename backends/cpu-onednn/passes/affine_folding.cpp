@@ -17,7 +17,7 @@ struct Affine {
   double shift = 0;
 };
 
-bool is_float_constant(kit::Tensor value) { return value && value.is_constant() && is_real(value.dtype()); }
+bool is_float_constant(kit::Tensor value) { return value && value.is_constant() && is_float32_or_16(value.dtype()); }
 
 std::optional<std::vector<Affine>> batch_norm_as_affine(kit::Node norm) {
   std::vector<std::vector<float>> operands;
@@ -25,7 +25,7 @@ std::optional<std::vector<Affine>> batch_norm_as_affine(kit::Node norm) {
     if (!is_float_constant(norm.input(index))) {
       return std::nullopt;
     }
-    operands.push_back(real_constant(norm, norm.input(index)));
+    operands.push_back(float_constant(norm, norm.input(index)));
   }
   std::vector<Affine> channels;
   for (std::size_t channel = 0; channel < operands[0].size(); ++channel) {
@@ -44,7 +44,7 @@ std::optional<std::vector<Affine>> as_affine(const kit::EpilogueStep& step) {
     return std::nullopt;
   }
   std::vector<Affine> channels;
-  for (const float number : real_constant(step.node(), step.operand)) {
+  for (const float number : float_constant(step.node(), step.operand)) {
     if (step.kind == Kind::add || step.kind == Kind::subtract) {
       channels.push_back({1, step.kind == Kind::add ? number : -number});
     } else if (const kit::Scaling scaling{number, step.kind == Kind::divide}; scaling.has_exact_factor()) {

@@ -45,7 +45,7 @@ kit::Refusal refuse(kit::Node node) {
       (node.is("LSTM") && node.flag("input_forget"))) {
     return "takes the default activations, without clip, peepholes or input_forget";
   }
-  return refuse_unless_real(node);
+  return refuse_unless_float(node);
 }
 
 struct Direction {
@@ -287,7 +287,7 @@ class Recurrent final : public kit::Kernel {
   void add_biases(kit::Node node, std::int64_t index, Direction& direction) const {
     const std::int64_t columns = layer_.gate_columns;
     const std::vector<float> given =
-        node.input(bias) ? real_constant(node, node.input(bias)) : std::vector<float>(2 * (index + 1) * columns);
+        node.input(bias) ? float_constant(node, node.input(bias)) : std::vector<float>(2 * (index + 1) * columns);
     const float* const of_input = given.data() + 2 * index * columns;
     const float* const of_recurrence = of_input + columns;
     const std::int64_t summed = columns - (layer_.kind == CellKind::gru_linear_before_reset ? layer_.units : 0);

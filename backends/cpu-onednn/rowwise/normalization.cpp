@@ -90,10 +90,10 @@ class PreparedNormalization final : public kit::Prepared {
 
 kit::KernelSteps layer_normalization_steps() {
   const auto supports = [](kit::Node node) -> kit::Refusal {
-    if (node.integer("stash_type") != TENON_FLOAT32 || !is_real(node.input(scale_input).dtype())) {
+    if (node.integer("stash_type") != TENON_FLOAT32 || !is_float32_or_16(node.input(scale_input).dtype())) {
       return "computes in float32 only";
     }
-    return refuse_unless_real(node);
+    return refuse_unless_float(node);
   };
   const auto prepare = [](const kit::Preparation& node) { return std::make_unique<PreparedNormalization>(node); };
   return {.supports = supports, .prepare = prepare};

@@ -109,9 +109,9 @@ std::unique_ptr<kit::Prepared> prepare_top(const kit::Preparation& node) {
 }  // namespace
 
 void add_ranking_kernels(kit::Registry& registry) {
-  registry.kernel("ArgMax", {.supports = refuse_unless_real, .prepare = prepare_extreme});
-  registry.kernel("ArgMin", {.supports = refuse_unless_real, .prepare = prepare_extreme});
-  registry.kernel("TopK", {.supports = refuse_unless_real, .prepare = prepare_top});
+  registry.kernel("ArgMax", {.supports = refuse_unless_float, .prepare = prepare_extreme});
+  registry.kernel("ArgMin", {.supports = refuse_unless_float, .prepare = prepare_extreme});
+  registry.kernel("TopK", {.supports = refuse_unless_float, .prepare = prepare_top});
 }
 
 }  // namespace tenon::cpu

@@ -138,7 +138,7 @@ class Reduction final : public kit::Prepared {
 void add_reduction_kernels(kit::Registry& registry) {
   const auto add = [&](const char* op, ReductionKind kind) {
     const auto prepare = [kind](const kit::Preparation& node) { return std::make_unique<Reduction>(node, kind); };
-    registry.kernel(op, {.supports = refuse_unless_real, .prepare = prepare});
+    registry.kernel(op, {.supports = refuse_unless_float, .prepare = prepare});
   };
   add("ReduceL2", ReductionKind::norm);
   add("ReduceMax", ReductionKind::highest);

@@ -82,7 +82,7 @@ class Softmax final : public kit::Prepared {
 
 void add_softmax_kernels(kit::Registry& registry) {
   for (const char* op : {"Softmax", "LogSoftmax"}) {
-    registry.kernel(op, {.supports = refuse_unless_real,
+    registry.kernel(op, {.supports = refuse_unless_float,
                          .prepare = [](const kit::Preparation& node) { return std::make_unique<Softmax>(node); }});
   }
 }

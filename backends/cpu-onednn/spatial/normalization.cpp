@@ -126,7 +126,7 @@ kit::Refusal refuse_channel_normalization(kit::Node node) {
     return "does not train";
   }
   for (std::size_t index = 0; index < node.input_count(); ++index) {
-    if (!is_real(node.input(index).dtype())) {
+    if (!is_float32_or_16(node.input(index).dtype())) {
       return kit::message("takes float32 or float16, not ", node.input(index).dtype());
     }
   }

@@ -90,7 +90,7 @@ void einsum_in(const kit::Call& call) {
       strides[*label++] += stride;
     }
   }
-  const Integers output_strides = strides_of(call.output().shape());
+  const Integers output_strides = kit::contiguous_strides(call.output().shape());
   std::vector<T> sums(call.output().count());
   for (const Index& index : Indices(sizes)) {
     T product = 1;

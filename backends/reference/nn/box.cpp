@@ -108,7 +108,7 @@ double largest_term(const Reals& input, std::int64_t first, const std::vector<Ne
 
 void roi_align(const kit::Call& call) {
   const kit::Sizes shape = call.output().shape();
-  const Integers strides = strides_of(shape);
+  const Integers strides = kit::contiguous_strides(shape);
   const Reals input = read_reals(call.input(0));
   const Reals regions = read_reals(call.input(1));
   const Reals batch_indices = read_reals(call.input(2));

@@ -39,7 +39,7 @@ Picks pick_slices(const kit::Call& call) {
 
 Picks pick_elements(const kit::Call& call) {
   const std::int64_t axis = call.node().integer("axis");
-  const Integers strides = strides_of(call.input(0).shape());
+  const Integers strides = kit::contiguous_strides(call.input(0).shape());
   const Integers indices = read_integers(call.input(1));
   Picks picks;
   for (const Index& place : Indices(call.input(1).shape())) {

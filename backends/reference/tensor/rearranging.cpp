@@ -12,7 +12,7 @@ namespace {
 
 /// Sees the input as having this shape, and copies it with its axes in this order.
 void copy_permuted(const kit::Call& call, kit::Sizes shape, kit::Sizes order) {
-  const Integers input_strides = strides_of(shape);
+  const Integers input_strides = kit::contiguous_strides(shape);
   Integers sizes;
   Integers strides;
   for (const std::int64_t axis : order) {
@@ -51,7 +51,7 @@ void expand(const kit::Call& call) {
 /// Each axis becomes two: one that counts the repeats and moves nowhere, then the input's own.
 void tile(const kit::Call& call) {
   const kit::Sizes input = call.input(0).shape();
-  const Integers input_strides = strides_of(input);
+  const Integers input_strides = kit::contiguous_strides(input);
   Integers sizes;
   Integers strides;
   for (std::size_t axis = 0; axis < input.size(); ++axis) {
@@ -67,7 +67,7 @@ void reverse_sequence(const kit::Call& call) {
   const std::int64_t time_axis = call.node().integer("time_axis");
   const std::int64_t steps = input.size(time_axis);
   const Integers lengths = read_integers(call.input(1));
-  const Integers strides = strides_of(input.shape());
+  const Integers strides = kit::contiguous_strides(input.shape());
   const Target target(call.output());
   for (std::int64_t batch = 0; batch < std::ssize(lengths); ++batch) {
     const std::int64_t length = lengths[batch];

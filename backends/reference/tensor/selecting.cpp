@@ -97,7 +97,7 @@ void non_zero(const kit::Call& call) {
       positions.push_back(position);
     }
   }
-  const Integers strides = strides_of(input.shape());
+  const Integers strides = kit::contiguous_strides(input.shape());
   Integers coordinates;
   for (std::int64_t axis = 0; axis < input.rank(); ++axis) {
     for (const std::int64_t position : positions) {

@@ -37,7 +37,7 @@ void split(const kit::Call& call) {
 }
 
 void slice(const kit::Call& call) {
-  std::vector<std::int64_t> strides = strides_of(call.input(0).shape());
+  std::vector<std::int64_t> strides = kit::contiguous_strides(call.input(0).shape());
   const std::int64_t first = offset_of(call.node().integers("starts"), strides);
   const kit::Sizes steps = call.node().integers("steps");
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
@@ -93,7 +93,7 @@ void pad_with(const kit::Call& call, std::string_view mode, kit::Tensor value) {
   } else {
     target.clear();
   }
-  const std::vector<std::int64_t> strides = strides_of(shape);
+  const std::vector<std::int64_t> strides = kit::contiguous_strides(shape);
   Index source(shape.size());
   std::int64_t position = 0;
   for (const Index& index : Indices(call.output().shape())) {
