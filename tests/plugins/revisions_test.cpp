@@ -44,7 +44,13 @@ TEST_CASE("a node goes to an older kernel unless it needs a later revision") {
            {"y = CausalConvWithState(x, x)", {"float[1, 1, 2] {1}"}, true},
            {"y = CausalConvWithState<dilation = 2>(x, x)", {"float[1, 1, 2] {1}"}, false},
            {"y = Concat<axis = 0>(a, b)", {"float[0, 2] {}", "float[1, 2] {1}"}, true},
-           {"y = Concat<axis = 0>(a, b)", {"float[0, 0] {}", "float[1, 2] {1}"}, false},
+           {R"(rows = Loop(trips, "") <body = each (int64 i, bool go) => (bool again, int64[?] row) {
+                 again = Identity(go)
+                 row = Range(i, i, i)
+               }>
+               y = Concat<axis = 0>(rows, b))",
+            {"int64 {0}", "int64[1, 2] {1}"},
+            false},
            {"y, scale, zero = DynamicQuantizeLinear(x)", {floats}, false},
            {"y = Gemm(a, b)", {floats, "float[2, 3] {1}"}, true},
            {scaled("0.5") + R"(Resize(x, "", s))", {"float[7] {1}"}, true},

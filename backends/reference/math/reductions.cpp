@@ -84,14 +84,17 @@ void reduce(const kit::Call& call, Reducer<T> reducer) {
   const kit::Tensor input = call.input(0);
   AxisSet reduced;
   AxisSet kept;
-  for (std::int64_t axis = input.rank() - 1, stride = 1; axis >= 0; stride *= input.size(axis--)) {
+  if (input.count() == 0) {
+    reduced.add({0, 0});  // Its other sizes may be too large to multiply.
+  }
+  for (std::int64_t axis = input.rank() - 1, stride = 1; axis >= 0 && input.count() > 0; stride *= input.size(axis--)) {
     (std::ranges::binary_search(call.node().integers("axes"), axis) ? reduced : kept).add({input.size(axis), stride});
   }
   const Reader<T> reader(input);
   for_each_chunk(call, [&](Chunk chunk) {
     std::vector<T> results(chunk.count);
     for (std::int64_t position = chunk.first; T& result : results) {
-      result = reducer({reader, reduced, reduced.count() > 0 ? kept.offset(position++) : 0, input.dtype()});
+      result = reducer({reader, reduced, kept.offset(position++), input.dtype()});
     }
     write<T>(call.output(), chunk.first, results);
   });

@@ -42,20 +42,16 @@ std::vector<Dim> equal_parts(Rule& rule, const Dim& total) {
   return parts;
 }
 
-/// Whether an input's size on `other` may be a 0 that only stands for "not known", as in the scan output of a Loop that
-/// ran no iterations. Such an input is also empty along the concatenated `axis`.
-bool may_be_placeholder(const Shape& shape, std::size_t axis, std::size_t other) {
-  const Symbol* symbol = shape[other].symbol();
-  return symbol != nullptr ? symbol->may_be_placeholder : shape[other] == 0 && shape[axis] == 0;
-}
+bool may_be_placeholder(const Dim& size) { return size.symbol() != nullptr && size.symbol()->may_be_placeholder; }
 
-/// The size that the inputs share on an axis other than the concatenated one.
+/// The size that the inputs share on an axis other than the concatenated one. The scan output of a Loop that ran
+/// no iterations may have 0 there instead, since nothing gave it a size.
 Dim shared_size(Rule& rule, const std::vector<const Shape*>& shapes, std::size_t axis, std::size_t other) {
   std::optional<Dim> settled;
   Dim largest_placeholder = 0;
   for (const Shape* shape : shapes) {
     const Dim& size = (*shape)[other];
-    if (may_be_placeholder(*shape, axis, other)) {
+    if (may_be_placeholder(size)) {
       largest_placeholder = max(largest_placeholder, size);
     } else if (settled != size) {
       settled = settled ? rule.require_equal(fmt::format("sizes on axis {}", other), *settled, size) : size;
@@ -63,7 +59,7 @@ Dim shared_size(Rule& rule, const std::vector<const Shape*>& shapes, std::size_t
   }
   Dim shared = settled.value_or(largest_placeholder);
   for (const Shape* shape : shapes) {
-    if (const Dim& size = (*shape)[other]; size != shared && may_be_placeholder(*shape, axis, other)) {
+    if (const Dim& size = (*shape)[other]; size != shared && may_be_placeholder(size)) {
       rule.require(either(equal(size, shared), equal(size + (*shape)[axis], 0)),
                    "sizes on axis {} must match, got {} and {}", {static_cast<std::int64_t>(other), size, shared});
       rule.resolve("has_placeholders", 1);

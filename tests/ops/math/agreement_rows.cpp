@@ -55,7 +55,7 @@ void add_elementwise(Rows& rows) {
                                "ThresholdedRelu"}) {
     rows.push_back({"y = " + op + "(x)", {"float[N, 2]"}});
   }
-  for (const std::string op : {"Add", "Sum", "Mean", "PRelu", "SwiGLU", "GeGLU"}) {
+  for (const std::string op : {"Add", "Sum", "Mean", "PRelu"}) {
     rows.push_back({"y = " + op + "(a, b)", {"float[N, M, 2]", "float[K, L]"}, 0, 2});
   }
   for (const std::string op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor", R"(BitShift<direction = "LEFT">)"}) {
@@ -130,6 +130,7 @@ std::vector<AgreementRow> math_rows() {
   Rows rows{
       {"y = RandomNormal<shape = [2, 0]>() z = RandomUniform<shape = [3]>()", {}},
       {"y = Multinomial<sample_size = 2>(x)", {"float[N, C]"}},
+      {"y = SwiGLU(a, b) z = GeGLU(a, b)", {"float[N, 2]", "float[M, K]"}, 0, 2},
       {"y = tenon.Detach(x)", {"float[N, 2]"}},
       {R"(y, mask = tenon.TrainingDropout(x, "", training))", {"float[N]", "bool"}},
       {"c = StringConcat(a, b) y = RegexFullMatch(c)", {"string[N]", "string[M]"}, 0, 2},
