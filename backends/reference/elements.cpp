@@ -89,11 +89,11 @@ double load_small(Elements source, std::int64_t position) {
   if (is_signed(source.dtype)) {
     return kit::load_packed_signed(source.data, position, bits);
   }
-  const std::uint8_t code = kit::load_packed(source.data, position, bits);
+  const std::uint8_t encoded = kit::load_packed(source.data, position, bits);
   if (source.dtype == DType::float8_e8m0) {
-    return kit::PowerOfTwo::decode(code);
+    return kit::PowerOfTwo::decode(encoded);
   }
-  return is_float(source.dtype) ? kit::SmallFloat::of(source.dtype).decode(code) : code;
+  return is_float(source.dtype) ? kit::SmallFloat::of(source.dtype).decode(encoded) : encoded;
 }
 
 template <typename T>

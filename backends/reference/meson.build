@@ -1,4 +1,4 @@
-reference_sources = files('elements.cpp', 'matrix_product.cpp', 'plugin.cpp')
+reference_sources = files('elements.cpp', 'matmul.cpp', 'plugin.cpp')
 subdir('tensor')
 subdir('math')
 subdir('nn')

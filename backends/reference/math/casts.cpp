@@ -15,9 +15,9 @@ namespace tenon::reference::math {
 namespace {
 
 /// The fewest digits that read back as the same number, with an exponent only where Python would write one.
-template <typename Real>
-std::string printed(Real value) {
-  const bool is_plain = value == 0 || (std::abs(value) >= static_cast<Real>(1e-4) && std::abs(value) < 1e16);
+template <typename Float>
+std::string printed(Float value) {
+  const bool is_plain = value == 0 || (std::abs(value) >= static_cast<Float>(1e-4) && std::abs(value) < 1e16);
   const std::chars_format format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, format).ptr};
@@ -52,12 +52,12 @@ std::optional<T> parsed(std::string_view text) {
 }
 
 /// Parses in the narrowest type that holds the number, so that it is rounded once.
-double parsed_real(std::string_view text, DType target) {
+double parsed_float(std::string_view text, DType target) {
   if (const std::optional<float> single = target == DType::float32 ? parsed<float>(text) : std::nullopt) {
     return *single;
   }
-  if (const std::optional<double> real = parsed<double>(text)) {
-    return *real;
+  if (const std::optional<double> number = parsed<double>(text)) {
+    return *number;
   }
   if (const std::optional<long double> extreme = parsed<long double>(text)) {
     return static_cast<double>(*extreme);
@@ -73,7 +73,7 @@ void parse_element(const kit::Call& call, std::int64_t position) {
   } else if (const auto natural = parsed<std::uint64_t>(text); natural && is_integer(output.dtype())) {
     write<std::uint64_t>(output, position, std::array{*natural});
   } else {
-    write_rounded(call, position, std::array{parsed_real(text, output.dtype())});
+    write_rounded(call, position, std::array{parsed_float(text, output.dtype())});
   }
 }
 

@@ -1,4 +1,4 @@
-// The math family: arithmetic, products, reductions, quantisation, signals, text and classical models.
+// The math family: arithmetic, matmuls, reductions, quantization, signals, text and classical models.
 #include "families.hpp"
 #include "math/parts.hpp"
 

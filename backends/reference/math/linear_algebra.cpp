@@ -1,13 +1,14 @@
-// Matrix products, Einsum and determinants.
+// Matmuls, Einsum and determinants.
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "indices.hpp"
-#include "math/batched_product.hpp"
+#include "math/batched_matmul.hpp"
 #include "math/elementwise.hpp"
 #include "math/parts.hpp"
 #include "tenon/kit/broadcast.hpp"
+#include "tenon/kit/strides.hpp"
 
 namespace tenon::reference::math {
 namespace {
@@ -31,7 +32,7 @@ void gemm_in(const kit::Call& call) {
   const kit::Tensor output = call.output();
   const Matrix left{call.input(0), 0, node.flag("transA")};
   const Matrix right{call.input(1), 0, node.flag("transB")};
-  const ProductSizes sizes{output.size(0), call.input(0).size(left.is_transposed ? 0 : 1), output.size(1)};
+  const MatmulSizes sizes{output.size(0), call.input(0).size(left.is_transposed ? 0 : 1), output.size(1)};
   std::vector<T> results = multiply<T>(call.host(), sizes, left, right);
   const T alpha = factor<T>(node, "alpha");
   const T beta = factor<T>(node, "beta");

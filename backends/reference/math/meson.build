@@ -1,6 +1,6 @@
 reference_sources += files(
   'activations.cpp',
-  'batched_product.cpp',
+  'batched_matmul.cpp',
   'binary.cpp',
   'casts.cpp',
   'classical.cpp',

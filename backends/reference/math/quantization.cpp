@@ -1,9 +1,9 @@
-// Linear quantisation, and products of quantised matrices.
+// Linear quantization, and quantized matmuls.
 #include <algorithm>
 #include <cmath>
 
 #include "indices.hpp"
-#include "math/batched_product.hpp"
+#include "math/batched_matmul.hpp"
 #include "math/elementwise.hpp"
 #include "math/parts.hpp"
 #include "math/rounding.hpp"
@@ -115,13 +115,13 @@ Reals spread(kit::Tensor parameter, Along along, kit::Sizes stack) {
   return read_broadcast<double>(parameter, shape, stack, {0, count});
 }
 
-struct Factor {
+struct QuantizedOperand {
   kit::Tensor matrices;
   kit::Tensor zero_point;
 };
 
 /// (A - a)(B - b) as (A - a)B - rowsum(A - a)b, which leaves the weights where they lie. Doubles hold it exactly.
-Reals centred_product(const kit::Call& call, const StackShapes& shapes, Factor left, Factor right) {
+Reals centred_matmul(const kit::Call& call, const StackShapes& shapes, QuantizedOperand left, QuantizedOperand right) {
   Reals centred = spread(left.zero_point, Along::rows, shapes.left);
   const Reals elements = read_reals(left.matrices);
   Integers sums_shape = shapes.left;
@@ -131,31 +131,31 @@ Reals centred_product(const kit::Call& call, const StackShapes& shapes, Factor l
     centred[index] = elements[index] - centred[index];
     row_sums[index / shapes.left.back()] += centred[index];
   }
-  Reals products = multiply_stacks<double>(call.host(), shapes, centred, right.matrices);
-  const Reals sums = read_broadcast<double>(row_sums, sums_shape, shapes.result, {0, std::ssize(products)});
+  Reals results = multiply_stacks<double>(call.host(), shapes, centred, right.matrices);
+  const Reals sums = read_broadcast<double>(row_sums, sums_shape, shapes.result, {0, std::ssize(results)});
   const Reals zero_points = spread(right.zero_point, Along::columns, shapes.result);
-  for (std::size_t index = 0; index < products.size(); ++index) {
-    products[index] -= sums[index] * zero_points[index];
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    results[index] -= sums[index] * zero_points[index];
   }
-  return products;
+  return results;
 }
 
 void integer_matmul(const kit::Call& call) {
   const StackShapes shapes(call.input(0).shape(), call.input(1).shape(), call.output().shape());
   write_all(call.output(),
-            centred_product(call, shapes, {call.input(0), call.input(2)}, {call.input(1), call.input(3)}));
+            centred_matmul(call, shapes, {call.input(0), call.input(2)}, {call.input(1), call.input(3)}));
 }
 
 void quantized_matmul(const kit::Call& call) {
   const StackShapes shapes(call.input(0).shape(), call.input(3).shape(), call.output().shape());
-  Reals results = centred_product(call, shapes, {call.input(0), call.input(2)}, {call.input(3), call.input(5)});
+  Reals results = centred_matmul(call, shapes, {call.input(0), call.input(2)}, {call.input(3), call.input(5)});
   const Reals left_scales = spread(call.input(1), Along::rows, shapes.result);
   const Reals right_scales = spread(call.input(4), Along::columns, shapes.result);
   const Reals scales = spread(call.input(6), Along::rows, shapes.result);
   const Reals zero_points = spread(call.input(7), Along::rows, shapes.result);
   for (std::size_t index = 0; index < results.size(); ++index) {
-    const double real = results[index] * left_scales[index] * right_scales[index];
-    results[index] = quantized(real / scales[index], zero_points[index], call.output().dtype());
+    const double dequantized = results[index] * left_scales[index] * right_scales[index];
+    results[index] = quantized(dequantized / scales[index], zero_points[index], call.output().dtype());
   }
   write_all(call.output(), results);
 }

@@ -25,10 +25,10 @@ void write_rounded(const kit::Call& call, std::int64_t first, std::span<const do
     return;
   }
   const bool saturate = call.node().flag("saturate");
-  std::uint8_t* code = call.output().data<std::uint8_t>() + first;
+  std::uint8_t* encoded = call.output().data<std::uint8_t>() + first;
   for (const double value : values) {
-    *code++ = dtype == DType::float8_e8m0 ? kit::PowerOfTwo::encode(value, rounding_of(call.node()), saturate)
-                                          : kit::SmallFloat::of(dtype).encode(value, saturate);
+    *encoded++ = dtype == DType::float8_e8m0 ? kit::PowerOfTwo::encode(value, rounding_of(call.node()), saturate)
+                                             : kit::SmallFloat::of(dtype).encode(value, saturate);
   }
 }
 

@@ -1,4 +1,4 @@
-// Writing reals to the 8-bit floats, as a node's `saturate` and `round_mode` ask.
+// Writing numbers to the 8-bit floats, as a node's `saturate` and `round_mode` ask.
 #pragma once
 
 #include <cstdint>

@@ -9,36 +9,36 @@
 namespace tenon::reference::math {
 namespace {
 
-struct RealFunction {
+struct FloatFunction {
   const char* op;
   double (*formula)(double);
 };
 
-constexpr std::array real_functions{
-    RealFunction{"Acos", [](double x) { return std::acos(x); }},
-    RealFunction{"Acosh", [](double x) { return std::acosh(x); }},
-    RealFunction{"Asin", [](double x) { return std::asin(x); }},
-    RealFunction{"Asinh", [](double x) { return std::asinh(x); }},
-    RealFunction{"Atan", [](double x) { return std::atan(x); }},
-    RealFunction{"Atanh", [](double x) { return std::atanh(x); }},
-    RealFunction{"Ceil", [](double x) { return std::ceil(x); }},
-    RealFunction{"Cos", [](double x) { return std::cos(x); }},
-    RealFunction{"Cosh", [](double x) { return std::cosh(x); }},
-    RealFunction{"Erf", [](double x) { return std::erf(x); }},
-    RealFunction{"Exp", [](double x) { return std::exp(x); }},
-    RealFunction{"Expm1", [](double x) { return std::expm1(x); }},
-    RealFunction{"Floor", [](double x) { return std::floor(x); }},
-    RealFunction{"IsNaN", [](double x) { return std::isnan(x) ? 1.0 : 0.0; }},
-    RealFunction{"Log", [](double x) { return std::log(x); }},
-    RealFunction{"Log1p", [](double x) { return std::log1p(x); }},
-    RealFunction{"Reciprocal", [](double x) { return 1 / x; }},
-    RealFunction{"Round", [](double x) { return std::nearbyint(x); }},
-    RealFunction{"Sigmoid", sigmoid},
-    RealFunction{"Sin", [](double x) { return std::sin(x); }},
-    RealFunction{"Sinh", [](double x) { return std::sinh(x); }},
-    RealFunction{"Sqrt", [](double x) { return std::sqrt(x); }},
-    RealFunction{"Tan", [](double x) { return std::tan(x); }},
-    RealFunction{"Tanh", [](double x) { return std::tanh(x); }},
+constexpr std::array float_functions{
+    FloatFunction{"Acos", [](double x) { return std::acos(x); }},
+    FloatFunction{"Acosh", [](double x) { return std::acosh(x); }},
+    FloatFunction{"Asin", [](double x) { return std::asin(x); }},
+    FloatFunction{"Asinh", [](double x) { return std::asinh(x); }},
+    FloatFunction{"Atan", [](double x) { return std::atan(x); }},
+    FloatFunction{"Atanh", [](double x) { return std::atanh(x); }},
+    FloatFunction{"Ceil", [](double x) { return std::ceil(x); }},
+    FloatFunction{"Cos", [](double x) { return std::cos(x); }},
+    FloatFunction{"Cosh", [](double x) { return std::cosh(x); }},
+    FloatFunction{"Erf", [](double x) { return std::erf(x); }},
+    FloatFunction{"Exp", [](double x) { return std::exp(x); }},
+    FloatFunction{"Expm1", [](double x) { return std::expm1(x); }},
+    FloatFunction{"Floor", [](double x) { return std::floor(x); }},
+    FloatFunction{"IsNaN", [](double x) { return std::isnan(x) ? 1.0 : 0.0; }},
+    FloatFunction{"Log", [](double x) { return std::log(x); }},
+    FloatFunction{"Log1p", [](double x) { return std::log1p(x); }},
+    FloatFunction{"Reciprocal", [](double x) { return 1 / x; }},
+    FloatFunction{"Round", [](double x) { return std::nearbyint(x); }},
+    FloatFunction{"Sigmoid", sigmoid},
+    FloatFunction{"Sin", [](double x) { return std::sin(x); }},
+    FloatFunction{"Sinh", [](double x) { return std::sinh(x); }},
+    FloatFunction{"Sqrt", [](double x) { return std::sqrt(x); }},
+    FloatFunction{"Tan", [](double x) { return std::tan(x); }},
+    FloatFunction{"Tanh", [](double x) { return std::tanh(x); }},
 };
 
 void absolute(const kit::Call& call) {
@@ -70,7 +70,7 @@ void bitwise_not(const kit::Call& call) {
 }  // namespace
 
 void add_unary(kit::Registry& registry) {
-  for (const RealFunction& function : real_functions) {
+  for (const FloatFunction& function : float_functions) {
     const auto run = [&function](const kit::Call& call) { map_elements<double>(call, function.formula); };
     registry.kernel(function.op, {.run = run});
   }

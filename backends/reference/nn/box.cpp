@@ -8,6 +8,7 @@
 #include "indices.hpp"
 #include "nn/interpolation.hpp"
 #include "nn/kernels.hpp"
+#include "tenon/kit/strides.hpp"
 
 namespace tenon::reference::nn {
 namespace {
@@ -56,7 +57,7 @@ std::vector<Neighbours> bin_samples(const Side& bin, std::int64_t count, std::in
 }
 
 /// For each sample of a bin of a region, given as left, top, right and bottom.
-std::vector<Neighbours> region_samples(const kit::Call& call, std::span<const double> region, const Index& bin) {
+std::vector<Neighbours> roi_samples(const kit::Call& call, std::span<const double> roi, const Index& bin) {
   const kit::Node node = call.node();
   const bool is_half_pixel = node.text("coordinate_transformation_mode") == "half_pixel";
   const double scale = node.real("spatial_scale");
@@ -64,8 +65,8 @@ std::vector<Neighbours> region_samples(const kit::Call& call, std::span<const do
   std::array<Side, 2> sides{};
   std::array<double, 2> counts{};
   for (const int axis : {0, 1}) {
-    const double start = checked_corner(region[1 - axis] * scale);
-    const double length = checked_corner(region[3 - axis] * scale) - start;
+    const double start = checked_corner(roi[1 - axis] * scale);
+    const double length = checked_corner(roi[3 - axis] * scale) - start;
     const double step =
         (is_half_pixel ? length : std::max(length, 1.0)) / static_cast<double>(call.output().size(2 + axis));
     sides[axis] = {start - (is_half_pixel ? 0.5 : 0) + (static_cast<double>(bin[axis]) * step), step};
@@ -110,16 +111,16 @@ void roi_align(const kit::Call& call) {
   const kit::Sizes shape = call.output().shape();
   const Integers strides = kit::contiguous_strides(shape);
   const Reals input = read_reals(call.input(0));
-  const Reals regions = read_reals(call.input(1));
+  const Reals rois = read_reals(call.input(1));
   const Reals batch_indices = read_reals(call.input(2));
   const auto reduce = call.node().text("mode") == "avg" ? mean_sample : largest_term;
   Reals output(call.output().count());
-  for (std::int64_t region = 0; region < shape[0]; ++region) {
+  for (std::int64_t roi = 0; roi < shape[0]; ++roi) {
     for (const Index& bin : Indices(shape.subspan(2))) {
-      const std::vector<Neighbours> samples = region_samples(call, std::span(regions).subspan(4 * region, 4), bin);
+      const std::vector<Neighbours> samples = roi_samples(call, std::span(rois).subspan(4 * roi, 4), bin);
       for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
-        const std::int64_t first = image_start(call.input(0), batch_indices[region], channel);
-        output[offset_of(Index{region, channel, bin[0], bin[1]}, strides)] =
+        const std::int64_t first = image_start(call.input(0), batch_indices[roi], channel);
+        output[offset_of(Index{roi, channel, bin[0], bin[1]}, strides)] =
             samples.empty() ? 0 : reduce(input, first, samples);
       }
     }
@@ -130,23 +131,23 @@ void roi_align(const kit::Call& call) {
 void max_roi_pool(const kit::Call& call) {
   const kit::Tensor image = call.input(0);
   const Reals input = read_reals(image);
-  const Reals regions = read_reals(call.input(1));
+  const Reals rois = read_reals(call.input(1));
   const double scale = call.node().real("spatial_scale");
   Reals output;
   for (const Index& index : Indices(call.output().shape())) {
     // The batch index, then left, top, right and bottom, all inclusive.
-    const std::span<const double> region = std::span(regions).subspan(5 * index[0], 5);
+    const std::span<const double> roi = std::span(rois).subspan(5 * index[0], 5);
     // Scaled as float32, in which 5 * 0.7 is the tie that it was meant to be.
     const auto element = [&](double place) { return std::round(static_cast<float>(checked_corner(place * scale))); };
     const auto edge = [&](std::int64_t axis, bool is_end) {
-      const double start = element(region[4 - axis]);
-      const double length = std::max(element(region[6 - axis]) - start + 1, 1.0);
+      const double start = element(roi[4 - axis]);
+      const double length = std::max(element(roi[6 - axis]) - start + 1, 1.0);
       const double along =
           static_cast<double>(index[axis] + (is_end ? 1 : 0)) * length / static_cast<double>(call.output().size(axis));
       const double point = start + (is_end ? std::ceil(along) : std::floor(along));
       return std::clamp<std::int64_t>(static_cast<std::int64_t>(point), 0, image.size(axis));
     };
-    const std::int64_t first = image_start(image, region[0], index[1]);
+    const std::int64_t first = image_start(image, roi[0], index[1]);
     const Integers corner{edge(2, false), edge(3, false)};
     const Integers sizes{edge(2, true) - corner[0], edge(3, true) - corner[1]};
     double largest = kit::product(sizes) == 0 ? 0 : -std::numeric_limits<double>::infinity();

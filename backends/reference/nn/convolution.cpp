@@ -1,10 +1,10 @@
-// The convolutions, each as a matrix product of the weights with patches of the input.
+// The convolutions, each as a matmul of the weights with patches of the input.
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
 #include "elements.hpp"
-#include "matrix_product.hpp"
+#include "matmul.hpp"
 #include "nn/interpolation.hpp"
 #include "nn/kernels.hpp"
 #include "nn/window.hpp"
@@ -175,7 +175,7 @@ void conv_transpose(const kit::Call& call) {
   const kit::Tensor weight = call.input(1);
   const Window window(call.node(), spatial_sizes(call.output()), spatial_sizes(input));
   const std::int64_t groups = call.node().integer("group");
-  const ProductSizes sizes{weight.size(1) * window.tap_count(), input.size(1) / groups, window.place_count()};
+  const MatmulSizes sizes{weight.size(1) * window.tap_count(), input.size(1) / groups, window.place_count()};
   const std::int64_t part_size = weight.size(1) * window.image_size();
   Reals result(call.output().count());
   for (std::int64_t part = 0; part < input.size(0) * groups; ++part) {

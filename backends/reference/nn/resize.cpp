@@ -18,11 +18,12 @@ struct ResizedAxis {
   std::int64_t output_size;
   double numerator;
   double denominator;
-  double region_start = 0;
-  double region_end = 1;
+  double roi_start = 0;
+  double roi_end = 1;
 };
 
-/// The point of the input that an element of the output stands for; none if it is outside the cropped region.
+/// The point of the input that an element of the output stands for; none if it is outside the cropped region of
+/// interest.
 std::optional<double> source_point(std::string_view mode, const ResizedAxis& axis, std::int64_t element) {
   const auto target = static_cast<double>(element);
   const auto size = static_cast<double>(axis.input_size);
@@ -36,7 +37,7 @@ std::optional<double> source_point(std::string_view mode, const ResizedAxis& axi
   if (mode == "align_corners" || mode == "tf_crop_and_resize") {
     const double single = mode == "align_corners" ? 0 : (size - 1) / 2;
     const double along = is_single ? single : target * (size - 1) / static_cast<double>(axis.output_size - 1);
-    const double point = (axis.region_start * (size - 1)) + (along * (axis.region_end - axis.region_start));
+    const double point = (axis.roi_start * (size - 1)) + (along * (axis.roi_end - axis.roi_start));
     return mode == "align_corners" || (point >= 0 && point <= size - 1) ? std::optional(point) : std::nullopt;
   }
   if (mode == "pytorch_half_pixel" && is_single) {
@@ -105,7 +106,7 @@ std::vector<T> resize_axes(const kit::Call& call, const Blend& blend) {
   const kit::Node node = call.node();
   const kit::Sizes axes = node.integers("axes");
   const bool is_cropped = node.text("coordinate_transformation_mode") == "tf_crop_and_resize";
-  const Reals region = is_cropped ? read_reals(call.input(1)) : Reals();
+  const Reals roi = is_cropped ? read_reals(call.input(1)) : Reals();
   Integers shape(call.input(0).shape().begin(), call.input(0).shape().end());
   std::vector<T> values = read_all<T>(call.input(0));
   for (std::size_t index = 0; index < axes.size(); ++index) {
@@ -114,9 +115,9 @@ std::vector<T> resize_axes(const kit::Call& call, const Blend& blend) {
                               call.output().size(axis),
                               static_cast<double>(node.integers("scale_numerators")[index]),
                               static_cast<double>(node.integers("scale_denominators")[index]),
-                              is_cropped ? region[index] : 0,
-                              is_cropped ? region[axes.size() + index] : 1};
-    if (scaling.numerator == scaling.denominator && scaling.region_start == 0 && scaling.region_end == 1) {
+                              is_cropped ? roi[index] : 0,
+                              is_cropped ? roi[axes.size() + index] : 1};
+    if (scaling.numerator == scaling.denominator && scaling.roi_start == 0 && scaling.roi_end == 1) {
       continue;
     }
     const std::vector<Neighbours> sources = sources_of(node, scaling);

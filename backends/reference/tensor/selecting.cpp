@@ -10,6 +10,7 @@
 
 #include "elements.hpp"
 #include "indices.hpp"
+#include "tenon/kit/strides.hpp"
 #include "tensor/kernels.hpp"
 #include "tensor/target.hpp"
 

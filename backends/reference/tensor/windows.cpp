@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "indices.hpp"
+#include "tenon/kit/strides.hpp"
 #include "tensor/kernels.hpp"
 #include "tensor/target.hpp"
 

@@ -1,5 +1,5 @@
-// The matrix product, a block of rows against a panel of columns at a time.
-#include "matrix_product.hpp"
+// The matmul, a block of rows against a panel of columns at a time.
+#include "matmul.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::int64_t block_rows = 256;
 constexpr std::int64_t panel_columns = 16;
-/// Smaller products are not worth waking a thread for.
+/// Smaller matmuls are not worth waking a thread for.
 constexpr std::int64_t least_parallel_work = 1 << 18;
 
 struct Window {
@@ -54,10 +54,10 @@ std::array<T, panel_columns> row_times_panel(const T* row, const T* panel, std::
 }  // namespace
 
 template <Wide T>
-std::vector<T> multiply(kit::Host host, ProductSizes sizes, const Matrix& left, const Matrix& right) {
-  std::vector<T> product(sizes.rows * sizes.columns);
-  if (product.empty() || sizes.inner == 0) {
-    return product;
+std::vector<T> multiply(kit::Host host, MatmulSizes sizes, const Matrix& left, const Matrix& right) {
+  std::vector<T> result(sizes.rows * sizes.columns);
+  if (result.empty() || sizes.inner == 0) {
+    return result;
   }
   const Window inner{0, sizes.inner, sizes.inner};
   const std::int64_t panel_count = (sizes.columns + panel_columns - 1) / panel_columns;
@@ -73,15 +73,15 @@ std::vector<T> multiply(kit::Host host, ProductSizes sizes, const Matrix& left, 
         widen<T>(right, inner, columns, panel_columns, panel);
         for (std::int64_t row = 0; row < rows.count; ++row) {
           const auto sums = row_times_panel(&block[row * sizes.inner], panel.data(), sizes.inner);
-          std::copy_n(sums.begin(), columns.count, &product[((first_row + row) * sizes.columns) + first]);
+          std::copy_n(sums.begin(), columns.count, &result[((first_row + row) * sizes.columns) + first]);
         }
       }
     });
   }
-  return product;
+  return result;
 }
 
-template std::vector<double> multiply(kit::Host, ProductSizes, const Matrix&, const Matrix&);
-template std::vector<std::uint64_t> multiply(kit::Host, ProductSizes, const Matrix&, const Matrix&);
+template std::vector<double> multiply(kit::Host, MatmulSizes, const Matrix&, const Matrix&);
+template std::vector<std::uint64_t> multiply(kit::Host, MatmulSizes, const Matrix&, const Matrix&);
 
 }  // namespace tenon::reference

@@ -1,13 +1,13 @@
-// NumPy's matmul: products of stacks of matrices that broadcast.
+// NumPy's matmul, on stacks of matrices that broadcast.
 #pragma once
 
 #include <vector>
 
-#include "matrix_product.hpp"
+#include "matmul.hpp"
 
 namespace tenon::reference::math {
 
-/// The operands and the result of a product, with vectors as matrices of one row or one column.
+/// The operands and the result of a matmul, with vectors as matrices of one row or one column.
 struct StackShapes {
   StackShapes(kit::Sizes left_shape, kit::Sizes right_shape, kit::Sizes output_shape);
 

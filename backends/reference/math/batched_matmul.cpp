@@ -1,5 +1,5 @@
 // Pairs up the matrices of two stacks.
-#include "math/batched_product.hpp"
+#include "math/batched_matmul.hpp"
 
 #include <algorithm>
 
@@ -28,21 +28,21 @@ StackShapes::StackShapes(kit::Sizes left_shape, kit::Sizes right_shape, kit::Siz
 
 template <Wide T>
 std::vector<T> multiply_stacks(kit::Host host, const StackShapes& shapes, Elements left, Elements right) {
-  ProductSizes sizes{shapes.left[shapes.left.size() - 2], shapes.left.back(), shapes.right.back()};
+  MatmulSizes sizes{shapes.left[shapes.left.size() - 2], shapes.left.back(), shapes.right.back()};
   const kit::Broadcast<2> batch(batch_of(shapes.result), {batch_of(shapes.left), batch_of(shapes.right)});
   if (kit::product(batch_of(shapes.right)) == 1) {
     sizes.rows *= batch.count();
     return multiply<T>(host, sizes, {left}, {right});
   }
-  std::vector<T> products;
-  products.reserve(kit::product(shapes.result));
+  std::vector<T> results;
+  results.reserve(kit::product(shapes.result));
   for (std::int64_t index = 0; index < batch.count(); ++index) {
     const auto [left_index, right_index] = batch.offsets(index);
-    const std::vector<T> product = multiply<T>(host, sizes, {left, left_index * sizes.rows * sizes.inner},
-                                               {right, right_index * sizes.inner * sizes.columns});
-    products.insert(products.end(), product.begin(), product.end());
+    const std::vector<T> result = multiply<T>(host, sizes, {left, left_index * sizes.rows * sizes.inner},
+                                              {right, right_index * sizes.inner * sizes.columns});
+    results.insert(results.end(), result.begin(), result.end());
   }
-  return products;
+  return results;
 }
 
 template Reals multiply_stacks(kit::Host, const StackShapes&, Elements, Elements);

@@ -1,4 +1,4 @@
-// The matrix product under every reference kernel that needs one.
+// The matmul under every reference kernel that needs one.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ struct Matrix {
   bool is_transposed = false;  ///< Whether it is stored column by column.
 };
 
-struct ProductSizes {
+struct MatmulSizes {
   std::int64_t rows;
   std::int64_t inner;
   std::int64_t columns;
@@ -25,6 +25,6 @@ struct ProductSizes {
 /// [rows, inner] times [inner, columns], summed in order, for T double or uint64. It runs on the host's threads,
 /// and widens only a few rows and columns at a time.
 template <Wide T>
-std::vector<T> multiply(kit::Host host, ProductSizes sizes, const Matrix& left, const Matrix& right);
+std::vector<T> multiply(kit::Host host, MatmulSizes sizes, const Matrix& left, const Matrix& right);
 
 }  // namespace tenon::reference
