@@ -73,7 +73,8 @@ void running_log_sum_exp(Backward& backward) {
     return value.then("Slice", {x.integers({-1}), x.integers({INT64_MIN}), axis, x.integers({-1})});
   };
   const auto part = [&](const Term& seed) {
-    const Term terms = seed.widened().then("Relu").then("Log") - backward.output().widened();
+    // The offset cancels between the two signs. It keeps the logarithm finite, which the second derivative needs.
+    const Term terms = (seed.widened().then("Relu") + 1e-30).then("Log") - backward.output().widened();
     return (x + reversed(reversed(terms).then("LogCumSumExp", {}, backward.attributes()))).then("Exp");
   };
   backward.give(0, (part(backward.seed()) - part(-backward.seed())).as(backward.input().dtype()));
