@@ -1,4 +1,4 @@
-// The layout of images: a tensor of shape [N, C, spatial...] stored as [N, spatial..., C], unpadded.
+// NHWC, the layout of images: a tensor of shape [N, C, spatial...] stored as [N, spatial..., C], unpadded.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// How the image kernels take their operands: always as float32, and with channels last unless they say otherwise.
+// How the image kernels take their operands: always as float32, and NHWC unless they say otherwise.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 
 namespace tenon::cpu {
 
-/// A `supports` step: the first input must be a batch of real images with one to three spatial axes.
+/// A `supports` step: the first input must be a batch of floating-point images with one to three spatial axes.
 inline kit::Refusal refuse_unless_images(kit::Node node) {
   const std::int64_t rank = node.input(0).rank();
   return rank < 3 || rank > 5 ? "takes one to three spatial axes" : refuse_unless_float(node);

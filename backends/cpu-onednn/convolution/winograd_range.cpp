@@ -29,10 +29,12 @@ void measure_kernels(const float* taps, std::int64_t width, std::span<float> gai
   for (float& gain : gains) {
     std::ranges::fill(kernel_sums, 0.0F);
     for (std::int64_t tap = 0; tap < kernel_taps; ++tap, taps += width) {
+      float* __restrict const of_tap = &tap_sums[tap * width];
+      float* __restrict const of_kernel = kernel_sums.data();
       for (std::int64_t output = 0; output < width; ++output) {
         const float magnitude = std::abs(taps[output]);
-        tap_sums[tap * width + output] += magnitude;
-        kernel_sums[output] += magnitude;
+        of_tap[output] += magnitude;
+        of_kernel[output] += magnitude;
       }
     }
     for (std::int64_t output = 0; output < width; ++output) {

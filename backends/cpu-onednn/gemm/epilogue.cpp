@@ -42,7 +42,6 @@ void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t fi
                       .column_range(column, std::min(columns, gemm.columns - column));
       const Target result = std::exchange(part.result, buffer.data());
       part.result_stride = part.columns;
-      part.clamp = epilogue.clamp;
       weights.multiply(part, first_column + column);
       apply_all(epilogue.activations, buffer.data(), part.rows * part.columns);
       if (addend) {
@@ -96,20 +95,26 @@ void Epilogue::finish(float* block, const float* addend, std::int64_t rows, std:
   }
 }
 
-void multiply(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
-              Source addend) {
+void multiply(Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
+              const Source& addend) {
+  gemm.clamp = epilogue.clamp;
   if (addend.is_quantized() || gemm.result.is_quantized()) {
     multiply_buffered(gemm, weights, first_column, epilogue, addend);
     return;
   }
-  const std::int64_t rows = gemm.is_right_cached && epilogue.needs_finish() ? rows_in_cache(gemm.columns) : gemm.rows;
-  for (std::int64_t row = 0; row < gemm.rows; row += rows) {
-    Gemm part = gemm.row_range(row, std::min(rows, gemm.rows - row));
-    const float* const operand = advanced(addend.floats(), row * gemm.result_stride);
-    part.addend = epilogue.early(operand);
-    part.clamp = epilogue.clamp;
+  gemm.addend = epilogue.early(addend.floats());
+  const auto run_rows = [&](const Gemm& part, std::int64_t row) {
     weights.multiply(part, first_column);
-    epilogue.finish(part.result.floats(), operand, part.rows, part.columns, part.result_stride);
+    epilogue.finish(part.result.floats(), advanced(addend.floats(), row * part.result_stride), part.rows, part.columns,
+                    part.result_stride);
+  };
+  if (!gemm.is_right_cached || !epilogue.needs_finish()) {
+    run_rows(gemm, 0);
+    return;
+  }
+  const std::int64_t rows = rows_in_cache(gemm.columns);
+  for (std::int64_t row = 0; row < gemm.rows; row += rows) {
+    run_rows(gemm.row_range(row, std::min(rows, gemm.rows - row)), row);
   }
 }
 

@@ -36,9 +36,9 @@ struct Epilogue {
   void finish(float* block, const float* addend, std::int64_t rows, std::int64_t columns, std::int64_t stride) const;
 };
 
-/// Runs a Gemm that has no addend or clamp of its own, and then the epilogue. The addend may be null. It and the result
-/// may be quantized, if the epilogue adds it late.
-void multiply(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
-              Source addend);
+/// Gives the Gemm the epilogue's clamp and addend, runs it, and finishes the results. The addend may be null. It and
+/// the result may be quantized, if the epilogue adds it late.
+void multiply(Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
+              const Source& addend);
 
 }  // namespace tenon::cpu

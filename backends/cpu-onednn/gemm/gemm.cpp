@@ -19,6 +19,10 @@ using namespace tiles;  // NOLINT(google-build-using-namespace)
 
 /// A panel of this depth and the rows that it meets stay in the second-level cache together.
 constexpr std::int64_t deepest_slab = panel_width <= 16 ? 768 : 384;
+/// Spread over this many tiles, a panel arrives no faster than memory can deliver it.
+constexpr std::int64_t most_fetching_tiles = 8;
+/// A skinny tile takes the whole depth at once.
+constexpr std::int64_t most_skinny_rows = is_avx512 ? 8 : tile_rows;
 /// The rows of a tile of floats that is one vector wide. Six would leave the multipliers waiting for their own results.
 constexpr std::int64_t tall_rows = 2 * tile_rows;
 
@@ -46,7 +50,7 @@ std::int64_t next_rows(std::int64_t left) {
 }
 
 template <typename Lane>
-void multiply_by_rows(Tile tile) {
+void multiply_by_rows(Tile& tile) {
   const std::int64_t first = tile.column;
   const std::int64_t columns = tile.gemm.columns;
   const std::int64_t whole = columns - (columns - first) % tile_width;
@@ -66,20 +70,23 @@ void multiply_by_rows(Tile tile) {
   }
 }
 
-/// The tiles of some columns fetch the next ones between them, and after the last columns what lies at `following`.
+/// The last few tiles of some columns fetch the next ones between them, and after the last columns what lies at
+/// `following`.
 template <typename Lane>
-void multiply_by_columns(Tile tile, std::uintptr_t following) {
+void multiply_by_columns(Tile& tile, std::uintptr_t following) {
   const Gemm& gemm = tile.gemm;
   const Panels& right = tile.right;
   const std::int64_t terms = gemm.indirection.taps * divide_up(gemm.depth, std::is_same_v<Lane, float> ? 1 : dot_bytes);
   const bool is_packed = right.row_bytes <= panel_width * term_bytes;
-  tile.prefetch_step = is_packed ? divide_up(right.row_bytes, divide_up(gemm.rows, tile_rows)) : 0;
+  const std::int64_t fetching_rows = std::min(gemm.rows, most_fetching_tiles * tile_rows);
+  const std::int64_t step = is_packed ? divide_up(right.row_bytes, divide_up(fetching_rows, tile_rows)) : 0;
   for (std::int64_t column = tile.column; column < gemm.columns; column += tile_width) {
     const std::int64_t end = std::min(gemm.columns, column + tile_width);
     tile.prefetch = end < gemm.columns ? address_of(right.data) + end / panel_width * right.panel_bytes : following;
     std::int64_t rows = 0;
     for (tile.row = 0; tile.row < gemm.rows; tile.row += rows, tile.prefetch += tile.prefetch_step * terms) {
       rows = next_rows(gemm.rows - tile.row);
+      tile.prefetch_step = gemm.rows - tile.row <= fetching_rows ? step : 0;
       run_tile<Lane>(tile, rows, column, end);
     }
   }
@@ -96,7 +103,9 @@ HWY_INLINE void try_skinny(Tile& tile) {
 }
 
 template <typename Lane>
-void multiply_slab(Tile tile, std::uintptr_t following) {
+void multiply_slab(const Gemm& gemm, const Panels& right, std::uintptr_t following,
+                   const std::int32_t* row_sums = nullptr) {
+  Tile tile{gemm, right, row_sums};
   try_skinny<Lane, 1, 4 * panel_vectors>(tile);
   if constexpr (std::is_same_v<Lane, float>) {
     try_skinny<Lane, 2, 2 * panel_vectors>(tile);
@@ -104,12 +113,12 @@ void multiply_slab(Tile tile, std::uintptr_t following) {
     try_skinny<Lane, 4, panel_vectors>(tile);
     try_skinny<Lane, 5, panel_vectors>(tile);
     try_skinny<Lane, 6, panel_vectors>(tile);
-    if constexpr (is_avx512) {
+    if constexpr (most_skinny_rows == 8) {
       try_skinny<Lane, 7, panel_vectors>(tile);
       try_skinny<Lane, 8, panel_vectors>(tile);
     }
   }
-  if (tile.gemm.is_right_cached) {
+  if (gemm.is_right_cached || (gemm.rows == 1 && gemm.columns <= tile_width)) {
     multiply_by_rows<Lane>(tile);
   } else {
     multiply_by_columns<Lane>(tile, following);
@@ -131,7 +140,7 @@ std::int32_t sum_of_row(const Gemm& gemm, std::int64_t row) {
 
 void multiply_int8(const Gemm& gemm, const Panels& right, std::uintptr_t following) {
   if (!right.has_zero_points) {
-    multiply_slab<std::int32_t>({gemm, right, nullptr}, following);
+    multiply_slab<std::int32_t>(gemm, right, following);
     return;
   }
   std::array<std::int32_t, 40 * tile_rows> row_sums;
@@ -140,7 +149,7 @@ void multiply_int8(const Gemm& gemm, const Panels& right, std::uintptr_t followi
     for (std::int64_t row = 0; row < part.rows; ++row) {
       row_sums[row] = sum_of_row(part, row);
     }
-    multiply_slab<std::int32_t>({part, right, row_sums.data()}, following);
+    multiply_slab<std::int32_t>(part, right, following, row_sums.data());
   }
 }
 
@@ -148,27 +157,30 @@ void target_multiply_panels(const Gemm& gemm, const Panels& whole, std::int64_t 
   if (gemm.rows == 0) {
     return;
   }
-  Panels right = whole;
-  right.data += first_column / panel_width * right.panel_bytes;
-  right.int8 = advanced(right.int8, first_column / panel_width);
+  const std::int64_t first_panel = first_column / panel_width;
+  Panels right{whole.data + first_panel * whole.panel_bytes,
+               whole.panel_bytes,
+               whole.row_bytes,
+               advanced(whole.int8, first_panel),
+               whole.has_zero_points,
+               whole.dot};
   // This thread is likely to take the next block of columns.
   const std::uintptr_t next_block = address_of(right.data) + divide_up(gemm.columns, panel_width) * right.panel_bytes;
   if (right.int8 != nullptr) {
     multiply_int8(gemm, right, next_block);
     return;
   }
-  const bool has_slabs = !gemm.is_right_cached && gemm.indirection.table == nullptr && gemm.rows > 8;
+  const bool has_slabs = !gemm.is_right_cached && gemm.indirection.table == nullptr && gemm.rows > most_skinny_rows;
   const std::int64_t slabs = has_slabs ? divide_up(gemm.depth, deepest_slab) : 1;
   if (slabs <= 1) {
-    multiply_slab<float>({gemm, right, nullptr}, next_block);
+    multiply_slab<float>(gemm, right, next_block);
     return;
   }
   for (std::int64_t index = 0; index < slabs; ++index) {
     const std::int64_t first = gemm.depth * index / slabs;
     const std::int64_t depth = gemm.depth * (index + 1) / slabs - first;
     const std::byte* const next_slab = right.data + depth * right.row_bytes;
-    multiply_slab<float>({gemm.depth_range(first, depth), right, nullptr},
-                         index + 1 < slabs ? address_of(next_slab) : next_block);
+    multiply_slab<float>(gemm.depth_range(first, depth), right, index + 1 < slabs ? address_of(next_slab) : next_block);
     right.data = next_slab;
   }
 }
@@ -207,7 +219,7 @@ HWY_FLATTEN void target_multiply_transposed(const Gemm& gemm, const float* right
   }
 }
 
-GemmFormat target_format() { return {lanes, panel_width, tile_width, dot_saturates()}; }
+GemmFormat target_format() { return {lanes, panel_width, tile_width, fastest_dot()}; }
 
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE

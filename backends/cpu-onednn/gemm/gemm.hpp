@@ -15,16 +15,22 @@ namespace tenon::cpu {
 /// The rows that a tile holds in registers.
 inline constexpr std::int64_t tile_rows = 6;
 
-/// The int8 micro-kernels take the depth in groups of this many, whose dot product is one instruction.
+/// The int8 micro-kernels take the depth in groups of this many, whose dot product fills one lane.
 inline constexpr std::int64_t dot_bytes = 4;
+
+/// The ways to take that dot product, from the fastest to the slowest.
+enum class Dot : std::uint8_t {
+  vnni,
+  saturating,  ///< It adds each two of its terms in 16 bits, as x86 does without VNNI.
+  widening,    ///< It multiplies the even bytes and then the odd ones as int16.
+};
 
 /// Depends on the processor, and on nothing else: one packing serves every number of rows.
 struct GemmFormat {
   std::int64_t lanes;        ///< Of a vector of floats.
   std::int64_t panel_width;  ///< The columns that are packed together.
   std::int64_t tile_width;   ///< The columns that a tile holds in registers: one panel or two.
-  /// Whether the int8 dot product adds each two of its terms in 16 bits, as x86 does without VNNI.
-  bool dot_saturates;
+  Dot fastest_dot;
 };
 
 GemmFormat gemm_format();
@@ -123,6 +129,7 @@ struct Panels {
   std::int64_t row_bytes;    ///< From one row of a panel to the next.
   const Int8Panel* int8 = nullptr;
   bool has_zero_points = false;
+  Dot dot = Dot::widening;
 };
 
 /// Multiplies by the columns from `first_column` on, which is the start of a panel.

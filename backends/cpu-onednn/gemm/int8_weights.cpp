@@ -26,7 +26,7 @@ class Int8Weights final : public Weights {
     const std::vector<std::int64_t> rows = source_rows(matrix.depth, order);
     consume_in_slabs(matrix, [&](const Slab& slab) {
       if (matrix.is_transposed) {
-        pack_columns(slab, rows);
+        pack_columns(slab, rows.data());
       } else {
         pack_rows(slab);
       }
@@ -39,17 +39,21 @@ class Int8Weights final : public Weights {
       table.sums[column % width_] = static_cast<std::int32_t>(-zero_point * matrix.depth);
       has_zero_points_ = has_zero_points_ || zero_point != 0;
     }
+    std::vector<std::vector<std::int64_t>> saturating(tables_.size());
     const std::int64_t grain = divide_up<std::int64_t>(1024, groups_);
     matrix.node.host().parallel_ranges(std::ssize(tables_), grain, [&](std::int64_t begin, std::int64_t end, int) {
       for (std::int64_t panel = begin; panel < end; ++panel) {
-        tabulate(panel);
+        saturating[panel] = add_up(panel);
       }
     });
+    if (dot_ == Dot::saturating) {
+      avoid_saturation(saturating);
+    }
   }
 
   void multiply(const Gemm& gemm, std::int64_t first_column) const override {
     const std::int64_t row_bytes = width_ * dot_bytes;
-    multiply_panels(gemm, {buffer_.get(), groups_ * row_bytes, row_bytes, tables_.data(), has_zero_points_},
+    multiply_panels(gemm, {buffer_.get(), groups_ * row_bytes, row_bytes, tables_.data(), has_zero_points_, dot_},
                     first_column);
   }
 
@@ -72,17 +76,24 @@ class Int8Weights final : public Weights {
     return rows;
   }
 
-  void pack_columns(const Slab& slab, std::span<const std::int64_t> rows) const {
-    const auto flip = static_cast<std::byte>(shift_);
+  void pack_columns(const Slab& slab, const std::int64_t* rows) const {
+    const std::uint32_t flips = shift_ * 0x01010101U;
     const std::int64_t row_bytes = width_ * dot_bytes;
+    const std::int64_t* const end = rows + groups_ * dot_bytes;
     for (std::int64_t column = 0; column < slab.columns; ++column) {
       const std::byte* const source = slab.data + column * slab.rows;
       std::byte* target = group_at(0, slab.first_column + column);
-      for (std::size_t first = 0; first < rows.size(); first += dot_bytes, target += row_bytes) {
-        for (std::int64_t index = 0; index < dot_bytes; ++index) {
-          const std::int64_t row = rows[first + index];
-          target[index] = row < 0 ? std::byte{0} : source[row] ^ flip;
+      for (const std::int64_t* group = rows; group != end; group += dot_bytes, target += row_bytes) {
+        std::uint32_t word = 0;
+        if (group[1] == group[0] + 1 && group[2] == group[0] + 2 && group[3] == group[0] + 3) {
+          std::memcpy(&word, source + group[0], sizeof word);
+        } else {
+          for (std::int64_t index = 0; index < dot_bytes; ++index) {
+            word |= (group[index] < 0 ? shift_ : std::to_integer<std::uint32_t>(source[group[index]])) << 8 * index;
+          }
         }
+        word ^= flips;
+        std::memcpy(target, &word, sizeof word);
       }
     }
   }
@@ -112,13 +123,13 @@ class Int8Weights final : public Weights {
     }
   }
 
-  /// Adds each column's weights to its sum, and moves out those that could saturate.
-  void tabulate(std::int64_t panel) {
-    Int8Panel& table = tables_[panel];
-    const bool saturates = gemm_format().dot_saturates;
+  /// Adds each column's weights to its sum, and lists the groups that would saturate.
+  std::vector<std::int64_t> add_up(std::int64_t panel) {
+    std::vector<std::int64_t> saturating;
+    std::int32_t* __restrict const sums = tables_[panel].sums.data();
     const std::int64_t width = width_;
     for (std::int64_t group = 0; group < groups_; ++group) {
-      auto* const weights = reinterpret_cast<std::int8_t*>(group_at(group, panel * width));
+      const std::byte* const weights = group_at(group, panel * width_);
       int largest = 0;
       for (std::int64_t column = 0; column < width; ++column) {
         // The compiler vectorises shifts of whole words, and not loads of single bytes.
@@ -126,21 +137,41 @@ class Int8Weights final : public Weights {
         std::memcpy(&word, weights + column * dot_bytes, sizeof word);
         const int low = (word << 24 >> 24) + (word << 16 >> 24);
         const int high = (word << 8 >> 24) + (word >> 24);
-        table.sums[column] = static_cast<std::int32_t>(std::int64_t{table.sums[column]} + low + high);
-        largest = std::max({largest, std::abs(low), std::abs(high)});
+        sums[column] = static_cast<std::int32_t>(static_cast<std::uint32_t>(sums[column]) + low + high);
+        largest = std::max(largest, std::max(std::abs(low), std::abs(high)));
       }
-      if (saturates && largest > largest_pair) {
+      if (dot_ == Dot::saturating && largest > largest_pair) {
+        saturating.push_back(group);
+      }
+    }
+    return saturating;
+  }
+
+  /// Moves weights out of these groups of each panel, unless so many extra groups would be slower than widening.
+  void avoid_saturation(const std::vector<std::vector<std::int64_t>>& saturating) {
+    std::int64_t count = 0;
+    for (const std::vector<std::int64_t>& groups : saturating) {
+      count += std::ssize(groups);
+    }
+    if (2 * count > groups_ * std::ssize(tables_)) {
+      dot_ = Dot::widening;
+      return;
+    }
+    for (std::int64_t panel = 0; panel < std::ssize(tables_); ++panel) {
+      for (const std::int64_t group : saturating[panel]) {
+        auto* const weights = reinterpret_cast<std::int8_t*>(group_at(group, panel * width_));
         Int8Panel::ExtraGroup extra{group / piece_groups_, group % piece_groups_ * dot_bytes, {}};
-        for (std::int64_t second = 1; second < width * dot_bytes; second += 2) {
+        for (std::int64_t second = 1; second < width_ * dot_bytes; second += 2) {
           if (std::abs(weights[second - 1] + weights[second]) > largest_pair) {
             std::swap(weights[second], extra.weights[second]);
           }
         }
-        table.extra_groups.push_back(extra);
+        tables_[panel].extra_groups.push_back(extra);
       }
     }
   }
 
+  Dot dot_ = gemm_format().fastest_dot;
   std::int64_t width_ = gemm_format().panel_width;
   std::int64_t piece_groups_;
   std::int64_t groups_;  ///< In each column.

@@ -21,38 +21,45 @@ namespace tenon::cpu::HWY_NAMESPACE::tiles {
 inline constexpr std::int64_t term_bytes = 4;
 inline constexpr std::int64_t vector_bytes = lanes * term_bytes;
 
+inline constexpr bool has_saturating_dot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
 // Highway has VNNI only in a target that leaves out Cascade Lake, and for which every kernel would be compiled again.
 // So the AVX-512 target spells the one instruction out, and asks the processor whether it has it.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-HWY_INLINE bool has_vnni() { return is_avx512 && __builtin_cpu_supports("avx512vnni"); }
-HWY_INLINE bool dot_saturates() { return !has_vnni(); }
-#else
-HWY_INLINE bool has_vnni() { return false; }
-HWY_INLINE bool dot_saturates() { return false; }
+inline Dot fastest_dot() {
+#if HWY_ARCH_X86
+  if (is_avx512 && __builtin_cpu_supports("avx512vnni")) {
+    return Dot::vnni;
+  }
 #endif
-
-template <bool Vnni>
-HWY_INLINE void multiply_add(Vector inputs, Vector weights, Vector& sums) {
-  sums = hn::MulAdd(inputs, weights, sums);
+  return has_saturating_dot ? Dot::saturating : Dot::widening;
 }
 
-/// Adds to each int32 the dot product of four uint8 inputs and four int8 weights.
-template <bool Vnni>
-HWY_INLINE void multiply_add(hn::Vec<Words> inputs, hn::Vec<Words> weights, hn::Vec<Words>& sums) {
-  const auto left = hn::BitCast(hn::Repartition<std::uint8_t, Words>(), inputs);
-  const auto right = hn::BitCast(hn::Repartition<std::int8_t, Words>(), weights);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  if constexpr (Vnni) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
+/// Adds to each int32 the dot product of four uint8 inputs and four int8 weights, or if it widens, one half of that.
+template <Dot Kind>
+HWY_INLINE void add_dots(hn::Vec<Words> inputs, hn::Vec<Words> weights, int half, hn::Vec<Words>& sums) {
+  const hn::Repartition<std::int16_t, Words> shorts;
+  const hn::Repartition<std::uint16_t, Words> unsigned_shorts;
+  hn::Vec<Words> dots;
+  if constexpr (Kind == Dot::widening) {
+    const auto left = hn::BitCast(unsigned_shorts, inputs);
+    const auto right = hn::BitCast(shorts, weights);
+    const auto factors = half == 0 ? hn::And(left, hn::Set(unsigned_shorts, 0xFF)) : hn::ShiftRight<8>(left);
+    dots = hn::WidenMulPairwiseAdd(Words(), hn::BitCast(shorts, factors),
+                                   hn::ShiftRight<8>(half == 0 ? hn::ShiftLeft<8>(right) : right));
   } else {
-    const hn::Repartition<std::int16_t, Words> shorts;
-    const auto dots =
-        hn::WidenMulPairwiseAdd(Words(), hn::SatWidenMulPairwiseAdd(shorts, left, right), hn::Set(shorts, 1));
+    const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, hn::BitCast(hn::Repartition<std::uint8_t, Words>(), inputs),
+                                                  hn::BitCast(hn::Repartition<std::int8_t, Words>(), weights));
+    dots = hn::WidenMulPairwiseAdd(Words(), pairs, hn::Set(shorts, 1));
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if constexpr (Kind == Dot::vnni) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+  } else {
     // Left to itself, GCC does all of a tile's multiplications first, and runs out of registers.
     asm volatile("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(dots.raw));
   }
 #else
-  sums = hn::SumOfMulQuadAccumulate(Words(), left, right, sums);
+  sums = hn::Add(sums, dots);
 #endif
 }
 
@@ -94,7 +101,7 @@ class Microkernel {
       if constexpr (is_int8) {
         run_int8(tile, column, sums);
       } else {
-        add_taps<false>(tile, column, sums);
+        add_all_terms(tile, column, sums);
         store_tile(gemm, tile.row, column, sums,
                    [&](int /*vector*/) HWY_ATTR { return hn::Set(Floats(), gemm.scale); });
       }
@@ -120,14 +127,20 @@ class Microkernel {
     return first != nullptr && first[0] == pieces.zeros && std::count(first, first + Rows, pieces.zeros) == Rows;
   }
 
-  template <bool Vnni>
-  static HWY_INLINE void add_term(const std::byte* input, const void* weights, hn::Vec<Tag>& sum) {
+  template <Dot Kind>
+  static HWY_INLINE void add_term(const std::byte* input, const void* weights, int half, hn::Vec<Tag>& sum) {
     Lane term;
     std::memcpy(&term, input, sizeof term);
-    multiply_add<Vnni>(hn::Set(Tag(), term), hn::LoadU(Tag(), static_cast<const Lane*>(weights)), sum);
+    const auto factors = hn::LoadU(Tag(), static_cast<const Lane*>(weights));
+    if constexpr (is_int8) {
+      add_dots<Kind>(hn::Set(Tag(), term), factors, half, sum);
+    } else {
+      sum = hn::MulAdd(hn::Set(Tag(), term), factors, sum);
+    }
   }
 
-  template <bool Vnni>
+  /// `Kind` means nothing for floats.
+  template <Dot Kind, bool Fetches = true>
   static HWY_INLINE void add_taps(const Tile& tile, std::int64_t column, Accumulators& sums) {
     const std::int64_t piece_bytes = is_int8 ? round_up(tile.gemm.depth, dot_bytes) : tile.gemm.depth * term_bytes;
     const std::int64_t panel_bytes = tile.right.panel_bytes;
@@ -147,17 +160,33 @@ class Microkernel {
       HWY_UNROLL(1)
       for (std::int64_t offset = 0; offset < piece_bytes; offset += term_bytes, weights += row_bytes, ahead += step) {
         TENON_UNROLL
-        for (int panel = 0; panel < panels; ++panel) {
+        for (int panel = 0; Fetches && panel < panels; ++panel) {
           prefetch<Skinny ? 1 : 2>(ahead + panel * panel_bytes);
           if constexpr (Skinny && panel_vectors * vector_bytes > cache_line) {
             prefetch<1>(ahead + panel * panel_bytes + cache_line);
           }
         }
-        sums.for_each([&](auto& sum, int row, int vector) HWY_ATTR {
-          const std::int64_t place = vector / panel_vectors * panel_bytes + vector % panel_vectors * vector_bytes;
-          add_term<Vnni>(inputs[row] + offset, weights + place, sum);
-        });
+        TENON_UNROLL
+        for (int half = 0; half < (Kind == Dot::widening ? 2 : 1); ++half) {
+          // Otherwise GCC keeps what it loaded for the first half, and runs out of registers.
+          if (half > 0) {
+            asm volatile("" ::: "memory");
+          }
+          sums.for_each([&](auto& sum, int row, int vector) HWY_ATTR {
+            const std::int64_t place = vector / panel_vectors * panel_bytes + vector % panel_vectors * vector_bytes;
+            add_term<Kind>(inputs[row] + offset, weights + place, half, sum);
+          });
+        }
       }
+    }
+  }
+
+  /// For floats and for VNNI, whose loops are so short that a needless prefetch shows.
+  static HWY_INLINE void add_all_terms(const Tile& tile, std::int64_t column, Accumulators& sums) {
+    if (Skinny || tile.prefetch_step != 0) {
+      add_taps<Dot::vnni>(tile, column, sums);
+    } else {
+      add_taps<Dot::vnni, false>(tile, column, sums);
     }
   }
 
@@ -169,7 +198,8 @@ class Microkernel {
         locate(tile, group.tap, inputs);
         sums.for_each([&](auto& sum, int row, int vector) HWY_ATTR {
           if (vector / panel_vectors == panel) {
-            add_term<false>(inputs[row] + group.offset, &group.weights[vector % panel_vectors * vector_bytes], sum);
+            add_term<Dot::saturating>(inputs[row] + group.offset, &group.weights[vector % panel_vectors * vector_bytes],
+                                      0, sum);
           }
         });
       }
@@ -188,13 +218,13 @@ class Microkernel {
       sum = hn::Mul(hn::LoadU(Words(), entries(&Int8Panel::sums, vector)),
                     hn::Set(Words(), -gemm.left.quantization.zero_point));
     });
-    if (has_vnni()) {
-      add_taps<true>(tile, column, sums);
+    if (is_avx512 && tile.right.dot == Dot::vnni) {
+      add_all_terms(tile, column, sums);
+    } else if (has_saturating_dot && tile.right.dot == Dot::saturating) {
+      add_extra_groups(tile, tables, sums);
+      add_taps<Dot::saturating>(tile, column, sums);
     } else {
-      if (dot_saturates()) {
-        add_extra_groups(tile, tables, sums);
-      }
-      add_taps<false>(tile, column, sums);
+      add_taps<Dot::widening>(tile, column, sums);
     }
     if (tile.row_sums != nullptr) {
       sums.for_each([&](auto& sum, int row, int vector) HWY_ATTR {

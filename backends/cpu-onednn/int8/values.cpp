@@ -1,4 +1,4 @@
-// Quantizes and dequantizes. It divides by the scale, since multiplying by the reciprocal would break ties otherwise.
+// Quantizes and dequantizes, with exactly the results of the operators.
 #include "int8/values.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,12 +15,45 @@ namespace {
 using namespace channel_vectors;  // NOLINT(google-build-using-namespace)
 using Shorts = hn::Repartition<std::int16_t, Floats>;
 
-/// The quantized values less the zero point, saturated only at the ends of int32.
-HWY_INLINE hn::Vec<Words> multiples_of(Vector values, Quantization quantization) {
-  const Vector of_nan = hn::Set(Floats(), static_cast<float>(quantization.shift - quantization.zero_point));
-  return hn::NearestInt(
-      hn::IfThenElse(hn::IsNaN(values), of_nan, hn::Div(values, hn::Set(Floats(), quantization.scale))));
-}
+/// Adding this rounds a float to an integer, which then lies in the low bits of the sum.
+constexpr float rounder = 0x1.8p23F;
+
+class Quantizer {
+ public:
+  explicit Quantizer(Quantization quantization)
+      : parameters_(quantization),
+        reciprocal_(1 / quantization.scale),
+        zero_(rounder + static_cast<float>(quantization.zero_point)) {}
+
+  /// What QuantizeLinear stores, though not yet saturated at 255.
+  HWY_INLINE hn::Vec<Words> quantize(Vector values) const {
+    return hn::Sub(hn::BitCast(Words(), plus_rounder(values)), hn::BitCast(Words(), hn::Set(Floats(), rounder)));
+  }
+
+  HWY_INLINE Vector fake_quantize(Vector values) const {
+    const Vector saturated = hn::Min(plus_rounder(values), hn::Set(Floats(), rounder + 255));
+    return hn::Mul(hn::Sub(saturated, hn::Set(Floats(), zero_)), hn::Set(Floats(), parameters_.scale));
+  }
+
+ private:
+  HWY_INLINE Vector plus_rounder(Vector values) const {
+    const Vector zero = hn::Set(Floats(), zero_);
+    const Vector reciprocal = hn::Set(Floats(), reciprocal_);
+    Vector rounded = hn::MulAdd(values, reciprocal, zero);
+    // The reciprocal is good enough unless a quotient is nearly halfway between two integers, or is not finite.
+    const Vector distance = hn::Abs(hn::MulSub(values, reciprocal, hn::Sub(rounded, zero)));
+    if (HWY_UNLIKELY(!hn::AllTrue(Floats(), hn::Lt(distance, hn::Set(Floats(), 0.4999F))))) {
+      const Vector quotients = hn::Div(values, hn::Set(Floats(), parameters_.scale));
+      const Vector of_nan = hn::Set(Floats(), rounder + static_cast<float>(parameters_.shift));
+      rounded = hn::IfThenElse(hn::IsNaN(quotients), of_nan, hn::Add(hn::Round(quotients), zero));
+    }
+    return hn::Max(rounded, hn::Set(Floats(), rounder));
+  }
+
+  Quantization parameters_;
+  float reciprocal_;
+  float zero_;  ///< The rounder plus the zero point.
+};
 
 struct FloatReader {
   template <bool Whole>
@@ -67,12 +100,8 @@ struct ByteWriter {
   template <bool Whole>
   HWY_INLINE void put(Vector low, Vector high, std::int64_t index, std::int64_t count) const {
     const hn::Rebind<std::uint8_t, Shorts> tag;
-    const Quantization quantization = target.quantization;
-    const auto multiples =
-        hn::OrderedDemote2To(Shorts(), multiples_of(low, quantization), multiples_of(high, quantization));
-    const auto unbounded =
-        hn::SaturatedAdd(multiples, hn::Set(Shorts(), static_cast<std::int16_t>(quantization.zero_point)));
-    const auto stored = hn::Xor(hn::DemoteTo(tag, unbounded), hn::Set(tag, uint8_shift(target.dtype)));
+    const auto shorts = hn::OrderedDemote2To(Shorts(), quantizer.quantize(low), quantizer.quantize(high));
+    const auto stored = hn::Xor(hn::DemoteTo(tag, shorts), hn::Set(tag, uint8_shift(target.dtype)));
     auto* const bytes = reinterpret_cast<std::uint8_t*>(target.data) + index;
     if constexpr (Whole) {
       hn::StoreU(stored, tag, bytes);
@@ -82,6 +111,7 @@ struct ByteWriter {
   }
 
   Target target;
+  Quantizer quantizer{target.quantization};
 };
 
 /// Takes two vectors at a time. All three arguments are copies, which no store can change.
@@ -129,15 +159,13 @@ void target_add_values(const Transfer& block) { move_to(block, FloatWriter<true>
 template <bool LooksUp, std::int32_t Shift>
 void quantize_in_place(const Arrays& arrays) {
   const Arrays local = arrays;
-  const Quantization quantization{local.alpha, static_cast<std::int32_t>(local.beta), Shift};
-  const auto zero_point = hn::Set(Words(), quantization.zero_point);
+  const Quantizer quantizer({local.alpha, static_cast<std::int32_t>(local.beta), Shift});
   for_each_span<1>(local.count, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
     const Vector values = load<Whole>(static_cast<const float*>(local.operands[0]) + first, local.count - first);
-    const auto multiples =
-        hn::Clamp(multiples_of(values, quantization), hn::Neg(zero_point), hn::Sub(hn::Set(Words(), 255), zero_point));
-    const Vector results = LooksUp ? hn::GatherIndex(Floats(), static_cast<const float*>(local.operands[1]),
-                                                     hn::Add(multiples, zero_point))
-                                   : hn::Mul(hn::ConvertTo(Floats(), multiples), hn::Set(Floats(), local.alpha));
+    const auto* const table = static_cast<const float*>(local.operands[1]);
+    const Vector results =
+        LooksUp ? hn::GatherIndex(Floats(), table, hn::Min(quantizer.quantize(values), hn::Set(Words(), 255)))
+                : quantizer.fake_quantize(values);
     store<Whole>(results, static_cast<float*>(local.result) + first, local.count - first);
   });
 }

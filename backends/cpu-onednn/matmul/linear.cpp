@@ -75,22 +75,26 @@ class PreparedLinear final : public kit::Prepared {
     return left;
   }
 
-  void project(const kit::Call& call, Source left, std::size_t index, const Block& block) const {
+  void project(const kit::Call& call, const Source& left, std::size_t index, const Block& block) const {
     const PackedProjection& projection = projections_[index];
     const kit::Tensor output = call.output(index);
-    const Gemm gemm{
+    const Target result(output.data(), computed_type(output.dtype()),
+                        projection.output_quantization.value_or(Quantization()));
+    const Source addend = projection.addend_input ? call.input(*projection.addend_input).data<float>() : nullptr;
+    const std::int64_t offset = block.first_row * projection.columns + block.first_column;
+    // Copying a Gemm, as `Block::of` does, costs as much as a tiny layer.
+    Gemm gemm{
+        .rows = block.rows,
+        .columns = block.columns,
         .depth = depth_,
-        .left = left,
+        .left = left + block.first_row * depth_,
         .left_stride = depth_,
-        .result = {output.data(), computed_type(output.dtype()),
-                   projection.output_quantization.value_or(Quantization())},
+        .result = result + offset,
         .result_stride = projection.columns,
         .scale = left.quantization.scale * projection.scale,
-        .bias = projection.bias.empty() ? nullptr : projection.bias.data(),
+        .bias = projection.bias.empty() ? nullptr : &projection.bias[block.first_column],
     };
-    const Source addend = projection.addend_input ? call.input(*projection.addend_input).data<float>() : nullptr;
-    multiply(block.of(gemm), *projection.weights, block.first_column, projection.epilogue,
-             addend + (block.first_row * projection.columns + block.first_column));
+    multiply(gemm, *projection.weights, block.first_column, projection.epilogue, addend + offset);
   }
 
   const std::vector<PackedProjection>& projections_;

@@ -97,8 +97,15 @@ HWY_FLATTEN bool softmax(const float* row, float* result, std::int64_t count) {
 
 HWY_FLATTEN void log_softmax(const float* row, float* result, std::int64_t count) {
   const float top = highest(row, count);
-  const float denominator = total(count, [&](auto part) HWY_ATTR { return exp_below(part.load(row, -infinity), top); });
-  const Vector logarithm = hn::Set(tag, std::log(denominator));
+  // Leaving the top's own 1 out of the sum keeps the precision of a result near zero.
+  std::size_t tops = 0;
+  const float others = total(count, [&](auto part) HWY_ATTR {
+    const Vector values = part.load(row, -infinity);
+    const auto is_top = hn::Eq(hn::Sub(values, hn::Set(tag, top)), hn::Zero(tag));
+    tops += hn::CountTrue(tag, is_top);
+    return hn::IfThenZeroElse(is_top, exp_below(values, top));
+  });
+  const Vector logarithm = hn::Set(tag, std::log1p(others + (static_cast<float>(tops) - 1)));
   for_each_part(0, count, [&](auto part) HWY_ATTR {
     part.store(hn::Sub(hn::Sub(part.load(row), hn::Set(tag, top)), logarithm), result);
   });

@@ -121,13 +121,17 @@ TEST_CASE("a fused rounding breaks ties to even, and treats NaN as its nodes do"
   identity += "}";
   check_against_reference({
       {rounds,
-       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, nan}", "const float[1, 1, 1, 1] {1}", coarse,
-        "const uint8 {9}"},
+       {"uint8[1, 1, 300, 6]", fine, "const float {0}", "const float[1, 1, 1, 1] {1}", coarse, "const uint8 {9}"},
        {},
        0},
       {rounds,
-       {"uint8[1, 1, 300, 2]", fine, "const float[2] {0, nan}", "const float[1, 1, 1, 1] {1}", coarse,
-        "const int8 {-9}"},
+       {"uint8[1, 1, 300, 6]", fine, "const float[6] {0, nan, inf, -inf, 1e7, -1e7}", "const float[1, 1, 1, 1] {1}",
+        coarse, "const uint8 {9}"},
+       {},
+       0},
+      {rounds,
+       {"uint8[1, 1, 300, 6]", fine, "const float[6] {0, nan, inf, -inf, 1e7, -1e7}", "const float[1, 1, 1, 1] {1}",
+        coarse, "const int8 {-9}"},
        {},
        0},
       {requantizes,
@@ -175,6 +179,14 @@ TEST_CASE("a fused normalisation reads a float16 sum as its other readers do") {
                             {"float16[1, 2] {2048}", "float16[1, 2] {0, 0.5}", "const float16[2] {1}"},
                             {{"Add+LayerNormalization", "Neg"}},
                             0}});
+}
+
+TEST_CASE("LogSoftmax keeps the precision of a result near zero") {
+  const Program program =
+      Runtime(config_for({"cpu-onednn"})).load_bytes(model_around("y = LogSoftmax(x)", {{"float[2, 3]"}}));
+  const Value actual = run(program, {tensor("float[2, 3] {0, -18, -18, 5, 5, -inf}")})[0];
+  CHECK(difference(actual, tensor("float[2, 3] {-3.045996e-8, -18, -18, -0.6931472, -0.6931472, -inf}"),
+                   Tolerance{1e-5, 0}) == "");
 }
 
 TEST_CASE("DynamicQuantizeLinear of zeros has a scale of 1") {
