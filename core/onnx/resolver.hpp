@@ -30,7 +30,7 @@ struct Target {
   const Function* function = nullptr;
 
   /// Whether graph attributes become subgraphs. Those of other operators mean what their plugin likes.
-  bool has_subgraphs() const { return kind == Kind::defined && domain.empty(); }
+  bool has_subgraphs() const { return kind == Kind::defined && (domain.empty() || domain == "ai.onnx.preview"); }
 };
 
 class Resolver {

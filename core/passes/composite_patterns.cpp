@@ -17,18 +17,22 @@ bool is_raisable(const ValueType& type) {
 using Cubic = std::array<double, 4>;
 
 std::optional<Cubic> multiplied(const Cubic& left, const Cubic& right) {
-  Cubic product{};
+  Cubic result{};
   for (std::size_t first = 0; first < left.size(); ++first) {
     for (std::size_t second = 0; second < right.size(); ++second) {
-      if (first + second < product.size()) {
-        product[first + second] += left[first] * right[second];
+      if (first + second < result.size()) {
+        result[first + second] += left[first] * right[second];
       } else if (left[first] != 0 && right[second] != 0) {
         return std::nullopt;
       }
     }
   }
-  return product;
+  return result;
 }
+
+/// Gelu needs no other numbers, and terms that cancel, overflow or underflow could make the nodes differ from their
+/// polynomial by more than rounding: (x + 1e8) - 1e8 is not x.
+bool is_moderate(double number) { return number >= 0x1p-10 && number <= 0x1p10; }
 
 /// A value as a polynomial in `x`.
 std::optional<Cubic> as_cubic(FormulaReader& reader, ValueId value, ValueId x, int depth = 0) {
@@ -38,14 +42,14 @@ std::optional<Cubic> as_cubic(FormulaReader& reader, ValueId value, ValueId x, i
     return Cubic{0, 1};
   }
   if (const std::optional<double> number = reader.scalar(value)) {
-    return Cubic{*number};
+    return is_moderate(*number) ? std::optional(Cubic{*number}) : std::nullopt;
   }
   if (depth == deepest) {
     return std::nullopt;
   }
   if (reader.unscale(value, factor)) {
     const std::optional<Cubic> inner = as_cubic(reader, value, x, depth + 1);
-    return inner ? multiplied(*inner, {factor}) : std::nullopt;
+    return inner && is_moderate(factor) ? multiplied(*inner, {factor}) : std::nullopt;
   }
   if (const Node* power = reader.producer(value, "Pow")) {
     const bool is_cube = reader.scalar(power->input(1)) == 3.0;
@@ -208,62 +212,6 @@ std::optional<Recognised> recognise_normalization(FormulaReader reader, std::siz
         const ValueId weight =
             scale != no_value ? scale : builder.constant(Constant::from_reals(builder.dtype(x), sizes, ones));
         return builder.op(is_layer ? "LayerNormalization" : "RMSNormalization", {x, weight, bias}, attributes);
-      }};
-}
-
-std::optional<Recognised> recognise_attention(FormulaReader reader, std::size_t number) {
-  const Node* softmax = reader.claim(number, "Softmax");
-  if (softmax == nullptr || !is_raisable(reader.type(softmax->output()))) {
-    return std::nullopt;
-  }
-  const Shape& scores_shape = reader.type(softmax->output()).shape.value();
-  const auto axis = std::ranges::find(softmax->facts, "axis", &Fact::name);
-  if (scores_shape.size() != 4 || axis == softmax->facts.end() || axis->values[0] != 3) {
-    return std::nullopt;
-  }
-  const Node* mixing = reader.sole_consumer(softmax->output(), "MatMul");
-  ValueId scores = softmax->input(0);
-  ValueId mask = no_value;
-  if (const Node* masking = reader.producer(scores, "Add")) {
-    FormulaReader attempt = reader;
-    double ignored = 1;
-    ValueId first = masking->input(0);
-    attempt.unscale(first, ignored);
-    scores = masking->input(attempt.producer(first, "MatMul") != nullptr ? 0 : 1);
-    mask = FormulaReader::other_input(*masking, scores);
-  }
-  double scale = 1;
-  reader.unscale(scores, scale);
-  const Node* product = reader.producer(scores, "MatMul");
-  if (mixing == nullptr || product == nullptr) {
-    return std::nullopt;
-  }
-  ValueId query = product->input(0);
-  ValueId keys = product->input(1);
-  const ValueId values = mixing->input(1);
-  reader.unscale(query, scale);
-  reader.unscale(keys, scale);
-  const auto has_same_heads = [&](ValueId operand) {
-    const Shape& shape = reader.type(operand).shape.value();
-    return shape.size() == 4 && std::equal(shape.begin(), shape.begin() + 2, scores_shape.begin());
-  };
-  const bool mask_fits =
-      mask == no_value || (reader.type(scores).shape == scores_shape && reader.type(mask).shape.value().size() >= 2 &&
-                           reader.type(mask).shape.value().back() == scores_shape.back());
-  if (values == softmax->output() || scale <= 0 || !mask_fits ||
-      !std::ranges::all_of(std::array{query, keys, values}, has_same_heads)) {
-    return std::nullopt;
-  }
-  Integers order{0, 1, 2, 3};
-  if (const Node* transpose = reader.producer(keys, "Transpose")) {
-    order = constants_of(std::ranges::find(transpose->facts, "perm", &Fact::name)->values).value();
-    keys = transpose->input(0);
-  }
-  std::swap(order[2], order[3]);
-  return Recognised{
-      reader.members(), mixing->output(), [=](Builder& builder) {
-        const ValueId rows = std::ranges::is_sorted(order) ? keys : builder.op("Transpose", {keys}, {{"perm", order}});
-        return builder.op("Attention", {query, rows, values, mask}, {{"scale", static_cast<float>(scale)}});
       }};
 }
 

@@ -18,13 +18,11 @@ struct Recognised {
 };
 
 /// Each tries the node with this number as the heart of its formula.
-using Pattern = std::optional<Recognised> (*)(FormulaReader reader, std::size_t number);
+using Pattern = std::function<std::optional<Recognised>(FormulaReader reader, std::size_t number)>;
 
 /// Around an Erf or a Tanh, with the factors in any order.
 std::optional<Recognised> recognise_gelu(FormulaReader reader, std::size_t number);
 /// LayerNormalization or RMSNormalization, around a Sqrt.
 std::optional<Recognised> recognise_normalization(FormulaReader reader, std::size_t number);
-/// Around a Softmax.
-std::optional<Recognised> recognise_attention(FormulaReader reader, std::size_t number);
 
 }  // namespace tenon

@@ -9,6 +9,7 @@ core_sources += files(
   'merge_repeats.cpp',
   'placement.cpp',
   'placement_policy.cpp',
+  'raise_attention.cpp',
   'raise_composites.cpp',
   'region_editor.cpp',
   'remove_dead.cpp',

@@ -1,6 +1,7 @@
 #include "core/passes/placement.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/passes/raise_composites.hpp"
 #include "core/passes/simplify.hpp"
@@ -8,7 +9,7 @@
 namespace tenon {
 namespace {
 
-/// Far above real use; it stops a plugin's decomposition that leads back to itself.
+/// Far above practical use; it stops a plugin's decomposition that leads back to itself.
 constexpr int deepest_split = 16;
 
 bool is_waiting(const PlacedNode& placed) { return placed.choice.backend == nullptr && needs_kernel(placed.node); }
@@ -31,7 +32,10 @@ class Placer {
       const Backend* pinned = policy_.pinned(node);
       nodes_.push_back({std::move(node), {}, pinned, {}});
     }
-    raise({recognise_gelu, recognise_normalization}, [](const Node& /*composite*/) { return true; });
+    if (switches_.is_on(pass_names::raise_composites)) {
+      const std::array<Pattern, 2> patterns{recognise_gelu, recognise_normalization};
+      raise_composites(patterns, setting(), nodes_, [](const Node& /*composite*/) { return true; });
+    }
     for (int depth = 0; depth == 0 || split_leftovers(depth); ++depth) {
       for (const Backend* backend : policy_.backends()) {
         offer_to(*backend);
@@ -49,12 +53,6 @@ class Placer {
 
   PassSetting setting() { return {graph_, inference_, checks_, is_result_, is_movable_, policy_.host()}; }
 
-  void raise(std::initializer_list<Pattern> patterns, const std::function<bool(const Node&)>& is_wanted) {
-    if (switches_.is_on(pass_names::raise_composites)) {
-      raise_composites(patterns, setting(), nodes_, is_wanted);
-    }
-  }
-
   bool may_go_to(const PlacedNode& placed, const Backend& backend) const {
     return is_waiting(placed) && (placed.pinned == nullptr || placed.pinned == &backend);
   }
@@ -69,7 +67,9 @@ class Placer {
       }
     }
     // Exporters spell attention in many ways, so the backend's own passes have the first pick of it.
-    raise({recognise_attention}, [&](const Node& composite) { return takes_whole(composite, backend); });
+    if (switches_.is_on(pass_names::raise_composites)) {
+      raise_attention(backend, setting(), nodes_, [&](const Node& whole) { return takes_whole(whole, backend); });
+    }
     for (PlacedNode& placed : nodes_) {
       if (!may_go_to(placed, backend)) {
         continue;
@@ -130,26 +130,27 @@ class Placer {
     }
   }
 
-  struct Appetite {
+  /// How much of a composite's parts a backend has kernels for.
+  struct Coverage {
     bool takes_all = true;
     bool takes_heavy = false;
   };
 
-  Appetite appetite_for(const std::vector<Node>& parts, const Backend& backend, int depth) {
-    Appetite appetite;
+  Coverage coverage_of(const std::vector<Node>& parts, const Backend& backend, int depth) {
+    Coverage coverage;
     for (const Node& part : parts) {
       if (!needs_kernel(part) || is_size_arithmetic(part)) {
         continue;
       }
       if (takes_whole(part, backend)) {
-        appetite.takes_heavy = appetite.takes_heavy || part.definition->is_heavy;
+        coverage.takes_heavy = coverage.takes_heavy || part.definition->is_heavy;
         continue;
       }
       const std::optional<Parts> inner = is_composite(part) && depth < deepest_split ? parts_of(part) : std::nullopt;
-      const Appetite deeper = inner ? appetite_for(inner->nodes, backend, depth + 1) : Appetite{false, false};
-      appetite = {appetite.takes_all && deeper.takes_all, appetite.takes_heavy || deeper.takes_heavy};
+      const Coverage deeper = inner ? coverage_of(inner->nodes, backend, depth + 1) : Coverage{false, false};
+      coverage = {coverage.takes_all && deeper.takes_all, coverage.takes_heavy || deeper.takes_heavy};
     }
-    return appetite;
+    return coverage;
   }
 
   /// A part whose elements inference knows, which the planner evaluates.
@@ -165,8 +166,8 @@ class Placer {
     if (may_go_to(placed, backend) && is_composite(placed.node) && depth < deepest_split &&
         !takes_whole(placed.node, backend)) {
       if (std::optional<Parts> parts = parts_of(placed.node)) {
-        const Appetite appetite = appetite_for(parts->nodes, backend, depth);
-        if (appetite.takes_all || appetite.takes_heavy) {
+        const Coverage coverage = coverage_of(parts->nodes, backend, depth);
+        if (coverage.takes_all || coverage.takes_heavy) {
           for (PlacedNode& part : adopt(placed, std::move(*parts))) {
             append_whole_or_parts(std::move(part), backend, depth + 1);
           }

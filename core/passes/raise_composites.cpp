@@ -56,7 +56,7 @@ void raise_composites(std::span<const Pattern> patterns, const PassSetting& sett
   RegionEditor editor(list, setting.graph.values.size(), setting.is_result);
   std::vector<std::vector<PlacedNode>> replacements;
   for (std::size_t number = 0; number < nodes.size(); ++number) {
-    for (const Pattern pattern : patterns) {
+    for (const Pattern& pattern : patterns) {
       const std::optional<Recognised> match = pattern({setting.graph, list, is_free, editor}, number);
       if (!match) {
         continue;

@@ -15,4 +15,8 @@ namespace tenon {
 void raise_composites(std::span<const Pattern> patterns, const PassSetting& setting, std::vector<PlacedNode>& nodes,
                       const std::function<bool(const Node&)>& is_wanted);
 
+/// The same for spelled-out attention, among the nodes that may go to this backend.
+void raise_attention(const Backend& backend, const PassSetting& setting, std::vector<PlacedNode>& nodes,
+                     const std::function<bool(const Node&)>& is_wanted);
+
 }  // namespace tenon

@@ -216,6 +216,9 @@ Cases layer_cases() {
       {"gap = Sub(x, target)\n squares = Mul(gap, gap)\n y = ReduceMean <keepdims = 0> (squares)", {"[4]", "[4]"}},
       {"soft = Softplus(x)\n hit = Mul(x, target)\n each = Sub(soft, hit)\n y = ReduceMean(each)", {"[4]", "+[4]"}},
       {"y = Attention <is_causal = 1> (q, k, v)", {"[1, 2, 3, 2]", "[1, 1, 3, 2]", "[1, 1, 3, 2]"}},
+      // The first query sees no key.
+      {"y = Attention <is_causal = 1, left_window_size = 1> (q, k, v, mask)",
+       {"[1, 1, 3, 2]", "[1, 1, 3, 2]", "[1, 1, 3, 2]", "$bool[3] {0, 1, 1}"}},
       {"y, keys, values = Attention <q_num_heads = 2, kv_num_heads = 2, softcap = 2.0> (q, k, v, mask, past_k, past_v)",
        {"[1, 2, 4]", "[1, 2, 4]", "[1, 2, 4]", "[2, 3]", "[1, 2, 1, 2]", "[1, 2, 1, 2]"}},
       {"y = RotaryEmbedding(x, cosines, sines, positions)",

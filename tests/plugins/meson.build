@@ -1,4 +1,5 @@
 test_sources += files(
+  'attention_test.cpp',
   'bcq_test.cpp',
   'custom_operators_test.cpp',
   'ort_contrib_test.cpp',

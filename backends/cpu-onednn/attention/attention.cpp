@@ -2,6 +2,8 @@
 #include "attention/attention.hpp"
 
 #include <algorithm>
+#include <bitset>
+#include <limits>
 
 #include "elementwise/loops.hpp"
 #include "gemm/blocks.hpp"
@@ -14,11 +16,11 @@
 namespace tenon::cpu {
 namespace {
 
-enum Axis : std::uint8_t { batch_axis, head_axis, position_axis, feature_axis };
+enum HeadAxis : std::uint8_t { batch_axis, head_axis, position_axis, feature_axis };
 
 constexpr std::int64_t most_queries_at_once = 8 * tile_rows;
 
-void multiply(float* scores, std::int64_t count, float factor) {
+void scale_scores(float* scores, std::int64_t count, float factor) {
   std::transform(scores, scores + count, scores, [factor](float score) { return score * factor; });
 }
 
@@ -32,17 +34,20 @@ class PreparedAttention final : public kit::Prepared {
  public:
   PreparedAttention(const kit::Preparation& node, Attention attention)
       : form_(std::move(attention)),
-        past_keys_(past_length(node, form_.key)),
-        keys_(past_keys_ + form_.key.fresh.shape[position_axis]),
-        key_heads_(form_.key.fresh.shape[head_axis]) {
+        keys_(past_length(node, form_.key) + form_.key.fresh.shape[position_axis]),
+        key_heads_(form_.key.fresh.shape[head_axis]),
+        rounds_steps_(form_.is_spelled_out && node.output().dtype() == DType::float16) {
+    for (const kit::ScoreStep& step : form_.steps) {
+      masks_.push_back(step.kind == kit::ScoreStep::Kind::scale ? Heads() : Heads::of(node, step.mask_input));
+    }
     check_fit(node);
     const auto [batch, heads, queries, value_depth] = form_.result_shape;
     const std::int64_t depth = form_.query.shape[feature_axis];
     group_ = heads / key_heads_;
     chunks_ = divide_up(queries, most_queries_at_once);
     threads_ = useful_threads(batch * heads, queries, keys_, 2 * (depth + value_depth), node.host().thread_count());
-    const std::int64_t memories = batch * key_heads_;
-    if (memories % threads_ != 0 && memories < 4 * std::int64_t{threads_}) {
+    const std::int64_t kv_heads = batch * key_heads_;
+    if (kv_heads % threads_ != 0 && kv_heads < 4 * std::int64_t{threads_}) {
       parts_ = std::min<std::int64_t>(threads_, group_ * chunks_);
     }
 
@@ -58,7 +63,7 @@ class PreparedAttention final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    const std::int64_t memories = form_.result_shape[batch_axis] * key_heads_;
+    const std::int64_t kv_heads = form_.result_shape[batch_axis] * key_heads_;
     const auto for_each = [&](std::int64_t count, const auto& task) {
       call.host().parallel_for(threads_ > 1 ? count : 0, task);
       for (std::int64_t index = 0; threads_ == 1 && index < count; ++index) {
@@ -66,9 +71,9 @@ class PreparedAttention final : public kit::Prepared {
       }
     };
     if (parts_ > 1 && (form_.key.cache || form_.value.cache)) {
-      for_each(memories, [&](std::int64_t memory, int /*worker*/) { update_caches(call, memory); });
+      for_each(kv_heads, [&](std::int64_t kv_head, int /*worker*/) { update_caches(call, kv_head); });
     }
-    for_each(memories * parts_, [&](std::int64_t task, int worker) {
+    for_each(kv_heads * parts_, [&](std::int64_t task, int worker) {
       if (parts_ == 1) {
         update_caches(call, task);
       }
@@ -77,8 +82,8 @@ class PreparedAttention final : public kit::Prepared {
   }
 
  private:
-  static std::int64_t past_length(const kit::Node& node, const Memory& memory) {
-    return memory.cache ? node.input(memory.cache->past_input).size(-2) : 0;
+  static std::int64_t past_length(const kit::Node& node, const KeysOrValues& operand) {
+    return operand.cache ? node.input(operand.cache->past_input).size(-2) : 0;
   }
 
   void check_fit(const kit::Node& node) const {
@@ -86,33 +91,34 @@ class PreparedAttention final : public kit::Prepared {
     if (kit::product(form_.result_shape) == 0 || keys_ == 0 || form_.query.shape[feature_axis] == 0) {
       kit::unsupported("an operand is empty");
     }
-    const Memory& value = form_.value;
+    const KeysOrValues& value = form_.value;
     bool fits = value.fresh.shape[head_axis] == key_heads_ && heads % key_heads_ == 0 &&
                 past_length(node, value) + value.fresh.shape[position_axis] == keys_ &&
                 form_.query.shape[position_axis] == queries;
-    for (const Memory* memory : {&form_.key, &value}) {
-      fits = fits && (!memory->cache || memory->fresh.shape[batch_axis] == batch);
+    for (const KeysOrValues* operand : {&form_.key, &value}) {
+      fits = fits && (!operand->cache || operand->fresh.shape[batch_axis] == batch);
     }
     if (!fits) {
       kit::unsupported("the queries, keys and values broadcast against each other");
     }
-    for (const ScoreStep& step : form_.steps) {
-      if (step.kind >= ScoreStep::Kind::add && step.operand.shape[feature_axis] != keys_) {
+    for (std::size_t step = 0; step < masks_.size(); ++step) {
+      if (form_.steps[step].kind != kit::ScoreStep::Kind::scale &&
+          masks_[step].shape[feature_axis] != std::min(keys_, form_.window.mask_width)) {
         kit::unsupported("a mask must have one element for each key");
       }
     }
   }
 
   void update_caches(const kit::Call& call, std::int64_t index) const {
-    for (const Memory* memory : {&form_.key, &form_.value}) {
-      if (!memory->cache) {
+    for (const KeysOrValues* operand : {&form_.key, &form_.value}) {
+      if (!operand->cache) {
         continue;
       }
-      const Heads& fresh = memory->fresh;
+      const Heads& fresh = operand->fresh;
       const std::int64_t features = fresh.shape[feature_axis];
       const std::int64_t past = (keys_ - fresh.shape[position_axis]) * features;
-      float* target = call.output(memory->cache->present_output).data<float>() + index * keys_ * features;
-      target = std::copy_n(call.input(memory->cache->past_input).data<float>() + index * past, past, target);
+      float* target = call.output(operand->cache->present_output).data<float>() + index * keys_ * features;
+      target = std::copy_n(call.input(operand->cache->past_input).data<float>() + index * past, past, target);
       for (std::int64_t position = 0; position < fresh.shape[position_axis]; ++position) {
         const std::int64_t offset = offset_of(fresh.strides, index / key_heads_, index % key_heads_, position);
         target = std::copy_n(call.input(fresh.input).data<float>() + offset, features, target);
@@ -121,10 +127,10 @@ class PreparedAttention final : public kit::Prepared {
   }
 
   /// One head as [positions, features].
-  MatrixView matrix_of(const kit::Call& call, const Memory& memory, std::int64_t index) const {
-    const Heads& fresh = memory.fresh;
-    if (memory.cache) {
-      const MatrixView all{call.output(memory.cache->present_output).data(), fresh.shape[feature_axis], 1};
+  MatrixView matrix_of(const kit::Call& call, const KeysOrValues& operand, std::int64_t index) const {
+    const Heads& fresh = operand.fresh;
+    if (operand.cache) {
+      const MatrixView all{call.output(operand.cache->present_output).data(), fresh.shape[feature_axis], 1};
       return all.from(index * keys_, 0);
     }
     const std::int64_t offset = offset_of(fresh.strides, index / key_heads_, index % key_heads_);
@@ -133,74 +139,116 @@ class PreparedAttention final : public kit::Prepared {
   }
 
   /// Computes one part of the queries that share a head of keys.
-  void attend(const kit::Call& call, std::int64_t memory, std::int64_t part, int worker) const {
+  void attend(const kit::Call& call, std::int64_t kv_head, std::int64_t part, int worker) const {
     const std::int64_t queries = form_.result_shape[position_axis];
     const std::int64_t value_depth = form_.result_shape[feature_axis];
     const std::int64_t depth = form_.query.shape[feature_axis];
     const std::int64_t readers = queries == 1 ? 1 : queries * group_ / parts_;
-    const MatrixView key_rows = matrix_of(call, form_.key, memory);
-    const RightOperand keys({key_rows.data, key_rows.column_stride, key_rows.row_stride}, depth, keys_, readers,
+    const std::int64_t batch = kv_head / key_heads_;
+    const std::int64_t filled =
+        form_.key_counts_input
+            ? kit::checked_key_count(call.input(*form_.key_counts_input).data<std::int64_t>()[batch], keys_)
+            : keys_;
+    const auto keys_of = [&](std::int64_t query) {
+      return form_.window.keys_of(query, filled, form_.key_counts_input.has_value());
+    };
+    // The matmuls stop at the last key that a query sees, so the unfilled part of a static cache is never read.
+    const auto columns_for = [&](std::int64_t last_query) {
+      return std::max<std::int64_t>(keys_of(last_query).end, 1);
+    };
+    const std::int64_t used = columns_for(queries - 1);
+    const MatrixView key_rows = matrix_of(call, form_.key, kv_head);
+    const RightOperand keys({key_rows.data, key_rows.column_stride, key_rows.row_stride}, depth, used, readers,
                             packed_keys_.in(call, worker));
-    const RightOperand values(matrix_of(call, form_.value, memory), keys_, value_depth, readers,
+    const RightOperand values(matrix_of(call, form_.value, kv_head), used, value_depth, readers,
                               packed_values_.in(call, worker));
     float* const scores = scores_.in(call, worker);
-    const std::int64_t batch = memory / key_heads_;
     const std::int64_t units = group_ * chunks_;
     for (std::int64_t unit = units * part / parts_; unit < units * (part + 1) / parts_; ++unit) {
-      const std::int64_t head = memory % key_heads_ * group_ + unit % group_;
+      const std::int64_t head = kv_head % key_heads_ * group_ + unit % group_;
       const std::int64_t first = queries * (unit / group_) / chunks_;
       const std::int64_t rows = queries * (unit / group_ + 1) / chunks_ - first;
-      const std::int64_t columns = visible_keys(first + rows - 1);
+      const std::int64_t columns = columns_for(first + rows - 1);
       const float* const query =
           call.input(form_.query.input).data<float>() + offset_of(form_.query.strides, batch, head, first);
       keys.multiply(
           {rows, columns, depth, query, form_.query.strides[position_axis], scores, score_stride_, form_.scale});
+      std::bitset<most_queries_at_once> is_empty;
       for (std::int64_t row = 0; row < rows; ++row) {
-        weigh(call, scores + row * score_stride_, {batch, head, first + row, columns});
+        is_empty[row] =
+            !weigh(call, scores + row * score_stride_, {batch, head, first + row, columns}, keys_of(first + row));
       }
       float* const result = call.output().data<float>() + offset_of(form_.result_strides, batch, head, first);
       values.multiply({rows, value_depth, columns, scores, score_stride_, result, form_.result_strides[position_axis]});
+      for (std::int64_t row = 0; is_empty.any() && row < rows; ++row) {
+        std::fill_n(result + row * form_.result_strides[position_axis], is_empty[row] ? value_depth : 0, 0.0F);
+      }
     }
   }
 
-  std::int64_t visible_keys(std::int64_t query) const {
-    return form_.is_causal ? std::min(keys_, past_keys_ + query + 1) : keys_;
+  /// Applies one step to the scores of some keys. Its mask's element for the first of them is at `offset`.
+  void apply(const kit::Call& call, const kit::ScoreStep& step, std::int64_t offset, std::span<float> scores) const {
+    const kit::Tensor mask = call.input(step.mask_input);
+    const std::int64_t count = std::ssize(scores);
+    switch (step.kind) {
+      case kit::ScoreStep::Kind::scale: scale_scores(scores.data(), count, step.number); break;
+      case kit::ScoreStep::Kind::add: add_({{scores.data(), mask.data<float>() + offset}, scores.data(), count}); break;
+      default:
+        fill_masked(scores.data(), count, mask.data<std::uint8_t>() + offset,
+                    step.kind == kit::ScoreStep::Kind::fill_where, step.number);
+    }
+    if (rounds_steps_) {
+      round_to_float16(scores.data(), scores.data(), count);
+    }
+  }
+
+  /// Whether the operator's mask hides so many keys in a row, from its element at `offset` on.
+  static bool hides_all(kit::Tensor mask, std::int64_t offset, std::int64_t count) {
+    if (mask.dtype() == DType::boolean) {
+      return std::count(mask.data<std::uint8_t>() + offset, mask.data<std::uint8_t>() + offset + count, 0) == count;
+    }
+    return std::count(mask.data<float>() + offset, mask.data<float>() + offset + count,
+                      -std::numeric_limits<float>::infinity()) == count;
   }
 
   /// Turns the scores of one query into weights. `place` is its batch, head and position, and the number of scores.
-  void weigh(const kit::Call& call, float* scores, const HeadAxes& place) const {
-    const auto [batch, head, query, columns] = place;
-    const std::int64_t visible = visible_keys(query);
-    for (const ScoreStep& step : form_.steps) {
-      const kit::Tensor operand = call.input(step.operand.input);
-      const std::int64_t offset = offset_of(step.operand.strides, batch, head, query);
-      switch (step.kind) {
-        case ScoreStep::Kind::scale: multiply(scores, visible, step.number); break;
-        case ScoreStep::Kind::cap:
-          multiply(scores, visible, 1 / step.number);
-          tanh_({{scores}, scores, visible});
-          multiply(scores, visible, step.number);
-          break;
-        case ScoreStep::Kind::add: add_({{scores, operand.data<float>() + offset}, scores, visible}); break;
-        default:
-          fill_masked(scores, visible, operand.data<std::uint8_t>() + offset, step.kind == ScoreStep::Kind::fill_where,
-                      step.number);
-      }
+  /// Returns false if the query's result is zeros because it sees no key.
+  bool weigh(const kit::Call& call, float* row, const HeadAxes& place, kit::KeyRange seen) const {
+    const auto mask_offset = [&](std::size_t step) {
+      return offset_of(masks_[step].strides, place[batch_axis], place[head_axis], place[position_axis]) + seen.begin;
+    };
+    float* const scores = row + seen.begin;
+    const std::int64_t count = seen.end - seen.begin;
+    if (count == 0) {
+      return false;
     }
-    const bool is_kept = loops_.softmax(scores, scores, visible) || !form_.replaces_nan;
-    std::fill(scores + (is_kept ? visible : 0), scores + columns, 0.0F);
+    if (form_.softcap > 0) {
+      scale_scores(scores, count, 1 / form_.softcap);
+      tanh_({{scores}, scores, count});
+      scale_scores(scores, count, form_.softcap);
+    }
+    for (std::size_t step = 0; step < masks_.size(); ++step) {
+      apply(call, form_.steps[step], mask_offset(step), {scores, scores + count});
+    }
+    const bool has_nan = !loops_.softmax(scores, scores, count);
+    std::fill(row, scores, 0.0F);
+    std::fill(has_nan && form_.zeroes_nan ? scores : scores + count, row + place.back(), 0.0F);
+    // A row that the mask hides entirely is among those with NaN, so other rows need no look at their mask.
+    return !has_nan || form_.is_spelled_out || masks_.empty() ||
+           !hides_all(call.input(masks_.front().input), mask_offset(0), count);
   }
 
   const RowLoops& loops_ = row_loops();
   Loop add_ = float_loop("Add");
   Loop tanh_ = float_loop("Tanh");
   Attention form_;
-  std::int64_t past_keys_;
   std::int64_t keys_;
   std::int64_t key_heads_;
-  std::int64_t group_ = 1;   ///< Query heads for each head of keys.
-  std::int64_t chunks_ = 1;  ///< Into which the queries of a head are cut.
-  std::int64_t parts_ = 1;   ///< Tasks for each head of keys.
+  bool rounds_steps_;
+  std::vector<Heads> masks_;  ///< For each step.
+  std::int64_t group_ = 1;    ///< Query heads for each head of keys.
+  std::int64_t chunks_ = 1;   ///< Into which the queries of a head are cut.
+  std::int64_t parts_ = 1;    ///< Tasks for each head of keys.
   int threads_ = 1;
   std::int64_t score_stride_ = 0;
   ScratchArray<float> packed_keys_;

@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "tenon/kit/attention.hpp"
+#include "tenon/kit/attention_window.hpp"
 #include "tenon/kit/registry.hpp"
 
 namespace tenon::cpu {
@@ -33,43 +35,27 @@ struct Heads {
   static Heads of(kit::Node node, std::size_t input, kit::Sizes order = {});
 };
 
-/// Keys or values. With a cache, they are appended to the past ones in an output, and all of those are attended to.
-struct Memory {
-  struct Cache {
-    std::size_t past_input;
-    std::size_t present_output;
-  };
-
+/// Keys or values. With a KV cache, they are appended to the past ones in an output, and all are attended to.
+struct KeysOrValues {
   Heads fresh;
-  std::optional<Cache> cache;
-};
-
-/// One change to the scores before the softmax.
-struct ScoreStep {
-  enum class Kind : std::uint8_t {
-    scale,        ///< Times `number`.
-    cap,          ///< number * tanh(score / number).
-    add,          ///< Plus the operand.
-    fill_where,   ///< `number` where the boolean operand is true.
-    fill_unless,  ///< `number` where it is false.
-  };
-
-  Kind kind;
-  float number = 0;
-  Heads operand{};
+  std::optional<kit::KvCache> cache;
 };
 
 /// Several query heads may share one head of keys and values. The result is the first output.
 struct Attention {
   Heads query;  ///< Its features are contiguous, as are the result's and those that go into a cache.
-  Memory key;
-  Memory value;
+  KeysOrValues key;
+  KeysOrValues value;
   HeadAxes result_shape{};
   HeadAxes result_strides{};
   float scale = 1;
-  std::vector<ScoreStep> steps;
-  bool is_causal = false;     ///< Query i sees the past keys and the first i + 1 fresh ones.
-  bool replaces_nan = false;  ///< Weights that are NaN count as zero.
+  float softcap = 0;  ///< If positive, a scaled score becomes softcap * tanh(score / softcap).
+  std::vector<kit::ScoreStep> steps;
+  kit::AttentionWindow window;
+  std::optional<std::size_t> key_counts_input;  ///< nonpad_kv_seqlen.
+  /// Keeps the meaning of separate nodes: float16 steps round, and a query that sees no key gives NaN, not zeros.
+  bool is_spelled_out = false;
+  bool zeroes_nan = false;  ///< Weights that are NaN count as zero.
 };
 
 /// Declines operands that do not fit together in this form.

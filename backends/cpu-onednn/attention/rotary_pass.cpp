@@ -9,9 +9,9 @@
 namespace tenon::cpu {
 namespace {
 
-enum Input : std::uint8_t { source, cosines, sines };
+enum RotaryInput : std::uint8_t { source, cosines, sines };
 /// A Transpose that makes x is the last member, if there is one.
-enum Member : std::uint8_t { first_half, second_half, negation, concat, sine_term, cosine_term, sum, transpose };
+enum RotaryMember : std::uint8_t { first_half, second_half, negation, concat, sine_term, cosine_term, sum, transpose };
 
 /// Whether a Slice takes the half of each row that begins at `start`, and everything along the other axes.
 bool takes_half(kit::Node slice, std::int64_t start) {
@@ -29,7 +29,7 @@ void rotate(const float* x, const float* cosine, const float* sine, float* __res
   }
 }
 
-std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
+std::unique_ptr<kit::Prepared> prepare_rotation(const kit::Preparation& node) {
   const kit::Sizes order = node.member_count() > transpose ? node.member(transpose).integers("perm") : kit::Sizes();
   const std::array operands{Heads::of(node, source, order), Heads::of(node, cosines), Heads::of(node, sines)};
   const HeadAxes shape = as_head_axes(node.output().shape(), 1);
@@ -47,7 +47,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
         const std::int64_t batch = index / shape[1];
         const std::int64_t head = index % shape[1];
         for (std::int64_t position = 0; position < positions; ++position) {
-          const auto row = [&](Input input) {
+          const auto row = [&](RotaryInput input) {
             return call.input(input).data<float>() + offset_of(operands[input].strides, batch, head, position);
           };
           float* const result = call.output().data<float>() + (index * positions + position) * features;
@@ -60,7 +60,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
 }
 
 /// The members in their order, from the Concat that swaps the halves.
-std::vector<kit::Node> match(const kit::Graph& graph, kit::Node swap) {
+std::vector<kit::Node> match_rotation(const kit::Graph& graph, kit::Node swap) {
   const kit::Node minus = kit::private_producer(graph, swap.input(0));
   const kit::Node second = minus.is("Neg") ? kit::private_producer(graph, minus.input(0)) : kit::Node();
   const kit::Node first = kit::private_producer(graph, swap.input(1));
@@ -84,7 +84,7 @@ void fuse_rotary_embeddings(const kit::Graph& graph) {
         node.integer("axis") != node.output().rank() - 1) {
       return;
     }
-    std::vector<kit::Node> members = match(graph, node);
+    std::vector<kit::Node> members = match_rotation(graph, node);
     if (members.empty() || members[sum].output().rank() > 4) {
       return;
     }
@@ -98,7 +98,7 @@ void fuse_rotary_embeddings(const kit::Graph& graph) {
       members.push_back(producer);
       inputs[source] = producer.input(0);
     }
-    graph.fuse({"RotateHalves", std::move(members), std::move(inputs), {output}, {.prepare = prepare}});
+    graph.fuse({"RotateHalves", std::move(members), std::move(inputs), {output}, {.prepare = prepare_rotation}});
   });
 }
 

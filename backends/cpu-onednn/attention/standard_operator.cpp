@@ -8,12 +8,12 @@
 namespace tenon::cpu {
 namespace {
 
-enum Input : std::uint8_t { query, key, value, mask, past_key, past_value, key_lengths };
-enum Output : std::uint8_t { result, present_key, present_value, scores };
+enum AttentionInput : std::uint8_t { query, key, value, mask, past_key, past_value, key_lengths };
+enum AttentionOutput : std::uint8_t { result, present_key, present_value, scores };
 
-kit::Refusal refuse(kit::Node node) {
-  if (node.output(scores) || node.input(key_lengths)) {
-    return "takes neither qk_matmul_output nor nonpad_kv_seqlen";
+kit::Refusal refuse_attention(kit::Node node) {
+  if (node.output(scores)) {
+    return "does not give qk_matmul_output";
   }
   if (static_cast<bool>(node.input(past_key)) != static_cast<bool>(node.output(present_key)) ||
       static_cast<bool>(node.input(past_value)) != static_cast<bool>(node.output(present_value))) {
@@ -42,32 +42,29 @@ Heads heads_of(kit::Node node, kit::Tensor tensor, std::size_t input, const char
                              : HeadAxes{batch_stride, features, heads * features, 1}};
 }
 
-Memory memory_of(kit::Node node, Input fresh, Input past, Output present) {
-  Memory memory{heads_of(node, node.input(fresh), fresh, "kv_num_heads")};
-  if (node.input(past)) {
-    memory.cache = {past, present};
-  }
-  return memory;
+KeysOrValues keys_or_values(kit::Node node, AttentionInput fresh, AttentionInput past, AttentionOutput present) {
+  return {heads_of(node, node.input(fresh), fresh, "kv_num_heads"),
+          node.input(past) ? std::optional(kit::KvCache{past, present}) : std::nullopt};
 }
 
-std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
+std::unique_ptr<kit::Prepared> prepare_attention_operator(const kit::Preparation& node) {
   const Heads output = heads_of(node, node.output(), result, "q_num_heads");
   Attention attention{
       .query = heads_of(node, node.input(query), query, "q_num_heads"),
-      .key = memory_of(node, key, past_key, present_key),
-      .value = memory_of(node, value, past_value, present_value),
+      .key = keys_or_values(node, key, past_key, present_key),
+      .value = keys_or_values(node, value, past_value, present_value),
       .result_shape = output.shape,
       .result_strides = output.strides,
-      .is_causal = node.flag("is_causal"),
+      .softcap = node.real("softcap"),
+      .window = kit::AttentionWindow::of(node),
+      .key_counts_input = node.input(key_lengths) ? std::optional<std::size_t>(key_lengths) : std::nullopt,
+      .is_spelled_out = node.has("spelled_out"),
   };
   attention.scale =
       node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<float>(attention.query.shape[3]));
-  if (node.real("softcap") > 0) {
-    attention.steps.push_back({ScoreStep::Kind::cap, node.real("softcap")});
-  }
   if (const kit::Tensor bias = node.input(mask)) {
-    attention.steps.push_back({bias.dtype() == DType::boolean ? ScoreStep::Kind::fill_unless : ScoreStep::Kind::add,
-                               -std::numeric_limits<float>::infinity(), Heads::of(node, mask)});
+    const auto kind = bias.dtype() == DType::boolean ? kit::ScoreStep::Kind::fill_unless : kit::ScoreStep::Kind::add;
+    attention.steps.push_back({kind, -std::numeric_limits<float>::infinity(), mask});
   }
   return prepare_attention(node, std::move(attention));
 }
@@ -75,7 +72,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
 }  // namespace
 
 void add_attention_kernel(kit::Registry& registry) {
-  registry.kernel("Attention", {.supports = refuse, .prepare = prepare});
+  registry.kernel({"", "Attention", 2}, {.supports = refuse_attention, .prepare = prepare_attention_operator});
 }
 
 }  // namespace tenon::cpu

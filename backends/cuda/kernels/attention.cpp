@@ -80,7 +80,7 @@ kit::StridedView extend_cache(kit::Node node, std::size_t input, Copies& copies)
   return whole;
 }
 
-kit::Refusal refuse(kit::Node node) {
+kit::Refusal refuse_attention(kit::Node node) {
   for (const std::size_t input : {query_input, value_input, mask_input}) {
     const kit::Tensor operand = node.input(input);
     if (operand && !is_floating(operand.dtype()) && operand.dtype() != DType::boolean) {
@@ -93,7 +93,7 @@ kit::Refusal refuse(kit::Node node) {
   return node.output(scores_output) ? "the kernel never stores the scores" : "";
 }
 
-std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
+std::unique_ptr<kit::Prepared> prepare_attention_operator(const kit::Preparation& node) {
   const std::int64_t heads = node.integer("q_num_heads");
   const std::int64_t groups = node.integer("kv_num_heads");
   Copies copies;
@@ -107,7 +107,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
   const auto depth = static_cast<float>(std::max<std::int64_t>(views.query.shape.back(), 1));
   Scoring scoring{.scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(depth),
                   .cap = node.real("softcap"),
-                  .is_causal = node.flag("is_causal")};
+                  .is_spelled_out = node.has("spelled_out")};
   if (const kit::Tensor mask = node.input(mask_input)) {
     Integers shape(4 - mask.rank(), 1);
     shape.insert(shape.end(), mask.shape().begin(), mask.shape().end());
@@ -115,7 +115,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
     scoring.masking = mask.dtype() == DType::boolean ? Masking::fill_unless : Masking::add;
   }
   AttentionJob job = plan_attention(views, scoring);
-  job.past_count = node.input(past_key_input) ? node.input(past_key_input).size(2) : 0;
+  job.window = kit::AttentionWindow::of(node);
   job.heads_per_sample = heads;
   return kit::prepared([job, copies = std::move(copies)](const kit::Call& call) {
     copies.run(call);
@@ -129,6 +129,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) {
     bound.mask = source_of(call.input(mask_input));
     bound.key_counts = kit::cuda::address<std::int64_t>(call.input(key_counts_input));
     bound.result = target_of(call.output());
+    bound.fault = fault_of(call);
     launch_attention(call, bound);
   });
 }
@@ -146,13 +147,11 @@ AttentionJob plan_attention(const AttentionViews& views, const Scoring& scoring)
   if (std::max(depth, value_depth) > TeamSize::most_shared_floats) {
     kit::unsupported("heads of ", std::max(depth, value_depth), " features do not fit in shared memory");
   }
-  const std::int64_t mask_width = views.mask.shape.empty() ? 1 : views.mask.shape.back();
   AttentionJob job{.query_count = queries,
                    .key_count = keys,
                    .depth = static_cast<int>(depth),
                    .value_depth = static_cast<int>(value_depth),
                    .scoring = scoring,
-                   .mask_width = mask_width == 1 ? keys : mask_width,
                    .query_places = places_of(views.query, views.result, queries, depth),
                    .key_places = places_of(views.key, views.result, keys, depth),
                    .value_places = places_of(views.value, views.result, keys, value_depth),
@@ -167,7 +166,8 @@ void launch_attention(const kit::Call& call, const AttentionJob& job) {
 }
 
 void add_attention_kernel(kit::Registry& registry) {
-  registry.kernel(on_cuda("Attention"), {.supports = refuse, .prepare = prepare});
+  registry.kernel({"", "Attention", 2, kit::cuda::device_kind},
+                  {.supports = refuse_attention, .prepare = prepare_attention_operator});
 }
 
 }  // namespace tenon::cuda

@@ -5,7 +5,9 @@
 #include <cmath>
 #include <cstdint>
 
+#include "kernels/fault.hpp"
 #include "kernels/indexer.hpp"
+#include "tenon/kit/attention_window.hpp"
 
 namespace tenon::cuda {
 
@@ -27,14 +29,16 @@ enum class Masking : std::uint8_t {
   fill_unless,  ///< Where it is false.
 };
 
-/// What happens between the two products, in this order.
+/// What happens between the two matmuls, in this order.
 struct Scoring {
   float scale = 1;
   float cap = 0;  ///< If positive, a score becomes cap * tanh(score / cap).
   Masking masking = Masking::none;
   float filler = -INFINITY;
-  bool is_causal = false;     ///< Query i sees the past keys and i + 1 more.
-  bool replaces_nan = false;  ///< Weights that are NaN count as zero.
+  /// Keeps the meaning of separate nodes: a score plus the mask is rounded to the queries' type, and a query that sees
+  /// no key gives NaN, not zeros.
+  bool is_spelled_out = false;
+  bool zeroes_nan = false;  ///< Weights that are NaN count as zero.
 };
 
 struct AttentionJob {
@@ -44,14 +48,13 @@ struct AttentionJob {
   std::int64_t count;  ///< Heads times tiles of queries.
   std::int64_t query_count;
   std::int64_t key_count;
-  std::int64_t past_count;
   std::int64_t heads_per_sample;
   int query_tile;
   int key_tile;
   int depth;
   int value_depth;
   Scoring scoring;
-  std::int64_t mask_width;  ///< The keys past it are hidden.
+  kit::AttentionWindow window;
   Places query_places;
   Places key_places;
   Places value_places;
@@ -63,6 +66,7 @@ struct AttentionJob {
   Source mask;
   const std::int64_t* key_counts;  ///< Null, or for each sample the keys that are not padding.
   Target result;
+  Fault* fault;  ///< For a key count that is out of range.
 
   /// Positions in shared memory. The pitches are odd, so that lanes which read down a column hit different banks.
   struct Shared {
@@ -105,12 +109,10 @@ class AttentionTile {
     head_ = item / tiles;
     first_query_ = item % tiles * job.query_tile;
     queries_ = static_cast<int>(smaller<std::int64_t>(job.query_tile, job.query_count - first_query_));
-    visible_ = smaller(job.key_count, job.mask_width);
-    if (job.key_counts != nullptr) {
-      visible_ = smaller(visible_, job.key_counts[head_ / job.heads_per_sample]);
-    }
-    if (job.scoring.is_causal) {
-      visible_ = smaller(visible_, job.past_count + first_query_ + queries_);
+    filled_ = job.key_counts != nullptr ? job.key_counts[head_ / job.heads_per_sample] : job.key_count;
+    if (filled_ < 0 || filled_ > job.key_count) {
+      job.fault->raise(Fault::index_out_of_range, filled_, job.key_count);
+      filled_ = 0;
     }
   }
 
@@ -120,8 +122,9 @@ class AttentionTile {
       for_cells(lane, width_, [&](int query, int column) { cell(at_.sums, width_, query, column) = 0; });
       for_cells(lane, 1, [&](int query, int) { team_.shared[at_.peaks + query] = -INFINITY; });
     });
-    for (std::int64_t first = 0; first < visible_; first += job_.key_tile) {
-      const int keys = static_cast<int>(smaller<std::int64_t>(job_.key_tile, visible_ - first));
+    const std::int64_t end = keys_of(first_query_ + queries_ - 1).end;
+    for (std::int64_t first = keys_of(first_query_).begin; first < end; first += job_.key_tile) {
+      const int keys = static_cast<int>(smaller<std::int64_t>(job_.key_tile, end - first));
       team_.each([&](int lane) {
         stage(lane, job_.keys, job_.key_places, first, keys, job_.depth, at_.tile, at_.tile_pitch);
       });
@@ -141,6 +144,10 @@ class AttentionTile {
   }
 
  private:
+  TENON_HOST_DEVICE kit::KeyRange keys_of(std::int64_t query) const {
+    return job_.window.keys_of(query, filled_, job_.key_counts != nullptr);
+  }
+
   TENON_HOST_DEVICE float& cell(int base, int pitch, int row, int column) const {
     return team_.shared[base + row * pitch + column];
   }
@@ -187,12 +194,19 @@ class AttentionTile {
     }
   }
 
-  TENON_HOST_DEVICE float adjusted(float product, std::int64_t query, std::int64_t key, std::int64_t mask_start) const {
+  TENON_HOST_DEVICE float rounded_score(float score) const {
+    if (job_.queries.dtype == DType::float32) {
+      return score;
+    }
+    return job_.queries.dtype == DType::float16 ? widened(to_float16(score)) : widened(to_bfloat16(score));
+  }
+
+  TENON_HOST_DEVICE float adjusted(float dot, std::int64_t query, std::int64_t key, std::int64_t mask_start) const {
     const Scoring& scoring = job_.scoring;
-    if (scoring.is_causal && key > job_.past_count + query) {
+    if (const kit::KeyRange seen = keys_of(query); key < seen.begin || key >= seen.end) {
       return -INFINITY;
     }
-    float score = product * scoring.scale;
+    float score = dot * scoring.scale;
     if (scoring.cap > 0) {
       score = scoring.cap * std::tanh(score / scoring.cap);
     }
@@ -201,7 +215,11 @@ class AttentionTile {
     }
     const std::int64_t place = mask_start + query * job_.mask_places.row_stride + key * job_.mask_places.column_stride;
     if (scoring.masking == Masking::add) {
-      return score + job_.mask.as_float(place);
+      const float bias = job_.mask.as_float(place);
+      if (scoring.is_spelled_out) {
+        return rounded_score(score + bias);
+      }
+      return bias == -INFINITY ? bias : score + bias;
     }
     return (job_.mask.as<std::uint8_t>(place) != 0) == (scoring.masking == Masking::fill_where) ? scoring.filler
                                                                                                 : score;
@@ -210,11 +228,11 @@ class AttentionTile {
   TENON_HOST_DEVICE void score(int lane, std::int64_t first, int keys) const {
     const std::int64_t mask_start = job_.mask_places.head(head_);
     for_cells(lane, keys, [&](int query, int key) {
-      float product = 0;
+      float dot = 0;
       for (int feature = 0; feature < job_.depth; ++feature) {
-        product += cell(0, at_.query_pitch, query, feature) * cell(at_.tile, at_.tile_pitch, key, feature);
+        dot += cell(0, at_.query_pitch, query, feature) * cell(at_.tile, at_.tile_pitch, key, feature);
       }
-      cell(at_.scores, at_.score_pitch, query, key) = adjusted(product, first_query_ + query, first + key, mask_start);
+      cell(at_.scores, at_.score_pitch, query, key) = adjusted(dot, first_query_ + query, first + key, mask_start);
     });
   }
 
@@ -256,7 +274,8 @@ class AttentionTile {
     const std::int64_t start = places.start(head_, first_query_);
     for_cells(lane, job_.value_depth, [&](int query, int column) {
       const float total = cell(at_.sums, width_, query, job_.value_depth);
-      const bool is_zero = job_.key_count == 0 || (job_.scoring.replaces_nan && (total == 0 || is_nan(total)));
+      const bool is_zero = job_.key_count == 0 || (total == 0 && !job_.scoring.is_spelled_out) ||
+                           (job_.scoring.zeroes_nan && (total == 0 || is_nan(total)));
       job_.result.set_float(start + query * places.row_stride + column * places.column_stride,
                             is_zero ? 0 : cell(at_.sums, width_, query, column) / total);
     });
@@ -269,7 +288,7 @@ class AttentionTile {
   int queries_;
   std::int64_t head_;
   std::int64_t first_query_;
-  std::int64_t visible_;
+  std::int64_t filled_;  ///< The keys of this sample that are not padding.
 };
 
 template <typename Team>

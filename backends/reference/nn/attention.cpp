@@ -8,6 +8,7 @@
 #include "indices.hpp"
 #include "nn/kernels.hpp"
 #include "nn/softmax.hpp"
+#include "tenon/kit/attention_window.hpp"
 #include "tenon/kit/broadcast.hpp"
 
 namespace tenon::reference::nn {
@@ -49,10 +50,10 @@ class Heads {
   std::int64_t count_;
 };
 
-/// The sum of the rows, each of `size` elements, times their weights.
+/// The sum of the rows, each of `size` elements, times their weights. Rows that have no weight are not read.
 Reals weigh_rows(const Reals& weights, const std::vector<Reals>& rows, std::int64_t size) {
   Reals sums(size);
-  for (std::size_t row = 0; row < rows.size(); ++row) {
+  for (std::size_t row = 0; row < weights.size(); ++row) {
     for (std::int64_t column = 0; column < size; ++column) {
       sums[column] += weights[row] * rows[row][column];
     }
@@ -60,10 +61,9 @@ Reals weigh_rows(const Reals& weights, const std::vector<Reals>& rows, std::int6
   return sums;
 }
 
-/// Calls `task(sample, head)` for each head of keys and values.
+/// Calls `task(sample, head)` for each of so many heads in each sample.
 template <typename Task>
-void for_each_kv_head(const kit::Call& call, const Task& task) {
-  const std::int64_t heads = call.node().integer("kv_num_heads");
+void for_each_head(const kit::Call& call, std::int64_t heads, const Task& task) {
   call.host().parallel_for(call.input(0).size(0) * heads,
                            [&](std::int64_t index, int /*worker*/) { task(index / heads, index % heads); });
 }
@@ -80,34 +80,35 @@ std::vector<Reals> extend_cache(const kit::Call& call, std::size_t operand, std:
   return rows;
 }
 
-/// Adds the mask to the scores of one query, which is given as its sample, head and step.
-void add_mask(kit::Tensor mask, const Index& query, Reals& scores) {
+/// Applies the masks to the scores of one query, which is given as its sample, head and step. Returns the position
+/// after the last key that it sees, which is 0 if it sees none.
+std::int64_t apply_masks(const kit::Call& call, const Index& query, Reals& scores) {
+  const kit::Tensor lengths = call.input(6);
+  const std::int64_t keys = std::ssize(scores);
+  const std::int64_t filled = lengths ? kit::checked_key_count(read_one<std::int64_t>(lengths, query[0]), keys) : keys;
+  const auto [begin, end] = kit::AttentionWindow::of(call.node()).keys_of(query[2], filled, static_cast<bool>(lengths));
+  std::fill(scores.begin(), scores.begin() + begin, masked);
+  std::fill(scores.begin() + end, scores.end(), masked);
+  const kit::Tensor mask = call.input(3);
+  if (!mask) {
+    return begin < end ? end : 0;
+  }
+  // The sum is rounded as a model's own Add rounds it, so that a mask of -1e9 absorbs the scores.
+  const DType dtype = call.input(0).dtype();
+  const bool is_spelled_out = call.node().has("spelled_out");
+  const DType sum_type = is_spelled_out || dtype == DType::float64 ? dtype : DType::float32;
   // Only the rank of the second shape matters.
   const Integers strides = kit::broadcast_strides(mask.shape(), Integers(4));
-  const std::int64_t width = mask.rank() == 0 ? 1 : mask.size(-1);
-  const Reals row = read_range<double>(mask, offset_of(query, strides), width);
-  for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
-    if (width != 1 && key >= width) {
-      scores[key] += masked;
-    } else if (const double value = row[width == 1 ? 0 : key]; mask.dtype() != DType::boolean) {
-      scores[key] += value;
-    } else if (value == 0) {
-      scores[key] += masked;
+  bool sees_a_key = is_spelled_out;
+  for (std::int64_t key = begin; key < end; ++key) {
+    double bias = read_one<double>(mask, offset_of(query, strides) + (key * strides[3]));
+    if (mask.dtype() == DType::boolean) {
+      bias = bias != 0 ? 0 : masked;
     }
+    sees_a_key = sees_a_key || rounded_to(sum_type, bias) != masked;
+    scores[key] = rounded_to(sum_type, scores[key] + bias);
   }
-}
-
-void apply_masks(const kit::Call& call, const Index& query, Reals& scores) {
-  if (call.input(3)) {
-    add_mask(call.input(3), query, scores);
-  }
-  std::int64_t seen = call.input(6) ? read_one<std::int64_t>(call.input(6), query[0]) : std::ssize(scores);
-  if (call.node().flag("is_causal")) {
-    seen = std::min(seen, (call.input(4) ? call.input(4).size(2) : 0) + query[2] + 1);
-  }
-  for (std::int64_t key = std::max<std::int64_t>(seen, 0); key < std::ssize(scores); ++key) {
-    scores[key] += masked;
-  }
+  return sees_a_key ? end : 0;
 }
 
 Reals attention_weights(const kit::Call& call, const Index& query, const std::vector<Reals>& keys) {
@@ -130,17 +131,19 @@ Reals attention_weights(const kit::Call& call, const Index& query, const std::ve
     std::ranges::transform(scores, scores.begin(), [cap](double score) { return cap * std::tanh(score / cap); });
   }
   finish_stage(1);
-  apply_masks(call, query, scores);
+  const std::int64_t seen = apply_masks(call, query, scores);
   finish_stage(2);
   softmax(scores);
+  std::fill(scores.begin() + seen, scores.end(), 0.0);
   finish_stage(3);
+  scores.resize(seen);
   return scores;
 }
 
 void attention(const kit::Call& call) {
   const std::int64_t heads = call.node().integer("q_num_heads");
   const Heads output(call.output(), heads);
-  for_each_kv_head(call, [&](std::int64_t sample, std::int64_t kv_head) {
+  for_each_head(call, call.node().integer("kv_num_heads"), [&](std::int64_t sample, std::int64_t kv_head) {
     const std::vector<Reals> keys = extend_cache(call, 1, sample, kv_head);
     const std::vector<Reals> values = extend_cache(call, 2, sample, kv_head);
     const std::int64_t sharing = heads / call.node().integer("kv_num_heads");
@@ -156,8 +159,9 @@ void attention(const kit::Call& call) {
 /// Decays the state, which has a row for each element of a key, and writes one step's key and value into it.
 void update_state(const kit::Call& call, std::int64_t sample, std::int64_t head, std::int64_t step,
                   std::vector<Reals>& state) {
-  const std::int64_t heads = call.node().integer("kv_num_heads");
-  const Reals key = Heads(call.input(1), heads).row(sample, head, step);
+  const std::int64_t heads = call.node().integer("v_num_heads");
+  const std::int64_t key_heads = call.node().integer("kv_num_heads");
+  const Reals key = Heads(call.input(1), key_heads).row(sample, head / (heads / key_heads), step);
   Reals value = Heads(call.input(2), heads).row(sample, head, step);
   if (call.input(4)) {
     const Reals decay = Heads(call.input(4), heads).row(sample, head, step);
@@ -179,28 +183,36 @@ void update_state(const kit::Call& call, std::int64_t sample, std::int64_t head,
   }
 }
 
+/// Each head of values has a state. Either several heads of queries read one state, or several states share one.
 void linear_attention(const kit::Call& call) {
-  const std::int64_t heads = call.node().integer("q_num_heads");
-  const std::int64_t kv_heads = call.node().integer("kv_num_heads");
-  const Heads queries(call.input(0), heads);
+  const std::int64_t query_heads = call.node().integer("q_num_heads");
+  const std::int64_t state_heads = call.node().integer("v_num_heads");
+  const std::int64_t heads = std::max(query_heads, state_heads);
+  const std::int64_t readers = heads / state_heads;
+  const Heads queries(call.input(0), query_heads);
   const Heads output(call.output(), heads);
   const double given_scale = call.node().real("scale");
   const double scale = given_scale != 0 ? given_scale : 1 / std::sqrt(static_cast<double>(queries.size()));
-  for_each_kv_head(call, [&](std::int64_t sample, std::int64_t kv_head) {
+  for_each_head(call, state_heads, [&](std::int64_t sample, std::int64_t state_head) {
     std::vector<Reals> state;
-    Heads(call.input(3), kv_heads).append_rows(sample, kv_head, state);
+    Heads(call.input(3), state_heads).append_rows(sample, state_head, state);
     state.resize(queries.size(), Reals(output.size()));
+    const auto store_state = [&](kit::Tensor target, std::int64_t matrix) {
+      for (std::int64_t row = 0; target && row < queries.size(); ++row) {
+        write<double>(target, ((((matrix * state_heads) + state_head) * queries.size()) + row) * output.size(),
+                      state[row]);
+      }
+    };
     for (std::int64_t step = 0; step < output.length(); ++step) {
-      update_state(call, sample, kv_head, step, state);
-      for (std::int64_t head = kv_head * (heads / kv_heads); head < (kv_head + 1) * (heads / kv_heads); ++head) {
-        Reals query = queries.row(sample, head, step);
+      update_state(call, sample, state_head, step, state);
+      store_state(call.output(2), (sample * output.length()) + step);
+      for (std::int64_t head = state_head * readers; head < (state_head + 1) * readers; ++head) {
+        Reals query = queries.row(sample, head / (heads / query_heads), step);
         std::ranges::transform(query, query.begin(), [scale](double element) { return scale * element; });
         output.store(sample, head, step, weigh_rows(query, state, output.size()));
       }
     }
-    for (std::int64_t row = 0; row < std::ssize(state); ++row) {
-      Heads(call.output(1), kv_heads).store(sample, kv_head, row, state[row]);
-    }
+    store_state(call.output(1), sample);
   });
 }
 
@@ -245,8 +257,8 @@ void rotary_embedding(const kit::Call& call) {
 }  // namespace
 
 void add_attention_kernels(kit::Registry& registry) {
-  registry.kernel("Attention", attention);
-  registry.kernel("LinearAttention", linear_attention);
+  registry.kernel({"", "Attention", 2}, attention);
+  registry.kernel({"", "LinearAttention", 2}, linear_attention);
   registry.kernel("RotaryEmbedding", rotary_embedding);
 }
 

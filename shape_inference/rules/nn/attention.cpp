@@ -36,20 +36,17 @@ Heads heads_of(Rule& rule, std::string_view what, std::size_t input, std::string
 
 /// The query, the key and the value, which are the first three inputs.
 struct Projections {
-  explicit Projections(Rule& rule)
+  explicit Projections(Rule& rule, std::string_view value_count_name = "kv_num_heads")
       : query(heads_of(rule, "query", 0, "q_num_heads")),
         key(heads_of(rule, "key", 1, "kv_num_heads")),
-        value(heads_of(rule, "value", 2, "kv_num_heads")) {
+        value(heads_of(rule, "value", 2, value_count_name)) {
     rule.require_rank("key", 1, rule.rank(0));
     rule.require_rank("value", 2, rule.rank(0));
     rule.require_equal("the batch sizes of query and key", query.batch, key.batch);
     rule.require_equal("the batch sizes of query and value", query.batch, value.batch);
     rule.require_equal("the head sizes of query and key", query.size, key.size);
-    rule.require_equal("the heads of key and value", key.count, value.count);
     rule.require_equal("the lengths of key and value", key.length, value.length);
     divide_exactly(rule, "the query's heads", query.count, "the key's heads", key.count);
-    rule.set_shape(0, rule.rank(0) == 4 ? Shape{query.batch, query.count, query.length, value.size}
-                                        : Shape{query.batch, query.length, query.count * value.size});
   }
 
   Heads query;
@@ -64,6 +61,11 @@ void check_attention_settings(const Rule& rule) {
   }
   if (rule.attributes().has("softmax_precision")) {
     float_type_attribute(rule, "softmax_precision");
+  }
+  for (const char* side : {"left_window_size", "right_window_size"}) {
+    if (rule.attributes().has(side) && rule.attributes().integer(side) < -1) {
+      invalid("{} must be at least -1, got {}", side, rule.attributes().integer(side));
+    }
   }
   if (rule.has_input(4) != rule.has_input(5)) {
     invalid("past_key and past_value must be given together");
@@ -83,7 +85,7 @@ void require_mask(Rule& rule, const Shape& mask, Shape scores) {
 }
 
 /// A gate of LinearAttention is given exactly if the update rule uses it, and has one of two widths.
-void require_gate(Rule& rule, std::string_view what, std::size_t input, bool is_used, const Heads& key,
+void require_gate(Rule& rule, std::string_view what, std::size_t input, bool is_used, const Heads& value,
                   const Dim& other_width) {
   if (rule.has_input(input) != is_used) {
     invalid("update_rule \"{}\" {} the input {}", rule.attributes().text("update_rule"),
@@ -91,10 +93,10 @@ void require_gate(Rule& rule, std::string_view what, std::size_t input, bool is_
   }
   if (is_used) {
     const Dim width = rule.require_rank(what, input, 3)[2];
-    require_shape(rule, what, input, {key.batch, key.length, width});
-    rule.require(either(equal(width, key.count), equal(width, other_width)),
+    require_shape(rule, what, input, {value.batch, value.length, width});
+    rule.require(either(equal(width, value.count), equal(width, other_width)),
                  fmt::format("the last size of {} must be {{}} or {{}}, got {{}}", what),
-                 {key.count, other_width, width});
+                 {value.count, other_width, width});
   }
 }
 
@@ -103,6 +105,9 @@ void require_gate(Rule& rule, std::string_view what, std::size_t input, bool is_
 void attention(Rule& rule) {
   check_attention_settings(rule);
   const auto [query, key, value] = Projections(rule);
+  rule.require_equal("the heads of key and value", key.count, value.count);
+  rule.set_shape(0, rule.rank(0) == 4 ? Shape{query.batch, query.count, query.length, value.size}
+                                      : Shape{query.batch, query.length, query.count * value.size});
   const Dim past = rule.has_input(4) ? rule.require_rank("past_key", 4, 4)[2] : 0;
   const Dim total = past + key.length;
   const Shape scores{query.batch, query.count, query.length, total};
@@ -120,16 +125,26 @@ void attention(Rule& rule) {
 }
 
 void linear_attention(Rule& rule) {
-  rule.set_dtype(1, rule.dtype(rule.has_input(3) ? 3 : 0));
+  for (const std::size_t output : {1, 2}) {
+    rule.set_dtype(output, rule.dtype(rule.has_input(3) ? 3 : 0));
+  }
   rule.require_rank("query", 0, 3);
-  const auto [query, key, value] = Projections(rule);
+  const bool groups_values = rule.attributes().has("v_num_heads") && rule.attributes().integer("v_num_heads") != 0;
+  const auto [query, key, value] = Projections(rule, groups_values ? "v_num_heads" : "kv_num_heads");
   rule.require_equal("the lengths of query and key", query.length, key.length);
-  const Shape state{key.batch, key.count, key.size, value.size};
+  if (groups_values) {
+    rule.require_equal("with v_num_heads, the heads of query and key", query.count, key.count);
+    divide_exactly(rule, "v_num_heads", value.count, "kv_num_heads", key.count);
+  }
+  const Shape state{key.batch, value.count, key.size, value.size};
+  rule.set_shape(0, {query.batch, query.length, (groups_values ? value.count : query.count) * value.size});
   rule.set_shape(1, state);
+  rule.set_shape(2, {key.batch, key.length, value.count, key.size, value.size});
+  rule.resolve("v_num_heads", value.count);
   require_shape(rule, "past_state", 3, state);
   const std::string& update = rule.attributes().text("update_rule");
-  require_gate(rule, "decay", 4, update.starts_with("gated"), key, key.count * key.size);
-  require_gate(rule, "beta", 5, update.ends_with("delta"), key, 1);
+  require_gate(rule, "decay", 4, update.starts_with("gated"), value, value.count * key.size);
+  require_gate(rule, "beta", 5, update.ends_with("delta"), value, 1);
 }
 
 void rotary_embedding(Rule& rule) {

@@ -3,6 +3,7 @@ if has_cuda
   test_plugins += cuda_simulations
   test_dependencies += [cuda_internals]
   test_sources += files(
+    'attention_test.cpp',
     'convolution_test.cpp',
     'device_test.cpp',
     'kernels_test.cpp',

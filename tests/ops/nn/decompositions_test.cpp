@@ -101,7 +101,15 @@ TEST_CASE("Attention agrees with its parts") {
                     ">(q, k, v, mask, pk, pv)",
                 {query, key, value, {{3, 6}}, {{2, 2, 2, 5}}, {{2, 2, 2, 6}}});
   }
-  check_parts(R"(y = Attention(q, k, v, "", "", "", lengths))", {query, key, value, {{2}, DType::int64, 1, 3}});
+  for (const std::string mode : {"2", "3"}) {
+    check_parts("y, a, b, s = Attention<left_window_size = 1, right_window_size = 0, qk_matmul_output_mode = " + mode +
+                    ">(q, k, v, mask, pk, pv)",
+                {query, key, value, {{4, 3, 6}, DType::boolean, 0, 1}, {{2, 2, 2, 5}}, {{2, 2, 2, 6}}});
+  }
+  for (const std::string settings : {"", "<is_causal = 1>", "<left_window_size = 0, right_window_size = 1>"}) {
+    check_parts("y = Attention" + settings + R"((q, k, v, "", "", "", lengths))",
+                {query, key, value, {{2}, DType::int64, 0, 2}});
+  }
   check_parts("y, a, b = Attention<q_num_heads = 4, kv_num_heads = 2>(q, k, v)",
               {{{2, 3, 8}, DType::float16}, {{2, 5, 4}, DType::float16}, {{2, 5, 6}}});
 }

@@ -1,5 +1,6 @@
 // Attention, as an operator and spelled out.
 #include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/ops/nn/attention_rows.hpp"
 
 using namespace tenon::testing;
 
@@ -13,6 +14,21 @@ std::string heads(int batch, int count, int positions, int features) {
 }
 
 }  // namespace
+
+TEST_CASE("attention follows its masks") {
+  check_attention_masks(config_for({"cpu-onednn", "reference"}));
+  check_spelled_out_attention(config_for({"cpu-onednn"}));
+}
+
+TEST_CASE("the Attention operator takes windows and a static cache that span several chunks of queries") {
+  const std::string cache = heads(2, 2, 150, 16);
+  for (const std::string settings : {"is_causal = 1", "left_window_size = 20, right_window_size = 3"}) {
+    check_against_reference({{"y = Attention<" + settings + R"(>(q, k, v, mask, "", "", lengths))",
+                              {heads(2, 4, 101, 16), cache, cache, "float[101, 140]", "int64[2] {137, 30}"},
+                              Steps{"Attention"},
+                              tolerance}});
+  }
+}
 
 TEST_CASE("the Attention operator takes groups, caches, masks and a causal order") {
   struct Sizes {
