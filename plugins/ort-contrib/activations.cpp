@@ -1,6 +1,6 @@
 // The forms of Gelu.
+#include "graph_building.hpp"
 #include "operators.hpp"
-#include "phrases.hpp"
 
 namespace tenon::ort_contrib {
 namespace {

@@ -1,10 +1,11 @@
-// MatMulNBits: a product with weights of 2, 4 or 8 bits, which stay packed and are expanded a row at a time.
+// MatMulNBits: a matmul with weights of 2, 4 or 8 bits, which stay packed and are expanded a row at a time.
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 #include <numeric>
 
+#include "graph_building.hpp"
 #include "operators.hpp"
 #include "tenon/kit/half.hpp"
 
@@ -47,9 +48,8 @@ void validate(kit::Node node) {
   if (packing.bits != 2 && packing.bits != 4 && packing.bits != 8) {
     kit::unsupported("bits must be 2, 4 or 8, got ", packing.bits);
   }
-  if (node.input(4)) {
-    kit::unsupported("the input g_idx is not supported");
-  }
+  decline_inputs(node, {{4, "g_idx"}});
+  decline_flag(node, "weight_prepacked");
 }
 
 /// Files differ in the ranks of these operands, but not in their elements.
@@ -100,8 +100,8 @@ void write(kit::Tensor tensor, std::int64_t position, float value) {
   }
 }
 
-/// Codes fill a byte from its lowest bits up.
-constexpr float code_at(const std::uint8_t* bytes, std::int64_t index, std::int64_t bits) {
+/// Quantized values fill a byte from its lowest bits up.
+constexpr float quantized_at(const std::uint8_t* bytes, std::int64_t index, std::int64_t bits) {
   return static_cast<float>((bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1));
 }
 
@@ -110,19 +110,19 @@ float zero_point(kit::Tensor zero_points, const Packing& packing, std::int64_t r
     return static_cast<float>(1 << (packing.bits - 1));
   }
   if (zero_points.dtype() == DType::uint8) {
-    return code_at(zero_points.data<std::uint8_t>() + (row * packing.zero_point_bytes()), block, packing.bits);
+    return quantized_at(zero_points.data<std::uint8_t>() + (row * packing.zero_point_bytes()), block, packing.bits);
   }
   return read(zero_points, (row * packing.blocks()) + block);
 }
 
-/// The codes in each possible byte.
+/// The quantized values in each possible byte.
 template <std::int64_t Bits>
-constexpr auto byte_codes = [] {
+constexpr auto unpacked_bytes = [] {
   std::array<std::array<float, 8 / Bits>, 256> table{};
   for (std::size_t index = 0; index < table.size(); ++index) {
     const auto byte = static_cast<std::uint8_t>(index);
-    for (std::int64_t code = 0; code < 8 / Bits; ++code) {
-      table[index][code] = code_at(&byte, code, Bits);
+    for (std::int64_t lane = 0; lane < 8 / Bits; ++lane) {
+      table[index][lane] = quantized_at(&byte, lane, Bits);
     }
   }
   return table;
@@ -136,13 +136,13 @@ void expand_row(const kit::Call& call, const Packing& packing, std::int64_t row,
     const float scale = read(call.input(2), (row * blocks) + block);
     const float zero = zero_point(call.input(3), packing, row, block);
     for (const float* end = weights + packing.block_size; weights != end; weights += lane_count) {
-      std::array<float, lane_count> codes;
+      std::array<float, lane_count> quantized;
 #pragma GCC unroll 16
       for (std::int64_t lane = 0; lane < lane_count; lane += 8 / Bits) {
-        std::memcpy(&codes[lane], byte_codes<Bits>[*bytes++].data(), 8 / Bits * sizeof(float));
+        std::memcpy(&quantized[lane], unpacked_bytes<Bits>[*bytes++].data(), 8 / Bits * sizeof(float));
       }
       for (std::int64_t lane = 0; lane < lane_count; ++lane) {
-        weights[lane] = (codes[lane] - zero) * scale;
+        weights[lane] = (quantized[lane] - zero) * scale;
       }
     }
   }
@@ -209,6 +209,7 @@ void add_matmul_nbits(kit::Registry& registry) {
                    .required("block_size", TENON_ATTRIBUTE_INT)
                    .attribute("bits", 4)
                    .attribute("accuracy_level", 0)
+                   .attribute("weight_prepacked", 0)
                    .validator(validate)
                    .rule(infer));
   registry.kernel({domain, "MatMulNBits"}, {.prepare = prepare, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS});

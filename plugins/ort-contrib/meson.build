@@ -3,10 +3,11 @@ shared_module(
   files(
     'activations.cpp',
     'attention.cpp',
+    'group_query_attention.cpp',
+    'matmul_conv.cpp',
     'matmul_nbits.cpp',
     'normalizations.cpp',
     'plugin.cpp',
-    'products.cpp',
     'quantized.cpp',
   ),
   dependencies: backend_api,

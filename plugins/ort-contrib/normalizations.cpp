@@ -1,8 +1,8 @@
 // Layer normalisation, fused with the sum that comes before it.
 #include <numeric>
 
+#include "graph_building.hpp"
 #include "operators.hpp"
-#include "phrases.hpp"
 
 namespace tenon::ort_contrib {
 namespace {

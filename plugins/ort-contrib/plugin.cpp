@@ -7,10 +7,11 @@ namespace {
 void fill(kit::Registry& registry) {
   add_activations(registry);
   add_normalizations(registry);
-  add_products(registry);
+  add_matmul_conv(registry);
   add_quantized(registry);
   add_matmul_nbits(registry);
   add_attention(registry);
+  add_group_query_attention(registry);
 }
 
 constexpr tenon_plugin plugin =

@@ -2,22 +2,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph_building.hpp"
 #include "operators.hpp"
-#include "phrases.hpp"
 
 namespace tenon::ort_contrib {
 namespace {
 
 /// The input at `first`, which its scale and its zero point follow.
-kit::Tensor real_input(const kit::Builder& builder, kit::Node node, std::size_t first) {
+kit::Tensor dequantized_input(const kit::Builder& builder, kit::Node node, std::size_t first) {
   return builder.op("DequantizeLinear", {node.input(first), node.input(first + 1), node.input(first + 2)});
 }
 
 /// Gives the output, by the scale at `scale` and the zero point after it.
-void give_quantized(const kit::Builder& builder, kit::Node node, kit::Tensor real, std::size_t scale, DType dtype) {
+void give_quantized(const kit::Builder& builder, kit::Node node, kit::Tensor result, std::size_t scale, DType dtype) {
   const kit::Tensor given = node.input(scale + 1);
   const kit::Tensor zero_point = given ? given : builder.scalar(0, dtype);
-  builder.replace(node.output(), builder.op("QuantizeLinear", {real, node.input(scale), zero_point}));
+  builder.replace(node.output(), builder.op("QuantizeLinear", {result, node.input(scale), zero_point}));
 }
 
 kit::Tensor transposed(const kit::Builder& builder, kit::Tensor value, const Integers& order) {
@@ -28,7 +28,7 @@ using Formula = kit::Tensor (*)(const kit::Builder&, kit::Node, kit::Tensor);
 
 template <Formula Compute>
 void decompose_unary(const kit::Builder& builder, kit::Node node) {
-  give_quantized(builder, node, Compute(builder, node, real_input(builder, node, 0)), 3, node.input(0).dtype());
+  give_quantized(builder, node, Compute(builder, node, dequantized_input(builder, node, 0)), 3, node.input(0).dtype());
 }
 
 kit::Tensor sigmoid(const kit::Builder& builder, kit::Node /*node*/, kit::Tensor x) {
@@ -73,13 +73,13 @@ kit::Tensor average_in_any_layout(const kit::Builder& builder, kit::Node node, k
 
 void decompose_binary(const kit::Builder& builder, kit::Node node) {
   const kit::Tensor result = builder.op(node.op() == "QLinearAdd" ? "Add" : "Mul",
-                                        {real_input(builder, node, 0), real_input(builder, node, 3)});
+                                        {dequantized_input(builder, node, 0), dequantized_input(builder, node, 3)});
   give_quantized(builder, node, result, 6, node.input(0).dtype());
 }
 
 void decompose_where(const kit::Builder& builder, kit::Node node) {
   const kit::Tensor result =
-      builder.op("Where", {node.input(0), real_input(builder, node, 1), real_input(builder, node, 4)});
+      builder.op("Where", {node.input(0), dequantized_input(builder, node, 1), dequantized_input(builder, node, 4)});
   give_quantized(builder, node, result, 7, node.input(1).dtype());
 }
 
@@ -89,7 +89,7 @@ void decompose_concat(const kit::Builder& builder, kit::Node node) {
   }
   std::vector<kit::Tensor> parts;
   for (std::size_t first = 2; first < node.input_count(); first += 3) {
-    parts.push_back(real_input(builder, node, first));
+    parts.push_back(dequantized_input(builder, node, first));
   }
   const kit::Tensor joined = builder.op("Concat", parts, {{"axis", node.integer("axis")}});
   give_quantized(builder, node, joined, 0, node.input(1).dtype());
@@ -103,11 +103,12 @@ void decompose_gemm(const kit::Builder& builder, kit::Node node) {
       builder.op("MatMulInteger", {matrix(0, "transA"), matrix(3, "transB"), node.input(2), node.input(5)});
   const kit::Tensor scale =
       builder.op("Mul", {builder.op("Mul", {node.input(1), builder.scalar(node.real("alpha"))}), node.input(4)});
-  const kit::Tensor real = builder.op("Mul", {builder.cast(plus(builder, sums, node.input(6)), DType::float32), scale});
+  const kit::Tensor result =
+      builder.op("Mul", {builder.cast(plus(builder, sums, node.input(6)), DType::float32), scale});
   if (node.input(7)) {
-    give_quantized(builder, node, real, 7, node.input(0).dtype());
+    give_quantized(builder, node, result, 7, node.input(0).dtype());
   } else {
-    builder.replace(node.output(), real);
+    builder.replace(node.output(), result);
   }
 }
 
@@ -116,8 +117,8 @@ kit::Tensor recurrent_weight(const kit::Builder& builder, kit::Node node, std::s
   const auto by_gate = [&](kit::Tensor parameter) {
     return builder.op("Reshape", {builder.cast(parameter, DType::float32), builder.integers({0, -1, 1})});
   };
-  const kit::Tensor steps = builder.cast(transposed(builder, node.input(input), {0, 2, 1}), DType::float32);
-  return builder.op("Mul", {builder.op("Sub", {steps, by_gate(node.input(scale + 1))}), by_gate(node.input(scale))});
+  const kit::Tensor levels = builder.cast(transposed(builder, node.input(input), {0, 2, 1}), DType::float32);
+  return builder.op("Mul", {builder.op("Sub", {levels, by_gate(node.input(scale + 1))}), by_gate(node.input(scale))});
 }
 
 void decompose_lstm(const kit::Builder& builder, kit::Node node) {

@@ -148,19 +148,76 @@ TEST_CASE("ort-contrib: attention") {
       with_contrib());
 }
 
-/// Packs each row of `columns` codes from the lowest bits up, into whole bytes.
-Tensor pack(const Tensor& codes, std::int64_t columns, std::int64_t bits) {
-  const std::int64_t rows = codes.shape()[0];
+// ONNX Runtime 1.32's CPU kernels give these values, which are means of some of 1, 10, 100 and 1000.
+TEST_CASE("ort-contrib: the masks of attention") {
+  const char* values = "float[1, 4, 1] {1, 10, 100, 1000}";
+  const char* weights = "float[1, 3] {0, 1, 1}";
+  const std::string masked = R"(y = com.microsoft.Attention<num_heads = 1>(x, w, "", mask))";
+  const std::string one_way = "y = com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1";
+  const std::string lowest = R"(, mask_filter_value = -3.4028235e38>(q, v, v, "", mask))";
+  check_runs(
+      {
+          {one_way + ">(q, v, v)", {"float[1, 1, 1] {0}", values}, {"float[1, 1, 1] {277.75}"}},
+          {one_way + ">(q, v, v)", {"float[1, 3, 1] {0}", values}, {"float[1, 3, 1] {1, 5.5, 277.75}"}},
+          {one_way + R"(>(q, v, v, "", mask))",
+           {"float[1, 4, 1] {0}", values, "int32[1, 4] {0, 0, 1, 1}"},
+           {"float[1, 4, 1] {1, 5.5, 100, 550}"}},
+          {one_way + lowest,
+           {"float16[1, 4, 1] {0}", "float16[1, 4, 1] {1, 10, 100, 1000}", "int32[1, 4] {0, 0, 1, 1}"},
+           {"float16[1, 4, 1] {277.75, 277.75, 100, 550}"}},
+          {masked, {values, weights, "int32[2] {3, 1}"}, {"float[1, 4, 1] {55}"}},
+          {masked, {values, weights, "int32[5] {3, 0, 4, 0, 4}"}, {"float[1, 4, 1] {37}"}},
+          {masked, {values, weights, "int32[1, 1] {0}"}, {"float[1, 4, 1] {277.75}"}},
+      },
+      with_contrib());
+  check_refusals({{masked, {values, weights, "int32[1, 3] {1}"}, "3 and 4"},
+                  {masked, {values, weights, "int32[3] {1}"}, "elements"}},
+                 with_contrib());
+}
+
+TEST_CASE("ort-contrib: positions, rotary caches and the options of GroupQueryAttention") {
+  const char* ones = "float[1, 2, 2] {1}";
+  const std::string grouped = "y, pk = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1, ";
+  const std::string rotating =
+      "g (float[1, n, 2] x, int32[1] last, int32 total, int64[1, n] ids) => (float[] y, float[] pk) "
+      "<float[6, 1] c = {0, 1, 2, 3, 4, 5}, float[6, 1] s = {0, 0, 0, 0, 0, 0}> {" +
+      grouped + R"(do_rotary = 1>(x, x, x, "", "", last, total, c, s, ids) })";
+  const std::string plain = R"(>(q, v, v, "", "", last, total))";
+  const std::vector<const char*> prompt{"float[1, 2, 1] {0}", "float[1, 2, 1] {2, 4}", "int32[1] {1}", "int32 {2}"};
+  check_runs(
+      {
+          // On a first prompt, the positions count on from the first.
+          {rotating,
+           {ones, "int32[1] {1}", "int32 {2}", "int64[1, 2] {3, 1}"},
+           {ones, "float[1, 1, 2, 2] {3, 3, 4, 4}"}},
+          {grouped + R"(qk_output = 0, k_quant_type = "NONE", v_quant_type = "NONE")" + plain,
+           prompt,
+           {"float[1, 2, 1] {2, 3}", "float[1, 1, 2, 1] {2, 4}"}},
+          {grouped + "causal = 0" + plain, prompt, {"float[1, 2, 1] {3}", "float[1, 1, 2, 1] {2, 4}"}},
+          {"y = com.microsoft.RotaryEmbedding<num_heads = 1, rotary_embedding_dim = 2>(x, ids, c, s)",
+           {"float[1, 1, 2, 4] {1}", "int64[1, 2] {0, 1}", "float[2, 2] {5, 6, 7, 8}", "float[2, 2] {0}"},
+           {"float[1, 1, 2, 4] {5, 5, 1, 1, 6, 6, 1, 1}"}},
+      },
+      with_contrib());
+  check_refusals(
+      {{grouped + "qk_output = 1" + plain, prompt, "the output output_qk is not supported"},
+       {grouped + R"(k_quant_type = "PER_TENSOR")" + plain, prompt, "a quantized KV cache is not supported"}},
+      with_contrib());
+}
+
+/// Packs each row of `columns` integers from the lowest bits up, into whole bytes.
+Tensor pack(const Tensor& quantized, std::int64_t columns, std::int64_t bits) {
+  const std::int64_t rows = quantized.shape()[0];
   const std::int64_t pitch = ((columns * bits) + 7) / 8;
   std::vector<std::uint8_t> bytes(rows * pitch);
   for (std::int64_t position = 0; position < rows * columns; ++position) {
     const std::int64_t bit = (position / columns * pitch * 8) + (position % columns * bits);
-    bytes[bit / 8] += codes.values<std::uint8_t>()[position] << (bit % 8);
+    bytes[bit / 8] += quantized.values<std::uint8_t>()[position] << (bit % 8);
   }
   return Tensor::from({rows, pitch}, bytes);
 }
 
-TEST_CASE("ort-contrib: MatMulNBits equals the product with the weights that its codes stand for") {
+TEST_CASE("ort-contrib: MatMulNBits equals the matmul with the weights that its integers stand for") {
   // Three blocks of 16, of which the last is cut short.
   constexpr std::int64_t inner = 40;
   constexpr std::int64_t columns = 5;
@@ -168,43 +225,44 @@ TEST_CASE("ort-contrib: MatMulNBits equals the product with the weights that its
   const Tensor scales = random_tensor(DType::float32, {columns, 3}, 2, 0, 0.01);
   for (const std::int64_t bits : {2, 4, 8}) {
     CAPTURE(bits);
-    const Tensor codes = random_tensor(DType::uint8, {columns, 48}, 3, 0, std::exp2(bits) - 1);
+    const Tensor quantized = random_tensor(DType::uint8, {columns, 48}, 3, 0, std::exp2(bits) - 1);
     const Tensor zeros = random_tensor(DType::uint8, {columns, 3}, 4, 0, std::exp2(bits) - 1);
     std::vector<float> expected(2 * columns);
     for (std::int64_t position = 0; position < 2 * columns * inner; ++position) {
       const std::int64_t step = position % inner;
       const std::int64_t column = position / inner % columns;
       const std::int64_t block = (column * 3) + (step / 16);
-      const int level = codes.values<std::uint8_t>()[(column * 48) + step] - zeros.values<std::uint8_t>()[block];
+      const int level = quantized.values<std::uint8_t>()[(column * 48) + step] - zeros.values<std::uint8_t>()[block];
       expected[position / inner] += input.values<float>()[(position / inner / columns * inner) + step] *
                                     static_cast<float>(level) * scales.values<float>()[block];
     }
     const std::string model =
         model_around("y = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = " + std::to_string(bits) +
                          ">(x, w, s, z)",
-                     {{"float[M, 40]"}, {"", pack(codes, 48, bits)}, {"", scales}, {"", pack(zeros, 3, bits)}});
+                     {{"float[M, 40]"}, {"", pack(quantized, 48, bits)}, {"", scales}, {"", pack(zeros, 3, bits)}});
     const Value actual = run(Runtime(with_contrib()).load_bytes(model), {input})[0];
     CHECK(difference(actual, Tensor::from({2, columns}, expected)) == "");
   }
 }
 
 TEST_CASE("ort-contrib: the defaults and faults of MatMulNBits") {
-  const std::string product = "y = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = ";
+  const std::string matmul = "y = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = ";
   const std::vector<const char*> inputs{"float16[2] {1, 10}", "uint8[1, 1, 8] {169}", "float16[1] {0.5}"};
-  // The codes are 9 and 10, and the zero point is 8 unless it is given.
+  // The quantized values are 9 and 10, and the zero point is 8 unless it is given.
   check_runs(
       {
-          {product + "16>(x, w, s)", inputs, {"float16[1] {10.5}"}},
-          {product + R"(16>(x, w, s, z, "", s))",
+          {matmul + "16, weight_prepacked = 0>(x, w, s)", inputs, {"float16[1] {10.5}"}},
+          {matmul + R"(16>(x, w, s, z, "", s))",
            {inputs[0], inputs[1], inputs[2], "float16[1] {9}"},
            {"float16[1] {5.5}"}},
       },
       with_contrib());
   check_refusals(
       {
-          {product + "24>(x, w, s)", inputs, "block_size must be a power of 2 from 16 up, got 24"},
-          {product + "32>(x, w, s)", inputs, "the elements of weight and the attributes must match, got 8 and 16"},
-          {product + "16, bits = 3>(x, w, s)", inputs, "bits must be 2, 4 or 8, got 3"},
+          {matmul + "24>(x, w, s)", inputs, "block_size must be a power of 2 from 16 up, got 24"},
+          {matmul + "32>(x, w, s)", inputs, "the elements of weight and the attributes must match, got 8 and 16"},
+          {matmul + "16, weight_prepacked = 1>(x, w, s)", inputs, "weight_prepacked is not supported"},
+          {matmul + "16, bits = 3>(x, w, s)", inputs, "bits must be 2, 4 or 8, got 3"},
       },
       with_contrib());
 }

@@ -1,9 +1,9 @@
-// Matrix products and convolutions, fused with what comes before or after them.
+// Matmuls and convolutions, fused with what comes before or after them.
 #include <algorithm>
 #include <numeric>
 
+#include "graph_building.hpp"
 #include "operators.hpp"
-#include "phrases.hpp"
 
 namespace tenon::ort_contrib {
 namespace {
@@ -27,18 +27,18 @@ kit::Tensor arrange(const kit::Builder& builder, kit::Tensor matrix, bool batch_
 void decompose_fused_matmul(const kit::Builder& builder, kit::Node node) {
   const kit::Tensor left = arrange(builder, node.input(0), node.flag("transBatchA"), node.flag("transA"));
   const kit::Tensor right = arrange(builder, node.input(1), node.flag("transBatchB"), node.flag("transB"));
-  const kit::Tensor product = builder.op("MatMul", {left, right});
+  const kit::Tensor result = builder.op("MatMul", {left, right});
   const float alpha = node.real("alpha");
   builder.replace(node.output(),
-                  alpha == 1 ? product : builder.op("Mul", {product, builder.scalar(alpha, product.dtype())}));
+                  alpha == 1 ? result : builder.op("Mul", {result, builder.scalar(alpha, result.dtype())}));
 }
 
 void decompose_fused_gemm(const kit::Builder& builder, kit::Node node) {
-  const kit::Tensor product = builder.op("Gemm", {node.input(0), node.input(1), node.input(2)},
-                                         {{"alpha", node.real("alpha")},
-                                          {"beta", node.real("beta")},
-                                          {"transA", node.integer("transA")},
-                                          {"transB", node.integer("transB")}});
+  const kit::Tensor result = builder.op("Gemm", {node.input(0), node.input(1), node.input(2)},
+                                        {{"alpha", node.real("alpha")},
+                                         {"beta", node.real("beta")},
+                                         {"transA", node.integer("transA")},
+                                         {"transB", node.integer("transB")}});
   std::vector<kit::Attribute> settings;
   for (const char* name : {"alpha", "beta", "gamma"}) {
     if (const std::string key = kit::message("activation_", name); node.has(key.c_str())) {
@@ -46,7 +46,7 @@ void decompose_fused_gemm(const kit::Builder& builder, kit::Node node) {
     }
   }
   const std::string activation(node.text("activation"));
-  builder.replace(node.output(), builder.op(activation.c_str(), {product}, settings));
+  builder.replace(node.output(), builder.op(activation.c_str(), {result}, settings));
 }
 
 kit::Tensor activate_convolution(const kit::Builder& builder, kit::Node node, kit::Tensor value) {
@@ -82,26 +82,27 @@ struct Quantized {
   kit::Tensor zero_point;
 };
 
-kit::Tensor real_product(const kit::Builder& builder, const Quantized& left, const Quantized& right, kit::Tensor bias) {
+kit::Tensor dequantized_matmul(const kit::Builder& builder, const Quantized& left, const Quantized& right,
+                               kit::Tensor bias) {
   const kit::Tensor sums = builder.op("MatMulInteger", {left.values, right.values, left.zero_point, right.zero_point});
   const kit::Tensor scale =
       builder.op("Mul", {builder.cast(left.scale, DType::float32), builder.cast(right.scale, DType::float32)});
-  const kit::Tensor product = builder.op("Mul", {builder.cast(sums, DType::float32), scale});
-  return plus(builder, builder.cast(product, right.scale.dtype()), bias);
+  const kit::Tensor result = builder.op("Mul", {builder.cast(sums, DType::float32), scale});
+  return plus(builder, builder.cast(result, right.scale.dtype()), bias);
 }
 
 void decompose_integer_to_float(const kit::Builder& builder, kit::Node node) {
-  builder.replace(node.output(), real_product(builder, {node.input(0), node.input(2), node.input(4)},
-                                              {node.input(1), node.input(3), node.input(5)}, node.input(6)));
+  builder.replace(node.output(), dequantized_matmul(builder, {node.input(0), node.input(2), node.input(4)},
+                                                    {node.input(1), node.input(3), node.input(5)}, node.input(6)));
 }
 
 void decompose_dynamic_quantize(const kit::Builder& builder, kit::Node node) {
   const std::vector<kit::Tensor> left = builder.node("", "DynamicQuantizeLinear", {node.input(0)}, {}, 3);
-  builder.replace(node.output(), real_product(builder, {left[0], left[1], left[2]},
-                                              {node.input(1), node.input(2), node.input(3)}, node.input(4)));
+  builder.replace(node.output(), dequantized_matmul(builder, {left[0], left[1], left[2]},
+                                                    {node.input(1), node.input(2), node.input(3)}, node.input(4)));
 }
 
-kit::Definition scaled_product(const char* name, const char* signature) {
+kit::Definition scaled_matmul(const char* name, const char* signature) {
   return kit::Definition(domain, name, signature)
       .attribute("alpha", 1.0F)
       .attribute("transA", 0)
@@ -110,12 +111,12 @@ kit::Definition scaled_product(const char* name, const char* signature) {
 
 }  // namespace
 
-void add_products(kit::Registry& registry) {
-  registry.add(scaled_product("FusedMatMul", "a: T, b: T -> output: T where T: float")
+void add_matmul_conv(kit::Registry& registry) {
+  registry.add(scaled_matmul("FusedMatMul", "a: T, b: T -> output: T where T: float")
                    .attribute("transBatchA", 0)
                    .attribute("transBatchB", 0)
                    .decomposition(decompose_fused_matmul));
-  registry.add(scaled_product("FusedGemm", "a: T, b: T, c?: T -> output: T where T: float")
+  registry.add(scaled_matmul("FusedGemm", "a: T, b: T, c?: T -> output: T where T: float")
                    .attribute("beta", 1.0F)
                    .required("activation", TENON_ATTRIBUTE_STRING)
                    .optional("activation_alpha", TENON_ATTRIBUTE_FLOAT)

@@ -1,4 +1,4 @@
-// Short runs of nodes that recur in the decompositions.
+// Short runs of nodes that recur in the decompositions, and their checks of a node.
 #pragma once
 
 #include <cstdint>
@@ -47,6 +47,12 @@ inline std::vector<kit::Attribute> window_settings(kit::Node node) {
     }
   }
   return settings;
+}
+
+inline void decline_flag(kit::Node node, const char* name) {
+  if (node.flag(name)) {
+    kit::unsupported(name, " is not supported");
+  }
 }
 
 /// Declines the node if it has any of these inputs.
