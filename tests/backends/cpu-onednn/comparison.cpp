@@ -27,9 +27,9 @@ bool take_word(std::string_view& text, std::string_view word) {
 /// Scaled products of two uniform draws: most are small, and a few come near the ends of int8.
 Tensor bell_shaped(const Tensor& first, const Tensor& second) {
   for (std::int64_t index = 0; index < first.count(); ++index) {
-    auto& code = first.values<std::int8_t>()[index];
+    auto& weight = first.values<std::int8_t>()[index];
     const int other = second.values<std::int8_t>()[index];
-    code = static_cast<std::int8_t>(code * other * other / (128 * 128));
+    weight = static_cast<std::int8_t>(weight * other * other / (128 * 128));
   }
   return first;
 }

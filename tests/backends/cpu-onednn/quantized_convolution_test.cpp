@@ -25,8 +25,8 @@ const std::vector<Geometry> geometries{
 };
 
 /// The nodes that round a value, which is then read as VALUEr.
-std::string rounded(const std::string& value, const std::string& step = "step", const std::string& zero = "zero") {
-  const std::string parameters = ", " + step + ", " + zero + ") ";
+std::string rounded(const std::string& value, const std::string& scale = "scale", const std::string& zero = "zero") {
+  const std::string parameters = ", " + scale + ", " + zero + ") ";
   return value + "q = QuantizeLinear(" + value + parameters + value + "r = DequantizeLinear(" + value + "q" +
          parameters;
 }
@@ -119,7 +119,7 @@ TEST_CASE("quantized weights on a floating-point input may go through Winograd")
         1e-5}});
 }
 
-const std::string dequantized = "x = DequantizeLinear(integers, step, zero) ";
+const std::string dequantized = "x = DequantizeLinear(integers, scale, zero) ";
 
 /// For nodes that start with `dequantized` and a `layer`.
 std::vector<std::string> operands_for(const std::string& input, const std::string& weights,
@@ -204,7 +204,7 @@ TEST_CASE("a quantized separable block rounds after each of its parts") {
   std::vector<Comparison> cases;
   for (const std::string size : {"5, 6", "31, 12", "90, 50"}) {
     cases.push_back(
-        {"x = DequantizeLinear(integers, step, zero) u = DequantizeLinear(uq, fine) e = Conv(x, u) " + rounded("e") +
+        {"x = DequantizeLinear(integers, scale, zero) u = DequantizeLinear(uq, fine) e = Conv(x, u) " + rounded("e") +
              "v = DequantizeLinear(vq, fine) d = Conv <group = 40, pads = [1, 1, 1, 1]> (er, v) " + rounded("d") +
              "w = DequantizeLinear(wq, fine) p = Conv(dr, w) " + rounded("p") + "s = Add(pr, x) a = Relu(s) " +
              rounded("a"),

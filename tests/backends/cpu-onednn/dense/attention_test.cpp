@@ -1,5 +1,5 @@
 // Attention, as an operator and spelled out.
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 #include "tests/ops/nn/attention_rows.hpp"
 
 using namespace tenon::testing;

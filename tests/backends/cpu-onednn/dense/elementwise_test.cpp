@@ -1,5 +1,5 @@
 // Element-wise operators, alone and in chains.
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 

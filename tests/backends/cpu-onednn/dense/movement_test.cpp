@@ -1,7 +1,7 @@
 // Operators that only move elements.
 #include <bit>
 
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 

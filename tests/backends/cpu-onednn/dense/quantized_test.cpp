@@ -1,6 +1,6 @@
-// Quantisation, and products on packed integer weights.
+// Quantization, and matmuls on packed integer weights.
 #include "core/report/plan_report.hpp"
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 
@@ -14,7 +14,7 @@ const std::vector<Sizes> table{{1, 64, 150}, {2, 128, 16}, {3, 33, 7}, {17, 576,
 
 }  // namespace
 
-TEST_CASE("tensors are quantised and dequantised exactly") {
+TEST_CASE("tensors are quantized and dequantized exactly") {
   const std::string values = "float[11] {nan, inf, -inf, 0.25, 0.75, -0.25, 1.25, 63, -70, 1e9, 0}";
   check_against_reference({
       {"y = QuantizeLinear(x, s, z)", {values, "const float {0.5}", "const uint8 {101}"}, {}, 0},
@@ -25,10 +25,10 @@ TEST_CASE("tensors are quantised and dequantised exactly") {
   });
 }
 
-TEST_CASE("a dynamically quantised product is fused with its scales") {
+TEST_CASE("a dynamically quantized matmul is fused with its scales") {
   const std::string nodes = R"(
-      codes, step, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(codes, w, zero, w_zero)
-      reals = Cast<to = 1>(sums)  scale = Mul(step, w_scale)  scaled = Mul(reals, scale)  y = Add(scaled, bias))";
+      integers, x_scale, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(integers, w, zero, w_zero)
+      floats = Cast<to = 1>(sums)  scale = Mul(x_scale, w_scale)  scaled = Mul(floats, scale)  y = Add(scaled, bias))";
   const Steps steps{"DynamicQuantizeLinear", "MatMulInteger+Cast+Mul+Mul+Add"};
   for (const auto [rows, depth, columns] : table) {
     const std::string input = fmt::format("float[{}, {}]", rows, depth);
@@ -85,8 +85,8 @@ TEST_CASE("QLinearMatMul rounds as the reference does") {
   }
 }
 
-TEST_CASE("dequantised weights stay packed as integers") {
-  const std::string weights = "w = DequantizeLinear<axis = 1>(codes, scale, zero) y = MatMul(x, w)";
+TEST_CASE("dequantized weights stay packed as integers") {
+  const std::string weights = "w = DequantizeLinear<axis = 1>(integers, scale, zero) y = MatMul(x, w)";
   for (const auto [rows, depth, columns] : table) {
     const std::string input = fmt::format("[{}, {}]", rows, depth);
     const std::string matrix = fmt::format("[{}, {}]", depth, columns);
@@ -97,22 +97,23 @@ TEST_CASE("dequantised weights stay packed as integers") {
          {"const int8" + matrix, "const float" + row, "const int8" + row, "float" + input},
          Steps{"QuantizedMatMul"},
          1e-5},
-        {"x = DequantizeLinear(a, step, offset) " + weights,
+        {"x = DequantizeLinear(a, x_scale, offset) " + weights,
          {"uint8" + input, "const float {0.013}", "const uint8", "const int8" + matrix, "const float" + row,
           "const int8" + row},
          Steps{"DequantizeLinear", "QuantizedMatMul"}},
-        {"w = DequantizeLinear<axis = 0, block_size = 32>(codes, scale, zero) y = MatMul(x, w)",
+        {"w = DequantizeLinear<axis = 0, block_size = 32>(integers, scale, zero) y = MatMul(x, w)",
          {"const uint8" + matrix, "const float" + blocks, "const uint8" + blocks, "float" + input},
          Steps{"QuantizedMatMul"},
          1e-5},
-        {"x = DequantizeLinear(a, step) w = DequantizeLinear<axis = 0>(codes, scale) b = DequantizeLinear(c, step) "
+        {"x = DequantizeLinear(a, x_scale) w = DequantizeLinear<axis = 0>(integers, scale) b = DequantizeLinear(c, "
+         "x_scale) "
          "y = Gemm<transB = 1>(x, w, b)",
          {"int8" + input, "const float {0.02}", fmt::format("const bell int8[{}, {}]", columns, depth),
           "const float" + row, "const int32" + row},
          Steps{"DequantizeLinear", "QuantizedGemm"}},
     });
   }
-  check_against_reference({{"w = DequantizeLinear(codes, scale) y = MatMul(x, w)",
+  check_against_reference({{"w = DequantizeLinear(integers, scale) y = MatMul(x, w)",
                             {"const int4[3, 3] {-8, 7, 0, 1, -1, 5, 2, -3, 4}", "const float", "float[2, 3]"},
                             Steps{"QuantizedMatMul"}}});
 }

@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM.
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 

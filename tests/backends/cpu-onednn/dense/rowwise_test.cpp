@@ -1,5 +1,5 @@
 // Normalisation, softmax and reductions.
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 

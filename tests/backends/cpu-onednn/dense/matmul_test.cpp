@@ -1,9 +1,9 @@
 // MatMul and Gemm, and what is fused with them.
-#include "tests/backends/cpu-onednn/dense/phrases.hpp"
+#include "tests/backends/cpu-onednn/dense/operands.hpp"
 
 using namespace tenon::testing;
 
-TEST_CASE("products are right at every edge of a tile, a panel, a slab and a block") {
+TEST_CASE("matmuls are right at every edge of a tile, a panel, a slab and a block") {
   struct Sizes {
     int rows, depth, columns;
   };
@@ -57,7 +57,7 @@ TEST_CASE("Gemm transposes either side and broadcasts its bias") {
   });
 }
 
-TEST_CASE("a product takes in its bias, activation and residual") {
+TEST_CASE("a matmul takes in its bias, activation and residual") {
   const std::string input = "float[2, 70, 48]";
   const std::string weights = "const float[48, 400]";
   const std::string bias = "const float[400]";
@@ -79,13 +79,13 @@ TEST_CASE("a product takes in its bias, activation and residual") {
        {"float[6, 48]", weights, list({2, 3, 400})},
        Steps{"Gemm+Reshape+Tanh"},
        1e-5},
-      // The residual's memory may become the output's, but not when the product reads it too.
+      // The residual's memory may become the output's, but not when the matmul reads it too.
       {"r = Abs(z) p = MatMul(x, w) s = Add(p, r) y = Softmax(s)", {other, input, weights}, {}, 1e-5},
       {"x = Abs(z) p = MatMul(x, w) s = Add(p, x) y = Softmax(s)", {input, "const float[48, 48]"}, {}, 1e-5},
   });
 }
 
-TEST_CASE("a product leaves alone what only looks like its bias or residual") {
+TEST_CASE("a matmul leaves alone what only looks like its bias or residual") {
   const std::string input = "float[4, 5]";
   const std::string weights = "const float[5, 4]";
   check_against_reference({
@@ -97,13 +97,13 @@ TEST_CASE("a product leaves alone what only looks like its bias or residual") {
   });
 }
 
-TEST_CASE("one constant serves several products, upright and transposed") {
+TEST_CASE("one constant serves several matmuls, upright and transposed") {
   check_against_reference({
       {"a = MatMul(x, w) b = Gemm<transB = 1>(a, w) y = MatMul(b, w)", {"float[3, 20]", "const float[20, 20]"}},
   });
 }
 
-TEST_CASE("products of one input run together") {
+TEST_CASE("matmuls of one input run together") {
   check_against_reference({
       {"p = MatMul(x, a) q = Add(p, b) k = MatMul(x, c) r = MatMul(x, d) v = Relu(r)",
        {"float[30, 64]", "const float[64, 100]", "const float[100]", "const float[64, 24]", "const float[64, 7]"},
