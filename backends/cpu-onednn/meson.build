@@ -14,22 +14,17 @@ unused_targets = [
   'HWY_RVV',
 ]
 
-cpu_sources = files('channels_last.cpp', 'plugin.cpp', 'weight_memory.cpp', 'windows.cpp')
+cpu_sources = files('plugin.cpp')
 # These include themselves again for each target, so no two can share a translation unit.
-cpu_highway_sources = files('widened.cpp')
-subdir('attention')
-subdir('convolution')
-subdir('elementwise')
+cpu_highway_sources = []
+subdir('base')
 subdir('gemm')
 subdir('int8')
-subdir('matmul')
-subdir('movement')
+subdir('layouts')
 subdir('onednn')
+subdir('ops')
 subdir('passes')
-subdir('quantized')
-subdir('recurrent')
-subdir('rowwise')
-subdir('spatial')
+subdir('simd')
 
 cpu_onednn = shared_module(
   'tenon_cpu-onednn',

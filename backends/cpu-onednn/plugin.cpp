@@ -1,15 +1,15 @@
 // The fast CPU backend: Highway kernels chosen at run time, and oneDNN on the host's threads.
-#include "attention/attention.hpp"
-#include "backend.hpp"
-#include "convolution/kernels.hpp"
-#include "elementwise/chain.hpp"
-#include "matmul/kernels.hpp"
-#include "movement/kernels.hpp"
+#include "ops/attention/attention.hpp"
+#include "ops/backend.hpp"
+#include "ops/convolution/kernels.hpp"
+#include "ops/elementwise/chain.hpp"
+#include "ops/matmul/kernels.hpp"
+#include "ops/movement/kernels.hpp"
+#include "ops/quantized/kernels.hpp"
+#include "ops/recurrent/recurrent.hpp"
+#include "ops/rowwise/kernels.hpp"
+#include "ops/spatial/kernels.hpp"
 #include "passes/passes.hpp"
-#include "quantized/kernels.hpp"
-#include "recurrent/recurrent.hpp"
-#include "rowwise/kernels.hpp"
-#include "spatial/kernels.hpp"
 
 namespace tenon::cpu {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "arithmetic.hpp"
+#include "base/arithmetic.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -10,8 +10,8 @@
 
 #include <cstdint>
 
-#include "channel_vectors-inl.hpp"
 #include "gemm/epilogue.hpp"
+#include "simd/channel_vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE::channel_vectors {

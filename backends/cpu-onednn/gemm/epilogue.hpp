@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "elementwise/activation.hpp"
 #include "gemm/gemm.hpp"
+#include "simd/activation.hpp"
 
 namespace tenon::cpu {
 

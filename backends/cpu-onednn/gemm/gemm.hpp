@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "arithmetic.hpp"
+#include "base/arithmetic.hpp"
 #include "int8/values.hpp"
 
 namespace tenon::cpu {

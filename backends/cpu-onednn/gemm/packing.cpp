@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "arithmetic.hpp"
-#include "movement/transpose.hpp"
+#include "base/arithmetic.hpp"
+#include "base/transpose.hpp"
 
 namespace tenon::cpu {
 namespace {

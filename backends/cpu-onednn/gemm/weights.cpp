@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "arithmetic.hpp"
-#include "widened.hpp"
+#include "base/arithmetic.hpp"
+#include "layouts/widened.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -6,9 +6,9 @@
 #include <functional>
 #include <memory>
 
+#include "base/weight_memory.hpp"
 #include "gemm/packing.hpp"
 #include "tenon/kit/node.hpp"
-#include "weight_memory.hpp"
 
 namespace tenon::cpu {
 

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "arithmetic.hpp"
-#include "image_operands.hpp"
+#include "base/arithmetic.hpp"
+#include "layouts/image_operands.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "elementwise/operation.hpp"
+#include "layouts/widened.hpp"
+#include "simd/operation.hpp"
 #include "tenon/kit/pattern.hpp"
-#include "widened.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "elementwise/activation.hpp"
+#include "simd/activation.hpp"
 #include "tenon/dtype.hpp"
 #include "tenon/kit/host.hpp"
 #include "tenon/kit/tensor.hpp"

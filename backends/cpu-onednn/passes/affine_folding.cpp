@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "image_operands.hpp"
+#include "layouts/image_operands.hpp"
 #include "tenon/kit/epilogue.hpp"
 
 namespace tenon::cpu {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "channel_affine.hpp"
+#include "ops/channel_affine.hpp"
 #include "tenon/kit/graph.hpp"
 
 namespace tenon::cpu {

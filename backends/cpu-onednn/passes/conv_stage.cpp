@@ -5,9 +5,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "convolution/direct.hpp"
-#include "image_operands.hpp"
 #include "int8/parameters.hpp"
+#include "layouts/image_operands.hpp"
+#include "ops/convolution/direct.hpp"
 #include "passes/affine_folding.hpp"
 #include "passes/lookup_table.hpp"
 #include "tenon/kit/epilogue.hpp"

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "convolution/layer.hpp"
+#include "ops/convolution/layer.hpp"
 #include "tenon/kit/graph.hpp"
 
 namespace tenon::cpu::convolution {

@@ -4,12 +4,12 @@
 #include <unordered_set>
 #include <utility>
 
-#include "convolution/kernels.hpp"
-#include "image_operands.hpp"
 #include "int8/parameters.hpp"
+#include "layouts/image_operands.hpp"
+#include "ops/convolution/kernels.hpp"
+#include "ops/quantized/kernels.hpp"
 #include "passes/conv_stage.hpp"
 #include "passes/passes.hpp"
-#include "quantized/kernels.hpp"
 #include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu::convolution {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "matmul/linear.hpp"
+#include "ops/matmul/linear.hpp"
 #include "passes/passes.hpp"
 #include "tenon/kit/epilogue.hpp"
 

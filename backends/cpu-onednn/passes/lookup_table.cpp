@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "elementwise/operation.hpp"
+#include "simd/operation.hpp"
 #include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu {

@@ -1,10 +1,10 @@
 // Fuses normalisations with the nodes before and after them.
 #include <utility>
 
+#include "ops/rowwise/kernels.hpp"
+#include "ops/spatial/kernels.hpp"
 #include "passes/affine_folding.hpp"
 #include "passes/passes.hpp"
-#include "rowwise/kernels.hpp"
-#include "spatial/kernels.hpp"
 
 namespace tenon::cpu {
 namespace {

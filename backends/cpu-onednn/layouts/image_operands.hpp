@@ -1,0 +1,43 @@
+// How the image kernels take their operands: always as float32, and NHWC unless they say otherwise.
+#pragma once
+
+#include <cstddef>
+
+#include "layouts/channels_last.hpp"
+#include "layouts/widened.hpp"
+
+namespace tenon::cpu {
+
+/// A `supports` step: the first input must be a batch of floating-point images with one to three spatial axes.
+inline kit::Refusal refuse_unless_images(kit::Node node) {
+  const std::int64_t rank = node.input(0).rank();
+  return rank < 3 || rank > 5 ? "takes one to three spatial axes" : refuse_unless_float(node);
+}
+
+inline bool is_inference_batch_norm(kit::Node node) {
+  return node.is("BatchNormalization") && !node.flag("training_mode") && !node.output(1) && !node.output(2);
+}
+
+inline bool image_arrives_channels_last(const kit::Preparation& preparation, std::size_t input) {
+  const tenon_layout* layout = preparation.arriving_layout(input);
+  return layout == &channels_last || layout == &widened_channels_last;
+}
+
+inline const tenon_layout* image_layout(kit::Tensor image, bool with_channels_last) {
+  const bool is_half = image.dtype() == DType::float16;
+  if (with_channels_last && layouts_differ(image.shape())) {
+    return is_half ? &widened_channels_last : &channels_last;
+  }
+  return is_half ? &widened : nullptr;
+}
+
+inline void want_image(const kit::Preparation& preparation, std::size_t input, bool with_channels_last = true) {
+  preparation.want_layout(input, image_layout(preparation.input(input), with_channels_last));
+}
+
+inline void make_image(const kit::Preparation& preparation, bool with_channels_last = true) {
+  preparation.make_layout(0, image_layout(preparation.output(), with_channels_last));
+  round_float16_outputs(preparation);
+}
+
+}  // namespace tenon::cpu

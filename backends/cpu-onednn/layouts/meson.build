@@ -1,0 +1,2 @@
+cpu_sources += files('channels_last.cpp')
+cpu_highway_sources += files('widened.cpp')

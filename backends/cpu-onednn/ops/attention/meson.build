@@ -1,0 +1,1 @@
+cpu_sources += files('attention.cpp', 'standard_operator.cpp')

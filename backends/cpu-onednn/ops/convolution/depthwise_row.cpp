@@ -1,0 +1,161 @@
+// The micro-kernels of depthwise convolution: a vector of channels for a strip of neighbouring pixels.
+#include "ops/convolution/depthwise_row.hpp"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/convolution/depthwise_row.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "gemm/destination-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::convolution::HWY_NAMESPACE {
+namespace {
+
+using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-using-namespace)
+
+/// With these sums, a row of the widest common kernel still fits in 16 registers.
+constexpr int strip = 7;
+
+/// Gives a function that copies the source's member of each group to all the lanes of that group.
+template <bool Grouped>
+HWY_INLINE auto spreader(const DepthwiseRow& row, const SourceRow& source) {
+  const hn::RebindToSigned<Floats> words;
+  const auto firsts = hn::And(hn::Iota(words, 0), hn::Set(words, -row.group_channels));
+  const auto members = hn::IndicesFromVec(Floats(), hn::Add(firsts, hn::Set(words, source.member)));
+  return [members](Vector input) HWY_ATTR { return Grouped ? hn::TableLookupLanes(input, members) : input; };
+}
+
+template <bool Whole>
+HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip], std::int64_t first,
+                            std::int64_t channel) {
+  const Destination destination(row.output, row.addend, *row.epilogue);
+  const std::int64_t stride = row.output_stride;
+  const std::int64_t count = row.width.output - first;
+  TENON_UNROLL
+  for (int pixel = 0; pixel < strip; ++pixel) {
+    if (pixel < count) {
+      destination.put<Whole>(sums[pixel], (first + pixel) * stride + channel, row.channels - channel);
+    }
+  }
+}
+
+/// Loads each input once, and adds it to all the windows that hold it. `Inside` promises that none is padding.
+template <int Kernel, int Stride, bool Inside, bool Grouped>
+HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
+  constexpr int reach = (strip - 1) * Stride + Kernel;
+  const std::int64_t start = row.width.source(first, 0);
+  const std::int64_t first_inside = -start;
+  const std::int64_t end_inside = row.width.input - start;
+  const std::int64_t input_stride = row.input_stride;
+  for (std::int64_t channel = 0; channel + lanes <= row.channels; channel += lanes) {
+    Vector sums[strip];
+    TENON_UNROLL
+    for (int pixel = 0; pixel < strip; ++pixel) {
+      sums[pixel] = hn::LoadU(Floats(), row.bias + channel);
+    }
+    for (const SourceRow& source : row.sources) {
+      const auto spread = spreader<Grouped>(row, source);
+      Vector weights[Kernel];
+      TENON_UNROLL
+      for (int tap = 0; tap < Kernel; ++tap) {
+        weights[tap] = hn::LoadU(Floats(), source.weights + tap * row.weight_stride + channel);
+      }
+      TENON_UNROLL
+      for (int column = 0; column < reach; ++column) {
+        if (!Inside && (column < first_inside || column >= end_inside)) {
+          continue;
+        }
+        const Vector input = spread(hn::LoadU(Floats(), source.pixels + ((start + column) * input_stride + channel)));
+        TENON_UNROLL
+        for (int pixel = 0; pixel < strip; ++pixel) {
+          if (const int tap = column - pixel * Stride; tap >= 0 && tap < Kernel) {
+            sums[pixel] = hn::MulAdd(input, weights[tap], sums[pixel]);
+          }
+        }
+      }
+    }
+    store_strip<true>(row, sums, first, channel);
+  }
+}
+
+/// Any kernel size, stride and dilation, for one vector of channels.
+template <bool Whole, bool Grouped>
+HWY_NOINLINE void gather_strip(const DepthwiseRow& row, std::int64_t first, std::int64_t channel) {
+  const std::int64_t count = row.channels - channel;
+  Vector sums[strip];
+  TENON_UNROLL
+  for (int pixel = 0; pixel < strip; ++pixel) {
+    sums[pixel] = load<Whole>(row.bias + channel, count);
+  }
+  for (const SourceRow& source : row.sources) {
+    const auto spread = spreader<Grouped>(row, source);
+    for (std::int64_t tap = 0; tap < row.width.kernel; ++tap) {
+      const Vector weight = load<Whole>(source.weights + tap * row.weight_stride + channel, count);
+      TENON_UNROLL
+      for (int pixel = 0; pixel < strip; ++pixel) {
+        if (const std::int64_t x = row.width.source(first + pixel, tap); row.width.holds(x)) {
+          const Vector input = spread(load<Whole>(source.pixels + x * row.input_stride + channel, count));
+          sums[pixel] = hn::MulAdd(input, weight, sums[pixel]);
+        }
+      }
+    }
+  }
+  store_strip<Whole>(row, sums, first, channel);
+}
+
+template <int Kernel, int Stride, bool Grouped>
+bool try_sliding(const DepthwiseRow& row, std::int64_t first) {
+  const Axis& width = row.width;
+  if (width.kernel != Kernel || width.stride != Stride || width.dilation != 1) {
+    return false;
+  }
+  if (width.holds(width.source(first, 0)) && width.holds(width.source(first + strip - 1, Kernel - 1))) {
+    slide_strip<Kernel, Stride, true, Grouped>(row, first);
+  } else {
+    slide_strip<Kernel, Stride, false, Grouped>(row, first);
+  }
+  return true;
+}
+
+template <bool Grouped>
+void convolve_strips(const DepthwiseRow& row) {
+  const std::int64_t whole = row.channels / lanes * lanes;
+  for (std::int64_t first = 0; first < row.width.output; first += strip) {
+    const bool slid = try_sliding<3, 1, Grouped>(row, first) || try_sliding<3, 2, Grouped>(row, first) ||
+                      try_sliding<5, 1, Grouped>(row, first) || try_sliding<5, 2, Grouped>(row, first) ||
+                      try_sliding<7, 1, Grouped>(row, first);
+    for (std::int64_t channel = slid ? whole : 0; channel < whole; channel += lanes) {
+      gather_strip<true, Grouped>(row, first, channel);
+    }
+    if (whole < row.channels) {
+      gather_strip<false, Grouped>(row, first, whole);
+    }
+  }
+}
+
+}  // namespace
+
+void target_convolve(const DepthwiseRow& row) {
+  if (row.group_channels > 1) {
+    convolve_strips<true>(row);
+  } else {
+    convolve_strips<false>(row);
+  }
+  row.epilogue->finish(row.output, row.addend, row.width.output, row.channels, row.output_stride);
+}
+
+}  // namespace tenon::cpu::convolution::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu::convolution {
+
+HWY_EXPORT(target_convolve);
+
+void convolve(const DepthwiseRow& row) { HWY_DYNAMIC_DISPATCH(target_convolve)(row); }
+
+}  // namespace tenon::cpu::convolution
+#endif

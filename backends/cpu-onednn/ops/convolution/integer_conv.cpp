@@ -1,0 +1,138 @@
+// QLinearConv and ConvInteger with constant weights.
+#include <algorithm>
+
+#include "int8/parameters.hpp"
+#include "layouts/channels_last.hpp"
+#include "ops/convolution/direct.hpp"
+#include "ops/convolution/kernels.hpp"
+
+namespace tenon::cpu::convolution {
+namespace {
+
+/// A float holds the sum of so many products of two 8-bit values exactly.
+constexpr std::int64_t most_exact_terms = (1 << 24) / (255 * 255);
+constexpr std::size_t zero_point_input = 2;
+
+std::size_t weights_input(kit::Node node) { return node.is("QLinearConv") ? 3 : 1; }
+
+/// For QLinearConv, the results are multiples of the output's scale.
+std::optional<Recipe> integer_recipe(kit::Node node) {
+  const kit::Tensor weights = node.input(weights_input(node));
+  if (!weights.is_constant() || !is_8_bit(weights.dtype())) {
+    return std::nullopt;
+  }
+  const std::int64_t channels = weights.size(0);
+  const auto numbers = [&](std::size_t input) { return channel_numbers(node, node.input(input), channels); };
+  const auto zero_points = numbers(weights_input(node) + 2);
+  if (!zero_points) {
+    return std::nullopt;
+  }
+  Recipe recipe{QuantizedWeights{0, weights_input(node), *zero_points, Quantization()},
+                {std::vector<float>(channels, 1), std::vector<float>(channels, 0)}};
+  if (node.is("ConvInteger")) {
+    return recipe;
+  }
+  const auto input_scale = numbers(1);
+  const auto weight_scale = numbers(4);
+  const auto output_scale = numbers(6);
+  const auto bias = numbers(8);
+  if (!input_scale || !weight_scale || !output_scale || !bias) {
+    return std::nullopt;
+  }
+  for (std::int64_t channel = 0; channel < channels; ++channel) {
+    recipe.affine.scale[channel] = (*input_scale)[channel] * (*weight_scale)[channel] / (*output_scale)[channel];
+    recipe.affine.shift[channel] = recipe.affine.scale[channel] * (*bias)[channel];
+  }
+  return is_finite(recipe.affine.scale) ? std::optional(recipe) : std::nullopt;
+}
+
+/// Where the method does not read or write integers, they pass through scratch memory as floats.
+class PreparedIntegerConv final : public kit::Prepared {
+ public:
+  PreparedIntegerConv(const kit::Preparation& preparation, const Layer& layer)
+      : requantizes_(preparation.is("QLinearConv")) {
+    Problem problem = layer.problem(preparation);
+    reads_input_ = Direct::reads_quantized(problem);
+    if (reads_input_) {
+      problem.input_type = preparation.input(0).dtype();
+    }
+    method_ = layer.choose_method(problem);
+    writes_output_ = requantizes_ ? Direct::writes_quantized(problem) : is_int8(method_->packing());
+    if (!requantizes_ && !writes_output_ && problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
+      kit::unsupported("the sums of these sizes would not be exact");
+    }
+    weights_ = layer.weights(*method_);
+    ScratchPlan scratch;
+    centred_ = scratch.add(reads_input_ ? 0 : preparation.input(0).count());
+    sums_ = scratch.add(writes_output_ ? 0 : preparation.output().count());
+    method_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(method_->scratch_bytes()));
+    scratch.request(preparation);
+    preparation.skip_input(weights_input(preparation));
+    want_channels_last(preparation, 0);
+    make_channels_last(preparation);
+  }
+
+  void run(const kit::Call& call) const override {
+    Source input = integers_of(call.input(0), call.input(zero_point_input)).readable();
+    if (!reads_input_) {
+      const Target centred(reinterpret_cast<std::byte*>(centred_.in(call)), DType::float32, input.quantization);
+      copy_values(call.host(), input, centred, call.input(0).count());
+      input = centred.readable();
+    }
+    const kit::Tensor result = call.output();
+    const Target output = requantizes_ ? integers_of(result, call.input(7)) : Target(result.data(), DType::int32);
+    float* sums = sums_.in(call);
+    method_->run(call.host(), {input, weights_, {}, writes_output_ ? output : sums, method_scratch_.in(call)});
+    if (writes_output_) {
+      return;
+    }
+    if (requantizes_) {
+      copy_values(call.host(), sums, output, result.count());
+    } else {
+      std::transform(sums, sums + result.count(), result.data<std::int32_t>(),
+                     [](float sum) { return static_cast<std::int32_t>(sum); });
+    }
+  }
+
+ private:
+  bool requantizes_;
+  bool reads_input_ = false;
+  bool writes_output_ = false;
+  std::unique_ptr<Method> method_;
+  LayerWeights weights_;
+  ScratchArray<float> centred_;
+  ScratchArray<float> sums_;
+  ScratchArray<std::byte> method_scratch_;
+};
+
+class IntegerConv final : public kit::Kernel {
+ public:
+  IntegerConv(kit::Node node, const Backend& backend) : layer_(node, 0, integer_recipe(node).value(), backend) {}
+
+  std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
+    return std::make_unique<PreparedIntegerConv>(preparation, layer_);
+  }
+
+ private:
+  Layer layer_;
+};
+
+kit::Refusal refuse_integer_conv(kit::Node node) {
+  if (node.input(0).rank() < 3 || node.input(0).rank() > 5) {
+    return "takes one to three spatial axes";
+  }
+  return integer_recipe(node) ? "" : "needs constant weights, finite constant scales and a constant bias";
+}
+
+}  // namespace
+
+void add_integer_kernels(kit::Registry& registry) {
+  const auto create = [](kit::Node node, void* backend) {
+    return std::make_unique<IntegerConv>(node, Backend::from(backend));
+  };
+  for (const char* op : {"QLinearConv", "ConvInteger"}) {
+    registry.kernel(op, {.supports = refuse_integer_conv, .create = create});
+  }
+}
+
+}  // namespace tenon::cpu::convolution

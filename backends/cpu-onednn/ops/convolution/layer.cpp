@@ -1,0 +1,137 @@
+// Chooses a layer's method, and packs its weights for it.
+#include "ops/convolution/layer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "gemm/int8_weights.hpp"
+#include "ops/convolution/direct.hpp"
+#include "tenon/kit/pattern.hpp"
+
+namespace tenon::cpu::convolution {
+namespace {
+
+/// Winograd's floats take sixteen times the bytes of quantized weights, and gain nothing on an int8 GEMM.
+/// So they serve only layers with a floating-point input, few weights and many pixels.
+bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
+  constexpr std::int64_t most_kernels = std::int64_t{128} * 256;
+  constexpr std::int64_t fewest_image_pixels = 512;
+  return !weights.input_quantization && problem.inputs * problem.outputs <= most_kernels &&
+         problem.windows.output_pixels() >= fewest_image_pixels;
+}
+
+}  // namespace
+
+Layer::Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend)
+    : node_(node), member_(member), recipe_(std::move(recipe)), backend_(&backend) {
+  const kit::Node conv = kit::member_of(node, member);
+  transposed_ = conv.is("ConvTranspose");
+  groups_ = conv.integer("group");
+  if (const std::optional<QuantizedWeights>& quantized = recipe_.quantized) {
+    weights_ = kit::member_of(node, member + quantized->member).input(quantized->input);
+  } else {
+    weights_ = conv.input(1);
+    stored_bias_ = conv.input(2);
+  }
+  if (is_constant()) {
+    constant_weights_ = node.constant_unaligned(weights_);
+    const auto channels = static_cast<std::size_t>(conv.output().size(1));
+    bias_.resize(channels + bias_slack);
+    fold_bias(stored_bias_ ? node.constant_unaligned(stored_bias_) : nullptr, {bias_.data(), channels});
+  }
+}
+
+Filter Layer::filter(const std::byte* stored, kit::Sizes shape) const {
+  StoredWeights weights{stored, weights_.dtype(), recipe_.affine.scale};
+  if (recipe_.quantized) {
+    weights.zero_points = recipe_.quantized->zero_points;
+  }
+  return transposed_ ? transposed_filter(weights, shape, groups_) : plain_filter(weights);
+}
+
+void Layer::fold_bias(const std::byte* stored, std::span<float> folded) const {
+  if (stored != nullptr) {
+    plain_filter({stored, stored_bias_.dtype()})(0, folded);
+  } else {
+    std::ranges::fill(folded, 0.0F);
+  }
+  for (std::size_t channel = 0; channel < recipe_.affine.scale.size(); ++channel) {
+    folded[channel] = folded[channel] * recipe_.affine.scale[channel] + recipe_.affine.shift[channel];
+  }
+}
+
+Problem Layer::problem(kit::Node sized) const {
+  const kit::Node conv = kit::member_of(sized, member_);
+  return {
+      .windows = windows_of(conv),
+      .groups = groups_,
+      .inputs = conv.input(0).size(1),
+      .outputs = conv.output().size(1),
+      .transposed = transposed_,
+      .input_quantization = recipe_.quantized ? recipe_.quantized->input_quantization : std::nullopt,
+      .epilogue = recipe_.epilogue,
+      .threads = sized.host().thread_count(),
+  };
+}
+
+std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
+  if (transposed_) {
+    return transposed_method(problem);
+  }
+  if (problem.is_depthwise() || has_narrow_groups(problem)) {
+    return depthwise_method(problem);
+  }
+  if (std::unique_ptr<Method> method = few_outputs_method(problem)) {
+    return method;
+  }
+  // Weights that are fed would have to be transformed on every call.
+  if (backend_->allows_winograd() && is_constant() &&
+      (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {
+    const auto direct_weights = [this](kit::Host host, const Method& direct) {
+      return reinterpret_cast<const float*>(
+          slot_of(direct).get([&] { return pack_floats(host, direct); }).floats.get());
+    };
+    if (std::unique_ptr<Method> method = winograd_method(problem, direct_weights)) {
+      return method;
+    }
+  }
+  return std::make_unique<Direct>(problem);
+}
+
+Layer::Packed Layer::pack_floats(kit::Host host, const Method& method) const {
+  const Filter stored = filter(constant_weights_, weights_.shape());
+  const Filter checked = [&](std::int64_t output, std::span<float> row) {
+    stored(output, row);
+    if (!is_finite(row)) {
+      kit::unsupported("a weight is not finite");
+    }
+  };
+  Packed packed{allocate_weights(method.packed_floats() * sizeof(float))};
+  method.pack(host, checked, reinterpret_cast<float*>(packed.floats.get()));
+  return packed;
+}
+
+Layer::Packed Layer::pack_int8(Packing packing) const {
+  const std::int64_t outputs = weights_.size(0) / groups_;
+  const std::int64_t taps = kit::product(weights_.shape().subspan(2));
+  const std::int64_t depth = weights_.size(1) * taps;
+  const TapOrder order{taps, packing == Packing::int8_by_row ? taps / weights_.size(-1) : taps};
+  Packed packed;
+  for (std::int64_t first = 0; first < weights_.size(0); first += outputs) {
+    const auto own = [&](std::span<const float> numbers) { return numbers.subspan(first, outputs); };
+    packed.int8.push_back(pack_int8_weights({node_, weights_, depth, outputs, true, first * depth},
+                                            own(recipe_.affine.scale), own(recipe_.quantized->zero_points), order));
+  }
+  return packed;
+}
+
+LayerWeights Layer::weights(const Method& method) const {
+  const Packed& packed = slot_of(method).get([&] {
+    Packed fresh = is_int8(method.packing()) ? pack_int8(method.packing()) : pack_floats(node_.host(), method);
+    node_.evict(weights_);
+    return fresh;
+  });
+  return {reinterpret_cast<const float*>(packed.floats.get()), bias_.data(), packed.int8};
+}
+
+}  // namespace tenon::cpu::convolution

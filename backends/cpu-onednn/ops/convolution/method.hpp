@@ -1,0 +1,102 @@
+// The ways to compute a convolution.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "base/windows.hpp"
+#include "gemm/epilogue.hpp"
+#include "gemm/weights.hpp"
+#include "ops/convolution/filter.hpp"
+
+namespace tenon::cpu::convolution {
+
+/// A convolution with all of its sizes known.
+struct Problem {
+  Windows windows;
+  std::int64_t groups = 1;
+  std::int64_t inputs = 1;  ///< Channels, of all groups.
+  std::int64_t outputs = 1;
+  bool transposed = false;
+  /// Set if the input's values and the weights are both quantized to 8 bits, however the input is stored.
+  std::optional<Quantization> input_quantization;
+  /// Anything but float32 only if `Direct::reads_quantized`.
+  DType input_type = DType::float32;
+  Epilogue epilogue;
+  /// Whether the input is NCHW and not NHWC, which only `Direct::copies_input` allows.
+  bool channels_first = false;
+  int threads = 1;
+
+  std::int64_t group_inputs() const { return inputs / groups; }
+  std::int64_t group_outputs() const { return outputs / groups; }
+  bool is_depthwise() const { return groups == inputs && groups == outputs && groups > 1; }
+};
+
+struct LayerWeights {
+  const float* packed = nullptr;
+  const float* bias = nullptr;                     ///< With room for `bias_slack` more.
+  std::span<const std::unique_ptr<Weights>> int8;  ///< For each group, in the place of `packed`.
+};
+
+/// The addend and the output are NHWC, and are floats unless `Direct::writes_quantized`.
+struct Operands {
+  Source input;  ///< If the problem has an input quantization, this holds it, even for floats.
+  LayerWeights weights;
+  Source addend;
+  Target output;
+  std::byte* scratch = nullptr;
+};
+
+inline constexpr std::int64_t bias_slack = 16;
+inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
+
+/// Methods with the same packing share their weights, whatever their sizes.
+enum class Packing : std::uint8_t {
+  panels,
+  column_panels,
+  depthwise,
+  winograd2,
+  winograd4,
+  int8_by_tap,  ///< Each tap is a piece of the GEMM's left operand.
+  int8_by_row,  ///< Each row of the kernel is.
+};
+inline constexpr std::size_t packing_count = 7;
+
+inline bool is_int8(Packing packing) { return packing == Packing::int8_by_tap || packing == Packing::int8_by_row; }
+
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  virtual Packing packing() const = 0;
+  /// These two serve the packings of floats.
+  virtual std::int64_t packed_floats() const = 0;
+  virtual void pack(kit::Host host, const Filter& filter, float* packed) const = 0;
+
+  virtual std::size_t scratch_bytes() const = 0;
+  virtual void run(kit::Host host, const Operands& operands) const = 0;
+};
+
+/// ConvTranspose, with the filter that `transposed_filter` gives.
+std::unique_ptr<Method> transposed_method(const Problem& problem);
+
+/// Whether several whole groups of floats fit in a vector, which the direct method would leave partly empty.
+bool has_narrow_groups(const Problem& problem);
+
+/// For a problem that `is_depthwise` or `has_narrow_groups`.
+std::unique_ptr<Method> depthwise_method(const Problem& problem);
+
+/// Null unless one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
+std::unique_ptr<Method> few_outputs_method(const Problem& problem);
+
+/// Gives the weights for a method of the same problem, and packs them if need be. It may be called during a run.
+using WeightsOnDemand = std::function<const float*(kit::Host, const Method&)>;
+
+/// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.
+std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand direct_weights);
+
+}  // namespace tenon::cpu::convolution

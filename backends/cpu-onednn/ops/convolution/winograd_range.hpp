@@ -1,0 +1,23 @@
+// Tells where Winograd's algorithm changes nothing but rounding. It mixes all the pixels of a tile and all the taps of
+// a kernel, so its errors follow the largest of those, whereas a direct convolution's follow each output's own terms.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ops/convolution/winograd_transforms.hpp"
+
+namespace tenon::cpu::convolution::winograd {
+
+/// For `taps` of shape [channels][9][width], gives each input channel's gain: the sum of its weights' magnitudes.
+/// A gain is infinite if the weights are unsafe on any input, as are filters that ignore a tap or most channels.
+void measure_kernels(const float* taps, std::int64_t width, std::span<float> gains);
+
+/// Adds up the gains of several panels, and scales them so that the largest is 1.
+void combine_gains(std::span<const float> panel_gains, std::span<float> gains);
+
+/// Whether the tile is finite, and each window of its first `rows` x `columns` outputs holds a fair share of its
+/// magnitude. A window of zeros does so only in a tile of zeros.
+bool is_safe(int side, const InputTile& tile, const float* gains, std::int64_t rows, std::int64_t columns);
+
+}  // namespace tenon::cpu::convolution::winograd

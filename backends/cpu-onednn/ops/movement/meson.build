@@ -1,0 +1,1 @@
+cpu_sources += files('gather.cpp', 'rearrangement.cpp', 'rearranging.cpp')

@@ -1,0 +1,1 @@
+cpu_sources += files('normalization.cpp', 'ranking.cpp', 'reduction.cpp', 'softmax.cpp')
