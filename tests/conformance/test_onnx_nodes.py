@@ -17,7 +17,7 @@ with warnings.catch_warnings(action="ignore"):
 EXCEPTIONS = {
     "bernoulli.*|training_dropout(_default)?(_mask)?": "they expect the draws of NumPy's generator",
     "image_decoder_.*": "ImageDecoder needs image codecs, and is not defined",
-    "attention_4d_causal_fp16_expanded": "its steps, each rounded to float16, end two units from the result of the whole",
+    "attention_4d_causal_fp16_expanded": "rounding each step to float16 moves two elements by two ulps",
     "dft_inverse(_opset19)?": "they expect the rounding errors of a float32 FFT where the result is 0",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what a window covers past the padding, which ONNX Runtime does not either"
