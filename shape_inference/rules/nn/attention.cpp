@@ -75,6 +75,18 @@ void check_attention_settings(const Rule& rule) {
   }
 }
 
+/// The core sets spelled_out on attention that it raises, and kernels may rely on the form that such a node has.
+void require_spelled_out_form(Rule& rule, const Dim& keys) {
+  const Attributes& attributes = rule.attributes();
+  if (attributes.integer("spelled_out") != 1 || !rule.has_input(3) || rule.dtype(3) != rule.dtype(0) ||
+      rule.has_input(6) || attributes.flag("is_causal") || attributes.has("left_window_size") ||
+      attributes.has("right_window_size")) {
+    invalid("spelled_out must be 1, with an attn_mask of the query's type and no other masking");
+  }
+  rule.require_equal("the last size of attn_mask and the keys", rule.require_rank_at_least("attn_mask", 3, 2).back(),
+                     keys);
+}
+
 void require_mask(Rule& rule, const Shape& mask, Shape scores) {
   if (!mask.empty()) {
     rule.require(either(at_most(mask.back(), scores.back()), equal(mask.back(), 1)),
@@ -121,6 +133,9 @@ void attention(Rule& rule) {
   require_shape(rule, "nonpad_kv_seqlen", 6, {query.batch});
   if (rule.has_input(3)) {
     require_mask(rule, rule.shape(3), scores);
+  }
+  if (rule.attributes().has("spelled_out")) {
+    require_spelled_out_form(rule, total);
   }
 }
 
