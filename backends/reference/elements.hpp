@@ -11,7 +11,7 @@
 
 namespace tenon::reference {
 
-using Reals = std::vector<double>;
+using Doubles = std::vector<double>;
 using Integers = std::vector<std::int64_t>;
 
 /// Between them, these hold every number of every element type exactly.
@@ -75,7 +75,7 @@ template <Wide T>
 std::vector<T> read_all(kit::Tensor source) {
   return source ? read_range<T>(source, 0, source.count()) : std::vector<T>();
 }
-inline Reals read_reals(kit::Tensor source) { return read_all<double>(source); }
+inline Doubles read_doubles(kit::Tensor source) { return read_all<double>(source); }
 inline Integers read_integers(kit::Tensor source) { return read_all<std::int64_t>(source); }
 
 /// Does nothing for an omitted output.

@@ -45,7 +45,7 @@ std::vector<T> multiply_stacks(kit::Host host, const StackShapes& shapes, Elemen
   return results;
 }
 
-template Reals multiply_stacks(kit::Host, const StackShapes&, Elements, Elements);
+template Doubles multiply_stacks(kit::Host, const StackShapes&, Elements, Elements);
 template std::vector<std::uint64_t> multiply_stacks(kit::Host, const StackShapes&, Elements, Elements);
 
 }  // namespace tenon::reference::math

@@ -69,9 +69,9 @@ void mod(const kit::Call& call) {
 
 void mean(const kit::Call& call) {
   for_each_chunk(call, [&](Chunk chunk) {
-    Reals means(chunk.count);
+    Doubles means(chunk.count);
     for (std::size_t input = 0; input < call.input_count(); ++input) {
-      const Reals values = read_broadcast<double>(call, input, chunk);
+      const Doubles values = read_broadcast<double>(call, input, chunk);
       for (std::size_t index = 0; index < values.size(); ++index) {
         means[index] += values[index] / static_cast<double>(call.input_count());
       }

@@ -62,7 +62,7 @@ class Forest {
         aggregate_(node.text("aggregate")),
         target_count_(node.integer("target_count")) {}
 
-  Reals scores(const Reals& sample) const {
+  Doubles scores(const Doubles& sample) const {
     std::vector<std::optional<double>> totals(target_count_);
     for (const std::int64_t root : roots_) {
       const std::int64_t leaf = leaf_for(sample, root);
@@ -71,7 +71,7 @@ class Forest {
         total = total ? combined(*total, weights_[vote]) : weights_[vote];
       }
     }
-    Reals results;
+    Doubles results;
     for (const std::optional<double>& total : totals) {
       results.push_back(total.value_or(0) / static_cast<double>(aggregate_ == "AVERAGE" ? roots_.size() : 1));
     }
@@ -104,7 +104,7 @@ class Forest {
     return std::find(members_.begin() + start(member_ends_, branch), end, value) != end;
   }
 
-  std::int64_t leaf_for(const Reals& sample, std::int64_t child) const {
+  std::int64_t leaf_for(const Doubles& sample, std::int64_t child) const {
     for (std::size_t steps = 0; child >= 0; ++steps) {
       if (steps == features_.size()) {
         kit::invalid("the branches of a tree form a cycle through branch ", child);
@@ -136,7 +136,7 @@ void score_forest(const kit::Call& call) {
   const Forest forest(call.node());
   const kit::Tensor rows = call.input(0);
   call.host().parallel_for(rows.size(0), [&](std::int64_t row, int /*worker*/) {
-    const Reals scores = forest.scores(read_range<double>(rows, row * rows.size(1), rows.size(1)));
+    const Doubles scores = forest.scores(read_range<double>(rows, row * rows.size(1), rows.size(1)));
     write<double>(call.output(), row * std::ssize(scores), scores);
   });
 }

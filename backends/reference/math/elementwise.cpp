@@ -59,7 +59,7 @@ void fold_inputs(const kit::Call& call, T (*formula)(T, T)) {
   });
 }
 
-template Reals read_broadcast(Elements, kit::Sizes, kit::Sizes, Chunk);
+template Doubles read_broadcast(Elements, kit::Sizes, kit::Sizes, Chunk);
 template Integers read_broadcast(Elements, kit::Sizes, kit::Sizes, Chunk);
 template std::vector<std::uint64_t> read_broadcast(Elements, kit::Sizes, kit::Sizes, Chunk);
 template void map_elements(const kit::Call&, const std::function<double(double)>&);

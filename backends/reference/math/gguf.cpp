@@ -133,7 +133,7 @@ void dequantize_packed(const kit::Call& call) {
   const std::int64_t block_bytes = call.input(0).count() / (call.output().count() / block_size);
   const auto* blocks = call.input(0).data<const std::uint8_t>();
   for_each_chunk(call, [&](Chunk chunk) {
-    Reals values(chunk.count);
+    Doubles values(chunk.count);
     for (std::int64_t position = chunk.first; double& value : values) {
       value =
           decoder->element({blocks + (position / block_size * block_bytes)}, static_cast<int>(position % block_size));

@@ -60,14 +60,14 @@ void grouped_matmul(const kit::Call& call) {
     selections_by_group[group].push_back(selection++);
   }
   for (const auto& [group, selections] : selections_by_group) {
-    Reals rows(selections.size() * inner);
+    Doubles rows(selections.size() * inner);
     for (std::size_t row = 0; row < selections.size(); ++row) {
       const std::int64_t token = selections[row] / call.output().size(1);
       read<double>(call.input(0), token * inner, std::span(rows).subspan(row * inner, inner));
     }
     const Matrix weights{call.input(1), group * inner * columns, call.node().flag("transB")};
-    Reals results = multiply<double>(call.host(), {std::ssize(selections), inner, columns}, {rows}, weights);
-    const Reals bias = call.input(3) ? read_range<double>(call.input(3), group * columns, columns) : Reals(columns);
+    Doubles results = multiply<double>(call.host(), {std::ssize(selections), inner, columns}, {rows}, weights);
+    const Doubles bias = call.input(3) ? read_range<double>(call.input(3), group * columns, columns) : Doubles(columns);
     for (std::size_t row = 0; row < selections.size(); ++row) {
       const std::span<double> result = std::span(results).subspan(row * columns, columns);
       std::ranges::transform(result, bias, result.begin(), std::plus());
@@ -108,7 +108,7 @@ void einsum(const kit::Call& call) {
 }
 
 /// By Gaussian elimination, with the largest pivot of each column.
-double determinant_of(Reals matrix, std::int64_t size) {
+double determinant_of(Doubles matrix, std::int64_t size) {
   if (std::any_of(matrix.begin(), matrix.end(), [](double element) { return std::isnan(element); })) {
     return std::nan("");
   }
@@ -139,7 +139,7 @@ double determinant_of(Reals matrix, std::int64_t size) {
 
 void determinant(const kit::Call& call) {
   const std::int64_t size = call.input(0).size(-1);
-  Reals results(call.output().count());
+  Doubles results(call.output().count());
   for (std::int64_t index = 0; index < std::ssize(results); ++index) {
     results[index] = determinant_of(read_range<double>(call.input(0), index * size * size, size * size), size);
   }

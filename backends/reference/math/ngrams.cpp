@@ -83,7 +83,7 @@ void vectorize(const kit::Call& call, const Pool& pool) {
   const Integers tokens = pool.tokens_of(call.input(0));
   const std::int64_t row_length = call.input(0).size(-1);
   const std::int64_t width = call.output().size(-1);
-  Reals results(call.output().count());
+  Doubles results(call.output().count());
   for (std::int64_t row = 0; row * width < std::ssize(results); ++row) {
     for (const auto& [gram, count] : pool.count(std::span(tokens).subspan(row * row_length, row_length))) {
       const double weight = mode != "TF" && node.has("weights") ? node.reals("weights")[columns[gram]] : 1;

@@ -16,7 +16,7 @@ namespace {
 class Parameters {
  public:
   explicit Parameters(const kit::Call& call)
-      : scales_(read_reals(call.input(1))), zero_points_(read_reals(call.input(2))) {
+      : scales_(read_doubles(call.input(1))), zero_points_(read_doubles(call.input(2))) {
     zero_points_.resize(scales_.size());
     if (scales_.size() > 1) {
       const AxisSplit split(call.input(0).shape(), call.node().integer("axis"));
@@ -40,8 +40,8 @@ class Parameters {
     return (((outer * block_count_) + (along / block_size_)) * inner_) + (position % inner_);
   }
 
-  Reals scales_;
-  Reals zero_points_;
+  Doubles scales_;
+  Doubles zero_points_;
   std::int64_t size_ = 1;
   std::int64_t inner_ = 1;
   std::int64_t block_size_ = 0;
@@ -61,7 +61,7 @@ void quantize(const kit::Call& call) {
   const Parameters parameters(call);
   const auto precision = static_cast<DType>(call.node().integer("precision"));
   for_each_chunk(call, [&](Chunk chunk) {
-    Reals values = read_range<double>(call.input(0), chunk.first, chunk.count);
+    Doubles values = read_range<double>(call.input(0), chunk.first, chunk.count);
     for (std::int64_t position = chunk.first; double& value : values) {
       const double ratio = rounded_to(precision, value) / rounded_to(precision, parameters.scale(position));
       value = quantized(rounded_to(precision, ratio), parameters.zero_point(position), call.output().dtype());
@@ -74,7 +74,7 @@ void quantize(const kit::Call& call) {
 void dequantize(const kit::Call& call) {
   const Parameters parameters(call);
   for_each_chunk(call, [&](Chunk chunk) {
-    Reals values = read_range<double>(call.input(0), chunk.first, chunk.count);
+    Doubles values = read_range<double>(call.input(0), chunk.first, chunk.count);
     for (std::int64_t position = chunk.first; double& value : values) {
       value = (value - parameters.zero_point(position)) * parameters.scale(position);
       ++position;
@@ -96,17 +96,17 @@ void dynamic_quantize(const kit::Call& call) {
   const double zero_point = quantized(-lowest / scale, 0, DType::uint8);
   map_elements<double>(call,
                        [=](double x) { return quantized(static_cast<float>(x) / scale, zero_point, DType::uint8); });
-  write_all(call.output(1), Reals{scale});
-  write_all(call.output(2), Reals{zero_point});
+  write_all(call.output(1), Doubles{scale});
+  write_all(call.output(2), Doubles{zero_point});
 }
 
 enum class Along : std::uint8_t { rows, columns };
 
 /// A scale or zero point for each element of a stack of matrices. One that is omitted gives zeros.
-Reals spread(kit::Tensor parameter, Along along, kit::Sizes stack) {
+Doubles spread(kit::Tensor parameter, Along along, kit::Sizes stack) {
   const std::int64_t count = kit::product(stack);
   if (!parameter) {
-    return Reals(count);
+    return Doubles(count);
   }
   Integers shape(parameter.shape().begin(), parameter.shape().end());
   if (shape.size() == 1 && along == Along::rows) {
@@ -121,19 +121,20 @@ struct QuantizedOperand {
 };
 
 /// (A - a)(B - b) as (A - a)B - rowsum(A - a)b, which leaves the weights where they lie. Doubles hold it exactly.
-Reals centred_matmul(const kit::Call& call, const StackShapes& shapes, QuantizedOperand left, QuantizedOperand right) {
-  Reals centred = spread(left.zero_point, Along::rows, shapes.left);
-  const Reals elements = read_reals(left.matrices);
+Doubles centred_matmul(const kit::Call& call, const StackShapes& shapes, QuantizedOperand left,
+                       QuantizedOperand right) {
+  Doubles centred = spread(left.zero_point, Along::rows, shapes.left);
+  const Doubles elements = read_doubles(left.matrices);
   Integers sums_shape = shapes.left;
   sums_shape.back() = 1;
-  Reals row_sums(kit::product(sums_shape));
+  Doubles row_sums(kit::product(sums_shape));
   for (std::int64_t index = 0; index < std::ssize(centred); ++index) {
     centred[index] = elements[index] - centred[index];
     row_sums[index / shapes.left.back()] += centred[index];
   }
-  Reals results = multiply_stacks<double>(call.host(), shapes, centred, right.matrices);
-  const Reals sums = read_broadcast<double>(row_sums, sums_shape, shapes.result, {0, std::ssize(results)});
-  const Reals zero_points = spread(right.zero_point, Along::columns, shapes.result);
+  Doubles results = multiply_stacks<double>(call.host(), shapes, centred, right.matrices);
+  const Doubles sums = read_broadcast<double>(row_sums, sums_shape, shapes.result, {0, std::ssize(results)});
+  const Doubles zero_points = spread(right.zero_point, Along::columns, shapes.result);
   for (std::size_t index = 0; index < results.size(); ++index) {
     results[index] -= sums[index] * zero_points[index];
   }
@@ -148,11 +149,11 @@ void integer_matmul(const kit::Call& call) {
 
 void quantized_matmul(const kit::Call& call) {
   const StackShapes shapes(call.input(0).shape(), call.input(3).shape(), call.output().shape());
-  Reals results = centred_matmul(call, shapes, {call.input(0), call.input(2)}, {call.input(3), call.input(5)});
-  const Reals left_scales = spread(call.input(1), Along::rows, shapes.result);
-  const Reals right_scales = spread(call.input(4), Along::columns, shapes.result);
-  const Reals scales = spread(call.input(6), Along::rows, shapes.result);
-  const Reals zero_points = spread(call.input(7), Along::rows, shapes.result);
+  Doubles results = centred_matmul(call, shapes, {call.input(0), call.input(2)}, {call.input(3), call.input(5)});
+  const Doubles left_scales = spread(call.input(1), Along::rows, shapes.result);
+  const Doubles right_scales = spread(call.input(4), Along::columns, shapes.result);
+  const Doubles scales = spread(call.input(6), Along::rows, shapes.result);
+  const Doubles zero_points = spread(call.input(7), Along::rows, shapes.result);
   for (std::size_t index = 0; index < results.size(); ++index) {
     const double dequantized = results[index] * left_scales[index] * right_scales[index];
     results[index] = quantized(dequantized / scales[index], zero_points[index], call.output().dtype());

@@ -27,7 +27,7 @@ kit::Random generator(const kit::Call& call) {
 
 void fill(const kit::Call& call, const std::function<double(std::int64_t position)>& draw) {
   for_each_chunk(call, [&](Chunk chunk) {
-    Reals values(chunk.count);
+    Doubles values(chunk.count);
     for (std::int64_t index = 0; index < chunk.count; ++index) {
       values[index] = draw(chunk.first + index);
     }
@@ -60,8 +60,8 @@ void bernoulli(const kit::Call& call) {
 }
 
 /// The running sums of a row's weights, of which the largest is 1.
-Reals cumulative_weights(kit::Tensor logits, std::int64_t row) {
-  Reals values = read_range<double>(logits, row * logits.size(1), logits.size(1));
+Doubles cumulative_weights(kit::Tensor logits, std::int64_t row) {
+  Doubles values = read_range<double>(logits, row * logits.size(1), logits.size(1));
   double peak = values[0];
   for (const double value : values) {
     peak = larger(peak, value);
@@ -81,7 +81,7 @@ void multinomial(const kit::Call& call) {
   const kit::Random random = generator(call);
   Integers classes;
   for (std::int64_t row = 0; row < call.output().size(0); ++row) {
-    const Reals sums = cumulative_weights(call.input(0), row);
+    const Doubles sums = cumulative_weights(call.input(0), row);
     for (std::int64_t sample = 0; sample < call.output().size(1); ++sample) {
       const double point = random.uniform(classes.size()) * sums.back();
       classes.push_back(std::upper_bound(sums.begin(), sums.end() - 1, point) - sums.begin());
@@ -98,8 +98,8 @@ void training_dropout(const kit::Call& call) {
     kit::invalid("ratio must be at least 0 and below 1, got ", ratio);
   }
   const kit::Random random = generator(call);
-  Reals values = read_reals(call.input(0));
-  Reals mask(values.size());
+  Doubles values = read_doubles(call.input(0));
+  Doubles mask(values.size());
   for (std::size_t index = 0; index < values.size(); ++index) {
     mask[index] = random.uniform(index) >= ratio ? 1 : 0;
     values[index] *= mask[index] / (1 - ratio);

@@ -15,7 +15,7 @@ namespace {
 
 /// The samples of a tensor that holds `parts` numbers for each: 1 if they are real, and 2 if complex.
 Signal read_signal(kit::Tensor tensor, std::int64_t parts) {
-  const Reals values = read_reals(tensor);
+  const Doubles values = read_doubles(tensor);
   Signal signal;
   for (std::size_t index = 0; index < values.size(); index += parts) {
     signal.emplace_back(values[index], parts == 2 ? values[index + 1] : 0);
@@ -24,7 +24,7 @@ Signal read_signal(kit::Tensor tensor, std::int64_t parts) {
 }
 
 void write_signal(kit::Tensor tensor, const Signal& signal) {
-  Reals values;
+  Doubles values;
   for (const Complex& sample : signal) {
     values.push_back(sample.real());
     if (tensor.size(-1) == 2) {
@@ -69,7 +69,7 @@ void stft(const kit::Call& call) {
   const kit::Tensor output = call.output();
   const std::int64_t length = call.node().integer("length");
   const Signal samples = read_signal(input, input.rank() == 3 ? input.size(2) : 1);
-  const Reals window = call.input(2) ? read_reals(call.input(2)) : Reals(length, 1);
+  const Doubles window = call.input(2) ? read_doubles(call.input(2)) : Doubles(length, 1);
   const Fourier fourier(length, false);
   Signal results;
   for (const Index& frame : Indices(output.shape().first(2))) {
@@ -103,7 +103,7 @@ void cosine_window(const kit::Call& call, std::array<double, 3> weights) {
   const std::int64_t size = call.output().count();
   const std::int64_t period = call.node().flag("periodic") ? size : size - 1;
   // A symmetric window of one sample is its peak, as in NumPy.
-  Reals values(size, 1);
+  Doubles values(size, 1);
   for (std::int64_t index = 0; period > 0 && index < size; ++index) {
     const double angle = 2 * std::numbers::pi * static_cast<double>(index) / static_cast<double>(period);
     values[index] = weights[0] + (weights[1] * std::cos(angle)) + (weights[2] * std::cos(2 * angle));
@@ -136,7 +136,7 @@ Integers mel_corners(const kit::Call& call) {
 void mel_weights(const kit::Call& call) {
   const Integers corners = mel_corners(call);
   const std::int64_t mel_bins = call.output().size(1);
-  Reals weights(call.output().count());
+  Doubles weights(call.output().count());
   for (std::int64_t mel_bin = 0; mel_bin < mel_bins; ++mel_bin) {
     const std::int64_t peak = corners[mel_bin + 1];
     for (std::int64_t bin = corners[mel_bin]; bin <= corners[mel_bin + 2]; ++bin) {

@@ -24,17 +24,17 @@ class Heads {
   std::int64_t length() const { return tensor_.size(-2); }
   std::int64_t size() const { return tensor_.rank() == 4 ? tensor_.size(3) : tensor_.size(2) / count_; }
 
-  Reals row(std::int64_t sample, std::int64_t head, std::int64_t step) const {
+  Doubles row(std::int64_t sample, std::int64_t head, std::int64_t step) const {
     return read_range<double>(tensor_, start(sample, head, step), size());
   }
   /// Adds every row of a head to `rows`. An omitted operand has none.
-  void append_rows(std::int64_t sample, std::int64_t head, std::vector<Reals>& rows) const {
+  void append_rows(std::int64_t sample, std::int64_t head, std::vector<Doubles>& rows) const {
     for (std::int64_t step = 0; tensor_ && step < length(); ++step) {
       rows.push_back(row(sample, head, step));
     }
   }
   /// Does nothing for an omitted output.
-  void store(std::int64_t sample, std::int64_t head, std::int64_t step, const Reals& values) const {
+  void store(std::int64_t sample, std::int64_t head, std::int64_t step, const Doubles& values) const {
     if (tensor_) {
       write<double>(tensor_, start(sample, head, step), values);
     }
@@ -51,8 +51,8 @@ class Heads {
 };
 
 /// The sum of the rows, each of `size` elements, times their weights. Rows that have no weight are not read.
-Reals weigh_rows(const Reals& weights, const std::vector<Reals>& rows, std::int64_t size) {
-  Reals sums(size);
+Doubles weigh_rows(const Doubles& weights, const std::vector<Doubles>& rows, std::int64_t size) {
+  Doubles sums(size);
   for (std::size_t row = 0; row < weights.size(); ++row) {
     for (std::int64_t column = 0; column < size; ++column) {
       sums[column] += weights[row] * rows[row][column];
@@ -69,9 +69,9 @@ void for_each_head(const kit::Call& call, std::int64_t heads, const Task& task) 
 }
 
 /// The past rows of the keys or the values and then the new ones, which are also the present ones.
-std::vector<Reals> extend_cache(const kit::Call& call, std::size_t operand, std::int64_t sample, std::int64_t head) {
+std::vector<Doubles> extend_cache(const kit::Call& call, std::size_t operand, std::int64_t sample, std::int64_t head) {
   const std::int64_t heads = call.node().integer("kv_num_heads");
-  std::vector<Reals> rows;
+  std::vector<Doubles> rows;
   Heads(call.input(operand + 3), heads).append_rows(sample, head, rows);
   Heads(call.input(operand), heads).append_rows(sample, head, rows);
   for (std::int64_t step = 0; step < std::ssize(rows); ++step) {
@@ -82,7 +82,7 @@ std::vector<Reals> extend_cache(const kit::Call& call, std::size_t operand, std:
 
 /// Applies the masks to the scores of one query, which is given as its sample, head and step. Returns the position
 /// after the last key that it sees, which is 0 if it sees none.
-std::int64_t apply_masks(const kit::Call& call, const Index& query, Reals& scores) {
+std::int64_t apply_masks(const kit::Call& call, const Index& query, Doubles& scores) {
   const kit::Tensor lengths = call.input(6);
   const std::int64_t keys = std::ssize(scores);
   const std::int64_t filled = lengths ? kit::checked_key_count(read_one<std::int64_t>(lengths, query[0]), keys) : keys;
@@ -111,19 +111,19 @@ std::int64_t apply_masks(const kit::Call& call, const Index& query, Reals& score
   return sees_a_key ? end : 0;
 }
 
-Reals attention_weights(const kit::Call& call, const Index& query, const std::vector<Reals>& keys) {
+Doubles attention_weights(const kit::Call& call, const Index& query, const std::vector<Doubles>& keys) {
   const kit::Node node = call.node();
   const std::int64_t heads = node.integer("q_num_heads");
-  const Reals row = Heads(call.input(0), heads).row(query[0], query[1], query[2]);
+  const Doubles row = Heads(call.input(0), heads).row(query[0], query[1], query[2]);
   const double scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(static_cast<double>(row.size()));
   const double cap = node.real("softcap");
-  Reals scores;
+  Doubles scores;
   const auto finish_stage = [&](std::int64_t stage) {
     if (node.integer("qk_matmul_output_mode") == stage) {
       Heads(call.output(3), heads).store(query[0], query[1], query[2], scores);
     }
   };
-  for (const Reals& key : keys) {
+  for (const Doubles& key : keys) {
     scores.push_back(row.empty() ? 0 : scale * std::inner_product(row.begin(), row.end(), key.begin(), 0.0));
   }
   finish_stage(0);
@@ -144,12 +144,12 @@ void attention(const kit::Call& call) {
   const std::int64_t heads = call.node().integer("q_num_heads");
   const Heads output(call.output(), heads);
   for_each_head(call, call.node().integer("kv_num_heads"), [&](std::int64_t sample, std::int64_t kv_head) {
-    const std::vector<Reals> keys = extend_cache(call, 1, sample, kv_head);
-    const std::vector<Reals> values = extend_cache(call, 2, sample, kv_head);
+    const std::vector<Doubles> keys = extend_cache(call, 1, sample, kv_head);
+    const std::vector<Doubles> values = extend_cache(call, 2, sample, kv_head);
     const std::int64_t sharing = heads / call.node().integer("kv_num_heads");
     for (std::int64_t head = kv_head * sharing; head < (kv_head + 1) * sharing; ++head) {
       for (std::int64_t step = 0; step < output.length(); ++step) {
-        const Reals weights = attention_weights(call, {sample, head, step}, keys);
+        const Doubles weights = attention_weights(call, {sample, head, step}, keys);
         output.store(sample, head, step, weigh_rows(weights, values, output.size()));
       }
     }
@@ -158,13 +158,13 @@ void attention(const kit::Call& call) {
 
 /// Decays the state, which has a row for each element of a key, and writes one step's key and value into it.
 void update_state(const kit::Call& call, std::int64_t sample, std::int64_t head, std::int64_t step,
-                  std::vector<Reals>& state) {
+                  std::vector<Doubles>& state) {
   const std::int64_t heads = call.node().integer("v_num_heads");
   const std::int64_t key_heads = call.node().integer("kv_num_heads");
-  const Reals key = Heads(call.input(1), key_heads).row(sample, head / (heads / key_heads), step);
-  Reals value = Heads(call.input(2), heads).row(sample, head, step);
+  const Doubles key = Heads(call.input(1), key_heads).row(sample, head / (heads / key_heads), step);
+  Doubles value = Heads(call.input(2), heads).row(sample, head, step);
   if (call.input(4)) {
-    const Reals decay = Heads(call.input(4), heads).row(sample, head, step);
+    const Doubles decay = Heads(call.input(4), heads).row(sample, head, step);
     for (std::size_t row = 0; row < state.size(); ++row) {
       const double factor = std::exp(decay[row % decay.size()]);
       std::ranges::transform(state[row], state[row].begin(), [factor](double held) { return held * factor; });
@@ -194,9 +194,9 @@ void linear_attention(const kit::Call& call) {
   const double given_scale = call.node().real("scale");
   const double scale = given_scale != 0 ? given_scale : 1 / std::sqrt(static_cast<double>(queries.size()));
   for_each_head(call, state_heads, [&](std::int64_t sample, std::int64_t state_head) {
-    std::vector<Reals> state;
+    std::vector<Doubles> state;
     Heads(call.input(3), state_heads).append_rows(sample, state_head, state);
-    state.resize(queries.size(), Reals(output.size()));
+    state.resize(queries.size(), Doubles(output.size()));
     const auto store_state = [&](kit::Tensor target, std::int64_t matrix) {
       for (std::int64_t row = 0; target && row < queries.size(); ++row) {
         write<double>(target, ((((matrix * state_heads) + state_head) * queries.size()) + row) * output.size(),
@@ -207,7 +207,7 @@ void linear_attention(const kit::Call& call) {
       update_state(call, sample, state_head, step, state);
       store_state(call.output(2), (sample * output.length()) + step);
       for (std::int64_t head = state_head * readers; head < (state_head + 1) * readers; ++head) {
-        Reals query = queries.row(sample, head / (heads / query_heads), step);
+        Doubles query = queries.row(sample, head / (heads / query_heads), step);
         std::ranges::transform(query, query.begin(), [scale](double element) { return scale * element; });
         output.store(sample, head, step, weigh_rows(query, state, output.size()));
       }
@@ -238,11 +238,11 @@ void rotary_embedding(const kit::Call& call) {
   const Heads input(call.input(0), heads);
   for (const Index& token : Indices(Integers{call.input(0).size(0), input.length()})) {
     const std::int64_t first_angle = cache_row(call, token) * pairs;
-    const Reals cosines = read_range<double>(call.input(1), first_angle, pairs);
-    const Reals sines = read_range<double>(call.input(2), first_angle, pairs);
+    const Doubles cosines = read_range<double>(call.input(1), first_angle, pairs);
+    const Doubles sines = read_range<double>(call.input(2), first_angle, pairs);
     for (std::int64_t head = 0; head < heads; ++head) {
-      const Reals row = input.row(token[0], head, token[1]);
-      Reals rotated = row;
+      const Doubles row = input.row(token[0], head, token[1]);
+      Doubles rotated = row;
       for (std::int64_t pair = 0; pair < pairs; ++pair) {
         const std::int64_t first = is_interleaved ? 2 * pair : pair;
         const std::int64_t second = first + (is_interleaved ? 1 : pairs);

@@ -36,7 +36,7 @@ double checked_corner(double corner) {
 /// The position of an image's first element.
 std::int64_t image_start(kit::Tensor input, double sample, std::int64_t channel) {
   if (std::isnan(sample) || sample < 0 || sample >= static_cast<double>(input.size(0))) {
-    kit::invalid("batch index ", read_one<std::int64_t>(Reals{sample}), " is out of range for a batch of ",
+    kit::invalid("batch index ", read_one<std::int64_t>(Doubles{sample}), " is out of range for a batch of ",
                  input.size(0));
   }
   return ((static_cast<std::int64_t>(sample) * input.size(1)) + channel) * input.size(2) * input.size(3);
@@ -87,7 +87,7 @@ std::vector<Neighbours> roi_samples(const kit::Call& call, std::span<const doubl
   return samples;
 }
 
-double mean_sample(const Reals& input, std::int64_t first, const std::vector<Neighbours>& samples) {
+double mean_sample(const Doubles& input, std::int64_t first, const std::vector<Neighbours>& samples) {
   double sum = 0;
   for (const Neighbours& sample : samples) {
     sum += interpolate(input, first, sample);
@@ -96,7 +96,7 @@ double mean_sample(const Reals& input, std::int64_t first, const std::vector<Nei
 }
 
 /// ONNX takes the largest weighted neighbour, and not the largest interpolated value.
-double largest_term(const Reals& input, std::int64_t first, const std::vector<Neighbours>& samples) {
+double largest_term(const Doubles& input, std::int64_t first, const std::vector<Neighbours>& samples) {
   double largest = -std::numeric_limits<double>::infinity();
   for (const Neighbours& sample : samples) {
     largest = sample.empty() ? std::max(largest, 0.0) : largest;
@@ -110,11 +110,11 @@ double largest_term(const Reals& input, std::int64_t first, const std::vector<Ne
 void roi_align(const kit::Call& call) {
   const kit::Sizes shape = call.output().shape();
   const Integers strides = kit::contiguous_strides(shape);
-  const Reals input = read_reals(call.input(0));
-  const Reals rois = read_reals(call.input(1));
-  const Reals batch_indices = read_reals(call.input(2));
+  const Doubles input = read_doubles(call.input(0));
+  const Doubles rois = read_doubles(call.input(1));
+  const Doubles batch_indices = read_doubles(call.input(2));
   const auto reduce = call.node().text("mode") == "avg" ? mean_sample : largest_term;
-  Reals output(call.output().count());
+  Doubles output(call.output().count());
   for (std::int64_t roi = 0; roi < shape[0]; ++roi) {
     for (const Index& bin : Indices(shape.subspan(2))) {
       const std::vector<Neighbours> samples = roi_samples(call, std::span(rois).subspan(4 * roi, 4), bin);
@@ -130,10 +130,10 @@ void roi_align(const kit::Call& call) {
 
 void max_roi_pool(const kit::Call& call) {
   const kit::Tensor image = call.input(0);
-  const Reals input = read_reals(image);
-  const Reals rois = read_reals(call.input(1));
+  const Doubles input = read_doubles(image);
+  const Doubles rois = read_doubles(call.input(1));
   const double scale = call.node().real("spatial_scale");
-  Reals output;
+  Doubles output;
   for (const Index& index : Indices(call.output().shape())) {
     // The batch index, then left, top, right and bottom, all inclusive.
     const std::span<const double> roi = std::span(rois).subspan(5 * index[0], 5);
@@ -162,7 +162,7 @@ void max_roi_pool(const kit::Call& call) {
 using Box = std::array<Side, 2>;
 
 std::vector<Box> read_boxes(kit::Tensor tensor, bool is_centered) {
-  const Reals values = read_reals(tensor);
+  const Doubles values = read_doubles(tensor);
   std::vector<Box> boxes(values.size() / 4);
   for (std::size_t index = 0; index < boxes.size(); ++index) {
     for (const std::size_t axis : {0, 1}) {
@@ -201,7 +201,7 @@ Integers ranked_boxes(std::span<const double> scores, kit::Tensor threshold) {
 void non_max_suppression(const kit::Call& call) {
   const std::vector<Box> boxes = read_boxes(call.input(0), call.node().flag("center_point_box"));
   const kit::Sizes shape = call.input(1).shape();
-  const Reals scores = read_reals(call.input(1));
+  const Doubles scores = read_doubles(call.input(1));
   const std::int64_t most = call.input(2) ? read_one<std::int64_t>(call.input(2)) : 0;
   const double threshold = call.input(3) ? read_one<double>(call.input(3)) : 0;
   if (std::isnan(threshold) || threshold < 0 || threshold > 1) {

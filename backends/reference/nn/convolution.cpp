@@ -31,14 +31,14 @@ Window window_of(const kit::Call& call) {
 }
 
 /// The output's elements, before any bias.
-Reals weigh_patches(const kit::Call& call, const Window& window, Elements weight, const ReadPatch& read_patch) {
+Doubles weigh_patches(const kit::Call& call, const Window& window, Elements weight, const ReadPatch& read_patch) {
   const kit::Tensor output = call.output();
   const std::int64_t groups = call.node().integer("group");
   const std::int64_t channels = call.input(0).size(1) / groups;
   const std::int64_t filters = output.size(1) / groups;
   const std::int64_t length = channels * window.tap_count();
   const std::int64_t places = window.place_count();
-  Reals result(output.count());
+  Doubles result(output.count());
   if (length == 0) {
     return result;
   }
@@ -47,15 +47,15 @@ Reals weigh_patches(const kit::Call& call, const Window& window, Elements weight
     const std::int64_t group = part % groups;
     for (std::int64_t first = 0; first < places; first += block) {
       const std::int64_t count = std::min(block, places - first);
-      Reals patches(count * length);
+      Doubles patches(count * length);
       call.host().parallel_ranges(count, 256, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
         for (std::int64_t index = begin; index < end; ++index) {
           read_patch({part / groups, group * channels, channels, first + index},
                      std::span(patches).subspan(index * length, length));
         }
       });
-      const Reals sums = multiply<double>(call.host(), {filters, length, count}, {weight, group * filters * length},
-                                          {patches, 0, true});
+      const Doubles sums = multiply<double>(call.host(), {filters, length, count}, {weight, group * filters * length},
+                                            {patches, 0, true});
       for (std::int64_t filter = 0; filter < filters; ++filter) {
         std::copy_n(&sums[filter * count], count, &result[(((part * filters) + filter) * places) + first]);
       }
@@ -64,7 +64,7 @@ Reals weigh_patches(const kit::Call& call, const Window& window, Elements weight
   return result;
 }
 
-Reals convolve(const kit::Call& call, const Reals& input, Elements weight) {
+Doubles convolve(const kit::Call& call, const Doubles& input, Elements weight) {
   const Window window = window_of(call);
   const std::int64_t image_size = window.image_size();
   return weigh_patches(call, window, weight, [&](const Patch& patch, std::span<double> elements) {
@@ -81,8 +81,8 @@ Reals convolve(const kit::Call& call, const Reals& input, Elements weight) {
 
 /// Combines each value with the parameter of its position along `axis`, or with the only one. With none, does nothing.
 template <typename Combine>
-Reals along(kit::Sizes shape, std::int64_t axis, Reals values, kit::Tensor parameter, const Combine& combine) {
-  const Reals parameters = read_reals(parameter);
+Doubles along(kit::Sizes shape, std::int64_t axis, Doubles values, kit::Tensor parameter, const Combine& combine) {
+  const Doubles parameters = read_doubles(parameter);
   const std::int64_t run = kit::product(shape.subspan(axis + 1));
   for (std::size_t position = 0; position < values.size() && !parameters.empty(); ++position) {
     values[position] = combine(values[position], parameters[position / run % parameters.size()]);
@@ -90,26 +90,26 @@ Reals along(kit::Sizes shape, std::int64_t axis, Reals values, kit::Tensor param
   return values;
 }
 
-Reals add_bias(const kit::Call& call, Reals sums, kit::Tensor bias) {
+Doubles add_bias(const kit::Call& call, Doubles sums, kit::Tensor bias) {
   return along(call.output().shape(), 1, std::move(sums), bias, std::plus());
 }
 
 void conv(const kit::Call& call) {
-  write_all(call.output(), add_bias(call, convolve(call, read_reals(call.input(0)), call.input(1)), call.input(2)));
+  write_all(call.output(), add_bias(call, convolve(call, read_doubles(call.input(0)), call.input(1)), call.input(2)));
 }
 
-Reals less_zero_point(kit::Tensor quantized, kit::Tensor zero_point) {
-  return along(quantized.shape(), 0, read_reals(quantized), zero_point, std::minus());
+Doubles less_zero_point(kit::Tensor quantized, kit::Tensor zero_point) {
+  return along(quantized.shape(), 0, read_doubles(quantized), zero_point, std::minus());
 }
 
 void conv_integer(const kit::Call& call) {
-  const Reals weight = less_zero_point(call.input(1), call.input(3));
+  const Doubles weight = less_zero_point(call.input(1), call.input(3));
   write_all(call.output(), convolve(call, less_zero_point(call.input(0), call.input(2)), weight));
 }
 
 void qlinear_conv(const kit::Call& call) {
-  const Reals weight = less_zero_point(call.input(3), call.input(5));
-  const Reals sums = convolve(call, less_zero_point(call.input(0), call.input(2)), weight);
+  const Doubles weight = less_zero_point(call.input(3), call.input(5));
+  const Doubles sums = convolve(call, less_zero_point(call.input(0), call.input(2)), weight);
   const double scale = read_one<double>(call.input(1)) / read_one<double>(call.input(6));
   const auto zero_point = read_one<double>(call.input(7));
   const double lowest = is_signed(call.output().dtype()) ? -128 : 0;
@@ -122,9 +122,9 @@ void qlinear_conv(const kit::Call& call) {
 
 void deform_conv(const kit::Call& call) {
   const Window window = window_of(call);
-  const Reals input = read_reals(call.input(0));
-  const Reals shifts = read_reals(call.input(2));
-  const Reals mask = read_reals(call.input(4));
+  const Doubles input = read_doubles(call.input(0));
+  const Doubles shifts = read_doubles(call.input(2));
+  const Doubles mask = read_doubles(call.input(4));
   const std::int64_t channels = call.input(0).size(1);
   const std::int64_t offset_groups = call.node().integer("offset_group");
   const std::int64_t rank = std::ssize(window.image());
@@ -177,10 +177,11 @@ void conv_transpose(const kit::Call& call) {
   const std::int64_t groups = call.node().integer("group");
   const MatmulSizes sizes{weight.size(1) * window.tap_count(), input.size(1) / groups, window.place_count()};
   const std::int64_t part_size = weight.size(1) * window.image_size();
-  Reals result(call.output().count());
+  Doubles result(call.output().count());
   for (std::int64_t part = 0; part < input.size(0) * groups; ++part) {
-    const Reals columns = multiply<double>(call.host(), sizes, {weight, part % groups * sizes.inner * sizes.rows, true},
-                                           {input, part * sizes.inner * sizes.columns});
+    const Doubles columns =
+        multiply<double>(call.host(), sizes, {weight, part % groups * sizes.inner * sizes.rows, true},
+                         {input, part * sizes.inner * sizes.columns});
     scatter(window, columns, std::span(result).subspan(part * part_size, part_size));
   }
   write_all(call.output(), add_bias(call, std::move(result), call.input(2)));
@@ -201,15 +202,15 @@ void causal_conv_with_state(const kit::Call& call) {
   const std::int64_t taps = call.input(1).size(2);
   const std::int64_t dilation = call.node().integer("dilation");
   const std::int64_t kept = (taps - 1) * dilation;
-  const Reals weight = read_reals(call.input(1));
-  const Reals bias = read_reals(call.input(2));
+  const Doubles weight = read_doubles(call.input(1));
+  const Doubles bias = read_doubles(call.input(2));
   const bool is_activated = call.node().text("activation") != "none";
-  Reals output;
-  Reals state;
+  Doubles output;
+  Doubles state;
   for (std::int64_t lane = 0; lane < input.size(0) * input.size(1); ++lane) {
     const std::int64_t channel = lane % input.size(1);
-    Reals history = call.input(3) ? read_range<double>(call.input(3), lane * kept, kept) : Reals(kept);
-    const Reals fresh = read_range<double>(input, lane * length, length);
+    Doubles history = call.input(3) ? read_range<double>(call.input(3), lane * kept, kept) : Doubles(kept);
+    const Doubles fresh = read_range<double>(input, lane * length, length);
     history.insert(history.end(), fresh.begin(), fresh.end());
     for (std::int64_t step = 0; step < length; ++step) {
       double sum = bias.empty() ? 0 : bias[channel];

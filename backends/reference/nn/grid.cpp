@@ -60,9 +60,9 @@ void grid_sample(const kit::Call& call) {
   const std::int64_t rank = std::ssize(image);
   const std::int64_t channels = call.output().size(1);
   const std::int64_t places = kit::product(spatial_sizes(call.output()));
-  const Reals input = read_reals(call.input(0));
-  const Reals grid = read_reals(call.input(1));
-  Reals output(call.output().count());
+  const Doubles input = read_doubles(call.input(0));
+  const Doubles grid = read_doubles(call.input(1));
+  Doubles output(call.output().count());
   for (std::int64_t point = 0; point < std::ssize(grid) / rank; ++point) {
     Neighbours neighbours{{0, 1}};
     for (std::int64_t axis = 0; axis < rank; ++axis) {
@@ -82,8 +82,8 @@ void affine_grid(const kit::Call& call) {
   const kit::Sizes shape = call.output().shape();
   const std::int64_t rank = shape.back();
   const bool aligns_corners = call.node().flag("align_corners");
-  const Reals theta = read_reals(call.input(0));
-  Reals grid;
+  const Doubles theta = read_doubles(call.input(0));
+  Doubles grid;
   for (const Index& index : Indices(shape)) {
     const std::int64_t row = ((index.front() * rank) + index.back()) * (rank + 1);
     double coordinate = theta[row + rank];

@@ -24,8 +24,8 @@ class Groups {
   }
 
   /// The mean of `term(value)` over each group.
-  Reals mean(const Reals& values, double (*term)(double)) const {
-    Reals sums(count_);
+  Doubles mean(const Doubles& values, double (*term)(double)) const {
+    Doubles sums(count_);
     for (std::size_t position = 0; position < values.size(); ++position) {
       sums[owners_[position]] += term(values[position]);
     }
@@ -35,13 +35,13 @@ class Groups {
     return sums;
   }
 
-  void add(Reals& values, const Reals& terms, double sign = 1) const {
+  void add(Doubles& values, const Doubles& terms, double sign = 1) const {
     for (std::size_t position = 0; position < values.size(); ++position) {
       values[position] += sign * terms[owners_[position]];
     }
   }
 
-  void multiply(Reals& values, const Reals& factors) const {
+  void multiply(Doubles& values, const Doubles& factors) const {
     for (std::size_t position = 0; position < values.size(); ++position) {
       values[position] *= factors[owners_[position]];
     }
@@ -55,7 +55,7 @@ class Groups {
 double itself(double value) { return value; }
 double square(double value) { return value * value; }
 
-Reals inverse_deviations(const kit::Call& call, Reals variances) {
+Doubles inverse_deviations(const kit::Call& call, Doubles variances) {
   const double epsilon = call.node().real("epsilon");
   for (double& variance : variances) {
     variance = 1 / std::sqrt(variance + epsilon);
@@ -64,18 +64,18 @@ Reals inverse_deviations(const kit::Call& call, Reals variances) {
 }
 
 struct Moments {
-  Reals means;
-  Reals variances;
+  Doubles means;
+  Doubles variances;
 };
 
 /// Subtracts each group's mean from the values.
-Moments center(const Groups& groups, Reals& values) {
-  Reals means = groups.mean(values, itself);
+Moments center(const Groups& groups, Doubles& values) {
+  Doubles means = groups.mean(values, itself);
   groups.add(values, means, -1);
   return {std::move(means), groups.mean(values, square)};
 }
 
-Moments standardize(const kit::Call& call, const Groups& groups, Reals& values) {
+Moments standardize(const kit::Call& call, const Groups& groups, Doubles& values) {
   Moments moments = center(groups, values);
   groups.multiply(values, inverse_deviations(call, moments.variances));
   return moments;
@@ -96,10 +96,10 @@ Groups channels_of(kit::Tensor tensor) {
   return {tensor.shape(), shape};
 }
 
-void write_scaled_channels(const kit::Call& call, Reals& values) {
+void write_scaled_channels(const kit::Call& call, Doubles& values) {
   const Groups channels = channels_of(call.input(0));
-  channels.multiply(values, read_reals(call.input(1)));
-  channels.add(values, read_reals(call.input(2)));
+  channels.multiply(values, read_doubles(call.input(1)));
+  channels.add(values, read_doubles(call.input(2)));
   write_all(call.output(), values);
 }
 
@@ -107,17 +107,17 @@ Groups trailing_groups(const kit::Call& call) {
   return {call.input(0).shape(), reduced_from(call.input(0).shape(), call.node().integer("axis"))};
 }
 
-void write_scaled_elements(const kit::Call& call, Reals& values) {
+void write_scaled_elements(const kit::Call& call, Doubles& values) {
   const kit::Sizes shape = call.input(0).shape();
-  Groups(shape, call.input(1).shape()).multiply(values, read_reals(call.input(1)));
+  Groups(shape, call.input(1).shape()).multiply(values, read_doubles(call.input(1)));
   if (call.input(2)) {
-    Groups(shape, call.input(2).shape()).add(values, read_reals(call.input(2)));
+    Groups(shape, call.input(2).shape()).add(values, read_doubles(call.input(2)));
   }
   write_all(call.output(), values);
 }
 
 void layer_normalization(const kit::Call& call) {
-  Reals values = read_reals(call.input(0));
+  Doubles values = read_doubles(call.input(0));
   const Moments moments = standardize(call, trailing_groups(call), values);
   write_scaled_elements(call, values);
   write_all(call.output(1), moments.means);
@@ -125,7 +125,7 @@ void layer_normalization(const kit::Call& call) {
 }
 
 void rms_normalization(const kit::Call& call) {
-  Reals values = read_reals(call.input(0));
+  Doubles values = read_doubles(call.input(0));
   const Groups groups = trailing_groups(call);
   groups.multiply(values, inverse_deviations(call, groups.mean(values, square)));
   write_scaled_elements(call, values);
@@ -133,15 +133,15 @@ void rms_normalization(const kit::Call& call) {
 
 /// Standardises each of `count` equal runs of channels in each sample.
 void normalize_channel_groups(const kit::Call& call, std::int64_t count) {
-  Reals values = read_reals(call.input(0));
+  Doubles values = read_doubles(call.input(0));
   const std::int64_t runs = call.input(0).size(0) * count;
   standardize(call, Groups(Integers{runs, std::ssize(values) / runs}, Integers{runs, 1}), values);
   write_scaled_channels(call, values);
 }
 
 void batch_normalization(const kit::Call& call) {
-  Reals values = read_reals(call.input(0));
-  Moments running{read_reals(call.input(3)), read_reals(call.input(4))};
+  Doubles values = read_doubles(call.input(0));
+  Moments running{read_doubles(call.input(3)), read_doubles(call.input(4))};
   const Groups channels = channels_of(call.input(0));
   if (call.node().flag("training_mode")) {
     const Moments current = standardize(call, channels, values);
@@ -166,8 +166,8 @@ void mean_variance_normalization(const kit::Call& call) {
     reduced[axis] = 1;
   }
   const Groups groups(shape, reduced);
-  Reals values = read_reals(call.input(0));
-  Reals factors = center(groups, values).variances;
+  Doubles values = read_doubles(call.input(0));
+  Doubles factors = center(groups, values).variances;
   for (double& factor : factors) {
     factor = 1 / (std::sqrt(factor) + call.node().real("epsilon"));
   }
@@ -178,7 +178,7 @@ void mean_variance_normalization(const kit::Call& call) {
 void lp_normalization(const kit::Call& call) {
   const AxisSplit split(call.input(0).shape(), call.node().integer("axis"));
   const bool is_euclidean = call.node().integer("p") == 2;
-  Reals values = read_reals(call.input(0));
+  Doubles values = read_doubles(call.input(0));
   for (std::int64_t lane = 0; lane < split.lane_count(); ++lane) {
     double norm = 0;
     for (std::int64_t step = 0; step < split.size; ++step) {
@@ -199,8 +199,8 @@ void local_response_normalization(const kit::Call& call) {
   const double factor = node.real("alpha") / static_cast<double>(size);
   const double bias = node.real("bias");
   const double exponent = node.real("beta");
-  const Reals input = read_reals(call.input(0));
-  Reals output = input;
+  const Doubles input = read_doubles(call.input(0));
+  Doubles output = input;
   for (std::int64_t lane = 0; lane < split.lane_count(); ++lane) {
     for (std::int64_t channel = 0; channel < split.size; ++channel) {
       const std::int64_t last = std::min(channel + (size / 2), split.size - 1);

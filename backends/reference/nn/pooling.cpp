@@ -16,7 +16,7 @@ namespace {
 struct Covered {
   std::int64_t position = 0;  ///< In the output.
   std::int64_t plane = 0;
-  Reals values;
+  Doubles values;
   Integers offsets;  ///< Of the values, in their image.
   std::int64_t padding_count = 0;
 };
@@ -50,7 +50,7 @@ void pool_windows(const kit::Call& call, const Reduce& reduce) {
 
 void pool_images(const kit::Call& call, const Reduce& reduce) {
   const std::int64_t size = kit::product(spatial_sizes(call.input(0)));
-  Reals output;
+  Doubles output;
   for (std::int64_t plane = 0; plane < call.output().count(); ++plane) {
     output.push_back(reduce({plane, plane, read_range<double>(call.input(0), plane * size, size)}));
   }
@@ -58,7 +58,7 @@ void pool_images(const kit::Call& call, const Reduce& reduce) {
 }
 
 /// The first of the largest values, where NaN is larger than any number.
-Reals::const_iterator find_largest(const Reals& values) {
+Doubles::const_iterator find_largest(const Doubles& values) {
   return std::ranges::max_element(
       values, [](double left, double right) { return left < right || (std::isnan(right) && !std::isnan(left)); });
 }
@@ -112,9 +112,9 @@ void max_pool(const kit::Call& call) {
 }
 
 void max_unpool(const kit::Call& call) {
-  const Reals values = read_reals(call.input(0));
+  const Doubles values = read_doubles(call.input(0));
   const Integers indices = read_integers(call.input(1));
-  Reals output(call.output().count());
+  Doubles output(call.output().count());
   for (std::size_t position = 0; position < values.size(); ++position) {
     if (indices[position] < 0 || indices[position] >= std::ssize(output)) {
       kit::invalid("index ", indices[position], " is out of range for ", output.size(), " elements");

@@ -64,8 +64,8 @@ std::vector<Activation> activations_of(kit::Node node, const std::vector<std::st
 }
 
 /// One of the equal parts of an operand along its first axis, or `count` zeros if it is omitted.
-Reals part_of(kit::Tensor operand, std::int64_t part, std::int64_t count) {
-  return operand ? read_range<double>(operand, part * count, count) : Reals(count);
+Doubles part_of(kit::Tensor operand, std::int64_t part, std::int64_t count) {
+  return operand ? read_range<double>(operand, part * count, count) : Doubles(count);
 }
 
 /// The parameters of one direction.
@@ -90,15 +90,15 @@ class Layer {
   std::int64_t size() const { return size_; }
 
   /// What the input, and the hidden state, add to one unit of a gate, each with its own bias.
-  double from_input(std::int64_t gate, std::int64_t unit, const Reals& input) const {
+  double from_input(std::int64_t gate, std::int64_t unit, const Doubles& input) const {
     const std::int64_t row = (gate * size_) + unit;
     return std::inner_product(input.begin(), input.end(), weight_.begin() + (row * std::ssize(input)), bias_[row]);
   }
-  double from_hidden(std::int64_t gate, std::int64_t unit, const Reals& hidden) const {
+  double from_hidden(std::int64_t gate, std::int64_t unit, const Doubles& hidden) const {
     const std::int64_t row = (gate * size_) + unit;
     return std::inner_product(hidden.begin(), hidden.end(), recurrence_.begin() + (row * size_), bias_[rows_ + row]);
   }
-  double from_both(std::int64_t gate, std::int64_t unit, const Reals& input, const Reals& hidden) const {
+  double from_both(std::int64_t gate, std::int64_t unit, const Doubles& input, const Doubles& hidden) const {
     return from_input(gate, unit, input) + from_hidden(gate, unit, hidden);
   }
   double peephole(std::int64_t gate, std::int64_t unit) const { return peepholes_[(gate * size_) + unit]; }
@@ -113,35 +113,35 @@ class Layer {
   std::int64_t size_;
   std::int64_t rows_;
   double limit_;
-  Reals weight_;
-  Reals recurrence_;
-  Reals bias_;
-  Reals peepholes_;
+  Doubles weight_;
+  Doubles recurrence_;
+  Doubles bias_;
+  Doubles peepholes_;
   std::vector<Activation> activations_;
 };
 
 /// Gives the next hidden state. Only LSTM uses the cell state.
-using Cell = Reals (*)(const Layer& layer, const Reals& input, const Reals& hidden, Reals& cell);
+using Cell = Doubles (*)(const Layer& layer, const Doubles& input, const Doubles& hidden, Doubles& cell);
 
-Reals gate_values(const Layer& layer, std::int64_t gate, const Reals& input, const Reals& hidden) {
-  Reals values(layer.size());
+Doubles gate_values(const Layer& layer, std::int64_t gate, const Doubles& input, const Doubles& hidden) {
+  Doubles values(layer.size());
   for (std::int64_t unit = 0; unit < layer.size(); ++unit) {
     values[unit] = layer.clip_and_activate(0, layer.from_both(gate, unit, input, hidden));
   }
   return values;
 }
 
-Reals rnn_cell(const Layer& layer, const Reals& input, const Reals& hidden, Reals& /*cell*/) {
+Doubles rnn_cell(const Layer& layer, const Doubles& input, const Doubles& hidden, Doubles& /*cell*/) {
   return gate_values(layer, 0, input, hidden);
 }
 
-Reals gru_cell(const Layer& layer, const Reals& input, const Reals& hidden, Reals& /*cell*/) {
+Doubles gru_cell(const Layer& layer, const Doubles& input, const Doubles& hidden, Doubles& /*cell*/) {
   const bool resets_last = layer.node().flag("linear_before_reset");
-  const Reals update = gate_values(layer, 0, input, hidden);
-  const Reals reset = gate_values(layer, 1, input, hidden);
-  Reals remembered(layer.size());
+  const Doubles update = gate_values(layer, 0, input, hidden);
+  const Doubles reset = gate_values(layer, 1, input, hidden);
+  Doubles remembered(layer.size());
   std::ranges::transform(reset, hidden, remembered.begin(), std::multiplies());
-  Reals next(layer.size());
+  Doubles next(layer.size());
   for (std::int64_t unit = 0; unit < layer.size(); ++unit) {
     const double recalled =
         resets_last ? reset[unit] * layer.from_hidden(2, unit, hidden) : layer.from_hidden(2, unit, remembered);
@@ -152,9 +152,9 @@ Reals gru_cell(const Layer& layer, const Reals& input, const Reals& hidden, Real
 }
 
 /// The gates are stored as input, output, forget and candidate.
-Reals lstm_cell(const Layer& layer, const Reals& input, const Reals& hidden, Reals& cell) {
+Doubles lstm_cell(const Layer& layer, const Doubles& input, const Doubles& hidden, Doubles& cell) {
   const bool is_coupled = layer.node().flag("input_forget");
-  Reals next(layer.size());
+  Doubles next(layer.size());
   for (std::int64_t unit = 0; unit < layer.size(); ++unit) {
     const auto gate = [&](std::int64_t index) {
       const double seen = layer.peephole(index, unit) * cell[unit];
@@ -194,7 +194,7 @@ struct Rows {
   std::int64_t directions;
 };
 
-void store_row(kit::Tensor output, std::int64_t row, const Reals& values) {
+void store_row(kit::Tensor output, std::int64_t row, const Doubles& values) {
   if (output) {
     write<double>(output, row * std::ssize(values), values);
   }
@@ -209,9 +209,9 @@ void run_sequence(const kit::Call& call, const Layer& layer, Cell advance, std::
   }
   const bool is_reversed = direction == 1 || call.node().text("direction") == "reverse";
   const std::int64_t state = rows.state(direction, sample);
-  const Reals zeros(layer.size());
-  Reals hidden = part_of(call.input(5), state, layer.size());
-  Reals cell = part_of(call.input(6), state, layer.size());
+  const Doubles zeros(layer.size());
+  Doubles hidden = part_of(call.input(5), state, layer.size());
+  Doubles cell = part_of(call.input(6), state, layer.size());
   for (std::int64_t turn = 0; turn < length; ++turn) {
     const std::int64_t step = is_reversed ? length - 1 - turn : turn;
     hidden = advance(layer, part_of(call.input(0), rows.input(step, sample), call.input(0).size(2)), hidden, cell);

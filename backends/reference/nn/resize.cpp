@@ -106,7 +106,7 @@ std::vector<T> resize_axes(const kit::Call& call, const Blend& blend) {
   const kit::Node node = call.node();
   const kit::Sizes axes = node.integers("axes");
   const bool is_cropped = node.text("coordinate_transformation_mode") == "tf_crop_and_resize";
-  const Reals roi = is_cropped ? read_reals(call.input(1)) : Reals();
+  const Doubles roi = is_cropped ? read_doubles(call.input(1)) : Doubles();
   Integers shape(call.input(0).shape().begin(), call.input(0).shape().end());
   std::vector<T> values = read_all<T>(call.input(0));
   for (std::size_t index = 0; index < axes.size(); ++index) {
@@ -148,17 +148,17 @@ void resize(const kit::Call& call) {
   const double outside = call.node().real("extrapolation_value");
   if (call.node().text("mode") == "nearest" && !is_float(dtype)) {
     // Copied as integers, since a double cannot hold every one of 64 bits.
-    const auto filler = read_one<std::uint64_t>(Reals{saturate(dtype, outside)});
+    const auto filler = read_one<std::uint64_t>(Doubles{saturate(dtype, outside)});
     const auto copy = [filler](const auto& values, std::int64_t first, const Neighbours& from, std::int64_t stride) {
       return from.empty() ? filler : values[first + (from[0].offset * stride)];
     };
     write_all(call.output(), resize_axes<std::uint64_t>(call, copy));
     return;
   }
-  const auto blend = [outside](const Reals& values, std::int64_t first, const Neighbours& from, std::int64_t stride) {
+  const auto blend = [outside](const Doubles& values, std::int64_t first, const Neighbours& from, std::int64_t stride) {
     return from.empty() ? outside : interpolate(values, first, from, stride);
   };
-  Reals values = resize_axes<double>(call, blend);
+  Doubles values = resize_axes<double>(call, blend);
   if (!is_float(dtype)) {
     std::ranges::transform(values, values.begin(), [dtype](double value) { return saturate(dtype, value); });
   }

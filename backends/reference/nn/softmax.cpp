@@ -36,10 +36,10 @@ void hardmax(std::span<double> lane) {
   *largest = 1;
 }
 
-Reals transform_lanes(kit::Tensor input, std::int64_t axis, void (*transform)(std::span<double>)) {
+Doubles transform_lanes(kit::Tensor input, std::int64_t axis, void (*transform)(std::span<double>)) {
   const AxisSplit split(input.shape(), axis);
-  Reals values = read_reals(input);
-  Reals lane(split.size);
+  Doubles values = read_doubles(input);
+  Doubles lane(split.size);
   for (std::int64_t index = 0; index < split.lane_count(); ++index) {
     const std::int64_t first = split.at(index, 0);
     for (std::int64_t step = 0; step < split.size; ++step) {
@@ -58,12 +58,12 @@ void along_axis(const kit::Call& call) {
   write_all(call.output(), transform_lanes(call.input(0), call.node().integer("axis"), Transform));
 }
 
-void write_loss(const kit::Call& call, const Reals& log_probabilities) {
+void write_loss(const kit::Call& call, const Doubles& log_probabilities) {
   const kit::Node node = call.node();
   const AxisSplit split(call.input(0).shape(), 1);
   const Integers labels = read_integers(call.input(1));
-  const Reals weights = call.input(2) ? read_reals(call.input(2)) : Reals(split.size, 1);
-  Reals losses(labels.size());
+  const Doubles weights = call.input(2) ? read_doubles(call.input(2)) : Doubles(split.size, 1);
+  Doubles losses(labels.size());
   double total_weight = 0;
   for (std::int64_t sample = 0; sample < std::ssize(labels); ++sample) {
     const std::int64_t label = labels[sample];
@@ -84,7 +84,7 @@ void write_loss(const kit::Call& call, const Reals& log_probabilities) {
 }
 
 void softmax_cross_entropy_loss(const kit::Call& call) {
-  const Reals log_probabilities = transform_lanes(call.input(0), 1, log_softmax);
+  const Doubles log_probabilities = transform_lanes(call.input(0), 1, log_softmax);
   write_loss(call, log_probabilities);
   write_all(call.output(1), log_probabilities);
 }
@@ -103,7 +103,7 @@ void add_softmax_kernels(kit::Registry& registry) {
   registry.kernel("LogSoftmax", along_axis<log_softmax>);
   registry.kernel("Hardmax", along_axis<hardmax>);
   registry.kernel("NegativeLogLikelihoodLoss",
-                  [](const kit::Call& call) { write_loss(call, read_reals(call.input(0))); });
+                  [](const kit::Call& call) { write_loss(call, read_doubles(call.input(0))); });
   registry.kernel("SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss);
 }
 

@@ -45,7 +45,7 @@ void give_rows(const kit::Call& call, std::size_t output, kit::Tensor source, ki
 
 void to_csr(const kit::Call& call) {
   const kit::Tensor dense = call.input(0);
-  Reals elements(dense.size(1));
+  Doubles elements(dense.size(1));
   Integers positions;
   Integers columns;
   Integers offsets{0};
@@ -67,7 +67,7 @@ void to_csr(const kit::Call& call) {
 void to_row_sparse(const kit::Call& call) {
   const kit::Tensor dense = call.input(0);
   const kit::Sizes row_shape = dense.shape().subspan(1);
-  Reals elements(dense.count() > 0 ? kit::product(row_shape) : 0);
+  Doubles elements(dense.count() > 0 ? kit::product(row_shape) : 0);
   Integers rows;
   for (std::int64_t row = 0; row < dense.size(0) && !elements.empty(); ++row) {
     read<double>(dense, row * std::ssize(elements), elements);
