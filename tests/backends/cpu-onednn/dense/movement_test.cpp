@@ -30,7 +30,7 @@ TEST_CASE("large copies are shared between threads") {
       {"y = Transpose(x)", {"float[131, 259]"}},
       {"y = Transpose<perm = [0, 2, 3, 1]>(x)", {"float[2, 3, 67, 101]"}},
       {"y = Transpose<perm = [0, 2, 1, 3]>(x)", {"float[2, 61, 9, 33]"}},
-      {"y = Concat<axis = 0>(a, b)", {"float[0, 0]", "float[3, 2]"}},
+      {"y = Concat<axis = 0>(a, b)", {"float[0, 2]", "float[3, 2]"}},
       {R"(y = SpaceToDepth<blocksize = 2, mode = "CRD">(x))", {"float[2, 3, 4, 6]"}},
       {"y = Concat<axis = -1>(a, b)", {"float[301, 111]", "float[301, 2]"}},
       {"y = Gather(x, i)", {"float[1001, 70]", "int64[3, 211]"}},
