@@ -59,7 +59,8 @@ def _floor_divide(left: Any, right: Any) -> Any:
         return cast(_floor_divide(cast(left, np.float32), cast(right, np.float32)), dtype)
     remainder, is_rounded_up = _truncated_remainder(left, right)
     if is_integral(dtype):
-        return call("Div", [left, right]) - cast(is_rounded_up, dtype)
+        # The quotient follows from the remainder, so that a zero divisor is one fault and not two.
+        return call("Div", [left - remainder, right]) - cast(is_rounded_up, dtype)
     # Floor(left / right) would make 1 // 0.1 ten, where Python has nine: the quotient is rounded before it is floored.
     quotient = (left - remainder) / right - cast(is_rounded_up, dtype)
     nearest = call("Floor", [quotient])

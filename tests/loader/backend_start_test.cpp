@@ -154,9 +154,9 @@ TEST_CASE("kernels are matched by domain, revision and kind of device, a backend
   CHECK(offered(1, {.name = "Relu"}) == "plain* extra ");
   CHECK(offered(1, {.name = "Relu", .revision = 2}) == "extra ");
   CHECK(offered(1, {.name = "Relu", .revision = 3}).empty());
-  CHECK(offered(0, {.domain = "test", .name = "Relu", .since_version = 2, .plugin = "any"}) == "extra ");
-  CHECK(offered(0, {.domain = "test", .name = "Relu", .since_version = 1, .plugin = "any"}).empty());
-  CHECK(offered(1, {.domain = "test", .name = "Relu", .since_version = 2, .plugin = "any"}).empty());
+  CHECK(offered(0, {.domain = "test", .name = "Relu", .since_version = 2, .revision = 2, .plugin = "any"}) == "extra ");
+  CHECK(offered(0, {.domain = "test", .name = "Relu", .since_version = 1, .revision = 1, .plugin = "any"}).empty());
+  CHECK(offered(1, {.domain = "test", .name = "Relu", .since_version = 2, .revision = 2, .plugin = "any"}).empty());
 }
 
 }  // namespace

@@ -116,7 +116,7 @@ TEST_CASE_FIXTURE(Loader, "the handshake works both ways") {
   check_refusal(plugin_of_version(2, 3, 0), "it was built for ABI 2.3, and this host has ABI 1.");
   check_refusal(plugin_of_version(1, 90, 70), "it needs a host with ABI 1.70 or later, and this host has ABI 1.");
   check_refusal(relay("subject", [](auto*, tenon_error* error) { return error->report(error, TENON_FAILED, "no"); }),
-                "it refuses this host, which has ABI 1.0: no");
+                "it refuses this host, which has ABI 1." + std::to_string(TENON_ABI_MINOR) + ": no");
   CHECK(plugins.load(plugin_of_version(1, 90, 0)).name == "subject");
 }
 

@@ -8,13 +8,14 @@
 #include <map>
 #include <thread>
 
-#include "tests/loader/relay.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace tenon::testing {
 namespace {
 
 std::optional<int> quota_with(const char* membership, const std::map<std::string, std::string>& files) {
-  const std::filesystem::path mount = new_folder();
+  const testing::ScratchFolder scratch;
+  const std::filesystem::path& mount = scratch.path();
   std::ofstream(mount / "membership") << membership;
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories((mount / name).parent_path());
