@@ -1,12 +1,44 @@
 #include "core/plan/schedule.hpp"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "tenon/abi/async.h"
 
 namespace tenon {
 namespace {
+
+/// A node can edit a sequence in place only if nothing reads the old one later. So SequenceLength and SequenceAt move
+/// in front of the sequence's other consumers where their operands allow, and a Loop that appends stays linear.
+void hoist_sequence_reads(Graph& graph) {
+  const auto is_read = [](const Node& node) { return node.is("SequenceLength") || node.is("SequenceAt"); };
+  if (std::ranges::none_of(graph.nodes, is_read)) {
+    return;
+  }
+  const std::vector<bool> is_mutated = mutated_flags(graph);
+  // Node i has rank 2i + 1, which leaves room in front of it.
+  std::vector<std::size_t> made_at(graph.values.size());
+  std::vector<std::size_t> consumed_at(graph.values.size(), no_index);
+  std::multimap<std::size_t, Node> by_rank;
+  for (Node& node : graph.nodes) {
+    std::size_t rank = 2 * by_rank.size() + 1;
+    if (!is_read(node)) {
+      for (const ValueId input : present(node.inputs)) {
+        consumed_at[input] = std::min(consumed_at[input], rank);
+      }
+    } else if (!is_mutated[node.inputs.front()] && !is_mutated[node.inputs.back()]) {
+      rank = std::min(rank, consumed_at[node.input(0)] - 1);
+      rank = std::max({rank, made_at[node.inputs.front()], made_at[node.inputs.back()]});
+    }
+    for (const ValueId output : present(node.outputs)) {
+      made_at[output] = rank;
+    }
+    by_rank.emplace(rank, std::move(node));
+  }
+  std::ranges::move(by_rank | std::views::values, graph.nodes.begin());
+}
 
 void simplify(Graph& graph, const CompileSettings& settings) {
   const PassSwitches& switches = settings.switches;
@@ -79,6 +111,7 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
       reuses_in_place_(settings.switches.is_on(pass_names::reuse_in_place)),
       captures_(settings.switches.is_on(pass_names::capture)) {
   simplify(graph_, settings);
+  hoist_sequence_reads(graph_);
   is_mutated_ = mutated_flags(graph_);
   has_mutation_ = std::ranges::count(is_mutated_, true) > 0;
   std::vector<PlacedNode> placed = place_and_fold(graph_, settings);

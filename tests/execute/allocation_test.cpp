@@ -72,6 +72,8 @@ TEST_CASE("a Loop edits a sequence with no copy of it in each turn") {
            "a = SequenceInsert(v, x) b = SequenceInsert(a, x) w = SequenceErase(b)",
            "z = Equal(i, n) w = If(z) <then_branch = t() => (a) { a = Identity(v) },"
            "                           else_branch = e() => (b) { b = SequenceInsert(v, x) }>",
+           "a = SequenceInsert(v, x) count = SequenceLength(v) e = SequenceAt(a, count) b = SequenceErase(a)"
+           " f = SequenceAt(a, i) s2 = Add(e, f) w = SequenceInsert(b, s2)",
            "w = Loop(one, , v) <body = inner(j, d, a) => (d, b) { b = SequenceInsert(a, x) }>",
        }) {
     CAPTURE(nodes);
