@@ -28,7 +28,7 @@ void on_interrupt(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
-/// With `map_model_files`, reading a page that is no longer in its file raises SIGBUS.
+/// Reading a mapped page that is no longer in its file raises SIGBUS.
 void on_bus_error(int /*signal*/) {
   tenon::cli::StagedFiles::discard_all();
   write_plainly("tenon: error: a file in use, such as the model, was cut short or can no longer be read\n");

@@ -56,7 +56,9 @@ class ShapeChooser {
  private:
   std::int64_t open_size(std::size_t position, std::size_t axis) {
     if (!inferred_) {
-      sizes_ = default_sizes(inferred_.emplace(model_, config_).typed());
+      Config mapping = config_;
+      mapping.map_model_files = true;  // Inference reads few of the weights.
+      sizes_ = default_sizes(inferred_.emplace(model_, std::move(mapping)).typed());
     }
     const auto& shape = inferred_->typed().feed_types[position].shape;
     const std::int64_t size = shape && axis < shape->size() ? (*shape)[axis].evaluate(sizes_) : -1;

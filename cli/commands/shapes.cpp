@@ -68,7 +68,8 @@ std::string as_text(const TypedGraph& typed) {
 }
 
 void run(const Arguments& arguments) {
-  const Config config = config_from(arguments);
+  Config config = config_from(arguments);
+  config.map_model_files = true;  // Inference reads few of the weights, and the command ends at once.
   const InferredModel model(arguments.text("MODEL"), config);
   for (const std::string& warning : model.typed().warnings) {
     if (config.log_level <= LogLevel::warning) {
