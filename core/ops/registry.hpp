@@ -18,7 +18,7 @@ struct SparseForm;
 
 /// The newest ONNX opset whose operators are defined.
 inline constexpr std::int64_t latest_opset = 29;
-/// The opset of a builder or an eager call that names none. It never changes, so that old callers keep their meaning.
+/// The opset of a builder or a single call that names none. It never changes, so that old callers keep their meaning.
 inline constexpr std::int64_t default_opset = 27;
 
 class OpRegistry {
