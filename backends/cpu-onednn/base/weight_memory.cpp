@@ -28,13 +28,32 @@ struct WeightPool {
   std::mutex mutex;
   std::span<std::byte> reserve;  ///< Mapped, and not yet handed out.
   std::map<WeightKey, std::weak_ptr<const void>> shared;
-  std::size_t next_sweep = 0;  ///< The size of `shared` at which its dead entries are dropped.
 };
 
 // The pool is never freed, since a runtime with static lifetime may outlive it. A forked child starts a new one:
 // another thread may have held the lock, and taking it before the fork could deadlock with the host's locks.
 WeightPool* weight_pool = new WeightPool;
 [[maybe_unused]] const int renews_pool = pthread_atfork(nullptr, nullptr, [] { weight_pool = new WeightPool; });
+
+/// Takes its key out of the pool when its last reader is gone.
+struct SharedWeights {
+  ~SharedWeights() {
+    const std::scoped_lock lock(weight_pool->mutex);
+    const auto found = weight_pool->shared.find(key);
+    if (found != weight_pool->shared.end() && found->second.expired()) {
+      weight_pool->shared.erase(found);
+    }
+  }
+
+  WeightKey key;
+  std::shared_ptr<const void> packed;
+};
+
+std::shared_ptr<const void> find_shared(const WeightKey& key) {
+  const std::scoped_lock lock(weight_pool->mutex);
+  const auto found = weight_pool->shared.find(key);
+  return found != weight_pool->shared.end() ? found->second.lock() : nullptr;
+}
 
 void unmap(std::span<std::byte> pages) {
   if (!pages.empty()) {
@@ -86,19 +105,13 @@ WeightBuffer allocate_weights(std::size_t bytes) {
 
 std::shared_ptr<const void> share_weights(const WeightKey& key,
                                           const std::function<std::shared_ptr<const void>()>& pack) {
-  WeightPool& pool = *weight_pool;
-  std::unique_lock lock(pool.mutex);
-  if (std::shared_ptr<const void> existing = pool.shared[key].lock()) {
+  if (std::shared_ptr<const void> existing = find_shared(key)) {
     return existing;
   }
-  lock.unlock();
-  std::shared_ptr<const void> packed = pack();
-  lock.lock();
-  pool.shared[key] = packed;
-  if (pool.shared.size() >= pool.next_sweep) {
-    std::erase_if(pool.shared, [](const auto& entry) { return entry.second.expired(); });
-    pool.next_sweep = 2 * pool.shared.size();
-  }
+  const auto entry = std::make_shared<SharedWeights>(key, pack());
+  std::shared_ptr<const void> packed(entry, entry->packed.get());
+  const std::scoped_lock lock(weight_pool->mutex);
+  weight_pool->shared[key] = packed;
   return packed;
 }
 
