@@ -16,7 +16,6 @@ dependencies:
   - pcre2=10.47
   - libprotobuf=7.35
   - xxhash=0.8
-  - spdlog=1.17
   - fmt=12.1
   - cli11=2.7
   - tomlplusplus=3.3

@@ -13,11 +13,16 @@ project(
     'warning_level=2',
     'werror=true',
     'libdir=lib',
+    # Each target is one translation unit, which compiles several times faster than its files apart.
+    'unity=on',
+    'unity_size=1000',
   ],
 )
 
 # Designated initializers leave out the slots that are meant to be empty.
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: ['c', 'cpp'])
+# GCC takes the sources of a unity build for headers, in which an unnamed namespace would be a slip.
+add_project_arguments(meson.get_compiler('cpp').get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 add_project_arguments('-DTENON_VERSION="@0@"'.format(meson.project_version()), language: ['c', 'cpp'])
 
 fmt = dependency('fmt', include_type: 'system')

@@ -1,34 +1,42 @@
-core_sources = []
-core_dependencies = [shape_inference, threads]
-
-# Each folder uses only those above it.
-subdir('os')
-subdir('graph')
-subdir('ops')
-subdir('infer')
-subdir('onnx')
-subdir('files')
-subdir('loader')
-subdir('passes')
-subdir('plan')
-subdir('memory')
-subdir('engine')
-subdir('observe')
-subdir('execute')
-subdir('report')
-subdir('eager')
-subdir('autodiff')
-subdir('api')
+# Each folder uses only those before it. Its meson.build lists its core_sources, and may add core_dependencies that
+# the later ones get too.
+core_folders = [
+  'os',
+  'graph',
+  'ops',
+  'infer',
+  'onnx',
+  'files',
+  'loader',
+  'passes',
+  'plan',
+  'memory',
+  'engine',
+  'observe',
+  'execute',
+  'report',
+  'eager',
+  'autodiff',
+  'api',
+]
 
 public_headers = include_directories('include')
-core_library = static_library(
-  'core',
-  core_sources,
-  include_directories: public_headers,
-  implicit_include_directories: false,
-  dependencies: core_dependencies,
-  gnu_symbol_visibility: 'inlineshidden',
-)
+core_dependencies = [shape_inference, threads]
+core_objects = []
+foreach folder : core_folders
+  core_sources = []
+  subdir(folder)
+  core_objects += static_library(
+    'core_' + folder,
+    core_sources,
+    include_directories: public_headers,
+    implicit_include_directories: false,
+    dependencies: core_dependencies,
+    gnu_symbol_visibility: 'inlineshidden',
+    build_by_default: false,
+  ).extract_all_objects(recursive: false)
+endforeach
+core_library = static_library('core', objects: core_objects)
 
 # The whole core, for the `tenon` program and the tests.
 core = declare_dependency(include_directories: public_headers, link_with: core_library, dependencies: core_dependencies)

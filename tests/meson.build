@@ -1,36 +1,36 @@
-# Each folder builds to a program of its own: ops/math to tests/ops_math_tests. Its meson.build adds to
-# test_sources, and may add to test_dependencies, to test_plugins that are built only for it, and to test_runs, the
-# arguments of each further run.
-test_folders = [
-  'shape_inference',
-  'os',
-  'graph',
-  'ops',
-  'ops/tensor',
-  'ops/math',
-  'ops/nn',
-  'ops/flow',
-  'infer',
-  'onnx',
-  'files',
-  'loader',
-  'kit',
-  'passes',
-  'plan',
-  'engine',
-  'execute',
-  'eager',
-  'backends/reference',
-  'backends/cpu-onednn',
-  'backends/cuda',
-  'backends/foo',
-  'sparse',
-  'tracing',
-  'plugins',
-  'gradients',
-  'compatibility',
-  'hardening',
-]
+# Each folder builds to a program of its own: ops/math to tests/ops_math_tests. Beside it stand the backends and
+# plugins that it loads, other than `reference`. Its meson.build adds to test_sources, and may add to
+# test_dependencies, to test_plugins that are built only for it, and to test_runs, the arguments of each further run.
+cpu = [cpu_onednn, onednn_kernels]
+test_folders = {
+  'shape_inference': [],
+  'os': [],
+  'graph': [],
+  'ops': [],
+  'ops/tensor': [],
+  'ops/math': [],
+  'ops/nn': [],
+  'ops/flow': [],
+  'infer': [],
+  'onnx': [],
+  'files': [],
+  'loader': [cpu],
+  'kit': [],
+  'passes': [cpu],
+  'plan': [cpu],
+  'engine': [],
+  'execute': [cpu, foo],
+  'eager': [cpu, foo],
+  'backends/cpu-onednn': [cpu, ort_contrib],
+  'backends/cuda': [cpu, bcq, ort_contrib],
+  'backends/foo': [foo],
+  'sparse': [cpu, foo],
+  'tracing': [foo],
+  'plugins': [cpu, bcq, ort_contrib, sample_plugins],
+  'gradients': [cpu],
+  'compatibility': [],
+  'hardening': [cpu, foo],
+}
 
 # Tests take longer to compile than to run.
 test_settings = {
@@ -40,10 +40,10 @@ test_settings = {
 }
 subdir('support')
 
-foreach folder : test_folders
+foreach folder, loaded : test_folders
   test_sources = []
   test_dependencies = [test_support]
-  test_plugins = []
+  test_plugins = [reference, loaded]
   test_runs = {}
   subdir(folder)
   if test_sources.length() > 0
@@ -51,14 +51,16 @@ foreach folder : test_folders
       folder.underscorify() + '_tests',
       test_sources,
       dependencies: test_dependencies,
-      link_depends: test_plugins,
       kwargs: test_settings,
     )
-    test(folder, test_program, timeout: 600)
+    alias_target(folder.underscorify() + '_test_needs', test_program, test_plugins)
+    test(folder, test_program, depends: test_plugins, timeout: 600)
     foreach suite, run_arguments : test_runs
-      test(folder, test_program, args: run_arguments, suite: suite, timeout: 600)
+      test(folder, test_program, args: run_arguments, depends: test_plugins, suite: suite, timeout: 600)
     endforeach
   endif
 endforeach
 
+# What the Python tests use besides the install.
 subdir('cli')
+alias_target('python_test_needs', cli_test_plugins, sample_plugins, train_digits)

@@ -26,12 +26,23 @@ subdir('ops')
 subdir('passes')
 subdir('simd')
 
+cpu_settings = {
+  'cpp_args': '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
+  'dependencies': [backend_api, highway, dependency('dl')],
+  'gnu_symbol_visibility': 'inlineshidden',
+}
+# With no optimisation at all, each vector operation would be a call.
+cpu_optimization = {'optimization': get_option('optimization') == '0' ? '1' : '3'}
+
 cpu_onednn = shared_module(
   'tenon_cpu-onednn',
-  cpu_sources + cpu_highway_sources,
-  cpp_args: '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
-  dependencies: [backend_api, highway, dependency('dl')],
-  # With no optimisation at all, each vector operation would be a call.
-  override_options: {'optimization': get_option('optimization') == '0' ? '1' : '3'},
-  kwargs: plugin_settings,
+  cpu_sources,
+  link_whole: static_library(
+    'highway_kernels',
+    cpu_highway_sources,
+    override_options: cpu_optimization + {'unity': 'off'},
+    kwargs: cpu_settings,
+  ),
+  override_options: cpu_optimization,
+  kwargs: plugin_settings + cpu_settings,
 )

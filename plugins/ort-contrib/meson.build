@@ -1,4 +1,4 @@
-shared_module(
+ort_contrib = shared_module(
   'tenon_ort-contrib',
   files(
     'activations.cpp',

@@ -81,4 +81,4 @@ def negate(tenon):
 @pytest.fixture
 def faulty(tenon):
     """The backend `faulty` can be found by name."""
-    tenon.environment["TENON_PLUGIN_PATH"] = str(BUILD / "release/tests/cli")
+    tenon.environment["TENON_PLUGIN_PATH"] = str(BUILD / "staged/tests/cli")

@@ -1,18 +1,21 @@
 # The tests of this folder are pytest's, and run on the staged program. They load this backend.
-faulty_backend = shared_module(
+cli_test_plugins = []
+cli_test_plugins += shared_module(
   'tenon_faulty',
   'faulty_backend.c',
   dependencies: backend_api,
   gnu_symbol_visibility: 'hidden',
+  build_by_default: false,
 )
 
 # For `tenon plugin check`. The second exports one symbol too many.
 foreach name, arguments : {'planted': [], 'planted_export': ['-DPLANTED_EXPORT']}
-  shared_module(
+  cli_test_plugins += shared_module(
     name,
     'planted_backend.c',
     c_args: arguments,
     dependencies: backend_api,
     gnu_symbol_visibility: 'hidden',
+    build_by_default: false,
   )
 endforeach

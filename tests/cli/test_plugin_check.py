@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-PLANTED = Path(__file__).resolve().parents[2] / "build/release/tests/cli/libplanted.so"
+PLANTED = Path(__file__).resolve().parents[2] / "build/staged/tests/cli/libplanted.so"
 
 
 def check(tenon, *words, status=0):

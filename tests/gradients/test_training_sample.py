@@ -18,7 +18,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def test_the_sample_trains_a_classifier_that_tenon_runs(tmp_path: Path) -> None:
-    report = output_of(BUILD / "release/samples/train_digits", tmp_path)
+    report = output_of(BUILD / "staged/samples/train_digits", tmp_path)
     model = tmp_path / "digits.onnx"
     onnx.checker.check_model(model, full_check=True)
 

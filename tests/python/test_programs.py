@@ -218,7 +218,7 @@ def test_threads_share_a_program(negate):
 @pytest.mark.parametrize("target", ["acme", "acme:library"])
 def test_a_package_announces_its_plugin(model, python, tmp_path, target):
     (tmp_path / "acme").mkdir()
-    (tmp_path / "acme/libtenon_swiglu_c.so").symlink_to(ROOT / "build/release/samples/libtenon_swiglu_c.so")
+    (tmp_path / "acme/libtenon_swiglu_c.so").symlink_to(ROOT / "build/staged/samples/libtenon_swiglu_c.so")
     (tmp_path / "acme/__init__.py").write_text("def library(): return __path__[0] + '/libtenon_swiglu_c.so'")
     (tmp_path / "acme-1.dist-info").mkdir()
     (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1")

@@ -21,8 +21,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity import sources_in
-
 ROOT = Path(__file__).resolve().parents[2]
 SETTINGS = ROOT / ".clang-tidy"
 PARSING_FLAGS = ("-I", "-isystem", "-D", "-U", "-std=", "-m")
@@ -40,6 +38,13 @@ def output_of(*command: str | Path) -> str:
 @functools.cache
 def digest_of(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def sources_in(file: Path) -> list[Path]:
+    """Those that a unity file includes. Any other file is its own source."""
+    if not re.search(r"-unity\d+\.c(pp)?$", file.name):
+        return [file.resolve()]
+    return [(file.parent / name).resolve() for name in re.findall(r'#include ?[<"](.+)[>"]', file.read_text())]
 
 
 def headline(finding: str) -> str:

@@ -1,5 +1,5 @@
 # The backend opens this file when a model first needs it: see kernels.hpp.
-shared_module(
+onednn_kernels = shared_module(
   'kernels',
   files('lrn.cpp', 'primitive.cpp'),
   name_prefix: '',

@@ -1,6 +1,6 @@
 if has_cuda
   subdir('simulation')
-  test_plugins += cuda_simulations
+  test_plugins += [cuda_simulations, cuda_backend, bcq_cuda, tenon_program]
   test_dependencies += [cuda_internals]
   test_sources += files(
     'attention_test.cpp',
