@@ -8,11 +8,6 @@
 #include "shape_inference/fail.hpp"
 
 namespace tenon::cli {
-namespace {
-
-constinit const Registration* last_registration = nullptr;
-
-}  // namespace
 
 std::vector<std::string> Arguments::all(std::string_view name) const {
   const auto found = values_.find(name);
@@ -49,19 +44,6 @@ std::optional<double> Arguments::number(std::string_view name, double low, doubl
     result = number;
   });
   return result;
-}
-
-Registration::Registration(Command (*describe)()) noexcept : describe_(describe), previous_(last_registration) {
-  last_registration = this;
-}
-
-std::vector<Command> Registration::commands() {
-  std::vector<Command> commands;
-  for (const Registration* entry = last_registration; entry != nullptr; entry = entry->previous_) {
-    commands.push_back(entry->describe_());
-  }
-  std::ranges::sort(commands, {}, &Command::name);
-  return commands;
 }
 
 }  // namespace tenon::cli

@@ -70,18 +70,15 @@ struct Command {
   void (*run)(const Arguments& arguments) = nullptr;
 };
 
-/// Adds a command to the program for as long as it lives, which at namespace scope is always.
-class Registration {
- public:
-  explicit Registration(Command (*describe)()) noexcept;
-
-  /// In the order of their names.
-  static std::vector<Command> commands();
-
- private:
-  Command (*describe_)();
-  const Registration* previous_;
-};
+Command bench_command();
+Command compile_command();
+Command plan_command();
+Command plugin_check_command();
+Command plugin_list_command();
+Command plugin_new_command();
+Command run_command();
+Command shapes_command();
+Command verify_command();
 
 /// Parses the command line and runs the command that it names, or prints the help or the version.
 void dispatch(int count, const char* const* words);

@@ -42,9 +42,9 @@ bool holds(const Condition& condition, const Sizes& sizes) {
   }
 }
 
-class Search {
+class SizeSearch {
  public:
-  explicit Search(const TypedGraph& typed)
+  explicit SizeSearch(const TypedGraph& typed)
       : conditions_(conditions_on_inputs(typed)),
         sizes_(typed.symbols.inputs.size(), default_length),
         ranges_(sizes_.size(), Symbol().range) {
@@ -135,6 +135,6 @@ class Search {
 
 }  // namespace
 
-std::vector<std::int64_t> default_sizes(const TypedGraph& typed) { return Search(typed).run(); }
+std::vector<std::int64_t> default_sizes(const TypedGraph& typed) { return SizeSearch(typed).run(); }
 
 }  // namespace tenon::cli

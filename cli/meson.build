@@ -15,7 +15,6 @@ cli_sources = files(
   'value_folders.cpp',
 )
 
-# Each of these registers its own command.
 cli_sources += files(
   'commands/bench.cpp',
   'commands/compile.cpp',

@@ -92,7 +92,7 @@ class Filler {
     const bool is_all_ones = count == 1 || lower_case(input.name).find("mask") != std::string::npos;
     std::vector<double> numbers(count);
     std::ranges::generate(numbers, [&] { return is_all_ones ? 1 : next_number(input.dtype); });
-    const ConstantPtr elements = Constant::from_reals(input.dtype, shape, numbers);
+    const ConstantPtr elements = Constant::from_doubles(input.dtype, shape, numbers);
     std::copy_n(elements->unaligned_data(), elements->byte_size(), static_cast<std::byte*>(tensor.data()));
     return tensor;
   }

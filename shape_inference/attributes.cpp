@@ -135,9 +135,11 @@ const Integers& Attributes::integers(std::string_view name) const {
   return read<std::int64_t>(*this, name, TENON_ATTRIBUTE_INTS);
 }
 
-float Attributes::real(std::string_view name) const { return read<float>(*this, name, TENON_ATTRIBUTE_FLOAT).front(); }
+float Attributes::number(std::string_view name) const {
+  return read<float>(*this, name, TENON_ATTRIBUTE_FLOAT).front();
+}
 
-const std::vector<float>& Attributes::reals(std::string_view name) const {
+const std::vector<float>& Attributes::floats(std::string_view name) const {
   return read<float>(*this, name, TENON_ATTRIBUTE_FLOATS);
 }
 

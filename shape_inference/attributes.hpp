@@ -77,8 +77,8 @@ class Attributes {
   std::int64_t integer(std::string_view name) const;
   bool flag(std::string_view name) const { return integer(name) != 0; }
   const Integers& integers(std::string_view name) const;
-  float real(std::string_view name) const;
-  const std::vector<float>& reals(std::string_view name) const;
+  float number(std::string_view name) const;
+  const std::vector<float>& floats(std::string_view name) const;
   const std::string& text(std::string_view name) const;
   const std::vector<std::string>& texts(std::string_view name) const;
   const ConstantPtr& tensor(std::string_view name) const;

@@ -168,7 +168,7 @@ ConstantPtr Constant::from_integers(DType dtype, std::vector<std::int64_t> shape
   return from_numbers(dtype, std::move(shape), values);
 }
 
-ConstantPtr Constant::from_reals(DType dtype, std::vector<std::int64_t> shape, std::span<const double> values) {
+ConstantPtr Constant::from_doubles(DType dtype, std::vector<std::int64_t> shape, std::span<const double> values) {
   return from_numbers(dtype, std::move(shape), values);
 }
 
@@ -193,7 +193,7 @@ void Constant::evict(std::size_t offset, std::size_t bytes) const {
 
 std::vector<std::int64_t> Constant::integers() const { return to_numbers<std::int64_t>(*this); }
 
-std::vector<double> Constant::reals() const { return to_numbers<double>(*this); }
+std::vector<double> Constant::doubles() const { return to_numbers<double>(*this); }
 
 ConstantPtr Constant::reshaped(std::vector<std::int64_t> shape) const {
   if (checked_count(shape) != count_) {

@@ -37,7 +37,7 @@ class Constant {
   static ConstantPtr copy_of(DType dtype, std::vector<std::int64_t> shape, const void* elements);
   /// Converts numbers to any integer, bool or floating type of at least 8 bits, but not the 8-bit floats.
   static ConstantPtr from_integers(DType dtype, std::vector<std::int64_t> shape, std::span<const std::int64_t> values);
-  static ConstantPtr from_reals(DType dtype, std::vector<std::int64_t> shape, std::span<const double> values);
+  static ConstantPtr from_doubles(DType dtype, std::vector<std::int64_t> shape, std::span<const double> values);
 
   DType dtype() const { return dtype_; }
   const std::vector<std::int64_t>& shape() const { return shape_; }
@@ -52,7 +52,7 @@ class Constant {
 
   /// The elements of a tensor of the types that `from_integers` takes, converted.
   std::vector<std::int64_t> integers() const;
-  std::vector<double> reals() const;
+  std::vector<double> doubles() const;
 
   /// The same elements under another shape of the same count, with no copy.
   ConstantPtr reshaped(std::vector<std::int64_t> shape) const;

@@ -110,9 +110,9 @@ Integers Rule::integers(std::size_t input) const {
   throw CannotTell{};
 }
 
-std::vector<double> Rule::reals(std::size_t input) const {
+std::vector<double> Rule::doubles(std::size_t input) const {
   if (const ConstantPtr& constant = type(input).constant) {
-    return constant->reals();
+    return constant->doubles();
   }
   const Integers elements = integers(input);
   return {elements.begin(), elements.end()};

@@ -88,7 +88,7 @@ class Rule {
   /// The same, where the rule needs numbers: symbolic elements count as unknown.
   Integers integers(std::size_t input) const;
   /// The elements of any numeric input, as numbers.
-  std::vector<double> reals(std::size_t input) const;
+  std::vector<double> doubles(std::size_t input) const;
   /// The number that a size is, or CannotTell.
   static std::int64_t number(const Dim& size);
 

@@ -176,7 +176,7 @@ std::string as_text(const Figures& figures, const std::optional<Timeline>& profi
   return (profile ? profile->tables() + '\n' : "") + table.to_string();
 }
 
-void run(const Arguments& arguments) {
+void run_bench(const Arguments& arguments) {
   const Budget budget{arguments.integer("--runs", 1, std::numeric_limits<std::int64_t>::max()),
                       1e3 * arguments.number("--seconds", 1e-3, longest_seconds).value_or(default_seconds)};
   const auto caller_count = static_cast<std::size_t>(arguments.integer("--callers", 1, most_callers).value_or(1));
@@ -197,7 +197,9 @@ void run(const Arguments& arguments) {
   staged.commit();
 }
 
-Command describe() {
+}  // namespace
+
+Command bench_command() {
   return {.name = "bench",
           .summary = "Time whole calls, from host input to host output",
           .details = R"(Calls cycle through the --inputs folders. With no input given, the data is
@@ -214,10 +216,7 @@ Example:
               json_option(),
               {"--profile", "FILE", "Write a Chrome trace, and print the time by operator and backend"},
           }),
-          .run = run};
+          .run = run_bench};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

@@ -10,7 +10,7 @@
 namespace tenon::cli {
 namespace {
 
-void run(const Arguments& arguments) {
+void run_compile(const Arguments& arguments) {
   const Config config = config_from(arguments);
   if (config.compile_cache.empty()) {
     throw UsageError("--cache DIR is required, unless the config file names a cache");
@@ -34,7 +34,9 @@ void run(const Arguments& arguments) {
   print(fmt::format("Compiled {} into {}\n", counted(summary.blobs, "blob"), printable(config.compile_cache.string())));
 }
 
-Command describe() {
+}  // namespace
+
+Command compile_command() {
   return {.name = "compile",
           .summary = "Have the backends compile ahead of time, into a cache that can ship with the model",
           .details = R"(It needs no device. It compiles for the sizes of each --inputs folder, else for
@@ -44,10 +46,7 @@ the folder may be read-only by then.
 Example:
   tenon compile model.onnx --config npu.toml --dim batch=1 --cache model.cache)",
           .options = with_model_options({input_option(), inputs_option(true)}),
-          .run = run};
+          .run = run_compile};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

@@ -104,7 +104,7 @@ std::string as_dot(const PlanReport& plan, const Program& program) {
   return text + "}\n";
 }
 
-void run(const Arguments& arguments) {
+void run_plan(const Arguments& arguments) {
   const Config config = config_from(arguments);
   const Program program = load_program(arguments.text("MODEL"), config);
   const PlanReport plan = describe_plan(program, given_or_random_feeds(arguments, config, program).front());
@@ -115,7 +115,9 @@ void run(const Arguments& arguments) {
   }
 }
 
-Command describe() {
+}  // namespace
+
+Command plan_command() {
   return {.name = "plan",
           .summary = "Show where each node runs and why, with fusions, copies and memory",
           .details = R"(A plan is for one set of input sizes: those of the inputs that are given, else
@@ -130,10 +132,7 @@ Examples:
               json_option(),
               {.name = "--dot", .help = "Print a Graphviz graph", .excludes = "--json"},
           }),
-          .run = run};
+          .run = run_plan};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

@@ -120,12 +120,14 @@ std::string as_text(const std::vector<Listing>& listings) {
   return table.to_string();
 }
 
-void run(const Arguments& arguments) {
+void run_plugin_list(const Arguments& arguments) {
   const std::vector<Listing> listings = try_all(config_from(arguments));
   print(arguments.has("--json") ? document(as_json(listings)) : as_text(listings));
 }
 
-Command describe() {
+}  // namespace
+
+Command plugin_list_command() {
   return {.name = "plugin list",
           .summary = "List the backends and plugins that load, and say why the others do not",
           .details = R"(A name stands for libtenon_NAME.so in the config's plugin_path, along
@@ -134,10 +136,7 @@ TENON_PLUGIN_PATH, or in lib/tenon of the install. Each backend is started.
 Example:
   tenon plugin list --plugin ./libmy_ops.so)",
           .options = with_common_options({json_option()}),
-          .run = run};
+          .run = run_plugin_list};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

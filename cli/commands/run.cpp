@@ -35,7 +35,7 @@ std::vector<Value> run_one(const Program& program, Context& context, const Feeds
   return outputs;
 }
 
-void run(const Arguments& arguments) {
+void run_model(const Arguments& arguments) {
   const Program program = load_program(arguments.text("MODEL"), config_from(arguments));
   const Feeds feeds(arguments, program);
   const bool has_turns = feeds.size() > 1;
@@ -64,7 +64,9 @@ void run(const Arguments& arguments) {
   staged.commit();
 }
 
-Command describe() {
+}  // namespace
+
+Command run_command() {
   return {.name = "run",
           .summary = "Run a model, and print a summary of each output",
           .details = R"(In an --inputs folder, NAME.npy feeds that input, and input_N.pb feeds the input
@@ -79,10 +81,7 @@ Example:
               {"--outputs", "DIR", "Write the outputs into this folder"},
               {"--format", "npy|pb", "Write NAME.npy (the default), or output_N.pb in graph order"},
           }),
-          .run = run};
+          .run = run_model};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

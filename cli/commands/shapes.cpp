@@ -67,7 +67,7 @@ std::string as_text(const TypedGraph& typed) {
   return text;
 }
 
-void run(const Arguments& arguments) {
+void run_shapes(const Arguments& arguments) {
   Config config = config_from(arguments);
   config.map_model_files = true;  // Inference reads few of the weights, and the command ends at once.
   const InferredModel model(arguments.text("MODEL"), config);
@@ -79,7 +79,9 @@ void run(const Arguments& arguments) {
   print(arguments.has("--json") ? document(as_json(model.typed())) : as_text(model.typed()));
 }
 
-Command describe() {
+}  // namespace
+
+Command shapes_command() {
   return {.name = "shapes",
           .summary = "Validate a model, and print the type of each value",
           .details = R"(No backend is loaded. Sizes are numbers, or Python expressions of the inputs'
@@ -88,10 +90,7 @@ dimensions. The conditions that the model puts on those come last.
 Example:
   tenon shapes model.onnx --dim batch=1 --json)",
           .options = with_model_options({json_option()}),
-          .run = run};
+          .run = run_shapes};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

@@ -141,7 +141,7 @@ void warn_if_first_backend_is_idle(const Program& program, const Feed& feed) {
   }
 }
 
-void run(const Arguments& arguments) {
+void run_verify(const Arguments& arguments) {
   const Tolerance tolerance = arguments.number("--tolerance", 0, 1);
   const Config config = config_from(arguments);
   const Program program = load_program(arguments.text("MODEL"), config);
@@ -155,7 +155,9 @@ void run(const Arguments& arguments) {
   warn_if_first_backend_is_idle(program, feed);
 }
 
-Command describe() {
+}  // namespace
+
+Command verify_command() {
   return {.name = "verify",
           .summary = "Compare the chosen backends with reference, or with saved outputs",
           .details = R"(The reference backend runs with every optimisation off. If an output differs,
@@ -171,10 +173,7 @@ Examples:
               {"--expect", "DIR", "Compare with this folder's NAME.npy or output_N.pb files"},
               {"--tolerance", "X", "The relative error allowed in floats (default: by type; 1e-3 for float32)"},
           }),
-          .run = run};
+          .run = run_verify};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

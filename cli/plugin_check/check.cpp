@@ -212,7 +212,7 @@ class Checker {
   std::vector<std::pair<std::string, Finding>> findings_;
 };
 
-void run(const Arguments& arguments) {
+void run_plugin_check(const Arguments& arguments) {
   Config config = config_from(arguments);
   Checker checker(arguments, std::move(config));
   checker.run();
@@ -237,7 +237,9 @@ void run(const Arguments& arguments) {
   }
 }
 
-Command describe() {
+}  // namespace
+
+Command plugin_check_command() {
   return {.name = "plugin check",
           .summary = "Hold a backend or an operator plugin to the ABI and to reference",
           .details = R"(It checks the tables, the exported symbols, device memory and stream order, and
@@ -255,10 +257,7 @@ Examples:
               {.name = "--timeout", .value = "SECONDS", .help = "How long one case may take (default 60)"},
               json_option(),
           }),
-          .run = run};
+          .run = run_plugin_check};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

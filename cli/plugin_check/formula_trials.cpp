@@ -99,7 +99,7 @@ class FormulaParser {
       return no_value;
     }
     if (is_number(name)) {
-      return constant(Constant::from_reals(floating_, {}, std::array{std::stod(name)}));
+      return constant(Constant::from_doubles(floating_, {}, std::array{std::stod(name)}));
     }
     if (std::isupper(name[0]) != 0) {
       return node(name);
@@ -115,8 +115,8 @@ class FormulaParser {
     const std::vector<std::string> words = words_until('}');
     std::vector<double> values(words.size());
     std::ranges::transform(words, values.begin(), [](const std::string& text) { return std::stod(text); });
-    return constant(Constant::from_reals(std::ranges::any_of(words, is_real) ? DType::float32 : DType::int64,
-                                         {std::ssize(words)}, values));
+    return constant(Constant::from_doubles(std::ranges::any_of(words, is_real) ? DType::float32 : DType::int64,
+                                           {std::ssize(words)}, values));
   }
 
   ValueId random_constant() {
@@ -124,12 +124,12 @@ class FormulaParser {
     const DType type = dtype();
     accept('[');
     const ConstantPtr drawn = random_elements(type, integers(words_until(']')), random_, 0, highest_integer(type));
-    std::vector<double> values = drawn->reals();
+    std::vector<double> values = drawn->doubles();
     for (double& value : values) {
       // Small weights keep a deep region's values, and so its rounding, in bounds.
       value = is_positive ? std::abs(value) / 4 + 0.25 : (is_float(type) ? value / 4 : value);
     }
-    return constant(Constant::from_reals(type, drawn->shape(), values));
+    return constant(Constant::from_doubles(type, drawn->shape(), values));
   }
 
   ValueId input() {

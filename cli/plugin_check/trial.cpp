@@ -29,7 +29,7 @@ ConstantPtr random_elements(DType dtype, const Integers& shape, Random& random, 
     }
     return static_cast<double>(dtype == DType::boolean ? draw % 2 : low + draw % (high - low + 1));
   });
-  return Constant::from_reals(dtype, shape, elements);
+  return Constant::from_doubles(dtype, shape, elements);
 }
 
 Tensor as_tensor(const ConstantPtr& elements) { return TensorAccess::of(elements).clone(); }

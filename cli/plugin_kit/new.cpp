@@ -61,7 +61,7 @@ void add_file(StagedFiles& files, const fs::path& target, const std::string& byt
   files.add(target, [&bytes](const fs::path& draft) { write_file(draft, {bytes}); });
 }
 
-void run(const Arguments& arguments) {
+void run_plugin_new(const Arguments& arguments) {
   const Sample& sample = arguments.text("KIND") == "op" ? op_sample : backend_sample;
   const std::string name = arguments.text("NAME");
   if (!is_plugin_name(name)) {
@@ -90,7 +90,9 @@ void run(const Arguments& arguments) {
                     (install_folder().parent_path() / "pkgconfig").string(), renamed(sample.options)));
 }
 
-Command describe() {
+}  // namespace
+
+Command plugin_new_command() {
   return {.name = "plugin new",
           .summary = "Write a working project for a custom operator or a backend",
           .details = R"(The project builds libtenon_NAME.so with Meson against this install, and holds a
@@ -101,10 +103,7 @@ Example:
           .options = {{.name = "KIND", .value = "op|backend", .help = "What the plugin adds", .is_required = true},
                       {.name = "NAME", .help = "The plugin's name", .is_required = true},
                       {.name = "DIR", .help = "A new or empty folder; by default NAME"}},
-          .run = run};
+          .run = run_plugin_new};
 }
 
-const Registration registration(describe);
-
-}  // namespace
 }  // namespace tenon::cli

@@ -187,7 +187,7 @@ class GradientWriter {
     graph.inputs.push_back(seed);
     if (type.shape && type.shape->empty()) {
       const double one = 1;
-      defaults_.emplace_back(seed, Constant::from_reals(type.dtype, {}, {&one, 1}));
+      defaults_.emplace_back(seed, Constant::from_doubles(type.dtype, {}, {&one, 1}));
     }
     if (type.shape && constants_of(*type.shape)) {
       return {result, seed};

@@ -74,13 +74,13 @@ Array copy_of(const Value& value, const Device& device) {
 
 ConstantPtr scalar_of(DType dtype, double number) {
   if (!is_integer(dtype) && dtype != DType::boolean) {
-    return Constant::from_reals(dtype, {}, {&number, 1});
+    return Constant::from_doubles(dtype, {}, {&number, 1});
   }
   constexpr double past_int64 = 0x1p63;
   const bool is_whole = std::trunc(number) == number && number >= -past_int64 && number < past_int64;
   const auto whole = is_whole ? static_cast<std::int64_t>(number) : 0;
   ConstantPtr constant = Constant::from_integers(dtype, {}, {&whole, 1});
-  if (!is_whole || constant->reals().front() != number) {
+  if (!is_whole || constant->doubles().front() != number) {
     invalid("{} cannot hold the number {}", dtype, number);
   }
   return constant;

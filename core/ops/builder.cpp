@@ -16,7 +16,7 @@ ValueId Builder::integers(const Integers& values) {
   return constant(Constant::from_integers(DType::int64, {static_cast<std::int64_t>(values.size())}, values));
 }
 
-ValueId Builder::scalar(double value, DType dtype) { return constant(Constant::from_reals(dtype, {}, {&value, 1})); }
+ValueId Builder::scalar(double value, DType dtype) { return constant(Constant::from_doubles(dtype, {}, {&value, 1})); }
 
 ValueId Builder::cast(ValueId value, DType dtype) {
   return this->dtype(value) == dtype ? value : op("Cast", {value}, {{"to", static_cast<std::int64_t>(dtype)}});

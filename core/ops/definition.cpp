@@ -16,9 +16,9 @@ ValueId constant_for(Builder& builder, const Node& node, const std::string& name
       if (node.input(0) == no_value) {
         invalid("input 0 is missing");
       }
-      return builder.scalar(node.attributes.real(name), builder.dtype(node.input(0)));
+      return builder.scalar(node.attributes.number(name), builder.dtype(node.input(0)));
     case TENON_ATTRIBUTE_FLOATS: {
-      const std::vector<float>& floats = node.attributes.reals(name);
+      const std::vector<float>& floats = node.attributes.floats(name);
       return builder.constant(
           Constant::copy_of(DType::float32, {static_cast<std::int64_t>(floats.size())}, floats.data()));
     }

@@ -210,7 +210,7 @@ std::optional<Recognised> recognise_normalization(FormulaReader reader, std::siz
       reader.members(), result, [=, sizes = *sizes](Builder& builder) {
         const std::vector<double> ones(scale == no_value ? checked_count(sizes) : 0, 1);
         const ValueId weight =
-            scale != no_value ? scale : builder.constant(Constant::from_reals(builder.dtype(x), sizes, ones));
+            scale != no_value ? scale : builder.constant(Constant::from_doubles(builder.dtype(x), sizes, ones));
         return builder.op(is_layer ? "LayerNormalization" : "RMSNormalization", {x, weight, bias}, attributes);
       }};
 }

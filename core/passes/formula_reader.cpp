@@ -24,7 +24,7 @@ std::optional<double> FormulaReader::scalar(ValueId value) const {
   const ConstantPtr& constant = type(value).constant;
   const bool is_number =
       constant && constant->count() == 1 && is_float(constant->dtype()) && bits_of(constant->dtype()) >= 16;
-  return is_number ? std::optional(constant->reals()[0]) : std::nullopt;
+  return is_number ? std::optional(constant->doubles()[0]) : std::nullopt;
 }
 
 bool FormulaReader::is_near(double given, double wanted, DType dtype) {

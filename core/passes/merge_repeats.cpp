@@ -40,7 +40,7 @@ class Replacements {
 };
 
 bool is_one(const ValueType& type) {
-  return type.constant && type.constant->count() == 1 && type.constant->reals()[0] == 1;
+  return type.constant && type.constant->count() == 1 && type.constant->doubles()[0] == 1;
 }
 
 bool is_copy(const Graph& graph, const Node& node) {

@@ -1,4 +1,4 @@
-// One file of the compile cache. docs/vendor-backends.md gives the format.
+// One file of the compile cache. docs/reference/abi.md gives the format.
 #pragma once
 
 #include <array>

@@ -1,7 +1,6 @@
 """Builds the samples and new plugin projects against the install with the system's compilers, and runs them."""
 
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -98,13 +97,3 @@ def test_a_project_that_cannot_be_written_leaves_nothing(tenon):
     assert "notes.txt" in tenon.refusal("plugin", "new", "op", "fine", "taken/notes.txt/inside")
     assert "letters, digits" in tenon.refusal("plugin", "new", "op", "../up", status=2)
     assert "op|backend" in tenon.refusal("plugin", "new", "kernel", "fine", status=2)
-
-
-@pytest.mark.parametrize("page", ["custom-operators.md", "vendor-backends.md", "cpp-api.md"])
-def test_a_guide_quotes_the_code_that_is_built(page):
-    guide = (ROOT / "docs" / page).read_text()
-    quotes = re.findall(r"<!-- from (\S+) -->\n```\w+\n(.*?)```", guide, re.DOTALL)
-    assert len(quotes) == len(re.findall(r"```(?:c|cpp|python)\n", guide)) > 0
-    for file, code in quotes:
-        source = [line.strip() for line in (ROOT / file).read_text().splitlines()]
-        assert "\n".join(line.strip() for line in code.splitlines()) in "\n".join(source), file

@@ -32,7 +32,7 @@ def test_the_newest_opset_is_supported():
 
 
 def test_every_operator_is_defined():
-    defined = rows_of("docs/operators.md")
+    defined = rows_of("docs/reference/operators.md")
     assert {schema.name for name, schema in SCHEMAS.items() if name not in defined} == set(UNDEFINED)
 
 
@@ -87,7 +87,7 @@ def operand_types(signature):
 @pytest.mark.parametrize("name", sorted(name for name in SCHEMAS if SCHEMAS[name].name not in UNDEFINED))
 def test_a_signature_has_every_operand_with_its_element_types(name):
     missing = set()
-    sides = operand_types(rows_of("docs/operators.md")[name][1])
+    sides = operand_types(rows_of("docs/reference/operators.md")[name][1])
     for parameters, types in zip([SCHEMAS[name].inputs, SCHEMAS[name].outputs], sides, strict=True):
         for parameter, ours in zip(parameters, types, strict=True):
             allowed = {re.sub(r".*\(|\)", "", text) for text in parameter.types}

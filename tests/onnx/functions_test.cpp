@@ -21,8 +21,8 @@ TEST_CASE("attributes pass through nested calls, over defaults, and one with no 
                                local + "Inner <k: float = 0.5> (x) => (y) { y = Elu <alpha: float = @k> (x) }" + local +
                                "Bare <k> (x) => (y) { y = Elu <alpha: float = @k> (x) }");
   REQUIRE(listing(graph) == "a = Elu(x); b = Elu(x); c = Elu(x)");
-  CHECK(graph.nodes[0].attributes.real("alpha") == 3.0F);
-  CHECK(graph.nodes[1].attributes.real("alpha") == 0.5F);
+  CHECK(graph.nodes[0].attributes.number("alpha") == 3.0F);
+  CHECK(graph.nodes[1].attributes.number("alpha") == 0.5F);
   CHECK_FALSE(graph.nodes[2].attributes.has("alpha"));
   CHECK(graph.nodes[0].opset == 14);
 }

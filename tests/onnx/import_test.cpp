@@ -48,13 +48,13 @@ TEST_CASE("each form of Constant becomes a value with no node") {
   }
   CHECK(types == "int32[2, 1] int64[] int64[3] float32[] float32[2] string[] string[2] ");
   CHECK(graph.type(graph.outputs[2]).constant->integers() == Integers{4, 5, 6});
-  CHECK(graph.type(graph.outputs[4]).constant->reals() == std::vector{1.5, 2.5});
+  CHECK(graph.type(graph.outputs[4]).constant->doubles() == std::vector{1.5, 2.5});
 }
 
 TEST_CASE("an input with an initializer is a constant that stays an input") {
   const Graph graph = imported("g (float[2] w = {1, 2}, float[2] x) => (float[2] y) { y = Add(x, w) }");
   CHECK(names(graph, graph.inputs) == "w, x");
-  CHECK(graph.type(graph.inputs[0]).constant->reals() == std::vector{1.0, 2.0});
+  CHECK(graph.type(graph.inputs[0]).constant->doubles() == std::vector{1.0, 2.0});
   CHECK(graph.type(graph.inputs[1]).constant == nullptr);
 }
 

@@ -40,10 +40,10 @@ TEST_CASE("a count is checked, even that of an empty tensor") {
 
 TEST_CASE("constants convert numbers, and compare by their bits") {
   const std::vector<double> reals = {-1e30, NAN, 2.9, 1e30};
-  CHECK((Constant::from_reals(DType::int8, {4}, reals)->integers() == Integers{-128, 0, 2, 127}));
-  CHECK_EQ(Constant::from_integers(DType::float16, {}, Integers{2049})->reals()[0], 2048);
-  const ConstantPtr floats = Constant::from_reals(DType::float32, {4}, reals);
-  CHECK(floats->same_as(*Constant::from_reals(DType::float32, {4}, reals)));
+  CHECK((Constant::from_doubles(DType::int8, {4}, reals)->integers() == Integers{-128, 0, 2, 127}));
+  CHECK_EQ(Constant::from_integers(DType::float16, {}, Integers{2049})->doubles()[0], 2048);
+  const ConstantPtr floats = Constant::from_doubles(DType::float32, {4}, reals);
+  CHECK(floats->same_as(*Constant::from_doubles(DType::float32, {4}, reals)));
   CHECK_FALSE(floats->same_as(*floats->reshaped({2, 2})));
   CHECK_ERROR("cannot take the shape [3]", floats->reshaped({3}));
   CHECK_FALSE(ValueType::of(Constant::from_integers(DType::uint64, {}, Integers{-1})).contents);
@@ -70,7 +70,7 @@ TEST_CASE("attributes are read by name and kind") {
   CHECK((attributes == Attributes{{"alpha", NAN}, {"pads", Integers{1, 2}}}));
   CHECK_EQ(attributes.find("pads")->to_string(), "[1, 2]");
   CHECK_ERROR(R"("pads" must be an integer, got a list of integers)", attributes.integer("pads"));
-  CHECK_ERROR(R"("beta" is missing)", attributes.real("beta"));
+  CHECK_ERROR(R"("beta" is missing)", attributes.number("beta"));
 }
 
 TEST_CASE_FIXTURE(Bench, "a broadcast pins no symbol, and keeps what it cannot prove") {

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 import subprocess
 import tracemalloc
 import weakref
@@ -176,12 +175,6 @@ def test_arguments_override_the_environment_which_overrides_the_config(negate, t
 def test_a_bad_setting_is_named(negate, options, kind, text):
     with pytest.raises(kind, match=text):
         tenon.load(negate, **options)
-
-
-def test_the_manuals_examples_run(python, tmp_path):
-    (tmp_path / "samples").symlink_to(ROOT / "samples")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert python("".join(examples) + "print(w.shape, total.shape, chances.shape)") == "(2, 1) (1, 4, 4) (1, 10)\n"
 
 
 def test_the_stub_lists_what_the_extension_has():

@@ -64,7 +64,7 @@ One that depends on sizes is there from *prepare* on.
 A kernel names the revision that it was written for, and is never offered a node that needs a later one. A node needs
 revision 1 unless it uses what the last column lists under a later revision, so an older kernel still gets all the nodes
 that it would run correctly. Passes see only nodes of revision 1. Operators that never reach a backend are left out.
-[The table of operators](../docs/operators.md) has those, and the notation of signatures.
+[The table of operators](../docs/reference/operators.md) has those, and the notation of signatures.
 
 | Operator | Revision | Signature | Attributes | Form |
 | --- | --- | --- | --- | --- |
@@ -158,7 +158,7 @@ std::vector<Page> make_pages(const OpRegistry& registry, const Backends& backend
       catalogue += row_of({name, revision, signature, attributes_of(*definition), form_of(*definition)});
     }
   }
-  return {{"docs/operators.md", operators}, {"backend_api/catalogue.md", catalogue}};
+  return {{"docs/reference/operators.md", operators}, {"backend_api/catalogue.md", catalogue}};
 }
 
 void update(const std::filesystem::path& root, const Page& page, bool may_write) {

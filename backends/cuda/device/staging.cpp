@@ -7,9 +7,10 @@
 #include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
-namespace {
 
 using kit::cuda::check;
+
+namespace {
 
 constexpr std::size_t piece_bytes = std::size_t{1} << 20U;
 constexpr std::size_t block_bytes = 4 * piece_bytes;

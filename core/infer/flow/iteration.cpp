@@ -12,7 +12,7 @@ namespace {
 
 /// Each round types the nested bodies again, so both limits together bound the cost. Past either, the
 /// carried values lose their shapes, which settles them at once.
-constexpr int most_rounds = 4;
+constexpr int most_widenings = 4;
 constexpr int most_nested_levels = 3;
 
 bool nests_deeper_than(const Graph& graph, int levels) {
@@ -57,7 +57,7 @@ bool widen(Boundary& boundary, std::size_t index, ValueType& carried, const Valu
 
 TypedBody reach_fixed_point(Boundary& boundary, const Subgraph& subgraph, const Iteration& iteration,
                             std::vector<ValueType>& carried) {
-  const int rounds = nests_deeper_than(*subgraph.graph, most_nested_levels) ? 0 : most_rounds;
+  const int rounds = nests_deeper_than(*subgraph.graph, most_nested_levels) ? 0 : most_widenings;
   for (int round = 0;; ++round) {
     std::vector<ValueType> inputs = iteration.leading;
     for (ValueType& type : carried) {

@@ -54,11 +54,12 @@ void of_unary(OpRegistry& registry) {
   // The decomposition has a kink at 0, where the function has none.
   add("Softplus", [](const Unary& f) { return f.seed * f.x.then("Sigmoid"); });
   // The decompositions of these three take the exponential of a large x too, and zero times infinity is NaN.
-  add("Elu", [](const Unary& f) { return where(f.x < 0, f.seed * (f.y + f.attributes.real("alpha")), f.seed); });
-  add("Celu", [](const Unary& f) { return where(f.x < 0, f.seed * ((f.y / f.attributes.real("alpha")) + 1), f.seed); });
+  add("Elu", [](const Unary& f) { return where(f.x < 0, f.seed * (f.y + f.attributes.number("alpha")), f.seed); });
+  add("Celu",
+      [](const Unary& f) { return where(f.x < 0, f.seed * ((f.y / f.attributes.number("alpha")) + 1), f.seed); });
   add("Selu", [](const Unary& f) {
-    const double gamma = f.attributes.real("gamma");
-    return f.seed * where(f.x < 0, f.y + (gamma * f.attributes.real("alpha")), f.y.number(gamma));
+    const double gamma = f.attributes.number("gamma");
+    return f.seed * where(f.x < 0, f.y + (gamma * f.attributes.number("alpha")), f.y.number(gamma));
   });
 }
 

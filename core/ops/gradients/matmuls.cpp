@@ -23,7 +23,7 @@ void gemm(Backward& backward) {
   const Term right = backward.input(1);
   const bool flips_left = backward.attributes().flag("transA");
   const bool flips_right = backward.attributes().flag("transB");
-  const float alpha = backward.attributes().real("alpha");
+  const float alpha = backward.attributes().number("alpha");
   if (backward.wants(0)) {
     backward.give(0, flips_left ? multiplied(right, flips_right, seed, true, alpha)
                                 : multiplied(seed, false, right, !flips_right, alpha));
@@ -33,7 +33,7 @@ void gemm(Backward& backward) {
                                  : multiplied(left, !flips_left, seed, false, alpha));
   }
   if (backward.wants(2)) {
-    backward.give(2, backward.attributes().real("beta") * unbroadcast(seed, backward.input(2)));
+    backward.give(2, backward.attributes().number("beta") * unbroadcast(seed, backward.input(2)));
   }
 }
 

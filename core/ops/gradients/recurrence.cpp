@@ -17,7 +17,7 @@ using Activation = std::function<Term(const Term&)>;
 class Settings {
  public:
   Settings(const Attributes& attributes, const char* name)
-      : left_(attributes.has(name) ? std::span(attributes.reals(name)) : std::span<const float>()) {}
+      : left_(attributes.has(name) ? std::span(attributes.floats(name)) : std::span<const float>()) {}
 
   float next(float fallback) { return left_.empty() ? fallback : std::exchange(left_, left_.subspan(1)).front(); }
 
@@ -113,7 +113,7 @@ struct Layer {
     if (!attributes.has("clip")) {
       return activations[index](sum);
     }
-    const double limit = attributes.real("clip");
+    const double limit = attributes.number("clip");
     return activations[index](sum.then("Clip", {sum.number(-limit), sum.number(limit)}));
   }
 };

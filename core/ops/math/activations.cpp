@@ -12,27 +12,27 @@ namespace {
 
 Term unit_ramp(const Term& x) { return x.then("Clip", {x.number(0), x.number(1)}); }
 
-Term leaky_relu(const Term& x, const Node& node) { return where(x < 0, node.attributes.real("alpha") * x, x); }
+Term leaky_relu(const Term& x, const Node& node) { return where(x < 0, node.attributes.number("alpha") * x, x); }
 Term prelu(const Term& x, const Node& node) { return where(x < 0, x * Term(x.builder(), node.input(1)), x); }
 Term thresholded_relu(const Term& x, const Node& node) {
-  return where(x > node.attributes.real("alpha"), x, x.number(0));
+  return where(x > node.attributes.number("alpha"), x, x.number(0));
 }
 
 Term elu(const Term& input, const Node& node) {
   const Term x = input.widened();
-  return where(x < 0, node.attributes.real("alpha") * (x.then("Exp") - 1), x);
+  return where(x < 0, node.attributes.number("alpha") * (x.then("Exp") - 1), x);
 }
 
-Term selu(const Term& x, const Node& node) { return node.attributes.real("gamma") * elu(x, node); }
+Term selu(const Term& x, const Node& node) { return node.attributes.number("gamma") * elu(x, node); }
 
 Term celu(const Term& input, const Node& node) {
   const Term x = input.widened();
-  const double alpha = node.attributes.real("alpha");
+  const double alpha = node.attributes.number("alpha");
   return where(x < 0, alpha * ((x / alpha).then("Exp") - 1), x);
 }
 
 Term hard_sigmoid(const Term& x, const Node& node) {
-  return unit_ramp((node.attributes.real("alpha") * x.widened()) + node.attributes.real("beta"));
+  return unit_ramp((node.attributes.number("alpha") * x.widened()) + node.attributes.number("beta"));
 }
 
 Term hard_swish(const Term& input, const Node& /*node*/) {
@@ -58,7 +58,7 @@ Term mish(const Term& input, const Node& /*node*/) {
 
 Term swish(const Term& input, const Node& node) {
   const Term x = input.widened();
-  return x * (node.attributes.real("alpha") * x).then("Sigmoid");
+  return x * (node.attributes.number("alpha") * x).then("Sigmoid");
 }
 
 Term gelu(const Term& input, const Node& node) {
@@ -71,8 +71,8 @@ Term gelu(const Term& input, const Node& node) {
 
 Term shrink(const Term& input, const Node& node) {
   const Term x = input.widened();
-  const double bias = node.attributes.real("bias");
-  const double threshold = node.attributes.real("lambd");
+  const double bias = node.attributes.number("bias");
+  const double threshold = node.attributes.number("lambd");
   const Term above = where(x > threshold, x - bias, x.number(0));
   return where(x < -threshold, x + bias, above);
 }

@@ -12,8 +12,8 @@ Term gemm(const Term& first, const Node& node) {
     const Term matrix(first.builder(), node.input(input));
     return node.attributes.flag(transposed) ? matrix.then("Transpose", {}, {{"perm", Integers{1, 0}}}) : matrix;
   };
-  const Term scaled = node.attributes.real("alpha") * operand(0, "transA").then("MatMul", {operand(1, "transB")});
-  const double beta = node.attributes.real("beta");
+  const Term scaled = node.attributes.number("alpha") * operand(0, "transA").then("MatMul", {operand(1, "transB")});
+  const double beta = node.attributes.number("beta");
   return node.input(2) == no_value || beta == 0 ? scaled : scaled + (beta * Term(first.builder(), node.input(2)));
 }
 

@@ -23,27 +23,27 @@ struct Step {
 using Update = std::vector<Term> (*)(const Step&);
 
 std::vector<Term> adagrad(const Step& step) {
-  const Term rate = step.rate / ((step.attributes.real("decay_factor") * step.count) + 1);
+  const Term rate = step.rate / ((step.attributes.number("decay_factor") * step.count) + 1);
   const Term squares = step.state[0] + (step.gradient * step.gradient);
-  return {step.weights - (rate * step.gradient / (squares.then("Sqrt") + step.attributes.real("epsilon"))), squares};
+  return {step.weights - (rate * step.gradient / (squares.then("Sqrt") + step.attributes.number("epsilon"))), squares};
 }
 
 std::vector<Term> adam(const Step& step) {
-  const double alpha = step.attributes.real("alpha");
-  const double beta = step.attributes.real("beta");
+  const double alpha = step.attributes.number("alpha");
+  const double beta = step.attributes.number("beta");
   const Term mean = (alpha * step.state[0]) + ((1 - alpha) * step.gradient);
   const Term squares = (beta * step.state[1]) + ((1 - beta) * (step.gradient * step.gradient));
   const Term count = step.count.as(DType::float64);
   const auto bias = [&](double decay) { return count.number(1) - count.number(decay).then("Pow", {count}); };
   const Term correction = where(count > 0, bias(beta).then("Sqrt") / bias(alpha), count.number(1));
   const Term change =
-      step.rate * correction.as(step.rate.dtype()) * mean / (squares.then("Sqrt") + step.attributes.real("epsilon"));
-  return {(1.0 - step.attributes.real("norm_coefficient_post")) * (step.weights - change), mean, squares};
+      step.rate * correction.as(step.rate.dtype()) * mean / (squares.then("Sqrt") + step.attributes.number("epsilon"));
+  return {(1.0 - step.attributes.number("norm_coefficient_post")) * (step.weights - change), mean, squares};
 }
 
 std::vector<Term> momentum(const Step& step) {
-  const double alpha = step.attributes.real("alpha");
-  const Term beta = where(step.count > 0, step.count.number(step.attributes.real("beta")), step.count.number(1));
+  const double alpha = step.attributes.number("alpha");
+  const Term beta = where(step.count > 0, step.count.number(step.attributes.number("beta")), step.count.number(1));
   const Term velocity = (alpha * step.state[0]) + (beta * step.gradient);
   const bool looks_ahead = step.attributes.text("mode") == "nesterov";
   return {step.weights - (step.rate * (looks_ahead ? step.gradient + (alpha * velocity) : velocity)), velocity};
@@ -85,7 +85,7 @@ std::vector<ValueId> spell_step(Builder& builder, const Node& node, std::size_t 
     const auto tensor = [&](std::size_t kind) {
       return Term(builder, node.input(leading_inputs + (kind * count) + index));
     };
-    const Term gradient = (node.attributes.real("norm_coefficient") * tensor(0)) + tensor(1);
+    const Term gradient = (node.attributes.number("norm_coefficient") * tensor(0)) + tensor(1);
     Step step{node.attributes, rate, steps_taken, tensor(0), gradient, {}};
     for (std::size_t kind = 0; kind < state_kinds; ++kind) {
       step.state.push_back(tensor(kind + 2));

@@ -38,7 +38,7 @@ std::vector<ValueId> dropout(Builder& builder, const Node& node) {
 std::vector<ValueId> old_dropout(Builder& builder, const Node& node) {
   std::vector<ValueId> inputs{node.input(0)};
   if (!node.attributes.flag("is_test")) {
-    inputs.push_back(builder.scalar(node.attributes.real("ratio"), DType::float32));
+    inputs.push_back(builder.scalar(node.attributes.number("ratio"), DType::float32));
     inputs.push_back(builder.constant(truth({})));
   }
   std::vector<ValueId> results = builder.ops("Dropout", std::move(inputs), node.outputs.size());

@@ -55,7 +55,7 @@ ValueId scaled_scores(Builder& builder, const Node& node, ValueId query, ValueId
   const DType dtype = builder.dtype(query);
   const Dim size = builder.shape(query)[3];
   if (node.attributes.has("scale")) {
-    query = builder.op("Mul", {query, builder.scalar(node.attributes.real("scale"), dtype)});
+    query = builder.op("Mul", {query, builder.scalar(node.attributes.number("scale"), dtype)});
   } else if (size.is_constant()) {
     query = builder.op("Mul", {query, builder.scalar(1 / std::sqrt(static_cast<double>(size.constant())), dtype)});
   } else {
@@ -159,8 +159,8 @@ std::vector<ValueId> decompose_attention(Builder& builder, const Node& node) {
   }
   const ValueId scores = scaled_scores(builder, node, widen(builder, query), widen(builder, key));
   ValueId capped = scores;
-  if (node.attributes.real("softcap") > 0) {
-    const ValueId cap = builder.scalar(node.attributes.real("softcap"), builder.dtype(scores));
+  if (node.attributes.number("softcap") > 0) {
+    const ValueId cap = builder.scalar(node.attributes.number("softcap"), builder.dtype(scores));
     capped = builder.op("Mul", {builder.op("Tanh", {builder.op("Div", {scores, cap})}), cap});
   }
   const ValueId bias = attention_bias(builder, node, capped);

@@ -23,7 +23,7 @@ struct Moments {
 };
 
 ValueId inverse_deviation(Builder& builder, const Node& node, ValueId variance) {
-  const ValueId epsilon = builder.scalar(node.attributes.real("epsilon"), builder.dtype(variance));
+  const ValueId epsilon = builder.scalar(node.attributes.number("epsilon"), builder.dtype(variance));
   return builder.op("Reciprocal", {builder.op("Sqrt", {builder.op("Add", {variance, epsilon})})});
 }
 
@@ -116,7 +116,7 @@ std::vector<ValueId> decompose_training(Builder& builder, const Node& node, Valu
   const Moments moments(builder, input, builder.integers(axes));
   const ValueId normalized = builder.op("Mul", {moments.centered, inverse_deviation(builder, node, moments.variance)});
   const DType dtype = builder.dtype(input);
-  const double momentum = node.attributes.real("momentum");
+  const double momentum = node.attributes.number("momentum");
   const auto blend = [&](ValueId running, ValueId current) {
     const ValueId kept = builder.op("Mul", {builder.cast(running, dtype), builder.scalar(momentum, dtype)});
     const ValueId flat = reshape_to(builder, current, {builder.op("Shape", {running})});
@@ -161,11 +161,11 @@ std::vector<ValueId> lower_old_batch_normalization(Builder& builder, const Node&
       std::any_of(node.outputs.begin() + 1, node.outputs.end(), [](ValueId output) { return output != no_value; });
   const auto normalize = [&](float momentum) {
     return builder.ops("BatchNormalization", inputs, has_statistics ? 3 : 1,
-                       {{"epsilon", node.attributes.real("epsilon")},
+                       {{"epsilon", node.attributes.number("epsilon")},
                         {"momentum", momentum},
                         {"training_mode", has_statistics && !node.attributes.flag("is_test") ? 1 : 0}});
   };
-  std::vector<ValueId> outputs = normalize(node.attributes.real("momentum"));
+  std::vector<ValueId> outputs = normalize(node.attributes.number("momentum"));
   if (has_statistics && node.outputs.size() > 3) {
     const std::vector<ValueId> of_this_batch = normalize(0);
     outputs.insert(outputs.end(), of_this_batch.begin() + 1, of_this_batch.end());
@@ -189,8 +189,9 @@ std::vector<ValueId> decompose_lp_normalization(Builder& builder, const Node& no
 std::vector<ValueId> decompose_mean_variance_normalization(Builder& builder, const Node& node) {
   const ValueId input = widen(builder, node.input(0));
   const Moments moments(builder, input, builder.integers(node.attributes.integers("axes")));
-  const ValueId deviation = builder.op("Add", {builder.op("Sqrt", {moments.variance}),
-                                               builder.scalar(node.attributes.real("epsilon"), builder.dtype(input))});
+  const ValueId deviation =
+      builder.op("Add", {builder.op("Sqrt", {moments.variance}),
+                         builder.scalar(node.attributes.number("epsilon"), builder.dtype(input))});
   return {builder.cast(builder.op("Div", {moments.centered, deviation}), builder.dtype(node.input(0)))};
 }
 
@@ -208,7 +209,7 @@ std::vector<ValueId> decompose_local_response_normalization(Builder& builder, co
       builder.op("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
   const ValueId mean_square = builder.op("Squeeze", {pooled, builder.integers({1})});
   const auto setting = [&](const char* name) {
-    return builder.scalar(node.attributes.real(name), builder.dtype(input));
+    return builder.scalar(node.attributes.number(name), builder.dtype(input));
   };
   const ValueId base = builder.op("Add", {builder.op("Mul", {mean_square, setting("alpha")}), setting("bias")});
   const ValueId divisor = builder.op("Pow", {base, setting("beta")});
@@ -283,7 +284,7 @@ void define_normalizations(OpRegistry& registry) {
       .form("axes lists every reduced axis, and none is negative.")
       .revision("`epsilon` may differ from its default.",
                 [](const Builder& /*types*/, const Node& node) {
-                  return node.attributes.real("epsilon") != mean_variance_epsilon;
+                  return node.attributes.number("epsilon") != mean_variance_epsilon;
                 })
       .rule(rules::mean_variance_normalization)
       .decomposition(decompose_mean_variance_normalization);

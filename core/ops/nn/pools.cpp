@@ -23,7 +23,7 @@ void make_order_whole(Builder& /*builder*/, Node& node) {
   if (!node.attributes.has("p")) {
     return;
   }
-  const float order = node.attributes.real("p");
+  const float order = node.attributes.number("p");
   if (order != std::floor(order) || std::abs(order) > 0x1p24F) {
     unsupported("p must be a whole number, got {}", order);
   }

@@ -16,8 +16,8 @@ void rename_modes(Builder& /*builder*/, Node& node) {
 
 /// Upsample took a scale for each of two axes at first.
 void list_scales(Builder& /*builder*/, Node& node) {
-  node.attributes.set(
-      "scales", std::vector<float>{1, 1, node.attributes.real("height_scale"), node.attributes.real("width_scale")});
+  node.attributes.set("scales", std::vector<float>{1, 1, node.attributes.number("height_scale"),
+                                                   node.attributes.number("width_scale")});
   node.attributes.erase("height_scale");
   node.attributes.erase("width_scale");
 }
@@ -32,18 +32,18 @@ std::vector<ValueId> lower_to_resize(Builder& builder, const Node& node) {
   };
   const ValueId scales = node.input(1);
   const ConstantPtr known = builder.type(scales).constant;
-  const bool never_shrinks = known && std::ranges::all_of(known->reals(), [](double scale) { return scale >= 1; });
+  const bool never_shrinks = known && std::ranges::all_of(known->doubles(), [](double scale) { return scale >= 1; });
   if (mode != "nearest" || node.op == "Upsample" || never_shrinks) {
     return {resize(node.input(0), scales, "floor")};
   }
   if (known) {
-    std::vector<double> shrinking = known->reals();
+    std::vector<double> shrinking = known->doubles();
     std::vector<double> growing = shrinking;
     for (std::size_t axis = 0; axis < growing.size(); ++axis) {
       (growing[axis] < 1 ? growing : shrinking)[axis] = 1;
     }
     const auto constant = [&](const std::vector<double>& values) {
-      return builder.constant(Constant::from_reals(DType::float32, known->shape(), values));
+      return builder.constant(Constant::from_doubles(DType::float32, known->shape(), values));
     };
     return {resize(resize(node.input(0), constant(shrinking), "ceil"), constant(growing), "floor")};
   }

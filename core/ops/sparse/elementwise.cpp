@@ -71,7 +71,9 @@ Lowered unary(const SparseNode& call) {
   return std::vector{call.inputs[0].with(apply(call, {call.inputs[0].values}))};
 }
 
-Lowered shrink(const SparseNode& call) { return call.node.attributes.real("lambd") >= 0 ? unary(call) : std::nullopt; }
+Lowered shrink(const SparseNode& call) {
+  return call.node.attributes.number("lambd") >= 0 ? unary(call) : std::nullopt;
+}
 
 /// Two sparse inputs, for an operator with f(0, 0) = 0.
 Lowered aligned(const SparseNode& call, const char* keep) {

@@ -62,18 +62,18 @@ Lowered matmul(const SparseNode& call) {
 Lowered gemm(const SparseNode& call) {
   Builder& builder = call.builder;
   const Attributes& attributes = call.node.attributes;
-  const bool is_scaled = attributes.real("alpha") != 1 || attributes.real("beta") != 1;
+  const bool is_scaled = attributes.number("alpha") != 1 || attributes.number("beta") != 1;
   if (is_scaled && !is_float(builder.dtype(call.node.output()))) {
     return std::nullopt;
   }
   const std::optional<ValueId> plain =
       sparse_matmul(call, matrix_at(call, 0, attributes.flag("transA")), matrix_at(call, 1, attributes.flag("transB")));
-  const bool has_addend = call.node.input(2) != no_value && attributes.real("beta") != 0;
+  const bool has_addend = call.node.input(2) != no_value && attributes.number("beta") != 0;
   if (!plain || (has_addend && call.inputs[2].is_sparse())) {
     return std::nullopt;
   }
   const auto times = [&](ValueId value, std::string_view name) {
-    const float number = attributes.real(name);
+    const float number = attributes.number(name);
     return number == 1 ? value : builder.op("Mul", {value, builder.scalar(number, builder.dtype(value))});
   };
   const ValueId result = times(*plain, "alpha");

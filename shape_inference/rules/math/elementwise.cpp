@@ -45,7 +45,7 @@ void carry_truncated_constant(Rule& rule) {
     return;
   }
   std::vector<Dim> contents;
-  for (const double value : constant->reals()) {
+  for (const double value : constant->doubles()) {
     if (std::isnan(value) || std::abs(value) >= 0x1p63) {
       return;
     }

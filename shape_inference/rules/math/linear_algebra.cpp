@@ -38,7 +38,7 @@ void matmul(Rule& rule) { rule.set_shape(0, matmul_shape(rule, rule.shape(0), ru
 
 void gemm(Rule& rule) {
   for (const char* name : {"alpha", "beta"}) {
-    const float factor = rule.attributes().real(name);
+    const float factor = rule.attributes().number(name);
     if (is_integer(rule.dtype(0)) && (factor != std::trunc(factor) || std::abs(factor) >= 0x1p31F)) {
       unsupported("{} must be a whole number below 2^31 for {} inputs, got {}", name, rule.dtype(0), factor);
     }

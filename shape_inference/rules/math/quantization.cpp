@@ -72,10 +72,10 @@ void infer_granularity(Rule& rule) {
   }
 }
 
-enum class Along : std::uint8_t { rows, columns };
+enum class ParameterAxis : std::uint8_t { rows, columns };
 
 /// A scale or zero point of a matmul's operand: one value, a list of them, or a shape that broadcasts.
-void require_parameter(Rule& rule, std::string_view what, std::size_t input, Shape matrices, Along along) {
+void require_parameter(Rule& rule, std::string_view what, std::size_t input, Shape matrices, ParameterAxis along) {
   if (!rule.has_input(input)) {
     return;
   }
@@ -84,10 +84,10 @@ void require_parameter(Rule& rule, std::string_view what, std::size_t input, Sha
     return;
   }
   Shape shape = rule.shape(input);
-  if (shape.size() == 1 && along == Along::rows) {
+  if (shape.size() == 1 && along == ParameterAxis::rows) {
     shape.emplace_back(1);
   }
-  matrices[matrices.size() - (along == Along::rows ? 1 : 2)] = 1;
+  matrices[matrices.size() - (along == ParameterAxis::rows ? 1 : 2)] = 1;
   rule.require_broadcast_to(what, shape, matrices);
 }
 
@@ -131,8 +131,8 @@ void dynamic_quantize(Rule& rule) {
 
 void integer_matmul(Rule& rule) {
   matmul(rule);
-  require_parameter(rule, "a_zero_point", 2, rule.shape(0), Along::rows);
-  require_parameter(rule, "b_zero_point", 3, rule.shape(1), Along::columns);
+  require_parameter(rule, "a_zero_point", 2, rule.shape(0), ParameterAxis::rows);
+  require_parameter(rule, "b_zero_point", 3, rule.shape(1), ParameterAxis::columns);
 }
 
 void quantized_matmul(Rule& rule) {
@@ -140,13 +140,13 @@ void quantized_matmul(Rule& rule) {
   const Shape& right = rule.shape(3);
   const Shape shape = matmul_shape(rule, left, right);
   rule.set_shape(0, shape);
-  require_parameter(rule, "a_scale", 1, left, Along::rows);
-  require_parameter(rule, "a_zero_point", 2, left, Along::rows);
-  require_parameter(rule, "b_scale", 4, right, Along::columns);
-  require_parameter(rule, "b_zero_point", 5, right, Along::columns);
+  require_parameter(rule, "a_scale", 1, left, ParameterAxis::rows);
+  require_parameter(rule, "a_zero_point", 2, left, ParameterAxis::rows);
+  require_parameter(rule, "b_scale", 4, right, ParameterAxis::columns);
+  require_parameter(rule, "b_zero_point", 5, right, ParameterAxis::columns);
   const Shape matrices = left.size() > 1 && right.size() > 1 ? shape : Shape{};
-  require_parameter(rule, "y_scale", 6, matrices, Along::rows);
-  require_parameter(rule, "y_zero_point", 7, matrices, Along::rows);
+  require_parameter(rule, "y_scale", 6, matrices, ParameterAxis::rows);
+  require_parameter(rule, "y_zero_point", 7, matrices, ParameterAxis::rows);
 }
 
 }  // namespace tenon::rules

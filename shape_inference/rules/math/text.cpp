@@ -68,7 +68,7 @@ void tf_idf(Rule& rule) {
   const auto [lowest, highest] = std::minmax_element(columns.begin(), columns.end());
   rule.require_at_least("each of ngram_indexes", *lowest, 0);
   if (attributes.has("weights")) {
-    rule.require_at_least("the number of weights", std::ssize(attributes.reals("weights")), Dim(*highest) + 1);
+    rule.require_at_least("the number of weights", std::ssize(attributes.floats("weights")), Dim(*highest) + 1);
   }
   Shape shape = require_list_or_rows(rule);
   shape.back() = Dim(*highest) + 1;

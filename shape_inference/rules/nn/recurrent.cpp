@@ -34,8 +34,8 @@ void recurrent(Rule& rule, std::int64_t gates, std::int64_t activations) {
   const Attributes& attributes = rule.attributes();
   const std::int64_t directions = attributes.text("direction") == "bidirectional" ? 2 : 1;
   check_activations(attributes, activations * directions);
-  if (attributes.has("clip") && attributes.real("clip") <= 0) {
-    invalid("clip must be positive, got {}", attributes.real("clip"));
+  if (attributes.has("clip") && attributes.number("clip") <= 0) {
+    invalid("clip must be positive, got {}", attributes.number("clip"));
   }
   const bool batch_first = attributes.flag("layout");
   const Shape& input = rule.require_rank("input", 0, 3);

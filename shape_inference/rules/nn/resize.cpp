@@ -68,7 +68,7 @@ std::vector<Resized> by_scales(Rule& rule, const Shape& sizes) {
     require_shape(rule, "scales", scales_input, {std::ssize(sizes)});
   }
   if (rule.type(scales_input).constant) {
-    for (const double value : rule.reals(scales_input)) {
+    for (const double value : rule.doubles(scales_input)) {
       const Fraction scale = intended_fraction(value);
       axes.push_back({scaled_size(rule, sizes[axes.size()], value, scale), scale});
     }

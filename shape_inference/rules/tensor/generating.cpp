@@ -19,11 +19,11 @@ Dim size_from_real(std::string_view what, double value) {
 }
 
 void real_range(Rule& rule) {
-  const double delta = rule.reals(2)[0];
+  const double delta = rule.doubles(2)[0];
   if (delta == 0) {
     invalid("delta must not be 0");
   }
-  const double count = std::ceil((rule.reals(1)[0] - rule.reals(0)[0]) / delta);
+  const double count = std::ceil((rule.doubles(1)[0] - rule.doubles(0)[0]) / delta);
   rule.set_shape(0, {count < 0 ? 0 : size_from_real("the count of elements", count)});
 }
 
@@ -95,7 +95,7 @@ void one_hot(Rule& rule) {
   if (rule.has_values(1)) {
     depth = rule.values(1)[0];
   } else {
-    depth = is_known(rule, 1) ? size_from_real("depth", rule.reals(1)[0]) : rule.unknown();
+    depth = is_known(rule, 1) ? size_from_real("depth", rule.doubles(1)[0]) : rule.unknown();
   }
   rule.require_at_least("depth", depth, 0);
   output.insert(output.begin() + axis, depth);

@@ -31,13 +31,13 @@ Dim position_on(Rule& rule, const Dim& index, const Dim& size) {
   return rule.assume(at_least(index, 0)) ? index : index + (is_less(index, 0) * size);
 }
 
-struct Window {
+struct AxisSlice {
   Dim start = 0;
   Dim step = 1;
   Dim length;
 };
 
-Window window_on(const Dim& size, const Dim& start, const Dim& end, std::int64_t step) {
+AxisSlice slice_on(const Dim& size, const Dim& start, const Dim& end, std::int64_t step) {
   const std::int64_t stride = std::abs(std::max(step, -largest_size));
   // Any step past the axis takes one element; a shorter one spares kernels an overflow.
   const Dim short_stride = stride < far ? stride : min(stride, max(size, 1));
@@ -106,7 +106,7 @@ void slice(Rule& rule) {
     }
     const Dim start = position_on(rule, starts[entry], input[axis]);
     const Dim end = position_on(rule, ends[entry], input[axis]);
-    const Window window = window_on(input[axis], start, end, (*given_steps)[entry]);
+    const AxisSlice window = slice_on(input[axis], start, end, (*given_steps)[entry]);
     firsts[axis] = window.start;
     steps[axis] = window.step;
     output[axis] = window.length;

@@ -45,6 +45,6 @@ onnx_schema = declare_dependency(
     include_directories: generated_headers,
     dependencies: upb,
     gnu_symbol_visibility: 'hidden',
-    override_options: ['warning_level=0', 'werror=false'],
+    override_options: ['warning_level=0', 'werror=false', 'unity=off'],
   ),
 )

@@ -66,11 +66,11 @@ ConstantPtr one_of(const Attributes& attributes, const std::vector<std::string>&
 }
 
 Term numbers(const Term& like, const std::vector<double>& values) {
-  return {like.builder(), like.builder().constant(Constant::from_reals(like.dtype(), {std::ssize(values)}, values))};
+  return {like.builder(), like.builder().constant(Constant::from_doubles(like.dtype(), {std::ssize(values)}, values))};
 }
 
 Term numbers(const Term& like, const Attributes& attributes, std::string_view name) {
-  const std::vector<float>& values = attributes.reals(name);
+  const std::vector<float>& values = attributes.floats(name);
   return numbers(like, {values.begin(), values.end()});
 }
 

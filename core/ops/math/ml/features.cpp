@@ -17,13 +17,13 @@ Term extract_features(const Term& x, const Node& node) {
   return (x.builder().rank(x.id()) == 1 ? as_rows(x) : x).then("Gather", {indices}, {{"axis", -1}});
 }
 
-Term binarize(const Term& x, const Node& node) { return x.widened() > node.attributes.real("threshold"); }
+Term binarize(const Term& x, const Node& node) { return x.widened() > node.attributes.number("threshold"); }
 
 Term impute(const Term& x, const Node& node) {
   const bool is_floating = is_float(x.dtype());
   const Term filling =
       per_feature(x, one_of(node.attributes, {is_floating ? "imputed_value_floats" : "imputed_value_int64s"}));
-  if (is_floating && std::isnan(node.attributes.real("replaced_value_float"))) {
+  if (is_floating && std::isnan(node.attributes.number("replaced_value_float"))) {
     return where(x.then("IsNaN"), filling, x);
   }
   const Term replaced =

@@ -32,7 +32,7 @@ Integers integers_of(const Attributes& attributes, std::string_view name, std::s
 }
 
 std::vector<double> reals_of(const Attributes& attributes, const std::string& name, std::size_t length) {
-  return of_length(length, name, one_of(attributes, {name, name + "_as_tensor"})->reals());
+  return of_length(length, name, one_of(attributes, {name, name + "_as_tensor"})->doubles());
 }
 
 Integers missing_flags(const Attributes& attributes, std::size_t length) {
@@ -56,7 +56,7 @@ Integers children_of(const Attributes& attributes, const std::string& side, std:
 /// Each branch that tests membership takes the values up to the next NaN.
 void read_members(const Attributes& attributes, Forest& forest) {
   const std::vector<double> values =
-      attributes.has("membership_values") ? attributes.tensor("membership_values")->reals() : std::vector<double>();
+      attributes.has("membership_values") ? attributes.tensor("membership_values")->doubles() : std::vector<double>();
   auto next = values.begin();
   for (const std::int64_t mode : forest.modes) {
     if (mode == member_mode) {
@@ -128,7 +128,7 @@ void read_votes(const Attributes& attributes, const std::string& prefix, const N
 }
 
 ConstantPtr tensor_of(const std::vector<double>& values) {
-  return Constant::from_reals(DType::float64, {std::ssize(values)}, values);
+  return Constant::from_doubles(DType::float64, {std::ssize(values)}, values);
 }
 
 }  // namespace
@@ -139,13 +139,13 @@ Forest Forest::from_arrays(const Attributes& attributes) {
   forest.features = attributes.integers("nodes_featureids");
   const std::size_t branches = forest.features.size();
   forest.modes = of_length(branches, "nodes_modes", attributes.tensor("nodes_modes")->integers());
-  forest.splits = of_length(branches, "nodes_splits", attributes.tensor("nodes_splits")->reals());
+  forest.splits = of_length(branches, "nodes_splits", attributes.tensor("nodes_splits")->doubles());
   forest.missing_is_true = missing_flags(attributes, branches);
   forest.true_children = children_of(attributes, "true", branches);
   forest.false_children = children_of(attributes, "false", branches);
   read_members(attributes, forest);
   forest.targets = attributes.integers("leaf_targetids");
-  forest.weights = of_length(forest.targets.size(), "leaf_weights", attributes.tensor("leaf_weights")->reals());
+  forest.weights = of_length(forest.targets.size(), "leaf_weights", attributes.tensor("leaf_weights")->doubles());
   forest.vote_ends.resize(forest.targets.size());
   std::iota(forest.vote_ends.begin(), forest.vote_ends.end(), 1);
   return forest;

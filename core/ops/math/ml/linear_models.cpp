@@ -5,11 +5,11 @@ namespace tenon::math {
 namespace {
 
 bool has_intercepts(const Node& node) {
-  return node.attributes.has("intercepts") && !node.attributes.reals("intercepts").empty();
+  return node.attributes.has("intercepts") && !node.attributes.floats("intercepts").empty();
 }
 
 Term linear_scores(Builder& builder, const Node& node, std::int64_t targets) {
-  const std::int64_t coefficients = std::ssize(node.attributes.reals("coefficients"));
+  const std::int64_t coefficients = std::ssize(node.attributes.floats("coefficients"));
   if (targets < 1 || coefficients % targets != 0) {
     invalid("there must be as many coefficients for each of the {} targets, got {} in all", targets, coefficients);
   }
@@ -34,7 +34,7 @@ std::vector<ValueId> classify(Builder& builder, const Node& node) {
   }
   // Two classes may share one score, which is that of the second.
   const bool has_one_score =
-      labels->count() == 2 && has_intercepts(node) && node.attributes.reals("intercepts").size() == 1;
+      labels->count() == 2 && has_intercepts(node) && node.attributes.floats("intercepts").size() == 1;
   const Term scores = linear_scores(builder, node, has_one_score ? 1 : labels->count());
   return classified(has_one_score ? scores * numbers(scores, {-1, 1}) : scores, labels,
                     node.attributes.text("post_transform"));

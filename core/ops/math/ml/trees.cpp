@@ -22,7 +22,7 @@ const char* word_for(const Node& node, std::string_view name, std::initializer_l
 std::vector<double> base_values(const Node& node) {
   for (const char* name : {"base_values", "base_values_as_tensor"}) {
     if (node.attributes.has(name)) {
-      return constant_of(*node.attributes.find(name))->reals();
+      return constant_of(*node.attributes.find(name))->doubles();
     }
   }
   return {};
@@ -42,7 +42,7 @@ Term ensemble(const Term& x, const Node& node) {
                      word_for(node, "post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"}));
 }
 
-std::vector<ValueId> regress(Builder& builder, const Node& node) {
+std::vector<ValueId> regress_by_forest(Builder& builder, const Node& node) {
   const std::int64_t targets = node.attributes.integer("n_targets");
   const Forest forest = Forest::from_node_ids(node.attributes, "target");
   const Term votes = forest.scores({builder, node.input(0)}, targets, node.attributes.text("aggregate_function"));
@@ -65,7 +65,7 @@ Term scores_of_two_classes(const Term& x, const Node& node, Forest forest) {
   return is_probability ? opposed + numbers(second, {1, 0}) : opposed;
 }
 
-std::vector<ValueId> classify(Builder& builder, const Node& node) {
+std::vector<ValueId> classify_by_forest(Builder& builder, const Node& node) {
   const ConstantPtr labels = one_of(node.attributes, {"classlabels_int64s", "classlabels_strings"});
   const Term x(builder, node.input(0));
   const Forest forest = Forest::from_node_ids(node.attributes, "class");
@@ -134,11 +134,11 @@ void define_ml_trees(OpRegistry& registry) {
   define_with_node_ids(registry, "TreeEnsembleRegressor", "X: number -> Y: float32", "target")
       .required("n_targets", TENON_ATTRIBUTE_INT)
       .choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"})
-      .lowered(regress);
+      .lowered(regress_by_forest);
   define_with_node_ids(registry, "TreeEnsembleClassifier", "X: number -> Y: string|int64, Z: float32", "class")
       .optional("classlabels_int64s", TENON_ATTRIBUTE_INTS)
       .optional("classlabels_strings", TENON_ATTRIBUTE_STRINGS)
-      .lowered(classify);
+      .lowered(classify_by_forest);
 }
 
 }  // namespace tenon::math
