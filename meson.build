@@ -2,7 +2,7 @@ project(
   'tenon',
   'c',
   'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.3',
   default_options: [

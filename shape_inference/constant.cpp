@@ -57,17 +57,17 @@ To convert(From value) {
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
     return static_cast<To>(value);
   } else {
-    const auto real = static_cast<double>(value);
+    const auto number = static_cast<double>(value);
     if constexpr (std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-      if (std::isnan(real)) {
+      if (std::isnan(number)) {
         return 0;
       }
-      if (real >= static_cast<double>(std::numeric_limits<To>::max())) {
+      if (number >= static_cast<double>(std::numeric_limits<To>::max())) {
         return std::numeric_limits<To>::max();
       }
-      return static_cast<To>(std::max(real, static_cast<double>(std::numeric_limits<To>::min())));
+      return static_cast<To>(std::max(number, static_cast<double>(std::numeric_limits<To>::min())));
     } else {
-      return static_cast<To>(real);
+      return static_cast<To>(number);
     }
   }
 }

@@ -9,7 +9,7 @@
 namespace tenon::testing {
 namespace {
 
-constexpr double step = 1e-6;
+constexpr double difference_step = 1e-6;
 /// Rounding leaves about 1e-16 / step of each term in a difference.
 constexpr Tolerance of_differences{1e-6, 1e-7};
 
@@ -66,10 +66,10 @@ struct Point {
     double* slope = slopes.values<double>().data();
     for (double& moving : moved[source].tensor().values<double>()) {
       const double centre = moving;
-      moving = centre + step;
+      moving = centre + difference_step;
       const double above = weighted_sum(context, moved);
-      moving = centre - step;
-      *slope++ = (above - weighted_sum(context, moved)) / (2 * step);
+      moving = centre - difference_step;
+      *slope++ = (above - weighted_sum(context, moved)) / (2 * difference_step);
       moving = centre;
     }
     return slopes;

@@ -22,7 +22,7 @@ TEST_CASE("known facts read as attributes, and unknown ones hide them") {
   const NodeView view(node, std::vector<Fact>{{"axis", {3}, false}, {"pads", {batch, 1}}, {"window", {2, 5}}}, {}, {},
                       nullptr);
   const kit::Node read(&view);
-  CHECK(read.number("alpha") == 0.5F);
+  CHECK(read.real("alpha") == 0.5F);
   CHECK(read.integer("axis") == 3);
   CHECK(read.integers("window")[1] == 5);
   CHECK(read.texts("names").at(1) == "bc");

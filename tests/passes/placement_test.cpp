@@ -6,7 +6,7 @@
 namespace tenon::testing {
 namespace {
 
-const char* const model = R"(g (float[2, 4] x) => (float[] y) {
+const char* const placed_model = R"(g (float[2, 4] x) => (float[] y) {
   [body_soft] a = Softmax(x)
   [head_soft] b = Softmax(a)
   [head_neg] y = Neg(b)
@@ -18,7 +18,7 @@ std::string placed(const std::map<std::string, std::string>& ops, const std::map
   config.node_placement = nodes;
   const std::vector<Value> inputs{tensor("float[2, 4] {1}")};
   std::string backends;
-  for (const StepReport& step : describe_plan(load(model, config), inputs).steps) {
+  for (const StepReport& step : describe_plan(load(placed_model, config), inputs).steps) {
     backends += step.backend.front();
   }
   return backends;

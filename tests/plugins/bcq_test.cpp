@@ -92,7 +92,7 @@ TEST_CASE("BCQFullyConnected equals the dense matmul, whether the signs are cons
 }
 
 // These spell the matrix {{1, -1, 1}, {2.5, 1.5, -2.5}}.
-constexpr const char* scales = "float[3] {1, 2, 0.5}";
+constexpr const char* plane_scales = "float[3] {1, 2, 0.5}";
 constexpr const char* binary = "int32[3, 1] {5, 3, -15}";
 constexpr const char* clusters = "int32[2, 2] {1, 1, 2, 1}";
 
@@ -106,15 +106,17 @@ std::string gather(int axis) {
 TEST_CASE("a small matrix, worked by hand") {
   check_runs(
       {
-          {fully_connected(), {"float[3, 1] {1, 10, 100}", scales, binary, clusters}, {"float[2, 1] {91, -232.5}"}},
+          {fully_connected(),
+           {"float[3, 1] {1, 10, 100}", plane_scales, binary, clusters},
+           {"float[2, 1] {91, -232.5}"}},
           // The two planes of the second row have opposite signs where the infinity is.
           {fully_connected(),
-           {"float[3, 2] {1, 1, inf, nan, 1, 1}", scales, binary, clusters},
+           {"float[3, 2] {1, 1, inf, nan, 1, 1}", plane_scales, binary, clusters},
            {"float[2, 2] {-inf, nan, inf, nan}"}},
-          {gather(0), {scales, binary, "int32[2] {-1, 0}", clusters}, {"float[2, 3] {2.5, 1.5, -2.5, 1, -1, 1}"}},
-          {gather(0), {scales, binary, "int64 {0}", clusters}, {"float[3] {1, -1, 1}"}},
-          {gather(1), {scales, binary, "int64[1, 2] {2, -2}", clusters}, {"float[2, 1, 2] {1, -1, -2.5, 1.5}"}},
-          {gather(1), {scales, binary, "int32[0] {}", clusters}, {"float[2, 0] {}"}},
+          {gather(0), {plane_scales, binary, "int32[2] {-1, 0}", clusters}, {"float[2, 3] {2.5, 1.5, -2.5, 1, -1, 1}"}},
+          {gather(0), {plane_scales, binary, "int64 {0}", clusters}, {"float[3] {1, -1, 1}"}},
+          {gather(1), {plane_scales, binary, "int64[1, 2] {2, -2}", clusters}, {"float[2, 1, 2] {1, -1, -2.5, 1.5}"}},
+          {gather(1), {plane_scales, binary, "int32[0] {}", clusters}, {"float[2, 0] {}"}},
       },
       with_bcq());
 }
@@ -124,39 +126,43 @@ TEST_CASE("operands that describe no matrix are refused") {
   check_refusals(
       {
           {fully_connected(),
-           {"float[4, 1] {0}", scales, binary, clusters},
+           {"float[4, 1] {0}", plane_scales, binary, clusters},
            "x and hidden_size must match, got 4 and 3"},
-          {fully_connected(), {"float[3] {0}", scales, binary, clusters}, "x must have rank 2, got 1"},
+          {fully_connected(), {"float[3] {0}", plane_scales, binary, clusters}, "x must have rank 2, got 1"},
           {fully_connected(), {x, "float[2] {0}", binary, clusters}, "scales and clusters must match, got 2 and 3"},
-          {fully_connected(), {x, scales, "int32[4, 1] {0}", clusters}, "binary and clusters must match, got 4 and 3"},
           {fully_connected(),
-           {x, scales, "int32[3, 2] {0}", clusters},
+           {x, plane_scales, "int32[4, 1] {0}", clusters},
+           "binary and clusters must match, got 4 and 3"},
+          {fully_connected(),
+           {x, plane_scales, "int32[3, 2] {0}", clusters},
            "binary and hidden_size must match, got 2 and 1"},
-          {fully_connected(), {x, scales, binary, "int32[1, 3] {1}"}, "the columns of clusters"},
+          {fully_connected(), {x, plane_scales, binary, "int32[1, 3] {1}"}, "the columns of clusters"},
           {fully_connected(),
-           {x, scales, binary, "int32[1, 2] {0, 3}"},
+           {x, plane_scales, binary, "int32[1, 2] {0, 3}"},
            "the bits of a cluster must be at least 1, got 0"},
           {fully_connected(),
-           {x, scales, binary, "int32[2, 2] {1, 4, 1, -1}"},
+           {x, plane_scales, binary, "int32[2, 2] {1, 4, 1, -1}"},
            "rows of a cluster must be at least 0, got -1"},
           {fully_connected("hidden_size = 3", "bias"),
-           {x, scales, binary, "float[3] {0}", clusters},
+           {x, plane_scales, binary, "float[3] {0}", clusters},
            "bias and clusters"},
           {fully_connected("hidden_size = -1"),
-           {x, scales, binary, clusters},
+           {x, plane_scales, binary, clusters},
            "hidden_size must be at least 0, got -1"},
-          {fully_connected(R"(activation = "none")"), {x, scales, binary, clusters}, "hidden_size"},
-          {fully_connected(R"(hidden_size = 3, activation = "tanh")"), {x, scales, binary, clusters}, "got \"tanh\""},
-          {gather(2), {scales, binary, "int32 {0}", clusters}, "axis must be 0 or 1, got 2"},
-          {gather(0), {scales, binary, "int32 {2}", clusters}, "index 2 is out of range for an axis of size 2"},
-          {gather(1), {scales, binary, "int64 {-4}", clusters}, "index -4 is out of range for an axis of size 3"},
+          {fully_connected(R"(activation = "none")"), {x, plane_scales, binary, clusters}, "hidden_size"},
+          {fully_connected(R"(hidden_size = 3, activation = "tanh")"),
+           {x, plane_scales, binary, clusters},
+           "got \"tanh\""},
+          {gather(2), {plane_scales, binary, "int32 {0}", clusters}, "axis must be 0 or 1, got 2"},
+          {gather(0), {plane_scales, binary, "int32 {2}", clusters}, "index 2 is out of range for an axis of size 2"},
+          {gather(1), {plane_scales, binary, "int64 {-4}", clusters}, "index -4 is out of range for an axis of size 3"},
       },
       with_bcq());
 }
 
 TEST_CASE("without the plugin, the error names the operator and its domain") {
   for (const char* words : {"BCQGather", "example.bcq"}) {
-    check_refusals({{gather(0), {scales, binary, "int32 {0}", clusters}, words}});
+    check_refusals({{gather(0), {plane_scales, binary, "int32 {0}", clusters}, words}});
   }
 }
 

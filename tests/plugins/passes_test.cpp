@@ -71,7 +71,8 @@ void fill(kit::Registry& registry) {
 }
 
 /// The operators of the plan for x = {3, -1}, whose outputs must be as expected.
-std::string steps_of(const std::string& outputs, const std::string& nodes, const std::vector<const char*>& expected) {
+std::string steps_after_passes(const std::string& outputs, const std::string& nodes,
+                               const std::vector<const char*>& expected) {
   static const std::string vendor = relay(kit::plugin<fill>("vendor", nullptr, nullptr));
   last_refusal.clear();
   const Program program =
@@ -90,23 +91,23 @@ std::string steps_of(const std::string& outputs, const std::string& nodes, const
 }
 
 TEST_CASE("a chain is rewritten only if each link matches and no inner value is read elsewhere") {
-  CHECK(steps_of("float[N] y", "h = Mul(x, two) y = Neg(h)", {"float[2] {-6, 2}"}) == "Times");
+  CHECK(steps_after_passes("float[N] y", "h = Mul(x, two) y = Neg(h)", {"float[2] {-6, 2}"}) == "Times");
   CHECK(last_refusal == "");
-  CHECK(steps_of("float[N] y", "h = Mul(x, ten) y = Neg(h)", {"float[2] {-30, 10}"}) == "Mul Neg");
-  CHECK(steps_of("float[N] y, float[N] h", "h = Mul(x, two) y = Neg(h)", {"float[2] {-6, 2}", "float[2] {6, -2}"}) ==
-        "Mul Neg");
+  CHECK(steps_after_passes("float[N] y", "h = Mul(x, ten) y = Neg(h)", {"float[2] {-30, 10}"}) == "Mul Neg");
+  CHECK(steps_after_passes("float[N] y, float[N] h", "h = Mul(x, two) y = Neg(h)",
+                           {"float[2] {-6, 2}", "float[2] {6, -2}"}) == "Mul Neg");
 }
 
 TEST_CASE("a refused rewrite gives the reason and leaves the graph as it was") {
-  CHECK(steps_of("float[N] y", "y = Abs(x)", {"float[2] {3, 1}"}) == "Abs");
+  CHECK(steps_after_passes("float[N] y", "y = Abs(x)", {"float[2] {3, 1}"}) == "Abs");
   CHECK(last_refusal != "");
 }
 
 TEST_CASE("a region's boundary holds the inner values that are read outside it") {
-  CHECK(steps_of("float[N] y", "h = Sign(x) y = Sign(h)", {"float[2] {1, -1}"}) == "Signs");
-  CHECK(steps_of("float[N] y", "h = Sign(x) s = Sign(h) y = Add(h, s)", {"float[2] {2, -2}"}) == "Signs Add");
-  CHECK(steps_of("float[N] y, float[N] h", "h = Sign(x) y = Sign(h)", {"float[2] {1, -1}", "float[2] {1, -1}"}) ==
-        "Signs");
+  CHECK(steps_after_passes("float[N] y", "h = Sign(x) y = Sign(h)", {"float[2] {1, -1}"}) == "Signs");
+  CHECK(steps_after_passes("float[N] y", "h = Sign(x) s = Sign(h) y = Add(h, s)", {"float[2] {2, -2}"}) == "Signs Add");
+  CHECK(steps_after_passes("float[N] y, float[N] h", "h = Sign(x) y = Sign(h)",
+                           {"float[2] {1, -1}", "float[2] {1, -1}"}) == "Signs");
 }
 
 }  // namespace

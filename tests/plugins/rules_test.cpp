@@ -85,7 +85,7 @@ TEST_CASE("a rule sees attributes of every kind, with their defaults") {
                               .optional("table", TENON_ATTRIBUTE_TENSOR)
                               .rule([](const kit::Rule& rule) {
                                 rule.set_shape(0, {rule.integers("sizes")[1], std::ssize(rule.texts("words")[1]),
-                                                   static_cast<std::int64_t>(rule.doubles("weights")[0]),
+                                                   static_cast<std::int64_t>(rule.reals("weights")[0]),
                                                    rule.has("table") ? rule.tensor("table").data<int>()[0] : 0});
                               });
   CHECK(type_under(definition) == "float32[2, 3, 4, 0]");

@@ -27,7 +27,7 @@ PARSING_FLAGS = ("-I", "-isystem", "-D", "-U", "-std=", "-m")
 FINDING_START = re.compile(r"^(?=\S+:\d+:\d+: (?:error|warning))", re.MULTILINE)
 # A program's entry point clashes with the next, and Highway's kernels include their own file again for each target.
 STANDS_ALONE = re.compile(r"^int main\(|^#define HWY_TARGET_INCLUDE", re.MULTILINE)
-# A change of macros ends the stretch in which readability-duplicate-include compares.
+# A change of macros ends the range in which readability-duplicate-include compares.
 SEPARATOR = "\n#undef TENON_NEXT_FILE\n"
 
 

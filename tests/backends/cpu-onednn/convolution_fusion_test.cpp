@@ -4,27 +4,31 @@
 namespace tenon::testing {
 namespace {
 
-const std::string image = "float[2, 10, 5, 6]";
-const std::string weights = "const float[10, 10, 1, 1]";
-const std::string channels = "const float[10]";
+const std::string small_image = "float[2, 10, 5, 6]";
+const std::string pointwise = "const float[10, 10, 1, 1]";
+const std::string per_channel = "const float[10]";
 const std::string variance = "const positive float[10]";
 
 TEST_CASE("scalings and shifts by channel fold into the weights") {
   const std::string norm = "c = Conv(x, w, b) y = BatchNormalization(c, scale, shift, mean, variance)";
   check_against_reference({
-      {norm, {image, weights, channels, channels, channels, channels, variance}, {{"Conv+BatchNormalization"}}},
       {norm,
-       {image, "float[10, 10, 1, 1]", "float[10]", channels, channels, channels, variance},
+       {small_image, pointwise, per_channel, per_channel, per_channel, per_channel, variance},
        {{"Conv+BatchNormalization"}}},
-      {norm, {image, weights, channels, "float[10]", channels, channels, variance}, {{"Conv", "BatchNormalization"}}},
+      {norm,
+       {small_image, "float[10, 10, 1, 1]", "float[10]", per_channel, per_channel, per_channel, variance},
+       {{"Conv+BatchNormalization"}}},
+      {norm,
+       {small_image, pointwise, per_channel, "float[10]", per_channel, per_channel, variance},
+       {{"Conv", "BatchNormalization"}}},
       {"c = ConvTranspose <group = 2> (x, w) m = Mul(a, c) s = Sub(m, b) d = Div(s, e) y = Add(d, f)",
-       {image, "const float[10, 5, 2, 2]", "const float[10, 1, 1]", "const float[1, 10, 1, 1]", "const float {4}",
+       {small_image, "const float[10, 5, 2, 2]", "const float[10, 1, 1]", "const float[1, 10, 1, 1]", "const float {4}",
         "const float[10, 1, 1]"},
        {{"ConvTranspose+Mul+Sub+Div+Add"}}},
       // Ten numbers along the width are not one per channel.
-      {"c = Conv(x, w) y = Mul(c, a)", {"float[1, 10, 2, 10]", weights, channels}, {{"Conv", "Mul"}}},
-      {"c = Conv(x, w) y = Sub(a, c)", {image, weights, "const float[10, 1, 1]"}, {{"Conv", "Sub"}}},
-      {"c = Conv(x, w) y = Mul(c, a)", {image, weights, "const float {inf}"}, {{"Conv+Mul"}}},
+      {"c = Conv(x, w) y = Mul(c, a)", {"float[1, 10, 2, 10]", pointwise, per_channel}, {{"Conv", "Mul"}}},
+      {"c = Conv(x, w) y = Sub(a, c)", {small_image, pointwise, "const float[10, 1, 1]"}, {{"Conv", "Sub"}}},
+      {"c = Conv(x, w) y = Mul(c, a)", {small_image, pointwise, "const float {inf}"}, {{"Conv+Mul"}}},
   });
 }
 
@@ -66,17 +70,17 @@ TEST_CASE("Relu and Clip keep NaN") {
 
 TEST_CASE("a value that is read elsewhere is not fused away or overwritten") {
   check_against_reference({
-      {"c = Conv(x, w) y = Relu(c) z = Transpose(c)", {image, weights}},
-      {"c = Conv(x, w) y = Add(c, c)", {image, weights}, {{"Conv", "Add"}}},
-      {"c = Conv(x, w) y = Add(c, s)", {image, weights, "float[2, 10, 1, 1]"}, {{"Conv", "Add"}}},
+      {"c = Conv(x, w) y = Relu(c) z = Transpose(c)", {small_image, pointwise}},
+      {"c = Conv(x, w) y = Add(c, c)", {small_image, pointwise}, {{"Conv", "Add"}}},
+      {"c = Conv(x, w) y = Add(c, s)", {small_image, pointwise, "float[2, 10, 1, 1]"}, {{"Conv", "Add"}}},
       {"a = Conv(x, w) c = Conv <pads = [1, 1, 1, 1]> (a, u) y = Add(c, a)",
-       {image, weights, "const float[10, 10, 3, 3]"},
+       {small_image, pointwise, "const float[10, 10, 3, 3]"},
        {{"Conv", "Conv+Add"}}},
       {"a = Conv(x, w) c = Conv(x, u) s = Add(c, a) y = Mul(s, a)",
-       {image, weights, weights},
+       {small_image, pointwise, pointwise},
        {{"Conv", "Conv+Add", "Mul"}}},
       {"a = Conv(x, w) c = Conv(x, u) s = Add(a, c) y = Relu(s)",
-       {image, weights, weights},
+       {small_image, pointwise, pointwise},
        {{"Conv", "Conv+Add+Relu"}}},
   });
 }

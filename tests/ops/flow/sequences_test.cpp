@@ -5,7 +5,7 @@ namespace tenon::testing {
 namespace {
 
 constexpr const char* pair = "seq(float[1] {1}, float[2] {2, 3})";
-constexpr const char* table = "float[2, 3] {1, 2, 3, 4, 5, 6}";
+constexpr const char* matrix = "float[2, 3] {1, 2, 3, 4, 5, 6}";
 
 }  // namespace
 
@@ -28,16 +28,16 @@ TEST_CASE("sequences are built, read and edited at any position") {
 
 TEST_CASE("tensors split into sequences and join again") {
   check_runs({
-      {"s = SplitToSequence(x)", {table}, {"seq(float[1, 3] {1, 2, 3}, float[1, 3] {4, 5, 6})"}},
+      {"s = SplitToSequence(x)", {matrix}, {"seq(float[1, 3] {1, 2, 3}, float[1, 3] {4, 5, 6})"}},
       {"s = SplitToSequence<axis = -1, keepdims = 0>(x)",
-       {table},
+       {matrix},
        {"seq(float[2] {1, 4}, float[2] {2, 5}, float[2] {3, 6})"}},
       {"s = SplitToSequence<axis = 1>(x, split)",
-       {table, "int64 {2}"},
+       {matrix, "int64 {2}"},
        {"seq(float[2, 2] {1, 2, 4, 5}, float[2, 1] {3, 6})"}},
       {"s = SplitToSequence(x, split)", {"int8[2] {1, 2}", "int32[2] {0, 2}"}, {"seq(int8[0] {}, int8[2] {1, 2})"}},
       {"s = SplitToSequence<keepdims = 0>(x, split) y = SequenceAt(s, split)",
-       {table, "int64 {1}"},
+       {matrix, "int64 {1}"},
        {"float[3] {4, 5, 6}"}},
       {"s = SplitToSequence<keepdims = 0>(x, split)",
        {"float[3] {1}", "int64 {2}"},
@@ -63,9 +63,9 @@ TEST_CASE("positions and sizes that do not fit are refused") {
       {"t = SequenceInsert(s, x, at)", {pair, "float {9}", "int64 {3}"}, "position 3 is out of range"},
       {"t = SequenceInsert(s, x)", {pair, "int32 {9}"}, "got float32 and int32"},
       {"t = SequenceErase(s)", {"seq()"}, "the length of the sequence must be at least 1, got 0"},
-      {"s = SplitToSequence(x, split)", {table, "int64 {0}"}, "split must be at least 1, got 0"},
-      {"s = SplitToSequence(x, split)", {table, "int64[2] {3, -1}"}, "must be at least 0, got -1"},
-      {"s = SplitToSequence(x, split)", {table, "int64[2] {1, 2}"}, "must match, got 3 and 2"},
+      {"s = SplitToSequence(x, split)", {matrix, "int64 {0}"}, "split must be at least 1, got 0"},
+      {"s = SplitToSequence(x, split)", {matrix, "int64[2] {3, -1}"}, "must be at least 0, got -1"},
+      {"s = SplitToSequence(x, split)", {matrix, "int64[2] {1, 2}"}, "must match, got 3 and 2"},
       {"y = ConcatFromSequence<axis = 0>(s)", {"seq()"}, "the length of the sequence must be at least 1"},
       {"y = ConcatFromSequence<axis = 1>(s)", {pair}, "axis 1 is out of range for rank 1"},
       {"y = ConcatFromSequence<axis = 0, new_axis = 1>(s)", {pair}, "must have one shape, got [1] and [2]"},
@@ -88,7 +88,7 @@ TEST_CASE("inference follows the length of a sequence and the sizes that its ten
 
 TEST_CASE("an optional holds a tensor, a sequence or nothing") {
   check_runs({
-      {"o = Optional(x) has = OptionalHasElement(o) y = OptionalGetElement(o)", {table}, {"bool {1}", table}},
+      {"o = Optional(x) has = OptionalHasElement(o) y = OptionalGetElement(o)", {matrix}, {"bool {1}", matrix}},
       {"o = Optional(s) t = OptionalGetElement(o)", {pair}, {pair}},
       {"has = OptionalHasElement(o)", {"nothing"}, {"bool {0}"}},
       {"has = OptionalHasElement()", {}, {"bool {0}"}},

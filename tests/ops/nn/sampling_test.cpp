@@ -4,7 +4,7 @@
 namespace tenon::testing {
 namespace {
 
-constexpr const char* ramp = "float[4] {0, 10, 20, 30}";
+constexpr const char* tens = "float[4] {0, 10, 20, 30}";
 
 std::string resize(const std::string& mode, const std::string& transformation, const std::string& rest) {
   return "y = Resize<mode = \"" + mode + "\", coordinate_transformation_mode = \"" + transformation + "\"" + rest;
@@ -27,23 +27,23 @@ TEST_CASE("Resize") {
   const std::string scaled = R"(>(x, "", scales))";
   const std::string sized = R"(>(x, "", "", sizes))";
   check_runs({
-      {resize("nearest", "half_pixel", sized), {ramp, "int64[1] {2}"}, {"float[2] {0, 20}"}},
+      {resize("nearest", "half_pixel", sized), {tens, "int64[1] {2}"}, {"float[2] {0, 20}"}},
       {resize("nearest", "half_pixel", R"(, nearest_mode = "round_prefer_ceil")" + sized),
-       {ramp, "int64[1] {2}"},
+       {tens, "int64[1] {2}"},
        {"float[2] {10, 30}"}},
       {resize("nearest", "asymmetric", R"(, nearest_mode = "floor")" + scaled),
        {"int64[2] {9007199254740993, -1}", "float[1] {2}"},
        {"int64[4] {9007199254740993, 9007199254740993, -1, -1}"}},
       {resize("linear", "half_pixel", scaled), {"float[2] {0, 8}", "float[1] {2}"}, {"float[4] {0, 2, 6, 8}"}},
       {resize("linear", "half_pixel", scaled), {"uint8[2] {0, 255}", "float[1] {2}"}, {"uint8[4] {0, 64, 191, 255}"}},
-      {resize("linear", "align_corners", sized), {ramp, "int64[1] {3}"}, {"float[3] {0, 15, 30}"}},
-      {resize("linear", "pytorch_half_pixel", sized), {ramp, "int64[1] {1}"}, {"float[1] {0}"}},
-      {resize("linear", "half_pixel_symmetric", scaled), {ramp, "float[1] {0.6}"}, {"float[2] {6.666667, 23.333334}"}},
-      {resize("linear", "half_pixel", ", antialias = 1" + sized), {ramp, "int64[1] {2}"}, {"float[2] {6.25, 23.75}"}},
+      {resize("linear", "align_corners", sized), {tens, "int64[1] {3}"}, {"float[3] {0, 15, 30}"}},
+      {resize("linear", "pytorch_half_pixel", sized), {tens, "int64[1] {1}"}, {"float[1] {0}"}},
+      {resize("linear", "half_pixel_symmetric", scaled), {tens, "float[1] {0.6}"}, {"float[2] {6.666667, 23.333334}"}},
+      {resize("linear", "half_pixel", ", antialias = 1" + sized), {tens, "int64[1] {2}"}, {"float[2] {6.25, 23.75}"}},
       {resize("cubic", "half_pixel", sized), {"float[4] {0, 32, 0, 0}", "int64[1] {2}"}, {"float[2] {19, -3}"}},
       {resize("cubic", "half_pixel", sized), {"uint8[4] {0, 32, 0, 0}", "int64[1] {2}"}, {"uint8[2] {19, 0}"}},
       {resize("linear", "tf_crop_and_resize", R"(, extrapolation_value = -1.0>(x, roi, "", sizes))"),
-       {ramp, "float[2] {0.5, 1.5}", "int64[1] {3}"},
+       {tens, "float[2] {0.5, 1.5}", "int64[1] {3}"},
        {"float[3] {15, 30, -1}"}},
       {"y = Resize(x, none, none, sizes)", {"float[1] {3}", "float[0] {}", "int64[1] {2}"}, {"float[2] {3}"}, 11},
       {"y = Resize(x, scales)", {"float[1, 4] {1, 2, 3, 4}", "float[2] {2, 0.6}"}, {"float[2, 2] {1, 3, 1, 3}"}, 10},
@@ -57,10 +57,10 @@ TEST_CASE("Resize") {
        1},
   });
   check_refusals({
-      {"y = Resize(x)", {ramp}, "one of scales and sizes must be given"},
-      {R"(y = Resize(x, "", scales, sizes))", {ramp, "float[1] {2}", "int64[1] {2}"}, "only one of scales and sizes"},
-      {R"(y = Resize(x, "", scales))", {ramp, "float[1] {nan}"}, "a scale must be positive"},
-      {R"(y = Resize(x, "", "", sizes))", {ramp, "int64[1] {-2}"}, "sizes must be at least 0, got -2"},
+      {"y = Resize(x)", {tens}, "one of scales and sizes must be given"},
+      {R"(y = Resize(x, "", scales, sizes))", {tens, "float[1] {2}", "int64[1] {2}"}, "only one of scales and sizes"},
+      {R"(y = Resize(x, "", scales))", {tens, "float[1] {nan}"}, "a scale must be positive"},
+      {R"(y = Resize(x, "", "", sizes))", {tens, "int64[1] {-2}"}, "sizes must be at least 0, got -2"},
       {R"(y = Resize(x, "", "", sizes))", {"float[0] {}", "int64[1] {2}"}, "an empty axis cannot be resized to 2"},
   });
 }

@@ -1,4 +1,5 @@
 // What the operators that move elements compute, on the reference backend.
+#include "tests/ops/tensor/lists.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon::testing {
@@ -7,9 +8,6 @@ namespace {
 constexpr const char* grid = "float[2, 3] {1, 2, 3, 4, 5, 6}";
 constexpr const char* row = "float[3] {1, 2, 3}";
 constexpr const char* words = R"(string[3] {"b", "a", "b"})";
-constexpr const char* zero = "int64[1] {0}";
-constexpr const char* one = "int64[1] {1}";
-constexpr const char* minus_one = "int64[1] {-1}";
 constexpr const char* least = "int64[1] {-9223372036854775808}";
 
 }  // namespace

@@ -1,12 +1,10 @@
 // What inference says of the operators that move elements, and what it refuses.
+#include "tests/ops/tensor/lists.hpp"
 #include "tests/support/testing.hpp"
 
 namespace tenon::testing {
 namespace {
 
-constexpr const char* zero = "int64[1] {0}";
-constexpr const char* one = "int64[1] {1}";
-constexpr const char* minus_one = "int64[1] {-1}";
 constexpr const char* to_the_end = "int64[1] {9223372036854775807}";
 
 }  // namespace

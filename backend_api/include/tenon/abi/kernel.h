@@ -24,7 +24,7 @@ typedef struct tenon_preparation_api {
 struct tenon_preparation {
   uint64_t size;
   const tenon_preparation_api* api;
-  /* With real sizes and every resolved fact. [lives until `release`] */
+  /* With concrete sizes and every resolved fact. [lives until `release`] */
   const tenon_node* node;
   void* backend;   /* See tenon_kernel. */
   uint32_t device; /* The backend's own number for it; 0 on the host. */

@@ -35,8 +35,8 @@ ConstantPtr fallback_for(DType dtype, const Attributes& attributes) {
     return constant_of(attributes.has("default_string") ? attributes.text("default_string") : "_Unused");
   }
   if (is_float(dtype)) {
-    const std::vector<double> real{attributes.has("default_float") ? attributes.number("default_float") : -0.0};
-    return Constant::from_doubles(dtype, {1}, real);
+    const std::vector<double> number{attributes.has("default_float") ? attributes.number("default_float") : -0.0};
+    return Constant::from_doubles(dtype, {1}, number);
   }
   const Integers integer{attributes.has("default_int64") ? attributes.integer("default_int64") : -1};
   return Constant::from_integers(dtype, {1}, integer);

@@ -7,7 +7,7 @@ using namespace tenon::testing;
 namespace {
 
 const Steps fused{"ScaledDotProductAttention"};
-constexpr double tolerance = 5e-6;
+constexpr double attention_tolerance = 5e-6;
 
 std::string heads(int batch, int count, int positions, int features) {
   return fmt::format("float[{}, {}, {}, {}]", batch, count, positions, features);
@@ -26,7 +26,7 @@ TEST_CASE("the Attention operator takes windows and a static cache that span sev
     check_against_reference({{"y = Attention<" + settings + R"(>(q, k, v, mask, "", "", lengths))",
                               {heads(2, 4, 101, 16), cache, cache, "float[101, 140]", "int64[2] {137, 30}"},
                               Steps{"Attention"},
-                              tolerance}});
+                              attention_tolerance}});
   }
 }
 
@@ -44,11 +44,11 @@ TEST_CASE("the Attention operator takes groups, caches, masks and a causal order
         {"y = Attention<is_causal = 1>(q, k, v)",
          {query, key, heads(batch, key_count, queries, 7)},
          Steps{"Attention"},
-         tolerance},
+         attention_tolerance},
         {"y, keys, values = Attention<is_causal = 1, softcap = 0.7>(q, k, v, mask, past_keys, past_values)",
          {query, key, key, mask, cache, cache},
          Steps{"Attention"},
-         tolerance},
+         attention_tolerance},
     });
   }
   check_against_reference({
@@ -73,10 +73,10 @@ TEST_CASE("an encoder's attention is fused with its transposes, scales, mask and
     return std::vector<std::string>{each, each, each, "const float {0.6}", mask, "const float[1] {0}"};
   };
   check_against_reference({
-      {nodes, operands(heads(2, 53, 3, 20), "float[2, 1, 1, 53]"), fused, tolerance},
-      {nodes, operands(heads(1, 2, 3, 8), "float[2, 2] {0, -inf, -inf, -inf}"), fused, tolerance},
+      {nodes, operands(heads(2, 53, 3, 20), "float[2, 1, 1, 53]"), fused, attention_tolerance},
+      {nodes, operands(heads(1, 2, 3, 8), "float[2, 2] {0, -inf, -inf, -inf}"), fused, attention_tolerance},
       // A mask that repeats along the keys runs in parts.
-      {nodes, operands(heads(1, 4, 2, 8), "float[4, 1]"), {}, tolerance},
+      {nodes, operands(heads(1, 4, 2, 8), "float[4, 1]"), {}, attention_tolerance},
   });
 }
 
@@ -94,7 +94,7 @@ TEST_CASE("a decoder's attention is fused with its cache and its repeated heads"
                               {heads(2, fresh, 2, 16), past, heads(2, 2, fresh, 16), past, list({2}),
                                list({1, 1, 3, 1, 1}), list({2, 6, -1, 16}), heads(2, 6, fresh, 16), "const float {4}"},
                               Steps{fused[0], "Neg", "Neg"},
-                              tolerance}});
+                              attention_tolerance}});
   }
 }
 

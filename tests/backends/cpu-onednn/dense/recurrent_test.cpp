@@ -15,7 +15,7 @@ const std::vector<Layer> layers{
     {"RNN", "", 1}, {"GRU", "", 3}, {"GRU", "linear_before_reset = 1, ", 3}, {"LSTM", "", 4}};
 
 /// Weights of this size make each step amplify the rounding of the one before.
-constexpr double tolerance = 2e-4;
+constexpr double recurrent_tolerance = 2e-4;
 
 }  // namespace
 
@@ -34,7 +34,7 @@ TEST_CASE("recurrent layers run in both directions, on sequences of different le
       const std::string nodes =
           fmt::format("y, h{} = {}<{}direction = \"bidirectional\", layout = {}>(x, w, r, b, lengths, h0{})",
                       has_cell ? ", c" : "", op, attributes, layout, has_cell ? ", c0" : "");
-      check_against_reference({{nodes, operands, Steps{op}, tolerance}});
+      check_against_reference({{nodes, operands, Steps{op}, recurrent_tolerance}});
     }
   }
 }
@@ -45,7 +45,7 @@ TEST_CASE("threads share the units of a wide layer") {
                               {"float[3, 8, 5]", fmt::format("const float[1, {}, 5]", gates * 170),
                                fmt::format("const float[1, {}, 170]", gates * 170)},
                               Steps{op},
-                              tolerance}});
+                              recurrent_tolerance}});
   }
 }
 
