@@ -7,7 +7,9 @@
 namespace tenon::cuda {
 
 /// A standard operator on the kind of device "cuda".
-inline kit::KernelTarget on_cuda(const char* op, std::int64_t revision = 1) { return {"", op, revision, kit::cuda::device_kind}; }
+inline kit::KernelTarget on_cuda(const char* op, std::int64_t revision = 1) {
+  return {"", op, revision, kit::cuda::device_kind};
+}
 
 void add_attention_kernel(kit::Registry& registry);
 void add_convolution_kernels(kit::Registry& registry);

@@ -187,6 +187,7 @@ Bulking& thread_bulking() {
 }
 
 void throw_if_cancelled() {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a signal handler may replace the thread's watch.
   if (const std::shared_ptr<const Watch> watch = thread_watch()) {
     watch->check_for_caller();
   }

@@ -11,6 +11,7 @@
 #include "core/eager/operator_names.hpp"
 #include "core/eager/shortcuts.hpp"
 #include "core/observe/watch.hpp"
+#include "tenon/array.hpp"
 #include "tenon/program.hpp"
 
 namespace tenon {

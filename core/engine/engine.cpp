@@ -174,6 +174,7 @@ FailurePtr Engine::caught(const Task* task) noexcept {
     }
     if (task != nullptr && task->is_cancelled()) {
       const std::scoped_lock lock(mutex_);
+      failure->claim();  // One cancellation counts as one fault, however many writes it ends.
       cancellation_ = failure;
       cancelled_call_ = task->stamp;
     } else {
@@ -271,8 +272,10 @@ void Engine::grant_waiting(Variable& variable) {
 }
 
 void Engine::release(Uses& uses, const FailurePtr& failure, CallStamp stamp) {
+  const bool made_failure = failure && failure->claim();
   for (const Use& use : uses) {
     if (use.access != Access::read) {
+      use.variable->made_failure_ = made_failure;
       use.variable->failure_ = failure;
       use.variable->failed_call_ = stamp;
       use.variable->has_contents_ = use.variable->has_contents_ || !failure;

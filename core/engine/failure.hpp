@@ -12,7 +12,8 @@ namespace tenon {
 
 class Failure;
 
-/// When a call was made: by which thread, and after how many faults had been thrown to that thread.
+/// When a call was made: by which thread, after how many faults had been thrown to that thread, and after how many
+/// failures had been reported to any.
 ///
 /// A failed write leaves an array's old elements in place. The fault must still reach the user, but only once, so it
 /// stops the calls that have the write's stamp and no later ones. Those are the calls that an exception thrown by the
@@ -26,8 +27,9 @@ struct CallStamp {
   /// Whether the failure of a write with this stamp stops a later call.
   bool stops(CallStamp later, const Failure& failure) const;
 
-  const void* thread = nullptr;
+  std::uint64_t thread = 0;
   std::uint64_t faults_seen = 0;
+  std::uint64_t reports = 0;
 };
 
 /// While it lives, this thread works for a call that was made earlier.
@@ -47,12 +49,20 @@ class Failure : public Error {
  public:
   explicit Failure(const Error& fault) : Error(fault) {}
 
-  bool is_reported() const { return is_reported_->load(std::memory_order_relaxed); }
+  bool is_reported() const { return state_->report_number.load(std::memory_order_relaxed) != 0; }
+  bool was_reported_before(CallStamp call) const;
+  /// True only the first time, which is for the task that made the failure and not for those that pass it on.
+  bool claim() const { return !state_->is_claimed.exchange(true, std::memory_order_relaxed); }
   /// Throws it to the user.
   [[noreturn]] void report() const;
 
  private:
-  std::shared_ptr<std::atomic<bool>> is_reported_ = std::make_shared<std::atomic<bool>>(false);
+  struct State {
+    std::atomic<std::uint64_t> report_number;
+    std::atomic<bool> is_claimed;
+  };
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
 using FailurePtr = std::shared_ptr<const Failure>;

@@ -2,6 +2,12 @@
 
 namespace tenon {
 
+bool Variable::is_stopped_by_failure(CallStamp call) const {
+  // No other array need carry a fault that began in this write, so throwing another fault does not excuse it.
+  const bool is_untold = made_failure_ && call.thread != 0 && !failure_->was_reported_before(call);
+  return is_untold || failed_call_.stops(call, *failure_);
+}
+
 void Variable::line_up(Use& use) {
   use.next = nullptr;
   Use*& link = last_waiting_ != nullptr ? last_waiting_->next : first_waiting_;

@@ -62,7 +62,8 @@ class Variable {
   friend class Engine;
 
   /// Whether a call that reads it fails. With no earlier contents to go back to, a failure lasts until an overwrite.
-  bool stops(CallStamp call) const { return failure_ && (!has_contents_ || failed_call_.stops(call, *failure_)); }
+  bool stops(CallStamp call) const { return failure_ && (!has_contents_ || is_stopped_by_failure(call)); }
+  bool is_stopped_by_failure(CallStamp call) const;
   bool admits(Access access) const { return !is_being_written_ && (access == Access::read || readers_ == 0); }
   bool is_free_for(Access access) const { return first_waiting_ == nullptr && admits(access); }
   void grant(Use& use) {
@@ -85,7 +86,8 @@ class Variable {
   std::uint32_t readers_ = 0;
   bool is_being_written_ = false;
   bool has_contents_ = false;
-  /// These two are about the last write.
+  /// These three are about the last write.
+  bool made_failure_ = false;
   FailurePtr failure_;
   CallStamp failed_call_;
 };

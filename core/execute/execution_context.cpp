@@ -68,6 +68,7 @@ void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outpu
   check_ranks(*model, inputs);
   Executor& executor = executor_for(inputs);
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a callback may replace the thread's watch.
   const std::shared_ptr<const Watch> watch = thread_watch();
   workspace.set_watch(watch.get());
   executor.run(inputs, outputs, stays_on_device);

@@ -149,8 +149,11 @@ class Settler {
       if (versions[""] >= 29) {
         spell_hamming_coefficients(node);
       }
-      const bool is_standard = node.domain.empty() && definition(node).plugin.empty();
-      if (!is_standard && inference_.registry.find(node.domain, node.op, versions[node.domain]) != &definition(node)) {
+      const Definition* in_file = inference_.registry.find(node.domain, node.op, versions[node.domain]);
+      // The standard operators that were defined again after the default opset only take more than they did.
+      const bool extends = in_file != nullptr && node.domain.empty() && in_file->plugin.empty() &&
+                           in_file->since_version > default_opset;
+      if (in_file != &definition(node) && !extends) {
         unsupported("{} is of version {} of its domain, but the file needs version {}, in which it differs", node.op,
                     definition(node).since_version, versions[node.domain]);
       }

@@ -110,7 +110,8 @@ def _typed(name: str, other: Any, tensor: Any) -> Any:
     if isinstance(other, _native.TensorBase):
         return other
     device, own = _native.device(tensor), tensor.dtype
-    if _is_floating(own) and isinstance(other, np.generic):
+    if _is_floating(own) and isinstance(other, np.generic | np.ndarray) and other.ndim == 0:
+        # NumPy hands a scalar on the left of a comparison over as an array of rank 0.
         other = other.item()
     if not is_integral(own):
         return as_operand(other, device, own)
@@ -121,6 +122,13 @@ def _typed(name: str, other: Any, tensor: Any) -> Any:
     if type(other) in (int, float):
         return other
     return as_operand(np.asarray(other) if is_literal(other) else other, device)
+
+
+def _is_known_negative(exponent: Any) -> bool:
+    """A traced or deferred tensor has no elements yet, and is left to Pow."""
+    if isinstance(exponent, _native.TensorBase) and _native.is_deferred(exponent):
+        return False
+    return bool(np.any(as_array(exponent, np.dtype(np.float64)) < 0))
 
 
 def operate(name: str, left: Any, right: Any, is_in_place: bool = False) -> Any:
@@ -134,7 +142,7 @@ def operate(name: str, left: Any, right: Any, is_in_place: bool = False) -> Any:
     types: tuple[Any, ...] = tuple(getattr(side, "dtype", type(side)) for side in sides)
     if not (_is_floating(tensor.dtype) and types[0] == types[1]):
         types = getattr(np, name).resolve_dtypes((*types, None))[:2]
-    if name == "power" and types[1].kind == "i" and np.any(as_array(right, np.dtype(np.float64)) < 0):
+    if name == "power" and types[1].kind == "i" and _is_known_negative(right):
         raise InvalidError("an integer cannot be raised to a negative integer power; make one of them a float")
     device = _native.device(tensor)
     operands = [cast(as_operand(side, device, dtype), dtype) for side, dtype in zip(sides, types, strict=True)]

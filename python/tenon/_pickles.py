@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 from . import _native, sparse
 from ._creation import tensor
 from ._errors import InvalidError, UnsupportedError
+from ._memory import refuse_if_recorded
 from ._program import Program, load
 from ._runtime import Runtime, runtime_with
 from ._settings import Layer, Settings
@@ -77,6 +78,7 @@ def _loaded(settings: Settings, source: str | bytes, digests: tuple[str, ...]) -
 
 
 def _tensor_state(given: Tensor) -> State:
+    refuse_if_recorded(given, "a pickle")
     if given.storage == "dense":
         return {"storage": "dense", "values": given.numpy(copy=True), "variable": given._variable_options()}
     parts = sparse.components(given)._asdict()

@@ -159,10 +159,10 @@ class Tensor(_native.TensorBase):
         return self._reduce("ReduceMean", axis, dtype or usual, out, keepdims)
 
     def max(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceMax", axis, self.dtype, out, keepdims)
+        return self._extreme("ReduceMax", axis, out, keepdims)
 
     def min(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceMin", axis, self.dtype, out, keepdims)
+        return self._extreme("ReduceMin", axis, out, keepdims)
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Tensor:
         """With no axis, over the flattened tensor."""
@@ -363,6 +363,14 @@ class Tensor(_native.TensorBase):
     def _call(self, op: str, *inputs: Any, **attributes: Any) -> Tensor:
         result: Tensor = call(op, (self, *inputs), attributes)
         return result
+
+    def _extreme(self, op: str, axis: Axes, out: Any, keepdims: bool) -> Tensor:
+        """ONNX gives an infinity for no elements, where NumPy refuses."""
+        shape = () if _native.is_deferred(self) else self.shape
+        empty = {position - shift for position, size in enumerate(shape) if size == 0 for shift in (0, len(shape))}
+        if empty and (axis is None or empty.intersection(sizes_of(axis))):
+            raise InvalidError(f"an empty axis has no maximum or minimum, and the shape is {shape}")
+        return self._reduce(op, axis, self.dtype, out, keepdims)
 
     def _reduce(self, op: str, axis: Axes, dtype: DTypeLike, out: Any, keepdims: bool) -> Tensor:
         axes = None if axis is None else sizes_of(axis)

@@ -78,6 +78,28 @@ TEST_CASE("another thread is told of a failed write that nobody has seen") {
     CHECK_ERROR("a fuse has blown", weight.wait());
     CHECK(first_of(weight) == 1);
   }).join();
+  weight += weight;
+  CHECK_MESSAGE(first_of(weight) == 2, "the writer goes on once anyone has been told");
+}
+
+TEST_CASE("a new thread is not told again of the fault of one that has ended") {
+  const Lab lab;
+  const Array weight = lab.large(1);
+  std::jthread([&] { CHECK_ERROR("a fuse has blown", (weight -= broken_like(weight)).wait()); }).join();
+  for (int count = 0; count < 4; ++count) {
+    std::jthread([&] { CHECK(first_of(weight) == 1); }).join();
+  }
+}
+
+TEST_CASE("a write that fails by itself is not excused by the fault of another") {
+  const Lab lab;
+  const Array first = lab.large(1);
+  const Array second = lab.large(1);
+  write_through({first}, "Broken", {lab.large(2)});
+  write_through({second}, "Broken", {lab.large(3)});
+  CHECK_ERROR("a fuse has blown", first.wait());
+  CHECK_ERROR("a fuse has blown", second.wait());
+  CHECK(first_of(second) == 1);
 }
 
 TEST_CASE("a kernel that fails at its last element has changed none") {

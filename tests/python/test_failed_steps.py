@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -64,13 +65,13 @@ def test_a_time_limit_ends_a_loop_of_calls_and_leaves_the_weights():
         *["np.abs(w)", "np.asarray(w)", "np.linalg.norm(w)", "np.stack([w, w])", "np.from_dlpack(w)", "copy.copy(w)"],
         *["tenon.tensor(w)", "tenon.tensor([w, w])", "tenon.from_numpy(w)", "tenon.from_dlpack(w)"],
         *["np.ones(2).__iadd__(w)", "triple.run({'x': w})", "triple.context().run({'x': w})"],
-        *["(w * 2).requires_grad_()", "tenon.tensor([1, 2]) + [w[0], w[1]]"],
+        *["(w * 2).requires_grad_()", "tenon.tensor([1, 2]) + [w[0], w[1]]", "pickle.dumps(w)"],
     ],
 )
 def test_what_would_drop_a_gradient_is_refused_while_recording(expression):
     triple = tenon.trace(lambda x: x * 3, {"x": ("float32", [2])})
     w = tenon.tensor([1.0, -2.0], requires_grad=True)
-    names = {"np": np, "copy": copy, "tenon": tenon, "triple": triple}
+    names = {"np": np, "copy": copy, "pickle": pickle, "tenon": tenon, "triple": triple}
     eval(expression, names | {"w": w})
     with tenon.record():
         eval(expression, names | {"w": w.detach()})

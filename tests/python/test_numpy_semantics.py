@@ -142,3 +142,20 @@ def test_any_byte_but_zero_is_a_true_bool(convert, repeats):
     assert mask.sum().item() == (mask == np.True_).sum().item() == mask.detach().sum().item() == 3 * repeats
     assert (~mask).tolist()[:4] == [True, False, False, False]
     assert raw[:4].tolist() == [0, 1, 2, 255]
+
+
+def test_an_integer_power_can_be_traced():
+    power = tenon.trace(lambda a, b: a**b, {"a": ("int64", [2]), "b": ("int64", [2])})
+    assert power.run({"a": [2, 3], "b": [5, 2]})["output"].tolist() == [32, 9]
+
+
+def test_a_numpy_scalar_compares_alike_on_either_side():
+    tenth = tenon.tensor([0.1])
+    assert (np.float64(0.1) == tenth).tolist() == (tenth == np.float64(0.1)).tolist() == [True]
+
+
+def test_an_empty_axis_has_no_maximum():
+    for axis in (None, 0, -2, (0, 1)):
+        with pytest.raises(tenon.InvalidError, match="an empty axis"):
+            tenon.zeros((0, 3)).max(axis)
+    assert tenon.zeros((0, 3)).min(1).shape == (0,)

@@ -58,18 +58,21 @@ TEST_CASE("tiles that Winograd leaves to the direct method add their addend once
                          "d = Conv(x, u) s = Add(c, d) y = Relu(s)", {"const float[19, 19, 1, 1]"})});
 }
 
-TEST_CASE("a filter that ignores a tap or most channels is not disturbed by them") {
+TEST_CASE("a filter that ignores a tap or some channels is not disturbed by them") {
   std::string shifting;
   std::string by_channel;
+  std::string by_halves;
   for (int index = 0; index < 16 * 16 * 9; ++index) {
     const char* const separator = index > 0 ? ", " : "";
     shifting += fmt::format("{}{:d}", separator, index % 9 == 2);
     by_channel += fmt::format("{}{:d}", separator, index / 9 % 17 == 0);
+    by_halves += fmt::format("{}{:d}", separator, index / 9 % 2 == index / 9 / 16 % 2);
   }
   const std::string image = "float[1, 16, 32, 32]";
   check_against_reference({
       {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + shifting + "}"}, {}, 0},
       {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + by_channel + "}"}, {}, 0},
+      {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + by_halves + "}"}, {}, 0},
   });
 }
 

@@ -151,7 +151,7 @@ void check_movement(const Config& config) {
           {{"y = Transpose<perm = [0, 2, 1, 3]>(x) z = Transpose(x)", {x}},
            {"y = Slice(x, starts, ends, axes, steps)", {x, list({2, 1}), list({-9, 7}), list({1, 3}), list({-2, 1})}},
            {"y = Concat<axis = 3>(a, b, a, c, a, b, b, a)", {x, type + "[2, 3, 4, 3]", type + "[2, 3, 4, 0]"}},
-           {"y = Concat<axis = 0>(a, b)", {type + "[0, 0]", type + "[3, 2]"}},
+           {"y = Concat<axis = 0>(a, b)", {type + "[0, 2]", type + "[3, 2]"}},
            {"a, b, c = Split<axis = 3>(x, sizes)", {x, list({1, 0, 7})}},
            {"y = Tile(x, repeats)", {x, list({1, 2, 1, 3})}},
            {"y = Expand(x, shape)", {type + "[3, 1]", list({2, 3, 5})}},
@@ -167,7 +167,8 @@ void check_movement(const Config& config) {
          {"y = Trilu(x) z = Trilu<upper = 0>(x, k)", {"int16[2, 4, 5]", "int64 {-1}"}},
          {R"(y = DepthToSpace<blocksize = 2>(x) z = DepthToSpace<blocksize = 2, mode = "CRD">(x))",
           {"float[2, 12, 3, 5]"}},
-         {R"(y = SpaceToDepth<blocksize = 2>(x) z = SpaceToDepth<blocksize = 2, mode = "CRD">(x))", {"float16[2, 3, 4, 6]"}}});
+         {R"(y = SpaceToDepth<blocksize = 2>(x) z = SpaceToDepth<blocksize = 2, mode = "CRD">(x))",
+          {"float16[2, 3, 4, 6]"}}});
   check(config, {{"y = Transpose<perm = [1, 0, 2]>(x) z = Relu(y)", {"float[1, 4, 3]"}},
                  {"y = ConstantOfShape<value = float16[1] {15360}>(shape)", {"int64[2] {3, 4}"}},
                  {"y = Range(a, b, c)", {"int64 {10}", "int64 {-3}", "int64 {-4}"}},

@@ -15,7 +15,7 @@ TEST_CASE("Resize multiplies sizes in float32, and keeps them symbolic where a f
   check_types({
       {by_scales, {"float[N, H, W]", "float[3] {1, 2, 0.5}"}, {"float32[N, 2*H, W // 2]"}},
       {by_scales, {"float[10, 100, 3]", "float[3] {0.7, 0.53, 0.33333334}"}, {"float32[7, 52, 1]"}},
-      {by_scales, {"float[H, W]", "float[2] {0.7, 1.3}"}, {"float32[7*H // 10, ?]"}},
+      {by_scales, {"float[H, W]", "float[2] {0.7, 1.3}"}, {"float32[(7*H) // 10, ?]"}},
       {R"(y = Resize<axes = [-1]>(x, "", scales))", {"float[N, W]", "float[1]"}, {"float32[N, ?]"}},
       {R"(y = Resize<keep_aspect_ratio_policy = "not_larger">(x, "", "", sizes))",
        {"float[30, 40]", "int64[2] {10, 10}"},

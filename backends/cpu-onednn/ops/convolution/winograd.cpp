@@ -80,7 +80,7 @@ class Winograd final : public Method {
     const std::int64_t width = format_.panel_width;
     const std::int64_t channels = problem_.inputs;
     const std::int64_t panels = divide_up(problem_.outputs, width);
-    std::vector<float> panel_gains(panels * channels);
+    std::vector<winograd::ChannelUse> uses(panels * channels);
     host.parallel_ranges(panels, 1, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
       std::vector<float> rows(9 * channels * width);
       std::vector<float> taps(rows.size());
@@ -88,7 +88,7 @@ class Winograd final : public Method {
         const std::int64_t first = panel * width;
         read_rows(filter, first, std::min(width, problem_.outputs - first), 9 * channels, rows);
         transpose_words(rows.data(), 9 * channels, taps.data(), width, width, 9 * channels);
-        winograd::measure_kernels(taps.data(), width, std::span(panel_gains).subspan(panel * channels, channels));
+        winograd::measure_kernels(taps.data(), width, std::span(uses).subspan(panel * channels, channels));
         const std::int64_t strip = first / format_.tile_width;
         float* const target = packed + weights_offset(strip, 0) + first % format_.tile_width * channels;
         for (std::int64_t channel = 0; channel < channels; ++channel) {
@@ -97,7 +97,7 @@ class Winograd final : public Method {
         }
       }
     });
-    winograd::combine_gains(panel_gains, {packed + gains_offset(), packed + packed_floats()});
+    winograd::combine_gains(uses, {packed + gains_offset(), packed + packed_floats()});
   }
 
   std::size_t scratch_bytes() const override { return marks_offset() + block_parts_ * tiles_; }

@@ -22,25 +22,21 @@ constexpr float least_gain = 0x1p-20F;
 
 }  // namespace
 
-void measure_kernels(const float* taps, std::int64_t width, std::span<float> gains) {
+void measure_kernels(const float* taps, std::int64_t width, std::span<ChannelUse> uses) {
   std::vector<float> tap_sums(kernel_taps * width);
-  std::vector<float> kernel_sums(width);
-  std::vector<std::int32_t> channels_read(width);
-  for (float& gain : gains) {
-    std::ranges::fill(kernel_sums, 0.0F);
+  std::vector<float> kernel_sums(uses.size() * width);
+  for (std::int64_t channel = 0; channel < std::ssize(uses); ++channel) {
     for (std::int64_t tap = 0; tap < kernel_taps; ++tap, taps += width) {
       float* __restrict const of_tap = &tap_sums[tap * width];
-      float* __restrict const of_kernel = kernel_sums.data();
+      float* __restrict const of_kernel = &kernel_sums[channel * width];
       for (std::int64_t output = 0; output < width; ++output) {
         const float magnitude = std::abs(taps[output]);
         of_tap[output] += magnitude;
         of_kernel[output] += magnitude;
       }
     }
-    for (std::int64_t output = 0; output < width; ++output) {
-      channels_read[output] += kernel_sums[output] > 0 ? 1 : 0;
-    }
-    gain = std::reduce(kernel_sums.begin(), kernel_sums.end());
+    const auto sums = kernel_sums.begin() + channel * width;
+    uses[channel].gain = std::reduce(sums, sums + width);
   }
   for (std::int64_t output = 0; output < width; ++output) {
     float total = 0;
@@ -50,22 +46,31 @@ void measure_kernels(const float* taps, std::int64_t width, std::span<float> gai
       least = std::min(least, tap_sums[tap * width + output]);
     }
     // Training leaves some filters to decay towards the subnormal numbers, where any of their weights may vanish.
-    const bool is_dead = total < 0x1p-80F;
-    const bool is_dense = least >= least_tap_share * total && 4 * channels_read[output] >= std::ssize(gains);
-    if (total > largest_filter || (!is_dense && !is_dead)) {
-      gains.front() = std::numeric_limits<float>::infinity();
+    if (total < 0x1p-80F) {
+      continue;
+    }
+    if (!(total <= largest_filter && least >= least_tap_share * total)) {
+      uses.front().gain = std::numeric_limits<float>::infinity();
+    }
+    for (std::int64_t channel = 0; channel < std::ssize(uses); ++channel) {
+      uses[channel].is_skipped |= kernel_sums[channel * width + output] == 0;
     }
   }
 }
 
-void combine_gains(std::span<const float> panel_gains, std::span<float> gains) {
+void combine_gains(std::span<const ChannelUse> uses, std::span<float> gains) {
   std::ranges::fill(gains, std::numeric_limits<float>::min());
-  for (std::size_t index = 0; index < panel_gains.size(); ++index) {
-    gains[index % gains.size()] += panel_gains[index];
+  for (std::size_t index = 0; index < uses.size(); ++index) {
+    gains[index % gains.size()] += uses[index].gain;
   }
   const float largest = std::ranges::max(gains);
   for (float& gain : gains) {
     gain = std::isinf(gain) ? gain : std::max(gain / largest, least_gain);
+  }
+  for (std::size_t index = 0; index < uses.size(); ++index) {
+    if (float& gain = gains[index % gains.size()]; uses[index].is_skipped && gain > least_gain) {
+      gain = std::numeric_limits<float>::infinity();
+    }
   }
 }
 

@@ -9,12 +9,18 @@
 
 namespace tenon::cpu::convolution::winograd {
 
-/// For `taps` of shape [channels][9][width], gives each input channel's gain: the sum of its weights' magnitudes.
-/// A gain is infinite if the weights are unsafe on any input, as are filters that ignore a tap or most channels.
-void measure_kernels(const float* taps, std::int64_t width, std::span<float> gains);
+/// How the filters of one panel read an input channel.
+struct ChannelUse {
+  float gain = 0;           ///< The sum of the weights' magnitudes. Infinite if a filter is huge or ignores a tap.
+  bool is_skipped = false;  ///< Whether some filter has only zeros for this channel.
+};
 
-/// Adds up the gains of several panels, and scales them so that the largest is 1.
-void combine_gains(std::span<const float> panel_gains, std::span<float> gains);
+/// `taps` has the shape [channels][9][width].
+void measure_kernels(const float* taps, std::int64_t width, std::span<ChannelUse> uses);
+
+/// Adds up the gains of several panels, and scales them so that the largest is 1. A gain is infinite if the weights
+/// are unsafe on any input. So they are if only some filters read a channel, whose magnitude would vouch for the rest.
+void combine_gains(std::span<const ChannelUse> uses, std::span<float> gains);
 
 /// Whether the tile is finite, and each window of its first `rows` x `columns` outputs holds a fair share of its
 /// magnitude. A window of zeros does so only in a tile of zeros.
