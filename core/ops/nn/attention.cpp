@@ -262,6 +262,7 @@ ValueId inline_modifier(Builder& builder, const Node& node, std::string_view nam
     invalid("{} must have one input and one output", name);
   }
   std::vector<ValueId> outer;
+  outer.reserve(graph.values.size());
   for (const GraphValue& value : graph.values) {
     outer.push_back(value.type.constant ? builder.constant(value.type.constant) : no_value);
   }

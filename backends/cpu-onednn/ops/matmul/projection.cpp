@@ -31,14 +31,15 @@ std::optional<Projection> find_requantized_projection(kit::Node node) {
       !is_one_number(node.input(2))) {
     return std::nullopt;
   }
-  const auto scales = channel_numbers(node, node.input(4), weights.size(1));
-  const auto zero_points = channel_numbers(node, node.input(5), weights.size(1));
+  auto scales = channel_numbers(node, node.input(4), weights.size(1));
+  auto zero_points = channel_numbers(node, node.input(5), weights.size(1));
   const std::optional<float> result_scale = kit::scalar_constant(node, node.input(6));
   const auto result_zero_point = channel_numbers(node, node.input(7), 1);
   if (!scales || !zero_points || !result_scale || !std::isnormal(*result_scale) || !result_zero_point) {
     return std::nullopt;
   }
-  Projection projection = int8_projection(weights, {0, 3}, {*scales, *zero_points}, {LinearInput::Form::quantized});
+  Projection projection =
+      int8_projection(weights, {0, 3}, {std::move(*scales), std::move(*zero_points)}, {LinearInput::Form::quantized});
   projection.output_quantization = {*result_scale,
                                     static_cast<std::int32_t>(result_zero_point->front()) + uint8_shift(result_type),
                                     uint8_shift(result_type)};
@@ -84,10 +85,11 @@ std::optional<Projection> find_integer_projection(kit::Node node, std::size_t me
   if (!is_constant_matrix(weights) || (node.input(2) && !is_one_number(node.input(2)))) {
     return std::nullopt;
   }
-  const auto zero_points = channel_numbers(node, node.input(3), weights.size(1));
+  auto zero_points = channel_numbers(node, node.input(3), weights.size(1));
   const LinearInput input{scales.empty() ? LinearInput::Form::integers : LinearInput::Form::quantized};
-  return zero_points ? std::optional(int8_projection(weights, {member, 1}, {std::move(scales), *zero_points}, input))
-                     : std::nullopt;
+  return zero_points
+             ? std::optional(int8_projection(weights, {member, 1}, {std::move(scales), std::move(*zero_points)}, input))
+             : std::nullopt;
 }
 
 kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), const char* refusal) {
