@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/eager/cell.hpp"
+#include "tenon/array.hpp"
 
 namespace tenon {
 

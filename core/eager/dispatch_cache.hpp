@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "core/eager/operator_names.hpp"
-#include "tenon/detail/library.hpp"
+#include "tenon/array.hpp"
 
 namespace tenon {
 

@@ -10,6 +10,7 @@
 
 #include "core/eager/cell.hpp"
 #include "core/execute/executor.hpp"
+#include "tenon/array.hpp"
 
 namespace tenon {
 

@@ -13,7 +13,12 @@
 #include <cstdint>
 
 /// Goes before each loop over an array of vectors. GCC keeps such an array in registers only if it unrolls early.
+/// With a sanitizer's checks in every copy, the unrolled GEMM would take many minutes to compile.
+#if HWY_IS_SANITIZER
+#define TENON_UNROLL
+#else
 #define TENON_UNROLL HWY_UNROLL(32)
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE::channel_vectors {
