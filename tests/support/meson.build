@@ -1,6 +1,7 @@
 doctest = declare_dependency(
   dependencies: dependency('doctest', include_type: 'system'),
-  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+  # With Clang, doctest would name its cases by their lines, which clash in a unity build.
+  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS', '-DDOCTEST_COUNTER=__COUNTER__'],
 )
 onnx_parser = dependency('ONNX', method: 'cmake', modules: ['ONNX::onnx', 'ONNX::onnx_proto'], include_type: 'system')
 # The parser's inline code calls it, but ONNX's package does not list it.
