@@ -8,3 +8,4 @@ test_sources += files(
   'watching_test.cpp',
 )
 test_dependencies += relay_dependency
+test_plugins += relay

@@ -10,4 +10,5 @@ test_sources += files(
   'limits_test.cpp',
 )
 test_dependencies += [relay_dependency, declare_dependency(link_args: '-Wl,--wrap=posix_memalign')]
+test_plugins += relay
 test_plugins += released_plugins

@@ -6,3 +6,4 @@ test_sources += files(
   'strides_test.cpp',
 )
 test_dependencies += relay_dependency
+test_plugins += relay

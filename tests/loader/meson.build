@@ -8,8 +8,8 @@ relay_dependency = declare_dependency(link_with: static_library(
 
 # Files that the dynamic loader opens and that are no working plugins.
 no_entry = shared_library('no_entry', 'broken_library.c')
-shared_module('dependent', 'broken_library.c', c_args: '-DCALLS_OUTSIDE', link_with: no_entry)
-shared_module('undefined', 'broken_library.c', c_args: '-DCALLS_OUTSIDE')
+test_plugins += shared_module('dependent', 'broken_library.c', c_args: '-DCALLS_OUTSIDE', link_with: no_entry)
+test_plugins += shared_module('undefined', 'broken_library.c', c_args: '-DCALLS_OUTSIDE')
 
 test_sources += files(
   'abi_layout.c',
@@ -19,3 +19,4 @@ test_sources += files(
   'views_test.cpp',
 )
 test_dependencies += relay_dependency
+test_plugins += relay

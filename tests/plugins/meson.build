@@ -9,3 +9,4 @@ test_sources += files(
   'samples_test.cpp',
 )
 test_dependencies += relay_dependency
+test_plugins += relay
