@@ -51,12 +51,13 @@ foreach folder, loaded : test_folders
       folder.underscorify() + '_tests',
       test_sources,
       dependencies: test_dependencies,
+      # As `depends` of the test, their folders would be on LD_LIBRARY_PATH, and no dependency could be missing.
+      link_depends: test_plugins,
       kwargs: test_settings,
     )
-    alias_target(folder.underscorify() + '_test_needs', test_program, test_plugins)
-    test(folder, test_program, depends: test_plugins, timeout: 600)
+    test(folder, test_program, timeout: 600)
     foreach suite, run_arguments : test_runs
-      test(folder, test_program, args: run_arguments, depends: test_plugins, suite: suite, timeout: 600)
+      test(folder, test_program, args: run_arguments, suite: suite, timeout: 600)
     endforeach
   endif
 endforeach
