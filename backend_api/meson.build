@@ -13,3 +13,6 @@ plugin_settings = {
 
 install_subdir('include/tenon', install_dir: folders['include'])
 install_data(plugin_map, install_dir: folders['data'] / 'tenon')
+
+# For the plugins that include kit/regex.hpp.
+pcre2 = dependency('libpcre2-8', include_type: 'system')

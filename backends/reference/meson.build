@@ -4,5 +4,4 @@ subdir('math')
 subdir('nn')
 subdir('sparse')
 
-pcre2 = dependency('libpcre2-8', include_type: 'system')
 reference = shared_module('tenon_reference', reference_sources, dependencies: [backend_api, pcre2], kwargs: plugin_settings)

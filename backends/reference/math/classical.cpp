@@ -1,4 +1,4 @@
-// The two kernels under the classical models of ai.onnx.ml: a lookup table and a forest.
+// The kernels under the classical models of ai.onnx.ml: a lookup table, a forest and the parts of an SVM.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "math/parts.hpp"
 #include "math/scalars.hpp"
 #include "math/strings.hpp"
+#include "tenon/kit/coupling.hpp"
 
 namespace tenon::reference::math {
 namespace {
@@ -141,11 +142,38 @@ void score_forest(const kit::Call& call) {
   });
 }
 
+void squared_distances(const kit::Call& call) {
+  const std::int64_t features = call.input(0).size(1);
+  const Doubles vectors = read_doubles(call.input(1));
+  call.host().parallel_for(call.output().size(0), [&](std::int64_t row, int /*worker*/) {
+    const Doubles sample = read_range<double>(call.input(0), row * features, features);
+    Doubles distances(call.output().size(1));
+    for (std::int64_t vector = 0; vector < std::ssize(distances); ++vector) {
+      for (std::int64_t feature = 0; feature < features; ++feature) {
+        const double difference = sample[feature] - vectors[(vector * features) + feature];
+        distances[vector] += difference * difference;
+      }
+    }
+    write<double>(call.output(), row * std::ssize(distances), distances);
+  });
+}
+
+void pairwise_coupling(const kit::Call& call) {
+  const kit::Tensor odds = call.input(0);
+  const std::int64_t classes = call.output().size(1);
+  kit::PairwiseCoupling coupling(classes);
+  for (std::int64_t row = 0; row < odds.size(0); ++row) {
+    coupling.solve(odds.data<float>() + (row * odds.size(1)), call.output().data<float>() + (row * classes));
+  }
+}
+
 }  // namespace
 
 void add_classical(kit::Registry& registry) {
   registry.kernel({"ai.onnx.ml", "LabelEncoder"}, {.prepare = prepare_label_encoder});
   registry.kernel({"tenon", "Forest"}, score_forest);
+  registry.kernel({"tenon", "SquaredDistances"}, squared_distances);
+  registry.kernel({"tenon", "PairwiseCoupling"}, pairwise_coupling);
 }
 
 }  // namespace tenon::reference::math

@@ -102,9 +102,8 @@ void cosine_window(const kit::Call& call, std::array<double, 3> weights) {
   weights[1] = call.node().has("beta") ? -call.node().real("beta") : weights[1];
   const std::int64_t size = call.output().count();
   const std::int64_t period = call.node().flag("periodic") ? size : size - 1;
-  // A symmetric window of one sample is its peak, as in NumPy.
-  Doubles values(size, 1);
-  for (std::int64_t index = 0; period > 0 && index < size; ++index) {
+  Doubles values(size);
+  for (std::int64_t index = 0; index < size; ++index) {
     const double angle = 2 * std::numbers::pi * static_cast<double>(index) / static_cast<double>(period);
     values[index] = weights[0] + (weights[1] * std::cos(angle)) + (weights[2] * std::cos(2 * angle));
   }

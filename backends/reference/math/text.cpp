@@ -5,9 +5,9 @@
 
 #include "elements.hpp"
 #include "math/parts.hpp"
-#include "math/pattern.hpp"
 #include "math/strings.hpp"
 #include "tenon/kit/broadcast.hpp"
+#include "tenon/kit/regex.hpp"
 
 namespace tenon::reference::math {
 namespace {
@@ -24,9 +24,10 @@ void concatenate(const kit::Call& call) {
 }
 
 std::unique_ptr<kit::Prepared> prepare_match(const kit::Preparation& node) {
-  return kit::prepared([pattern = Pattern(node.text("pattern"))](const kit::Call& call) {
+  return kit::prepared([pattern = kit::Regex(node.text("pattern"))](const kit::Call& call) {
+    kit::RegexSearch search(pattern);
     for (std::int64_t position = 0; position < call.input(0).count(); ++position) {
-      call.output().data<bool>()[position] = pattern.matches_whole(text_at(call.input(0), position));
+      call.output().data<bool>()[position] = search.matches_whole(text_at(call.input(0), position));
     }
   });
 }
@@ -92,9 +93,8 @@ void normalize(const kit::Call& call) {
   const kit::Node node = call.node();
   const kit::Tensor input = call.input(0);
   const bool is_case_sensitive = node.flag("is_case_sensitive");
-  const auto key_of = [&](std::string_view word) {
-    return is_case_sensitive ? std::string(word) : in_case(LetterCase::lower, word);
-  };
+  const kit::CaseMapping fold_case(kit::LetterCase::lower);
+  const auto key_of = [&](std::string_view word) { return is_case_sensitive ? std::string(word) : fold_case(word); };
   std::set<std::string> stop_words;
   for (const std::string_view word : node.has("stopwords") ? node.texts("stopwords") : Words()) {
     stop_words.insert(key_of(word));
@@ -106,20 +106,18 @@ void normalize(const kit::Call& call) {
     }
   }
   const std::string_view action = node.text("case_change_action");
-  const LetterCase letter_case = action == "LOWER" ? LetterCase::lower : LetterCase::upper;
+  const kit::CaseMapping change_case(action == "LOWER" ? kit::LetterCase::lower : kit::LetterCase::upper);
   const std::span<tenon_string> elements =
       size_strings(call, input.shape().first(input.rank() - 1), std::max<std::int64_t>(std::ssize(kept), 1));
   for (std::size_t index = 0; index < kept.size(); ++index) {
-    elements[index] = call.store(action == "NONE" ? std::string(kept[index]) : in_case(letter_case, kept[index]));
+    elements[index] = call.store(action == "NONE" ? std::string(kept[index]) : change_case(kept[index]));
   }
 }
 
-/// These languages have case mappings of their own, for the letter i.
 kit::Refusal supports_locale(kit::Node node) {
   const std::string_view locale = node.text("locale");
-  const std::string_view language = locale.substr(0, locale.find_first_of("_-."));
-  const bool is_special = language == "tr" || language == "az" || language == "lt";
-  return is_special ? kit::message("letter case in the locale ", locale, " is not supported") : "";
+  return kit::CaseMapping::differs_in(locale) ? kit::message("letter case in the locale ", locale, " is not supported")
+                                              : "";
 }
 
 }  // namespace

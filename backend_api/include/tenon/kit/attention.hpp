@@ -23,6 +23,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenon/kit/attention_pattern.hpp"
 #include "tenon/kit/pattern.hpp"
 #include "tenon/kit/strides.hpp"
 
@@ -39,71 +40,15 @@ struct AttentionOptions {
   bool repeated_heads = false;
   /// Concat(past, new) along the positions, whose result becomes an output too.
   bool kv_caches = false;
-};
-
-/// Where the past and the present keys or values are, among a node's inputs and outputs.
-struct KvCache {
-  std::size_t past_input;
-  std::size_t present_output;
-};
-
-/// The queries, the keys or the values: a stack of [position, feature] matrices, which broadcasts as in MatMul.
-struct AttentionOperand {
-  std::size_t input = 0;
-  /// Axis i of that stack is axis `order[i]` of the input.
-  std::vector<std::int64_t> order;
-  /// With a cache, the input holds only the new positions. The past and the present are in the stack's own order.
-  std::optional<KvCache> cache;
-};
-
-/// One change to the scores before the Softmax.
-struct ScoreStep {
-  enum class Kind : std::uint8_t {
-    scale,        ///< Times `number`.
-    add,          ///< Plus the mask.
-    fill_where,   ///< `number` where the boolean mask is true.
-    fill_unless,  ///< `number` where it is false.
-  };
-
-  Kind kind;
-  float number = 0;
-  std::size_t mask_input = 0;  ///< The mask and the scores broadcast against each other.
-};
-
-/// It holds only numbers and positions among the fusion's inputs, outputs and members, so a kernel may keep it.
-struct AttentionPattern {
-  AttentionOperand query;
-  AttentionOperand key;
-  AttentionOperand value;
-  /// As an operand's `order`, for the first output.
-  std::vector<std::int64_t> result_order;
-  /// All the constant factors of the queries, of the keys, and of the scores before their first mask.
-  float scale = 1;
-  std::vector<ScoreStep> steps;
-  /// Whether Where(IsNaN(weights), 0, weights) follows the Softmax, as in PyTorch's exports.
-  bool zeroes_nan = false;
-  /// The members that are Reshapes of repeated heads. The Expand and the Unsqueeze follow each.
-  std::vector<std::size_t> repeats;
-
-  /// Whether those members are sure to do no more than repeat each head. Symbolic sizes may not show it, so ask in
-  /// `prepare`. `member` gives the member at a position.
-  template <typename Member>
-  bool only_repeats_heads(const Member& member) const {
-    return std::ranges::all_of(repeats, [&](std::size_t first) {
-      const Node merge = member(first);
-      const Tensor heads = member(first + 2).input(0);
-      const Tensor split = member(first + 2).output();
-      const auto keeps = [&](std::int64_t axis) {
-        return merge.same_size(heads, axis, split, axis) && merge.same_size(heads, axis, merge.input(0), axis) &&
-               (axis == 1 || merge.same_size(heads, axis, merge.output(), axis));
-      };
-      return keeps(0) && keeps(1) && keeps(-2) && keeps(-1);
-    });
-  }
+  /// The Split of one projection into the queries, the keys and the values, with the Reshapes that make their heads.
+  bool packed_projections = false;
+  /// Whether a match may start from an Attention operator of rank 4, in place of a Softmax. The kernel then follows
+  /// that operator, whose attributes it reads from the first member.
+  bool attention_operator = false;
 };
 
 struct AttentionMatch {
-  Fusion fusion;  ///< Complete but for its steps. The Softmax is its first member.
+  Fusion fusion;  ///< Complete but for its steps. The Softmax or the Attention is its first member.
   AttentionPattern pattern;
 };
 
@@ -124,16 +69,51 @@ class AttentionMatcher {
     pattern_.query = trace_operand(scoring.input(0), Role::query);
     pattern_.key = trace_operand(scoring.input(1), Role::key);
     pattern_.value = trace_operand(mixing.input(1), Role::value);
-    // A kernel scales after its matmul, which could overflow or underflow without an extreme factor before it.
-    if (const float size = std::abs(pattern_.scale); size < 0x1p-32F || size > 0x1p32F || std::isnan(size)) {
+    return finish();
+  }
+
+  std::optional<AttentionMatch> match_operator(Node attention) {
+    if (attention.output().rank() != 4 || attention.output(3) ||
+        static_cast<bool>(attention.input(4)) != static_cast<bool>(attention.output(1)) ||
+        static_cast<bool>(attention.input(5)) != static_cast<bool>(attention.output(2))) {
       return std::nullopt;
     }
-    return AttentionMatch{std::move(fusion_), std::move(pattern_)};
+    follow_result(take(attention).output());
+    if (const Tensor mask = attention.input(3)) {
+      pattern_.steps.push_back(ScoreStep::of_operator_mask(mask, enlist(fusion_.inputs, mask)));
+    }
+    if (const Tensor counts = attention.input(6)) {
+      pattern_.key_counts_input = enlist(fusion_.inputs, counts);
+    }
+    const auto trace = [&](std::size_t input, Role role) {
+      AttentionOperand operand{0, natural_order(4)};
+      if (role != Role::query && attention.output(input)) {
+        operand.cache = {enlist(fusion_.inputs, attention.input(input + 3)), fusion_.outputs.size()};
+        fusion_.outputs.push_back(attention.output(input));
+      }
+      return trace_from(attention.input(input), role, std::move(operand));
+    };
+    pattern_.query = trace(0, Role::query);
+    pattern_.key = trace(1, Role::key);
+    pattern_.value = trace(2, Role::value);
+    return finish();
   }
 
  private:
   enum class Role : std::uint8_t { query, key, value };
   using Order = std::vector<std::int64_t>;
+
+  std::optional<AttentionMatch> finish() {
+    const bool is_packed = pattern_.query.part.has_value();
+    if (pattern_.key.part.has_value() != is_packed || pattern_.value.part.has_value() != is_packed) {
+      return std::nullopt;
+    }
+    // A kernel applies all the factors in one place, where an extreme one could overflow or underflow.
+    if (const float size = std::abs(pattern_.scale); size < 0x1p-32F || size > 0x1p32F || std::isnan(size)) {
+      return std::nullopt;
+    }
+    return AttentionMatch{std::move(fusion_), std::move(pattern_)};
+  }
 
   static Order natural_order(std::int64_t rank) {
     Order order(rank);
@@ -279,6 +259,49 @@ class AttentionMatcher {
     return take(concat).input(1);
   }
 
+  /// Whether the first `count` sizes of two values, or for a negative count the last ones, are sure to be the same.
+  static bool share_sizes(Node node, Tensor left, Tensor right, std::int64_t count) {
+    bool same = std::min(left.rank(), right.rank()) >= std::abs(count);
+    for (std::int64_t axis = std::min<std::int64_t>(count, 0); same && axis < std::max<std::int64_t>(count, 0);
+         ++axis) {
+      same = node.same_size(left, axis, right, axis);
+    }
+    return same;
+  }
+
+  /// PyTorch's exporter transposes the keys as Reshape(Transpose(Reshape(x))), with batch and heads merged in between.
+  Tensor take_merged_transpose(Node last, AttentionOperand& operand) {
+    const Node swap = last.is("Reshape") ? private_producer(graph_, last.input(0)) : Node();
+    const Node first = swap.is("Transpose") ? private_producer(graph_, swap.input(0)) : Node();
+    if (operand.cache || !first.is("Reshape") || !std::ranges::equal(swap.integers("perm"), Order{0, 2, 1}) ||
+        first.input(0).rank() != 4 || last.output().rank() != 4 ||
+        !share_sizes(last, first.input(0), first.output(), -2) ||
+        !share_sizes(last, last.input(0), last.output(), -2) || !share_sizes(last, first.input(0), last.output(), 2)) {
+      return {};
+    }
+    operand.order = permuted(Order{0, 1, 3, 2}, operand.order);
+    take(last);
+    take(swap);
+    return take(first).input(0);
+  }
+
+  Tensor take_packed_part(Tensor heads, AttentionOperand& operand) {
+    const Node reshape = options_.packed_projections ? private_producer(graph_, heads) : Node();
+    const Node split = reshape.is("Reshape") ? private_producer(graph_, reshape.input(0)) : Node();
+    if (!split.is("Split") || split.output_count() != 3 || !split.output(0) || !split.output(1) || heads.rank() != 4 ||
+        split.input(0).rank() != 3 || split.integer("axis") != 2 || heads.size(2) < 1 || heads.size(3) < 1 ||
+        heads.size(2) * heads.size(3) != reshape.input(0).size(2) ||
+        !share_sizes(reshape, heads, reshape.input(0), 2)) {
+      return heads;
+    }
+    take(reshape);
+    operand.part = {enlist(fusion_.members, split), 0, heads.size(3)};
+    while (split.output(operand.part->split_output) != reshape.input(0)) {
+      ++operand.part->split_output;
+    }
+    return split.input(0);
+  }
+
   /// Takes the node that made `value` if the kernel can do its work, and gives what that node read.
   Tensor take_producer(Tensor value, Role role, AttentionOperand& operand) {
     const Node node = private_producer(graph_, value);
@@ -299,6 +322,15 @@ class AttentionMatcher {
     if (changes_nothing(node)) {
       return take(node).input(0);
     }
+    // Heads may be merged for MultiHeadAttention, whose decomposition splits them again.
+    if (const Node merge = node.is("Reshape") ? private_producer(graph_, node.input(0)) : Node();
+        merge.is("Reshape") && node.same_shape(merge.input(0), value)) {
+      take(node);
+      return take(merge).input(0);
+    }
+    if (const Tensor keys = role == Role::key ? take_merged_transpose(node, operand) : Tensor()) {
+      return keys;
+    }
     if (role == Role::query || operand.cache || !std::ranges::is_sorted(operand.order)) {
       return {};
     }
@@ -311,10 +343,14 @@ class AttentionMatcher {
     if (role == Role::key) {
       std::swap(operand.order[value.rank() - 2], operand.order.back());
     }
+    return trace_from(value, role, std::move(operand));
+  }
+
+  AttentionOperand trace_from(Tensor value, Role role, AttentionOperand operand) {
     while (const Tensor earlier = take_producer(value, role, operand)) {
       value = earlier;
     }
-    operand.input = enlist(fusion_.inputs, value);
+    operand.input = enlist(fusion_.inputs, take_packed_part(value, operand));
     return operand;
   }
 
@@ -331,6 +367,9 @@ class AttentionMatcher {
 /// still refuse the fusion, as when the mask is computed from a KV cache that the match includes.
 inline std::optional<AttentionMatch> match_attention(const Graph& graph, Node node,
                                                      const AttentionOptions& options = {}) {
+  if (options.attention_operator && node.is("Attention")) {
+    return detail::AttentionMatcher(graph, options).match_operator(node);
+  }
   if (!node.is("Softmax") || node.output().dtype() == DType::float64 ||
       node.integer("axis") != node.output().rank() - 1) {
     return std::nullopt;
