@@ -7,9 +7,11 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <vector>
 
 #include "cli/elements.hpp"
+#include "tenon/map.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -92,6 +94,29 @@ std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& ex
                      expected_elements.text(mismatches.worst));
 }
 
+/// The order of the keys does not count.
+std::optional<std::string> map_difference(const Map& got, const Map& expected, std::optional<double> tolerance) {
+  const auto key_at = [](const Tensor& keys, std::int64_t entry) {
+    return keys.dtype() == DType::string ? std::string(keys.string(entry)) : Elements(keys).text(entry);
+  };
+  std::map<std::string, std::int64_t> entries;
+  for (std::int64_t entry = 0; entry < got.keys().count(); ++entry) {
+    entries[key_at(got.keys(), entry)] = entry;
+  }
+  const DType dtype = got.values().dtype();
+  const Tensor aligned(dtype, got.values().shape());
+  auto* next = static_cast<std::byte*>(aligned.data());
+  for (std::int64_t entry = 0; entry < expected.keys().count(); ++entry) {
+    const auto found = entries.find(key_at(expected.keys(), entry));
+    if (found == entries.end()) {
+      return fmt::format("the key {} is missing", Elements(expected.keys()).text(entry));
+    }
+    const auto* value = static_cast<const std::byte*>(got.values().data()) + byte_size(dtype, found->second);
+    next = std::copy_n(value, byte_size(dtype, 1), next);
+  }
+  return tensor_difference(aligned, expected.values(), tolerance);
+}
+
 }  // namespace
 
 double default_tolerance(DType dtype) {
@@ -112,6 +137,14 @@ std::optional<std::string> difference(const Value& got, const Value& expected, s
   }
   if (expected.is_tensor()) {
     return tensor_difference(got.tensor(), expected.tensor(), tolerance);
+  }
+  if (expected.is_map()) {
+    return map_difference(got.map(), expected.map(), tolerance);
+  }
+  for (std::size_t index = 0; expected.is_map_sequence() && index < expected.map_sequence().size(); ++index) {
+    if (const auto found = difference(got.map_sequence().at(index), expected.map_sequence().at(index), tolerance)) {
+      return fmt::format("in map {}, {}", index, *found);
+    }
   }
   for (std::size_t index = 0; expected.is_sequence() && index < expected.sequence().size(); ++index) {
     if (const auto found = difference(got.sequence()[index], expected.sequence()[index], tolerance)) {

@@ -13,6 +13,7 @@
 #include "tenon/kit/half.hpp"
 #include "tenon/kit/packed.hpp"
 #include "tenon/kit/small_float.hpp"
+#include "tenon/map.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -52,6 +53,16 @@ std::string statistics(const Elements& elements, std::int64_t count) {
   return fmt::format("min {}, max {} at {}, mean {:.6g}{}", elements.text(lowest), elements.text(highest), highest,
                      sum / static_cast<double>(finite),
                      finite < count ? fmt::format(", {} NaN or infinite", count - finite) : "");
+}
+
+std::string list_first(const Map& map) {
+  const Elements keys(map.keys());
+  const Elements values(map.values());
+  std::vector<std::string> texts(std::min(map.keys().count(), most_listed_elements));
+  for (std::int64_t index = 0; index < std::ssize(texts); ++index) {
+    texts[index] = fmt::format("{}: {}", keys.text(index), values.text(index));
+  }
+  return fmt::format("{{{}{}}}", fmt::join(texts, ", "), map.size() > texts.size() ? ", ..." : "");
 }
 
 }  // namespace
@@ -121,10 +132,23 @@ std::string type_of(const Value& value) {
   if (value.is_sequence()) {
     return "sequence of " + counted(value.sequence().size(), "tensor");
   }
+  if (value.is_map_sequence()) {
+    return "sequence of " + counted(value.map_sequence().size(), "map");
+  }
+  if (value.is_map()) {
+    const Map map = value.map();
+    return fmt::format("map<{}, {}> of {}", map.keys().dtype(), map.values().dtype(), counted(map.size(), "key"));
+  }
   return value.is_tensor() ? value.tensor().type_name() : "nothing";
 }
 
 std::string summarise(const Value& value) {
+  if (value.is_map()) {
+    return list_first(value.map());
+  }
+  if (const std::size_t count = value.is_map_sequence() ? value.map_sequence().size() : 0; count > 0) {
+    return list_first(value.map_sequence().at(0)) + (count > 1 ? " ..." : "");
+  }
   if (!value.is_tensor()) {
     return {};
   }

@@ -11,6 +11,7 @@
 #include "cli/process.hpp"
 #include "cli/staged_files.hpp"
 #include "cli/terminal.hpp"
+#include "core/graph/remedies.hpp"
 
 namespace {
 
@@ -71,6 +72,7 @@ int run(int count, const char* const* words) {
 
 int main(int count, char** words) {
   tenon::cli::process_start();
+  tenon::set_frontend(tenon::Frontend::program);
   handle_signals();
   try {
     return run(count, words);

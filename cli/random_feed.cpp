@@ -97,6 +97,12 @@ class Filler {
     return tensor;
   }
 
+  Map fill_map(const ValueInfo& input) {
+    const Tensor keys = input.key_dtype == DType::string ? Tensor::from_strings({2}, {"word0", "word1"})
+                                                         : Tensor::from<std::int64_t>({2}, {0, 1});
+    return Map::from(keys, fill(input, keys.shape()));
+  }
+
  private:
   std::uint64_t next_bits() { return random_.bits(drawn_++); }
 
@@ -127,6 +133,11 @@ Feed random_feed(const std::filesystem::path& model, const Config& config, const
   for (std::size_t position = 0; position < feed.size(); ++position) {
     const ValueInfo& input = program.inputs()[position];
     if (input.has_default) {
+      continue;
+    }
+    if (input.key_dtype != DType::none) {
+      const Map map = filler.fill_map(input);
+      feed[position] = input.is_sequence ? Value(MapSequence::from(std::vector(sequence_length, map))) : Value(map);
       continue;
     }
     const Integers shape = shapes.shape_of(input, position);

@@ -33,11 +33,17 @@ std::uint64_t fingerprint(std::string_view text) {
   return hash;
 }
 
+bool has_maps(const ValueInfo& info) { return info.key_dtype != DType::none; }
+
 ValueMessage message_for(const ValueInfo& info) {
   if (info.is_optional) {
     return ValueMessage::optional;
   }
-  return info.is_sequence ? ValueMessage::sequence : ValueMessage::tensor;
+  return info.is_sequence ? ValueMessage::sequence : has_maps(info) ? ValueMessage::map : ValueMessage::tensor;
+}
+
+NamedValue read_pb_for(const fs::path& file, const ValueInfo& info) {
+  return read_pb(file, message_for(info), has_maps(info) ? info.dtype : DType::none);
 }
 
 std::set<std::string> files_in(const fs::path& folder) {
@@ -100,8 +106,7 @@ class InputFolder {
  private:
   void read_numbered(std::size_t number, const std::string& file) {
     const bool has_place = number < required_.size();
-    const ValueMessage message = has_place ? message_for(inputs_[required_[number]]) : ValueMessage::tensor;
-    NamedValue read = read_pb(folder_ / file, message);
+    NamedValue read = read_pb_for(folder_ / file, has_place ? inputs_[required_[number]] : ValueInfo());
     const auto named = by_name_.find(read.name);
     if (named == by_name_.end() && !has_place) {
       invalid("{} names no input of the model, which takes {}", (folder_ / file).string(),
@@ -166,7 +171,7 @@ std::string npy_file_name(std::string_view value) {
 
 Value read_value(const fs::path& file, const ValueInfo& info) {
   if (lower_case(file.extension().string()) == ".pb") {
-    return read_pb(file, message_for(info)).value;
+    return read_pb_for(file, info).value;
   }
   return read_npy(file);
 }
@@ -193,8 +198,8 @@ std::vector<Value> read_outputs(const fs::path& folder, const Program& program) 
 void check_format(const Program& program, FileFormat format) {
   for (const ValueInfo& output : program.outputs()) {
     const bool is_foreign = output.dtype != DType::none && !npy_holds(output.dtype);
-    if (format == FileFormat::npy && (output.is_sequence || output.is_optional || is_foreign)) {
-      const std::string_view container = output.is_sequence ? "a sequence" : "an optional";
+    if (format == FileFormat::npy && (message_for(output) != ValueMessage::tensor || is_foreign)) {
+      const std::string_view container = output.is_sequence ? "a sequence" : has_maps(output) ? "a map" : "an optional";
       unsupported("output \"{}\" is {}, which a .npy file cannot hold; use --format pb", output.name,
                   is_foreign ? name_of(output.dtype) : container);
     }

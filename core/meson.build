@@ -43,11 +43,12 @@ core = declare_dependency(include_directories: public_headers, link_with: core_l
 
 # The public API alone, for apps.
 version_parts = meson.project_version().split('.')
+# A linker with a sysroot does not follow a library's run path to what it needs.
+library_search = '-Wl,-rpath-link,' + fmt.get_variable(pkgconfig: 'libdir', default_value: '.')
 libtenon = declare_dependency(
   include_directories: public_headers,
   dependencies: backend_api,
-  # A linker with a sysroot does not follow the library's run path to what it needs.
-  link_args: '-Wl,-rpath-link,' + fmt.get_variable(pkgconfig: 'libdir', default_value: '.'),
+  link_args: library_search,
   link_with: shared_library(
     'tenon',
     link_whole: core_library,
@@ -60,6 +61,7 @@ libtenon = declare_dependency(
     install_rpath: '$ORIGIN',
   ),
 )
+subdir('api/c')
 if not is_wheel
   install_subdir('include/tenon', install_dir: folders['include'])
 endif

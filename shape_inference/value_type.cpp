@@ -16,6 +16,15 @@ bool has_integer_elements(const Constant& constant) {
   return can_carry_contents(constant.dtype());
 }
 
+void require_map_types(DType key_dtype, DType dtype) {
+  if (key_dtype != DType::int64 && key_dtype != DType::string) {
+    unsupported("the keys of a map must be int64 or string, got {}", key_dtype);
+  }
+  if (dtype != DType::float32 && dtype != DType::float64 && dtype != DType::int64 && dtype != DType::string) {
+    unsupported("the values of a map must be float32, float64, int64 or string, got {}", dtype);
+  }
+}
+
 ValueType ValueType::tensor(DType dtype, std::optional<Shape> shape) {
   return {.dtype = dtype, .shape = std::move(shape)};
 }
@@ -38,7 +47,7 @@ std::string ValueType::to_string() const {
       sizes += is_sequence && size.is_constant() && size.constant() < 0 ? "?" : size.to_string();
     }
   }
-  std::string text = fmt::format("{}[{}]", dtype, sizes);
+  std::string text = has_maps() ? fmt::format("map<{}, {}>", key_dtype, dtype) : fmt::format("{}[{}]", dtype, sizes);
   if (is_sequence) {
     text = fmt::format("sequence<{}>", text);
   }

@@ -29,7 +29,8 @@ using Visitor = std::function<void(const StepEvent&, const std::string& name, co
 
 /// Runs the program, and visits each output of a step that has a name in the file.
 std::vector<Value> run_observed(const Program& program, const Feed& feed, std::string label, const Visitor& visit) {
-  const auto step_count = static_cast<double>(describe_plan(program, feed).steps.size());
+  const auto step_count = static_cast<double>(
+      std::ranges::count_if(describe_plan(program, feed).steps, [](const StepReport& step) { return !step.parent; }));
   ProgressBar bar(std::move(label));
   double steps_done = 0;
   const auto visit_outputs = [&](const StepEvent& event) {
@@ -129,14 +130,13 @@ void verify_against_reference(const Program& program, const Program& reference, 
   }
 }
 
-/// Agreement says nothing of a backend that ran no node. The steps of subgraphs are not seen, so they leave it open.
+/// Agreement says nothing of a backend that ran no node.
 void warn_if_first_backend_is_idle(const Program& program, const Feed& feed) {
   const Model& model = *RuntimeAccess::model(program);
   const std::string& first = model.platform()->plugins.backends().front().name;
   const std::vector<StepReport> steps = describe_plan(program, feed).steps;
-  const auto has_subgraphs = [](const Node& node) { return !node.subgraphs.empty(); };
-  if (first != "reference" && std::ranges::find(steps, first, &StepReport::backend) == steps.end() &&
-      std::ranges::none_of(model.source().nodes, has_subgraphs)) {
+  const auto ran_there = [&](const StepReport& step) { return step.is_reached && step.backend == first; };
+  if (first != "reference" && std::ranges::none_of(steps, ran_there)) {
     report("warning", fmt::format("{} ran no node, so it was not tested; `tenon plan` says why", first));
   }
 }

@@ -21,8 +21,9 @@ using Verdict = Finding::Verdict;
 using Work = std::function<Finding(const Announce&)>;
 
 /// Returns the plugin's name, its file, its kind of device or nothing, and then each operator that it has a hand in.
-Finding introduce(const std::string& name_or_file, const Config& config) {
+Finding introduce(const std::string& name_or_file, Config config) {
   const Host host(1, config.log_level);
+  config.plugins.push_back(name_or_file);
   Plugins plugins(host, config);
   plugins.load_configured();
   const PluginInfo& info = plugins.load(name_or_file);

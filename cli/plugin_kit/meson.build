@@ -3,6 +3,8 @@ template_texts = {}
 foreach key, file : {
   'op_build': 'custom_op_cpp/meson.build',
   'op_source': 'custom_op_cpp/swiglu.cpp',
+  'wheel_build': 'custom_op_cpp/wheel/meson.build',
+  'wheel_project': 'custom_op_cpp/wheel/pyproject.toml',
   'backend_build': 'host_backend/meson.build',
   'backend_source': 'host_backend/leaky.c',
 }

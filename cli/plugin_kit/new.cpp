@@ -67,19 +67,42 @@ void run_plugin_new(const Arguments& arguments) {
   if (!is_plugin_name(name)) {
     throw UsageError(fmt::format("NAME must be made of letters, digits, - and _, got \"{}\"", name));
   }
+  const bool is_wheel = arguments.has("--wheel");
+  if (is_wheel && &sample != &op_sample) {
+    throw UsageError("--wheel goes only with op");
+  }
   const fs::path folder = arguments.has("DIR") ? arguments.text("DIR") : name;
   if (std::error_code fault; fs::exists(folder, fault) && !(fs::is_directory(folder) && fs::is_empty(folder, fault))) {
     invalid("{} already exists, and is not an empty folder", folder.string());
   }
 
-  const auto renamed = [&](std::string_view text) { return replace_all(text, sample.name, name); };
+  const auto renamed = [&](std::string_view text) {
+    const std::string package = replace_all(name, "-", "_") + "_plugin";
+    return replace_all(replace_all(text, sample.name, name), name + "_plugin", package);
+  };
   StagedFiles files;
   files.make_folder(folder);
-  add_file(files, folder / "meson.build", renamed(sample.build));
+  add_file(files, folder / "meson.build", renamed(is_wheel ? sample_texts::wheel_build : sample.build));
   add_file(files, folder / renamed(sample.source_file), renamed(sample.source));
   add_file(files, folder / "model.onnx", one_node_model(renamed(sample.domain), std::string(sample.op)));
+  if (is_wheel) {
+    add_file(files, folder / "pyproject.toml", renamed(sample_texts::wheel_project));
+  }
   files.commit();
 
+  if (is_wheel) {
+    print(fmt::format(R"(Wrote pyproject.toml, meson.build, {} and model.onnx to {}. In that folder, where
+tenon-runtime is installed:
+
+  pip install meson-python ninja
+  pip install --no-build-isolation .
+  tenon bench model.onnx --plugin {}
+
+`pip wheel --no-build-isolation --no-deps .` makes the wheel to ship.
+)",
+                      renamed(sample.source_file), folder.string(), name));
+    return;
+  }
   print(fmt::format(R"(Wrote meson.build, {} and model.onnx to {}. In that folder:
 
   meson setup build --pkg-config-path {}
@@ -102,7 +125,8 @@ Example:
   tenon plugin new op my_ops)",
           .options = {{.name = "KIND", .value = "op|backend", .help = "What the plugin adds", .is_required = true},
                       {.name = "NAME", .help = "The plugin's name", .is_required = true},
-                      {.name = "DIR", .help = "A new or empty folder; by default NAME"}},
+                      {.name = "DIR", .help = "A new or empty folder; by default NAME"},
+                      {.name = "--wheel", .help = "Have an operator build as a Python wheel, which pip installs"}},
           .run = run_plugin_new};
 }
 

@@ -1,1 +1,1 @@
-core_sources += files('cancellation.cpp', 'monitor.cpp', 'program.cpp')
+core_sources += files('cancellation.cpp', 'monitor.cpp', 'program.cpp', 'support.cpp')

@@ -49,9 +49,7 @@ Monitor::~Monitor() = default;
 
 struct Profile::State {
   void add(const StepEvent& event) {
-    // The steps of a subgraph have been counted already.
-    const bool has_own_time = event.node == nullptr || event.node->subgraphs.empty();
-    const double seconds = has_own_time ? std::chrono::duration<double>(event.end - event.start).count() : 0;
+    const double seconds = event.has_subgraphs() ? 0 : std::chrono::duration<double>(event.end - event.start).count();
     add_to(totals, {event.scope, event.nodes.empty() ? "" : event.nodes.front(), event.op, event.backend, 1, seconds,
                     event.bytes});
   }

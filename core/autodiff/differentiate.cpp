@@ -265,7 +265,7 @@ Program compile(Request request) {
 }
 
 bool holds_floats(const ValueInfo& value) {
-  return carries_gradient(value.dtype) && !value.is_sequence && !value.is_optional;
+  return carries_gradient(value.dtype) && !value.is_sequence && !value.is_optional && value.key_dtype == DType::none;
 }
 
 std::vector<std::string> names_of(const std::vector<ValueInfo>& values) {

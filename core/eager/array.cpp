@@ -60,6 +60,9 @@ Array copy_of(const Value& value, const Device& device) {
   if (value.is_nothing()) {
     invalid("an array needs a tensor or a sequence to copy, and was given nothing");
   }
+  if (value.is_map() || value.is_map_sequence()) {
+    unsupported("an array cannot hold {}", kind_of(value));
+  }
   if (value.is_sequence()) {
     return array_of(value.sequence(), device);
   }

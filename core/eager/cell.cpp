@@ -19,7 +19,14 @@ std::optional<std::int64_t> number_of(const Dim& size, Bindings bindings) {
 
 }  // namespace
 
+void refuse_maps(const ValueType& type) {
+  if (type.has_maps()) {
+    unsupported("an eager call cannot give {}; a Program's `run` can", type.to_string());
+  }
+}
+
 ArrayTypePtr ArrayType::of(const ValueType& inferred, Bindings bindings) {
+  refuse_maps(inferred);
   Integers numbers;
   std::vector<std::string> sizes;
   for (const Dim& size : inferred.shape ? std::span(*inferred.shape) : std::span<const Dim>()) {

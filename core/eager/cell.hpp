@@ -39,6 +39,9 @@ struct ArrayType {
 };
 using ArrayTypePtr = std::shared_ptr<const ArrayType>;
 
+/// No array holds maps.
+void refuse_maps(const ValueType& type);
+
 std::string tensor_type_name(DType dtype, const Integers& shape);
 
 /// A device's work between two synchronisations of its stream. As with `cudaStreamSynchronize`, a fault is reported

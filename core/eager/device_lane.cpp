@@ -124,6 +124,10 @@ void DeviceLane::run_with(DeviceLane& other, const LaneTask& task,
 
 void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>& work, DeviceLane* other) {
   Stream& queued = *stream();
+  // An epoch fails as a whole, so good writes are confirmed before work that could take them down with it.
+  if (task.may_reject_data && has_overwritten_) {
+    queued.drain();
+  }
   for (const CellPtr& cell : task.reads) {
     if (cell) {
       (other != nullptr && cell->place == other->device() ? other : this)->recover(*cell);
@@ -163,6 +167,7 @@ void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>
   const SyncEpochs epochs = epochs_after(task, other);
   for (std::size_t position = 0; position < earlier.size(); ++position) {
     if (const CellPtr& cell = task.writes[position]) {
+      has_overwritten_ |= earlier[position] && queued.is_busy();
       mark_written(*cell, std::move(earlier[position]), epochs);
       if (cell->checkpoint) {
         checkpointed_.push_back(cell);
@@ -241,6 +246,7 @@ void DeviceLane::end_epoch(const Error* fault) {
   }
   labels_.clear();
   kept_.clear();
+  has_overwritten_ = false;
   tasks_ = 0;
   kept_bytes_ = 0;
 }

@@ -67,6 +67,7 @@ class DeviceLane final : public Lane {
   std::vector<std::string> labels_;
   std::vector<std::shared_ptr<const void>> kept_;
   std::vector<std::weak_ptr<Cell>> checkpointed_;
+  bool has_overwritten_ = false;
   std::size_t tasks_ = 0;
   std::size_t kept_bytes_ = 0;
 };

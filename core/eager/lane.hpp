@@ -29,6 +29,8 @@ struct LaneTask {
   const Watch* watch = nullptr;
   /// Whether to wait for the device, so that a fault is this task's own.
   bool waits = false;
+  /// Whether its operands' elements can make it fail, as a bad index or label does.
+  bool may_reject_data = false;
 };
 
 class Lane : public Allocator {

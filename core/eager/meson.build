@@ -2,6 +2,7 @@ core_sources += files(
   'arithmetic.cpp',
   'array.cpp',
   'assignment.cpp',
+  'async.cpp',
   'buffer_pool.cpp',
   'call.cpp',
   'cell.cpp',

@@ -11,6 +11,24 @@
 namespace tenon {
 namespace {
 
+/// Whether the node may fail for reasons that its graph does not show.
+bool is_opaque_node(const Node& node) {
+  return !node.subgraphs.empty() || (node.definition != nullptr && !node.definition->plugin.empty()) ||
+         std::ranges::any_of(node.body, is_opaque_node);
+}
+
+bool is_standard_float_math(const Schedule& schedule) {
+  const auto may_be_index = [](const GraphValue& value) {
+    return is_integer(value.type.dtype) && !value.type.constant && !value.type.contents;
+  };
+  for (std::size_t position = 0; position < schedule.operation_count(); ++position) {
+    if (is_opaque_node(schedule.operation(position).node())) {
+      return false;
+    }
+  }
+  return std::ranges::none_of(schedule.graph().values, may_be_index);
+}
+
 /// Lends a workspace an OperatorState's memory, or none, for one run.
 class StateScope {
  public:
@@ -51,7 +69,13 @@ class RunTask final : public EagerTask {
  private:
   void perform() override {
     const FloatModeScope float_mode_scope(session_.platform()->config.flush_denormals);
-    const LaneTask task{routine_.label(), run_.inputs, written_, run_.routine, watch(), is_synchronous()};
+    const LaneTask task{.label = routine_.label(),
+                        .reads = run_.inputs,
+                        .writes = written_,
+                        .keeps = run_.routine,
+                        .watch = watch(),
+                        .waits = is_synchronous(),
+                        .may_reject_data = routine_.may_reject_data()};
     session_.lane(routine_.place()).run(task, [&](Workspace& workspace) {
       const StateScope state(workspace, run_.state.get());
       workspace.set_epoch(run_.draw);
@@ -216,7 +240,8 @@ Routine::Routine(std::shared_ptr<const Platform> platform, std::shared_ptr<const
       compiled_(std::move(compiled)),
       place_(place),
       label_(std::move(label)),
-      backend_(std::move(backend)) {}
+      backend_(std::move(backend)),
+      may_reject_data_(!is_standard_float_math(*compiled_->main)) {}
 
 std::optional<Access> Routine::access_to(std::size_t input) const {
   const ValueId value = graph().inputs[input];

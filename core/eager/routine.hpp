@@ -43,6 +43,8 @@ class Routine {
   const std::string& label() const { return label_; }
   const std::string& backend() const { return backend_; }
 
+  /// False only if it is sure to take any elements: standard operators on floats.
+  bool may_reject_data() const { return may_reject_data_; }
   /// Nothing for an input that has become a constant.
   std::optional<Access> access_to(std::size_t input) const;
 
@@ -56,6 +58,7 @@ class Routine {
   Place place_;
   std::string label_;
   std::string backend_;
+  bool may_reject_data_;
   mutable std::mutex idle_mutex_;
   mutable std::list<Executor> idle_;
 };

@@ -58,9 +58,10 @@ Engine::~Engine() {
 }
 
 void Engine::retire() {
-  Lock lock(mutex_);
-  wait_until(lock, nullptr, [&] { return tasks_ == 0; });
-  lock.unlock();
+  Process::run_wait([this] {
+    Lock lock(mutex_);
+    wait_until(lock, nullptr, [&] { return tasks_ == 0; });
+  });
   Process::remove(*this);
 }
 

@@ -1,1 +1,1 @@
-core_sources += files('engine.cpp', 'failure.cpp', 'process.cpp', 'variable.cpp')
+core_sources += files('callback_thread.cpp', 'engine.cpp', 'failure.cpp', 'process.cpp', 'variable.cpp')

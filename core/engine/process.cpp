@@ -1,7 +1,11 @@
 #include "core/engine/process.hpp"
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -30,6 +34,7 @@ struct Engines {
 Engines& engines = *new Engines();
 
 constinit std::array<std::mutex, Process::mutex_count> shared_mutexes;
+constinit std::atomic<Process::WaitWrapper> wait_wrapper = nullptr;
 
 bool guard_this_thread() {
   thread_local const ExitGuard guard;
@@ -65,9 +70,52 @@ void Process::wake_engines() {
   }
 }
 
+void Process::pause() {
+  // It polls, since a thread that has the app's lock may need the list of engines meanwhile.
+  for (bool is_busy = !Engine::is_inside_task(); is_busy;) {
+    std::unique_lock lock(engines.mutex);
+    is_busy = false;
+    for (Engine* engine : engines.living) {
+      engine->wake();
+      const Engine::Lock engine_lock(engine->mutex_);
+      engine->is_held_ = true;
+      is_busy = is_busy || engine->tasks_ > 0;
+    }
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(is_busy ? 1 : 0));
+  }
+}
+
+void Process::resume() {
+  const std::scoped_lock lock(engines.mutex);
+  for (Engine* engine : engines.living) {
+    const Engine::Lock engine_lock(engine->mutex_);
+    engine->resume();
+  }
+}
+
+void Process::wrap_waits(WaitWrapper wrapper) { wait_wrapper = wrapper; }
+
+void Process::run_wait(const std::function<void()>& wait) {
+  const WaitWrapper wrapper = wait_wrapper;
+  wrapper != nullptr ? wrapper(wait) : wait();
+}
+
 std::mutex& Process::mutex_of_rank(std::size_t rank) { return shared_mutexes[rank]; }
 
+bool Process::is_paused() {
+  const std::scoped_lock lock(engines.mutex);
+  return std::ranges::all_of(engines.living, [](Engine* engine) {
+    const Engine::Lock engine_lock(engine->mutex_);
+    return engine->is_held_;
+  });
+}
+
 void Process::before_fork() {
+  // A fork from C runs none of the app's own hooks.
+  if (wait_wrapper != nullptr && !is_paused()) {
+    run_wait(pause);
+  }
   engines.mutex.lock();
   for (Engine* engine : engines.living) {
     engine->hold();

@@ -1,7 +1,5 @@
 #include "core/execute/bound_plan.hpp"
 
-#include <cstring>
-
 #include "core/execute/completion.hpp"
 #include "core/execute/results.hpp"
 #include "core/execute/step_events.hpp"
@@ -54,6 +52,18 @@ Error shortage_in(std::size_t block, const Plan& plan, const Schedule& schedule,
                           : fault;
 }
 
+/// That of the past, if no other value shares it and it still has room. Otherwise the kernel copies the past.
+std::shared_ptr<Storage> lease_for(const MemoryBlock& block, Capacity capacity, const Slots& slots,
+                                   Workspace& workspace) {
+  if (block.past != no_value) {
+    const std::shared_ptr<Storage>& past = TensorAccess::storage(slots.values[block.past].tensor());
+    if (past->spare == capacity && past.use_count() == 1) {
+      return past;
+    }
+  }
+  return Storage::lease(workspace.take(block.place, block.bytes), capacity);
+}
+
 }  // namespace
 
 void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspace) {
@@ -70,6 +80,18 @@ void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspac
     operands_.push_back(operand != no_index ? &tensors_[operand] : nullptr);
   }
   plan_ = std::move(plan);
+}
+
+void BoundPlan::refresh(bool is_rearranged, const Workspace& workspace) {
+  while (is_rearranged && !arrangements_.empty()) {
+    forget_last_arrangement(workspace);
+  }
+  has_moved_ = true;
+  for (std::size_t index = 0; index < bases_.size(); ++index) {
+    if (const MemoryBlock& block = plan_->blocks[index]; block.evaluated != no_value) {
+      bases_[index].data = const_cast<void*>(block.constant->data());
+    }
+  }
 }
 
 void BoundPlan::locate_constants(Workspace& workspace, DeviceConstants& constants) {
@@ -114,7 +136,10 @@ const Storage& BoundPlan::outgoing_storage(const MemoryBlock& block, const Sched
                                            Slots& slots) const {
   const PlannedTensor& tensor = plan_->tensors[block.tensor];
   std::shared_ptr<Storage> storage;
-  if (const ValueId donor = slots.donors[tensor.value]; donor != no_value && may_take_over(block, donor, slots)) {
+  if (tensor.capacity) {
+    storage = lease_for(block, tensor.capacity, slots, workspace);
+  } else if (const ValueId donor = slots.donors[tensor.value];
+             donor != no_value && may_take_over(block, donor, slots)) {
     storage = TensorAccess::storage(slots.values[donor].tensor());
   } else if (const Tensor* destination = slots.destinations[tensor.value]) {
     require_fit(*destination, schedule.graph().values[tensor.value].name, tensor.dtype, tensor.shape);
@@ -234,11 +259,8 @@ void BoundPlan::run_step(const Step& step, KernelCall& call) {
       }
       break;
     case Step::Kind::copy:
-      if (step.backend != nullptr) {
-        call.workspace.stream(*step.backend).copy(*operands[0], *operands[1], dense_bytes(*operands[0]));
-      } else {
-        std::memcpy(operands[1]->data, operands[0]->data, dense_bytes(*operands[0]));
-      }
+      copy_elements(*operands[0], plan_->tensors[plan_->inputs(step).front()].capacity, *operands[1], step.backend,
+                    call.workspace);
       break;
     case Step::Kind::convert: convert_layout(*operands[0], *operands[1], *step.backend, call.workspace); break;
   }

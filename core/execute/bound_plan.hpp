@@ -25,6 +25,8 @@ class BoundPlan {
   const Plan* plan() const { return plan_.get(); }
   /// Touches no device, so a plan can be made where there is none.
   void bind(std::shared_ptr<const Plan> plan, const Workspace& workspace);
+  /// After the plan has been refitted. Recordings stay, unless its steps were rearranged.
+  void refresh(bool is_rearranged, const Workspace& workspace);
 
   /// Reads the incoming values from the slots and leaves the outgoing ones there.
   void run(const Schedule& schedule, std::size_t segment, Workspace& workspace, DeviceConstants& constants,

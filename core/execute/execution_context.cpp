@@ -25,11 +25,21 @@ void check_ranks(const Model& model, std::span<const Value> inputs) {
 
 }  // namespace
 
-Executor& ExecutionContext::executor_for(std::span<const Value> inputs) {
+void ExecutionContext::carry(const Carry& pairs) {
+  if (pairs.empty()) {
+    return;
+  }
+  carried = std::make_unique<CarriedState>(*model, pairs);
+  for (const CarriedState::Pair& pair : carried->pairs()) {
+    stays_on_device[pair.output] = true;
+  }
+}
+
+Executor& ExecutionContext::executor_for(std::span<const Value> inputs, const std::vector<bool>& chosen) {
   for (const bool makes_assumptions : {true, false}) {
     const auto serves = [&](const Executor& executor) {
       const Variant& variant = executor.compiled().variant;
-      bool is_same = variant.makes_assumptions == makes_assumptions;
+      bool is_same = variant.makes_assumptions == makes_assumptions && variant.chosen == chosen;
       for (std::size_t position = 0; is_same && position < inputs.size(); ++position) {
         is_same = model->is_overridden(position, inputs) == variant.overridden.contains(position);
       }
@@ -38,7 +48,9 @@ Executor& ExecutionContext::executor_for(std::span<const Value> inputs) {
     if (const auto known = std::ranges::find_if(executors, serves); known != executors.end()) {
       executors.splice(executors.begin(), executors, known);
     } else {
-      executors.emplace_front(model->compiled(model->variant_for(inputs, makes_assumptions)), workspace);
+      Variant variant = model->variant_for(inputs, makes_assumptions);
+      variant.chosen = chosen;
+      executors.emplace_front(model->compiled(variant), workspace, carried.get());
       if (executors.size() > most_variants + 1) {
         executors.pop_back();
       }
@@ -56,7 +68,7 @@ void ExecutionContext::require_whole() const {
   }
 }
 
-void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outputs) {
+void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& chosen) {
   require_whole();
   running_in = fork_generation();
   const std::unique_ptr<ExecutionContext, void (*)(ExecutionContext*)> end_of_run(
@@ -65,8 +77,14 @@ void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outpu
     invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
             model->outputs().size(), inputs.size(), outputs.size());
   }
+  // A run that throws, or that an observer ends, has staged nothing, and so is rolled back.
+  const auto end_call = [this](CarriedState* state) { state->end_call(workspace); };
+  const std::unique_ptr<CarriedState, decltype(end_call)> transaction(carried.get(), end_call);
+  if (carried) {
+    inputs = carried->begin_call(inputs, outputs);
+  }
   check_ranks(*model, inputs);
-  Executor& executor = executor_for(inputs);
+  Executor& executor = executor_for(inputs, carried ? carried->outputs_to_compute(chosen) : chosen);
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a callback may replace the thread's watch.
   const std::shared_ptr<const Watch> watch = thread_watch();

@@ -15,9 +15,12 @@ struct ExecutionContext {
   explicit ExecutionContext(std::shared_ptr<const Model> loaded)
       : model(std::move(loaded)), workspace(model->platform()), stays_on_device(model->outputs().size()) {}
 
+  /// Comes before the first run.
+  void carry(const Carry& pairs);
   /// The executor of the variant that serves these inputs, with their symbols bound.
-  Executor& executor_for(std::span<const Value> inputs);
-  void run(std::span<const Value> inputs, std::span<Value> outputs);
+  Executor& executor_for(std::span<const Value> inputs, const std::vector<bool>& chosen = {});
+  /// `chosen` is as in a Variant. The outputs that it leaves out must be nothing, and come to hold no meaning.
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& chosen = {});
 
   /// Whether this process was forked during another thread's run, which left everything here half changed.
   bool is_torn() const { return running_in != 0 && running_in != fork_generation(); }
@@ -27,7 +30,8 @@ struct ExecutionContext {
   std::atomic<std::uint32_t> running_in = 0;
   std::shared_ptr<const Model> model;
   Workspace workspace;
-  std::list<Executor> executors;  ///< One per variant, the last used first.
+  std::unique_ptr<CarriedState> carried;  ///< Null if nothing is.
+  std::list<Executor> executors;          ///< One per variant, the last used first.
   std::vector<bool> stays_on_device;
 };
 

@@ -1,12 +1,10 @@
 #include "core/execute/executor.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/execute/core_call.hpp"
 #include "core/execute/step_events.hpp"
 #include "core/execute/transfers.hpp"
-#include "core/graph/limit_checks.hpp"
 
 namespace tenon {
 namespace {
@@ -21,7 +19,8 @@ void bind_symbols(const GraphValue& value, const Value& actual, std::span<std::i
 
 void canonicalize_bools(Value& value) {
   const std::span<const Tensor> tensors = tensors_in(value);
-  if (tensors.empty() || tensors.front().dtype() != DType::boolean) {
+  // A lease is a kernel's result, so it is canonical already, and it may have gaps.
+  if (tensors.empty() || tensors.front().dtype() != DType::boolean || is_leased(value)) {
     return;
   }
   if (value.is_sequence()) {
@@ -32,19 +31,8 @@ void canonicalize_bools(Value& value) {
   }
 }
 
-/// Some ranks are told only by actual sizes, and so were not checked at load.
-void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
-  for (const PlannedTensor& tensor : plan.tensors) {
-    if (tensor.value == no_value) {
-      continue;
-    }
-    try {
-      check_rank(tensor.shape.size(), limits);
-    } catch (const Error& fault) {
-      throw located(fmt::format("value \"{}\"", graph.values[tensor.value].name), fault);
-    }
-  }
-}
+/// Whether the last holder of the value may change it in place, so that the others have to let go.
+bool is_editable(const Value& value) { return value.is_sequence() || is_leased(value); }
 
 }  // namespace
 
@@ -96,8 +84,12 @@ class Executor::CoreSegment final : public CoreCall {
 
   Value take_input(std::size_t position) override {
     Value& input = state_.core_inputs[position];
-    // An observer is shown the inputs afterwards.
-    return input.is_sequence() && !is_observed_ ? std::exchange(input, {}) : input;
+    // An observer is shown the inputs afterwards, though of a captured one only the type.
+    if (is_observed_ && is_leased(input)) {
+      return std::exchange(
+          input, TensorAccess::over(input.tensor().dtype(), input.tensor().shape(), storage_of(input).leased));
+    }
+    return is_editable(input) && !is_observed_ ? std::exchange(input, {}) : input;
   }
 
   void run_subgraph(std::size_t subgraph, std::span<Value> arguments, std::size_t kept_count,
@@ -132,9 +124,9 @@ class Executor::CoreSegment final : public CoreCall {
       }
       state_.core_inputs[input] = executor_.value_of(schedule_, frame, values[input]);
     }
-    // A sequence that no later node reads is now held by this one alone.
+    // A sequence or a lease that no later node reads is now held by this one alone.
     for (const ValueId value : segment_.released) {
-      if (frame.slots.values[value].is_sequence()) {
+      if (is_editable(frame.slots.values[value])) {
         TensorAccess::clear(frame.slots.values[value]);
       }
     }
@@ -147,11 +139,55 @@ class Executor::CoreSegment final : public CoreCall {
   bool is_observed_ = false;
 };
 
-Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace)
+Executor::Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace, CarriedState* carried)
     : compiled_(std::move(compiled)),
       workspace_(&workspace),
+      carried_(carried),
       bindings_(compiled_->symbols.count, -1),
-      frames_(compiled_->schedule_count) {}
+      frames_(compiled_->schedule_count) {
+  const Schedule& schedule = *compiled_->main;
+  if (carried == nullptr || schedule.has_mutation()) {
+    return;
+  }
+  Frame& frame = frame_of(schedule);
+  for (const auto [output, input] : carried->pairs()) {
+    frame.is_state[schedule.graph().outputs[output]] = true;
+    frame.is_state[schedule.graph().inputs[input]] = true;
+  }
+  trace_state(schedule);
+}
+
+/// Follows state back through Identity and into the branches of If, where kernels may then append to it.
+void Executor::trace_state(const Schedule& schedule) {
+  std::vector<bool>& is_state = frame_of(schedule).is_state;
+  const auto holds_state = [&](ValueId value) { return value != no_value && is_state[value]; };
+  for (std::size_t position = schedule.operation_count(); position-- > 0;) {
+    if (const Node& node = schedule.operation(position).node(); node.is("Identity") && holds_state(node.output())) {
+      is_state[node.input(0)] = true;
+    }
+  }
+  for (const Segment& segment : schedule.segments()) {
+    for (const std::shared_ptr<const Schedule>& branch : segment.subgraphs) {
+      const Node& node = schedule.operation(segment.begin).node();
+      if (!branch || !node.is("If") || branch->has_mutation()) {
+        continue;
+      }
+      Frame& inner = frame_of(*branch);
+      const Graph& graph = branch->graph();
+      for (std::size_t input = 0; input < node.captured_count; ++input) {
+        inner.is_state[graph.inputs[input]] =
+            holds_state(node.inputs[node.inputs.size() - node.captured_count + input]);
+      }
+      for (std::size_t output = 0; output < node.outputs.size(); ++output) {
+        if (holds_state(node.outputs[output])) {
+          inner.is_state[graph.outputs[output]] = true;
+          inner.to_host[graph.outputs[output]] = false;
+        }
+      }
+      trace_state(*branch);
+    }
+  }
+}
 
 Executor::Frame& Executor::frame_of(const Schedule& schedule) {
   Frame& frame = frames_[schedule.index()];
@@ -160,6 +196,7 @@ Executor::Frame& Executor::frame_of(const Schedule& schedule) {
     frame.slots.destinations.resize(schedule.graph().values.size());
     frame.slots.donors.resize(schedule.graph().values.size(), no_value);
     frame.to_host = schedule.graph_context().is_result;
+    frame.is_state.resize(schedule.graph().values.size());
     frame.segments.resize(schedule.segments().size());
   }
   return frame;
@@ -174,7 +211,7 @@ const Value& Executor::value_of(const Schedule& schedule, Frame& frame, ValueId 
 }
 
 void Executor::move_to_host(Value& value) const {
-  if (value.is_tensor() && storage_of(value).place != nullptr) {
+  if (value.is_tensor() && (storage_of(value).place != nullptr || storage_of(value).is_lease())) {
     value = dense_host_copy(value, *workspace_);
   }
 }
@@ -222,8 +259,11 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   Frame& frame = frame_of(schedule);
   results_.check_destinations(graph, inputs, outputs);
   try {
-    workspace_->text().clear();
+    workspace_->begin_call();
     enter(schedule, frame, inputs);
+    if (carried_ != nullptr) {
+      carried_->hand_over(schedule, frame.slots.values, *workspace_);
+    }
     for (const ValueId input : graph.inputs) {
       canonicalize_bools(frame.slots.values[input]);
     }
@@ -240,7 +280,10 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
     for (const ValueId output : graph.outputs) {
       value_of(schedule, frame, output);
     }
-    results_.deliver(graph, frame.slots.values, inputs, outputs, stays_on_device, *workspace_);
+    results_.deliver(graph, frame.slots.values, inputs, outputs, stays_on_device, carried_, *workspace_);
+    if (carried_ != nullptr) {
+      carried_->stage(graph, frame.slots.values, outputs, *workspace_);
+    }
     leave(schedule, frame);
   } catch (...) {
     abandon();
@@ -281,7 +324,7 @@ void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, s
   Frame& frame = frame_of(schedule);
   enter(schedule, frame, inputs);
   for (Value& input : inputs.first(inputs.size() - kept_count)) {
-    if (input.is_sequence()) {
+    if (is_editable(input)) {
       TensorAccess::clear(input);
     }
   }
@@ -291,7 +334,9 @@ void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, s
   run_segments(schedule, frame);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     outputs[position] = value_of(schedule, frame, graph.outputs[position]);
-    move_to_host(outputs[position]);
+    if (!frame.is_state[graph.outputs[position]]) {
+      move_to_host(outputs[position]);
+    }
   }
   leave(schedule, frame);
 }
@@ -308,12 +353,14 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame) {
     if (segment.is_core) {
       CoreSegment(*this, schedule, segment, state).run(frame, position);
     } else {
-      find_plan(schedule, segment, frame, state);
-      const Plan& plan = *state.bound.plan();
+      BoundPlan& bound = state.plans.find(
+          {schedule, segment, frame.slots.values, frame.to_host, frame.is_state, bindings_, allows_private_layouts_},
+          *workspace_);
+      const Plan& plan = *bound.plan();
       if (watch != nullptr && schedule.is_main() && !watch->show(schedule, position, plan)) {
         return false;
       }
-      state.bound.run(schedule, position, *workspace_, compiled_->device_constants, frame.slots);
+      bound.run(schedule, position, *workspace_, *compiled_->device_constants, frame.slots);
       for (const auto& [symbol, number] : plan.settled) {
         bindings_[symbol] = number;
       }
@@ -326,66 +373,6 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame) {
     }
   }
   return true;
-}
-
-void Executor::write_key(const Schedule& schedule, const Segment& segment, Frame& frame) {
-  key_.assign(1, allows_private_layouts_ ? 1 : 0);
-  for (const ValueId value : segment.read_by_rules) {
-    Value& slot = frame.slots.values[value];
-    if (storage_of(slot).place != nullptr || storage_of(slot).layout != nullptr) {
-      slot = dense_host_copy(slot, *workspace_);
-    }
-    const Tensor& tensor = slot.tensor();
-    const std::size_t start = key_.size() + 1;
-    key_.push_back(tensor.count());
-    key_.resize(start + (tensor.byte_size() + sizeof key_[0] - 1) / sizeof key_[0]);
-    std::memcpy(key_.data() + start, tensor.data(), tensor.byte_size());
-  }
-  for (const ValueId value : segment.incoming) {
-    Value& slot = frame.slots.values[value];
-    // Control flow can pass a constant off as any value.
-    if (schedule.is_mutated(value) && storage_of(slot).is_constant) {
-      slot = slot.tensor().clone();
-    }
-    const Integers& shape = slot.tensor().shape();
-    key_.push_back(reinterpret_cast<std::intptr_t>(storage_of(slot).place));
-    key_.push_back(reinterpret_cast<std::intptr_t>(storage_of(slot).layout));
-    key_.push_back(static_cast<std::int64_t>(shape.size()));
-    key_.insert(key_.end(), shape.begin(), shape.end());
-  }
-  for (const std::uint32_t symbol : segment.symbols) {
-    key_.push_back(bindings_[symbol]);
-  }
-  for (const ValueId value : segment.outgoing) {
-    key_.push_back(frame.to_host[value] ? 1 : 0);
-  }
-}
-
-void Executor::find_plan(const Schedule& schedule, const Segment& segment, Frame& frame, SegmentState& state) {
-  write_key(schedule, segment, frame);
-  if (state.bound.plan() != nullptr && state.key == key_) {
-    return;
-  }
-  const auto build = [&] {
-    PlanRequest request{.allows_private_layouts = allows_private_layouts_};
-    for (const ValueId value : segment.incoming) {
-      const Tensor& tensor = frame.slots.values[value].tensor();
-      const bool is_read = std::ranges::binary_search(segment.read_by_rules, value);
-      const Storage& storage = *TensorAccess::storage(tensor);
-      request.arrivals.push_back({tensor.shape(), storage.place,
-                                  is_read ? Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data()) : nullptr,
-                                  storage.layout, storage.layout != nullptr ? storage.layout_owner : nullptr});
-    }
-    for (const ValueId value : segment.outgoing) {
-      request.to_host.push_back(frame.to_host[value]);
-    }
-    Plan built = plan_segment(schedule, segment, request, bindings_);
-    check_ranks(built, schedule.graph(), workspace_->platform().config.limits);
-    return std::make_shared<const Plan>(std::move(built));
-  };
-  std::shared_ptr<const Plan> plan = segment.plans.obtain(key_, build);
-  state.key = key_;
-  state.bound.bind(std::move(plan), *workspace_);
 }
 
 }  // namespace tenon

@@ -5,21 +5,25 @@
 #include <span>
 #include <vector>
 
-#include "core/execute/bound_plan.hpp"
+#include "core/execute/carried_state.hpp"
+#include "core/execute/plan_finder.hpp"
 #include "core/execute/results.hpp"
-#include "core/plan/planner.hpp"
 
 namespace tenon {
 
 /// One variant of a model, ready to plan. All Contexts share it.
 struct Compiled {
+  /// Set if it is pruned to chosen outputs, and shares the kernels of this one.
+  std::shared_ptr<const Compiled> whole;
   Variant variant;
   std::vector<ValueType> feed_types;
+  /// By input, whether no chosen output needs it; empty if all outputs are chosen.
+  std::vector<bool> is_ignored;
   std::vector<Condition> assumptions;
   SymbolTable symbols;
   std::unique_ptr<Schedule> main;
   std::size_t schedule_count = 0;
-  mutable DeviceConstants device_constants;
+  std::shared_ptr<DeviceConstants> device_constants = std::make_shared<DeviceConstants>();
 };
 
 /// For a caller that keeps its tensors on devices from run to run, and so takes the results as kernels leave them.
@@ -32,7 +36,8 @@ struct RawRunOptions {
 
 class Executor {
  public:
-  Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace);
+  /// `carried` is the state that `run` hands over and stages, if there is any.
+  Executor(std::shared_ptr<const Compiled> compiled, Workspace& workspace, CarriedState* carried = nullptr);
 
   const Compiled& compiled() const { return *compiled_; }
   /// The caller binds the symbols of the main graph's inputs.
@@ -50,8 +55,7 @@ class Executor {
 
   /// A Context's side of a segment.
   struct SegmentState {
-    PlanKey key;
-    BoundPlan bound;
+    PlanFinder plans;
     std::vector<Value> core_inputs;
     std::vector<Value> core_outputs;
   };
@@ -61,10 +65,13 @@ class Executor {
     Slots slots;
     /// By value: whether it is a result that has to end in host memory.
     std::vector<bool> to_host;
+    /// By value: whether it is carried state, coming in or on its way out.
+    std::vector<bool> is_state;
     std::vector<SegmentState> segments;
   };
 
   Frame& frame_of(const Schedule& schedule);
+  void trace_state(const Schedule& schedule);
   const Value& value_of(const Schedule& schedule, Frame& frame, ValueId value) const;
   void move_to_host(Value& value) const;
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
@@ -72,16 +79,14 @@ class Executor {
   bool run_segments(const Schedule& schedule, Frame& frame);
   void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
                     std::span<Value> outputs);
-  void find_plan(const Schedule& schedule, const Segment& segment, Frame& frame, SegmentState& state);
-  void write_key(const Schedule& schedule, const Segment& segment, Frame& frame);
   void leave(const Schedule& schedule, Frame& frame) const;
   void abandon() noexcept;
 
   std::shared_ptr<const Compiled> compiled_;
   Workspace* workspace_;
+  CarriedState* carried_;
   bool allows_private_layouts_ = false;
   std::vector<std::int64_t> bindings_;
-  PlanKey key_;
   ResultWriter results_;
   /// By the schedule's index.
   std::vector<Frame> frames_;

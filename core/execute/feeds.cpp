@@ -50,9 +50,19 @@ bool match_value(std::string_view name, const ValueType& type, const Value& valu
     }
     return true;
   }
-  if (value.is_sequence() != type.is_sequence) {
+  const bool has_maps = value.is_map() || value.is_map_sequence();
+  if (has_maps != type.has_maps() || (value.is_sequence() || value.is_map_sequence()) != type.is_sequence) {
     invalid("input \"{}\" must be {}, got {}", name, type.to_string(),
-            value.is_sequence() ? "a sequence" : value.tensor().type_name());
+            value.is_tensor() ? value.tensor().type_name() : std::string(kind_of(value)));
+  }
+  if (has_maps) {
+    // The first keys and values have the types of all.
+    const std::span<const Tensor> parts = tensors_in(value);
+    if (!parts.empty() && (parts[0].dtype() != type.key_dtype || parts[1].dtype() != type.dtype)) {
+      invalid("input \"{}\" must be {}, got keys of {} and values of {}", name, type.to_string(), parts[0].dtype(),
+              parts[1].dtype());
+    }
+    return true;
   }
   if (value.is_tensor()) {
     return match_tensor(name, type, value.tensor(), bindings);
@@ -82,7 +92,7 @@ bool match_feeds(const Compiled& compiled, std::span<const Value> inputs, std::s
   bool is_consistent = true;
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     const GraphValue& input = graph.values[graph.inputs[position]];
-    if (!input.type.constant) {
+    if (!input.type.constant && (compiled.is_ignored.empty() || !compiled.is_ignored[position])) {
       is_consistent =
           match_value(input.name, compiled.feed_types[position], inputs[position], bindings) && is_consistent;
     }

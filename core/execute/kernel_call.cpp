@@ -145,8 +145,45 @@ constexpr tenon_strings_api strings_table{
         },
 };
 
+void preserve(const KernelCall& call, std::size_t output, const std::int64_t* starts, const std::int64_t* sizes) {
+  const std::size_t index = output < call.step->output_count ? call.plan.outputs(*call.step)[output] : no_index;
+  if (index == no_index || !call.step->kernel->outputs()[output].past || starts == nullptr || sizes == nullptr) {
+    failed("the kernel preserves output {}, which it does not extend, or names no box in it", output);
+  }
+  const PlannedTensor& present = call.plan.tensors[index];
+  if (!present.capacity) {
+    return;
+  }
+  const MemoryBlock& block = call.plan.blocks[present.block];
+  if (block.past == no_value) {
+    return;
+  }
+  const Tensor& past = call.slots[block.past].tensor();
+  if (TensorAccess::storage(past) ==
+      TensorAccess::storage(call.slots[call.plan.tensors[block.tensor].value].tensor())) {
+    const std::size_t rank = present.shape.size();
+    call.workspace.undo_log().save(past, {starts, rank}, {sizes, rank}, call.workspace);
+  }
+}
+
+constexpr tenon_append_api append_table{
+    .size = sizeof(tenon_append_api),
+    .accept_capacity = PreparedKernel::accept_capacity,
+    .extend = PreparedKernel::extend,
+    .preserve =
+        [](const tenon_call* call, std::uint64_t output, const std::int64_t* starts, const std::int64_t* sizes,
+           tenon_error* error) {
+          return kit::guard(error, [&] {
+            if (const KernelCall* running = KernelCall::of(call)) {
+              preserve(*running, output, starts, sizes);
+            }
+          });
+        },
+};
+
 }  // namespace
 
+const tenon_append_api& append_extension() { return append_table; }
 const tenon_strings_api& strings_extension() { return strings_table; }
 
 const KernelCall* KernelCall::of(const tenon_call* call) { return call->api == &services ? &call_of(call) : nullptr; }

@@ -5,12 +5,14 @@
 
 #include "core/execute/workspace.hpp"
 #include "core/plan/schedule.hpp"
+#include "tenon/abi/append.h"
 #include "tenon/abi/async.h"
 #include "tenon/abi/strings.h"
 
 namespace tenon {
 
-/// The host's table for abi/strings.h.
+/// The host's tables for abi/append.h and abi/strings.h.
+const tenon_append_api& append_extension();
 const tenon_strings_api& strings_extension();
 
 /// A planned tensor as kernels see it, given where its block of memory starts.

@@ -1,6 +1,7 @@
 core_sources += files(
   'ahead_of_time.cpp',
   'bound_plan.cpp',
+  'carried_state.cpp',
   'completion.cpp',
   'devices.cpp',
   'execution_context.cpp',
@@ -8,10 +9,13 @@ core_sources += files(
   'feeds.cpp',
   'kernel_call.cpp',
   'model.cpp',
+  'plan_finder.cpp',
   'platform.cpp',
+  'pruning.cpp',
   'results.cpp',
   'step_events.cpp',
   'transfers.cpp',
+  'undo_log.cpp',
   'workspace.cpp',
 )
 subdir('flow')

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/execute/pruning.hpp"
 #include "core/graph/suggestion.hpp"
 
 namespace tenon {
@@ -9,6 +10,7 @@ namespace {
 
 ValueInfo describe(const std::string& name, const ValueType& type, const SymbolTable& symbols) {
   ValueInfo info{name, type.dtype, std::nullopt, type.is_sequence, type.is_optional};
+  info.key_dtype = type.key_dtype;
   if (type.shape) {
     info.shape.emplace();
     for (const Dim& size : *type.shape) {
@@ -19,6 +21,17 @@ ValueInfo describe(const std::string& name, const ValueType& type, const SymbolT
     }
   }
   return info;
+}
+
+std::optional<std::vector<SizeInfo>> declared_shape_of(const GraphValue& value) {
+  if (!value.declared || !value.declared->shape) {
+    return std::nullopt;
+  }
+  std::vector<SizeInfo> shape;
+  for (const DeclaredSize& size : *value.declared->shape) {
+    shape.push_back({size.number, size.number ? std::to_string(*size.number) : size.label + size.placeholder});
+  }
+  return shape;
 }
 
 /// Constant folding runs through the host's backends, by the same path as any call.
@@ -52,16 +65,22 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
   auto compiled = std::make_shared<Compiled>();
   compiled->variant = variant;
   compiled->feed_types = std::move(typed.feed_types);
+  compiled->is_ignored = variant.chosen.empty() ? std::vector<bool>() : unread_inputs(typed.graph);
   compiled->assumptions = std::move(typed.assumptions);
   compiled->symbols = std::move(typed.symbols);
   const Inference inference{platform->plugins.operators(), compiled->symbols,
                             variant.makes_assumptions ? &compiled->assumptions : nullptr, platform->config.limits};
   CompileSettings settings{platform->config, inference, policy, platform->switches, nullptr, platform->progress};
   if (!platform->host_policy.backends().empty()) {
-    settings.evaluate = [&](Graph graph) { return evaluate(platform, std::move(graph)); };
+    settings.evaluate = sharing_equal_results([&](Graph graph) { return evaluate(platform, std::move(graph)); });
   }
   compiled->main = std::make_unique<Schedule>(std::move(typed.graph), settings, compiled->schedule_count);
   return compiled;
+}
+
+Variant with_all_outputs(Variant variant) {
+  variant.chosen.clear();
+  return variant;
 }
 
 }  // namespace
@@ -85,11 +104,13 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
     const bool has_default = input.type.constant != nullptr;
     inputs_.push_back(describe(input.name, has_default ? typed.feed_types[position] : input.type, typed.symbols));
     inputs_.back().has_default = has_default;
+    inputs_.back().declared_shape = declared_shape_of(source_.values[source_.inputs[position]]);
     input_positions_.emplace(input.name, position);
   }
   for (const ValueId output : source_.outputs) {
     output_positions_.emplace(source_.values[output].name, outputs_.size());
     outputs_.push_back(describe(source_.values[output].name, typed.graph.type(output), typed.symbols));
+    outputs_.back().declared_shape = declared_shape_of(source_.values[output]);
   }
   usual_ = compile(platform_, policy_, std::move(typed), {});
 }
@@ -115,7 +136,15 @@ std::size_t Model::output_position(std::string_view name) const {
 
 void Model::trim() const {
   usual_->main->forget_plans();
+  prunings_.clear();
   variants_.clear();
+}
+
+Graph Model::source_for(const Variant& variant) const {
+  if (!variant.chosen.empty()) {
+    return pruned_source(source_for(with_all_outputs(variant)), variant.chosen, platform_->plugins.operators());
+  }
+  return write_source_ ? write_source_(variant) : source_;
 }
 
 Variant Model::variant_for(std::span<const Value> inputs, bool makes_assumptions) const {
@@ -131,6 +160,15 @@ Variant Model::variant_for(std::span<const Value> inputs, bool makes_assumptions
 std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
   if (variant == usual_->variant) {
     return usual_;
+  }
+  if (!variant.chosen.empty() && variant.makes_assumptions) {
+    std::shared_ptr<const Compiled> pruned = prunings_.obtain(variant, [&] {
+      return prune_compiled(compiled(with_all_outputs(variant)), source_for(variant), variant.chosen,
+                            platform_->config.plan_cache_size);
+    });
+    if (pruned) {
+      return pruned;
+    }
   }
   return variants_.obtain(variant, [&] {
     return compile(platform_, policy_,

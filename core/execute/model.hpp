@@ -12,6 +12,8 @@ namespace tenon {
 
 /// How many variants, besides the usual one, a model or a Context keeps. Each has its own packed weights.
 inline constexpr std::size_t most_variants = 4;
+/// How many choices of outputs keep their plans, of those that share the weights of the whole model.
+inline constexpr std::size_t most_prunings = 16;
 
 /// Writes a model's source anew for a variant, with the same inputs and outputs. A source that was derived from
 /// inferred types needs that, since they hold for one variant only.
@@ -30,7 +32,7 @@ class Model {
   const std::shared_ptr<const Platform>& platform() const { return platform_; }
   /// As it was imported: not typed, and with every weight.
   const Graph& source() const { return source_; }
-  Graph source_for(const Variant& variant) const { return write_source_ ? write_source_(variant) : source_; }
+  Graph source_for(const Variant& variant) const;
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
   /// These throw an Error that suggests a near name.
@@ -61,6 +63,8 @@ class Model {
   Positions output_positions_;
   std::shared_ptr<const Compiled> usual_;
   mutable RecentCache<Variant, std::shared_ptr<const Compiled>> variants_{most_variants};
+  /// Null for a choice that needs a variant of its own.
+  mutable RecentCache<Variant, std::shared_ptr<const Compiled>> prunings_{most_prunings};
 };
 
 }  // namespace tenon

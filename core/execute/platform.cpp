@@ -8,13 +8,13 @@ namespace tenon {
 namespace {
 
 const Plugins& started(Plugins& plugins) {
-  plugins.load_configured();
   plugins.start_backends();
   return plugins;
 }
 
 std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
   return {{TENON_LAYOUTS_EXTENSION, TENON_LAYOUTS_VERSION, &layouts_extension()},
+          {TENON_APPEND_EXTENSION, TENON_APPEND_VERSION, &append_extension()},
           {TENON_STRINGS_EXTENSION, TENON_STRINGS_VERSION, &strings_extension()},
           {TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION, &gradients_extension()},
           {TENON_SPARSE_EXTENSION, TENON_SPARSE_VERSION, &sparse_extension()},
@@ -27,7 +27,7 @@ std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
 Platform::Platform(Config settings, Purpose purpose)
     : config(std::move(settings)),
       compile_cache(config.compile_cache, purpose == Purpose::compile),
-      host(config.threads, config.log_level, host_extensions(compile_cache)),
+      host(config.threads, config.log_level, host_extensions(compile_cache), config.log_callback),
       plugins(host, config),
       policy(config, started(plugins), host),
       host_policy(policy.on_host()),

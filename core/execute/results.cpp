@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/execute/carried_state.hpp"
+#include "core/execute/transfers.hpp"
+
 namespace tenon {
 namespace {
 
@@ -81,7 +84,8 @@ void ResultWriter::check_destinations(const Graph& graph, std::span<const Value>
 }
 
 void ResultWriter::deliver(const Graph& graph, std::span<const Value> slots, std::span<const Value> inputs,
-                           std::span<Value> outputs, const std::vector<bool>& stays_on_device, Workspace& workspace) {
+                           std::span<Value> outputs, const std::vector<bool>& stays_on_device,
+                           const CarriedState* carried, Workspace& workspace) {
   start_with(inputs);
   for (const Value& output : outputs) {
     add(output);
@@ -100,7 +104,13 @@ void ResultWriter::deliver(const Graph& graph, std::span<const Value> slots, std
   };
 
   for (std::size_t position = 0; position < outputs.size(); ++position) {
-    const Value& result = slots[graph.outputs[position]];
+    const Value& made = slots[graph.outputs[position]];
+    if (carried != nullptr && carried->takes(position)) {
+      index += tensors_in(made).size();
+      continue;
+    }
+    const Value compacted = is_leased(made) ? dense_host_copy(made, workspace) : Value();
+    const Value& result = is_leased(made) ? compacted : made;
     Value& output = outputs[position];
     if (output.is_tensor()) {
       const std::string& name = graph.values[graph.outputs[position]].name;
@@ -114,12 +124,12 @@ void ResultWriter::deliver(const Graph& graph, std::span<const Value> slots, std
         copy_into(output.tensor(), result.tensor());
       }
       ++index;
-    } else if (result.is_sequence()) {
+    } else if (const std::vector<Tensor>* parts = TensorAccess::parts(result)) {
       std::vector<Tensor> elements;
-      for (const Tensor& element : result.sequence()) {
+      for (const Tensor& element : *parts) {
         elements.push_back(owned(element, false));
       }
-      output = std::move(elements);
+      output = TensorAccess::with_parts(result, std::move(elements));
     } else {
       output = result.is_tensor() ? Value(owned(result.tensor(), stays_on_device[position])) : Value();
     }

@@ -11,6 +11,8 @@
 
 namespace tenon {
 
+class CarriedState;
+
 /// Makes sure that no output of a call shares memory with an input, a constant or another output. It sorts the
 /// tensors by address, so that the work is not quadratic, and keeps its lists, so that a repeated call allocates
 /// nothing.
@@ -19,9 +21,10 @@ class ResultWriter {
   /// Before the run. Throws if a tensor that the caller gave for an output overlaps any other of the call.
   void check_destinations(const Graph& graph, std::span<const Value> inputs, std::span<const Value> outputs);
   /// Writes each result into the caller's tensor if there is one, and otherwise gives it memory that is its alone.
-  /// `slots` holds the results, by value.
+  /// `slots` holds the results, by value. Those that are carried are left alone.
   void deliver(const Graph& graph, std::span<const Value> slots, std::span<const Value> inputs,
-               std::span<Value> outputs, const std::vector<bool>& stays_on_device, Workspace& workspace);
+               std::span<Value> outputs, const std::vector<bool>& stays_on_device, const CarriedState* carried,
+               Workspace& workspace);
 
  private:
   struct Extent {

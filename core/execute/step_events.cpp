@@ -15,7 +15,8 @@ std::vector<Value> read_operands(std::span<const std::size_t> operands, const Ke
     }
     const PlannedTensor& planned = call.plan.tensors[operand];
     if (planned.block != no_index || planned.partial_type) {
-      value = dense_host_copy(call.tensors[operand], planned.place, planned.layout_owner, call.workspace);
+      value =
+          dense_host_copy(call.tensors[operand], planned.place, planned.layout_owner, call.workspace, planned.capacity);
     } else if (const ConstantPtr& packed = call.schedule.graph().type(planned.value).constant) {
       value = TensorAccess::of(packed).clone();
     }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/execute/kernel_call.hpp"
+#include "tenon/kit/tensor.hpp"
 
 namespace tenon {
 namespace {
@@ -12,11 +13,44 @@ tenon_tensor dense_in(const Storage& storage, const tenon_tensor& like) {
   return {like.size, like.dtype, 0, like.rank, like.shape, storage.data, storage.buffer};
 }
 
+void advance(tenon_tensor& tensor, std::size_t bytes) {
+  if (tensor.buffer != nullptr) {
+    tensor.offset += bytes;
+  } else {
+    tensor.data = static_cast<std::byte*>(tensor.data) + bytes;
+  }
+}
+
 }  // namespace
 
 std::size_t dense_bytes(const tenon_tensor& tensor) {
   return byte_size(static_cast<DType>(tensor.dtype),
                    checked_count({tensor.shape, static_cast<std::size_t>(tensor.rank)}));
+}
+
+void copy_bytes(tenon_tensor source, std::size_t source_offset, tenon_tensor target, std::size_t target_offset,
+                std::size_t bytes, Place device, Workspace& workspace) {
+  advance(source, source_offset);
+  advance(target, target_offset);
+  if (device != nullptr) {
+    workspace.stream(*device).copy(source, target, bytes);
+  } else if (bytes > 0) {
+    std::memcpy(target.data, source.data, bytes);
+  }
+}
+
+void copy_elements(const tenon_tensor& source, Capacity capacity, const tenon_tensor& target, Place device,
+                   Workspace& workspace) {
+  const kit::Sizes shape = kit::Tensor(&source).shape();
+  if (!capacity.leaves_gaps(shape)) {
+    return copy_bytes(source, 0, target, 0, dense_bytes(source), device, workspace);
+  }
+  const auto rows = static_cast<std::size_t>(kit::product(shape.first(capacity.axis)));
+  const std::size_t bytes = dense_bytes(source) / rows;
+  const std::size_t pitch = bytes / shape[capacity.axis] * capacity.size;
+  for (std::size_t row = 0; row < rows; ++row) {
+    copy_bytes(source, row * pitch, target, row * bytes, bytes, device, workspace);
+  }
 }
 
 tenon_tensor abi_view(const Tensor& tensor) {
@@ -73,15 +107,14 @@ Tensor duplicated(const Tensor& tensor, Workspace& workspace) {
   std::shared_ptr<Storage> copy = workspace.allocate(storage.place, bytes);
   if (storage.layout != nullptr) {
     convert_layout(source, dense_in(*copy, source), *storage.layout_owner, workspace);
-  } else if (storage.place != nullptr) {
-    workspace.stream(*storage.place).copy(source, dense_in(*copy, source), bytes);
   } else {
-    std::memcpy(copy->data, storage.data, bytes);
+    copy_elements(source, storage.spare, dense_in(*copy, source), storage.place, workspace);
   }
   return TensorAccess::over(tensor.dtype(), tensor.shape(), std::move(copy));
 }
 
-Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace) {
+Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace,
+                       Capacity capacity) {
   const std::size_t bytes = dense_bytes(tensor);
   const Tensor copy = TensorAccess::over(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank},
                                          workspace.allocate(nullptr, bytes));
@@ -94,7 +127,7 @@ Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_o
     }
     Stream& stream = workspace.stream(*place);
     try {
-      stream.copy(tensor, abi_view(copy), bytes);
+      copy_elements(tensor, capacity, abi_view(copy), place, workspace);
     } catch (...) {
       stream.drain();  // The conversion may still be writing its buffer.
       throw;
@@ -102,26 +135,26 @@ Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_o
     stream.wait();
   } else if (tensor.layout != nullptr) {
     convert_layout(tensor, abi_view(copy), *layout_owner, workspace);
-  } else if (bytes > 0) {
-    std::memcpy(copy.data(), tensor.data, bytes);
+  } else {
+    copy_elements(tensor, capacity, abi_view(copy), nullptr, workspace);
   }
   return copy.dtype() == DType::string ? copy.clone() : copy;
 }
 
 Value dense_host_copy(const Value& value, Workspace& workspace) {
-  if (value.is_sequence()) {
+  if (const std::vector<Tensor>* parts = TensorAccess::parts(value)) {
     std::vector<Tensor> elements;
-    for (const Tensor& element : value.sequence()) {
+    for (const Tensor& element : *parts) {
       elements.push_back(workspace.clone(element));
     }
-    return elements;
+    return TensorAccess::with_parts(value, std::move(elements));
   }
   if (value.is_nothing()) {
     return value;
   }
   const Storage& storage = *TensorAccess::storage(value.tensor());
   return workspace.can_reach(storage)
-             ? dense_host_copy(abi_view(value.tensor()), storage.place, storage.layout_owner, workspace)
+             ? dense_host_copy(abi_view(value.tensor()), storage.place, storage.layout_owner, workspace, storage.spare)
              : value.tensor().clone();
 }
 

@@ -6,6 +6,13 @@
 namespace tenon {
 
 std::size_t dense_bytes(const tenon_tensor& tensor);
+
+/// Copies bytes in host memory, or queues the copy on a device that holds one of the tensors.
+void copy_bytes(tenon_tensor source, std::size_t source_offset, tenon_tensor target, std::size_t target_offset,
+                std::size_t bytes, Place device, Workspace& workspace);
+/// The same for all the elements of a source that may have spare capacity. The target is dense.
+void copy_elements(const tenon_tensor& source, Capacity capacity, const tenon_tensor& target, Place device,
+                   Workspace& workspace);
 /// It points into the tensor.
 tenon_tensor abi_view(const Tensor& tensor);
 
@@ -19,7 +26,8 @@ Tensor densified(const Tensor& tensor, Workspace& workspace);
 Tensor duplicated(const Tensor& tensor, Workspace& workspace);
 
 /// Waits for a dense copy in host memory of its own. `layout_owner` matters only if the tensor has a layout.
-Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace);
+Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_owner, Workspace& workspace,
+                       Capacity capacity = {});
 /// The same for any value.
 Value dense_host_copy(const Value& value, Workspace& workspace);
 

@@ -10,6 +10,12 @@ constexpr std::size_t most_pooled = 256;
 /// A buffer that has been passed over this often no longer suits the sizes in use.
 constexpr std::uint64_t most_idle_takes = 64;
 constexpr std::size_t small_buffer = 4096;
+constexpr std::size_t paged_buffer = std::size_t{64} << 10U;
+/// With this much left, the memory limit is one that nobody has lowered.
+constexpr std::size_t ample_room = std::size_t{1} << 39U;
+/// A large buffer is also freed after this many calls without use.
+constexpr std::uint64_t most_idle_calls = 64;
+constexpr std::size_t large_buffer = std::size_t{1} << 20U;
 
 /// Sizes that creep up, like a decoder's cache, then cost few allocations.
 std::size_t with_headroom(std::size_t bytes) { return bytes + bytes / 8; }
@@ -60,6 +66,7 @@ void Workspace::trim() {
   arenas_.clear();
   pool_.clear();
   text_.clear();
+  undo_log_.trim();
 }
 
 const Storage& Workspace::arena(Place place, std::size_t bytes) {
@@ -79,34 +86,55 @@ std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
     return allocate(place, bytes);
   }
   ++takes_;
-  const auto is_idle = [](const Pooled& pooled) { return pooled.storage.use_count() == 1; };
   Pooled* best = nullptr;
   bool has_outgrown_one = false;
   for (Pooled& pooled : pool_) {
-    const std::size_t capacity = pooled.storage->capacity;
-    if (pooled.storage->place != place || !is_idle(pooled)) {
-      continue;
-    }
-    has_outgrown_one = has_outgrown_one || (capacity < bytes && bytes <= 2 * capacity);
-    if (capacity >= bytes && capacity <= 2 * bytes + small_buffer &&
-        (best == nullptr || capacity < best->storage->capacity)) {
-      best = &pooled;
+    const bool is_better = pooled.capacity >= bytes && pooled.capacity <= 2 * bytes + small_buffer &&
+                           (best == nullptr || pooled.capacity < best->capacity);
+    const bool is_outgrown = !has_outgrown_one && pooled.capacity < bytes && bytes <= 2 * pooled.capacity;
+    if ((is_better || is_outgrown) && pooled.storage.use_count() == 1 && pooled.storage->place == place) {
+      best = is_better ? &pooled : best;
+      has_outgrown_one = has_outgrown_one || is_outgrown;
     }
   }
   if (best != nullptr && is_sole(best->storage)) {
     best->last_taken = takes_;
+    best->last_call = calls_;
     return best->storage;
   }
   const bool has_room = platform_->budget.has_room_for(with_headroom(bytes));
-  std::erase_if(pool_, [&](const Pooled& pooled) {
-    const bool is_stale = takes_ - pooled.last_taken > most_idle_takes + pool_.size();
-    return is_idle(pooled) ? is_stale || !has_room : is_stale && pool_.size() == most_pooled;
-  });
-  std::shared_ptr<Storage> storage = allocate(place, has_outgrown_one && has_room ? with_headroom(bytes) : bytes);
+  sweep_pool(!has_room);
+  // Pages that are never touched cost the host nothing, while new ones for a cache that is fed back cost many faults.
+  const bool is_headroom_free = place == nullptr && bytes >= paged_buffer && platform_->budget.has_room_for(ample_room);
+  const bool gets_headroom = has_room && (has_outgrown_one || is_headroom_free);
+  std::shared_ptr<Storage> storage = allocate(place, gets_headroom ? with_headroom(bytes) : bytes);
   if (pool_.size() < most_pooled) {
-    pool_.push_back({storage, takes_});
+    pool_.push_back({storage, takes_, calls_, storage->capacity});
   }
   return storage;
+}
+
+void Workspace::sweep_pool(bool frees_all_idle) {
+  const std::size_t count = pool_.size();
+  std::erase_if(pool_, [&](const Pooled& pooled) {
+    const bool is_stale = takes_ - pooled.last_taken > most_idle_takes + count;
+    return pooled.storage.use_count() == 1 ? is_stale || frees_all_idle : is_stale && count == most_pooled;
+  });
+}
+
+void Workspace::begin_call() {
+  text_.clear();
+  // A prompt's logits would otherwise stay for as long as every later take finds a buffer.
+  if (++calls_ % most_idle_calls == 0) {
+    std::erase_if(pool_, [&](const Pooled& pooled) {
+      return calls_ - pooled.last_call > most_idle_calls && pooled.capacity > large_buffer &&
+             pooled.storage.use_count() == 1;
+    });
+  }
+}
+
+void Workspace::remove_from_pool(const Storage& storage) noexcept {
+  std::erase_if(pool_, [&](const Pooled& pooled) { return pooled.storage.get() == &storage; });
 }
 
 Stream& Workspace::stream(const Backend& backend) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/execute/platform.hpp"
+#include "core/execute/undo_log.hpp"
 #include "core/memory/allocator.hpp"
 #include "core/memory/text_pool.hpp"
 #include "core/observe/watch.hpp"
@@ -51,13 +52,19 @@ class Workspace {
   const Storage& arena(Place place, std::size_t bytes);
   /// Memory for a value that outlives a segment. It comes back by itself when its last tensor is gone.
   std::shared_ptr<Storage> take(Place place, std::size_t bytes);
+  /// Has such memory freed with its last tensor instead.
+  void remove_from_pool(const Storage& storage) noexcept;
 
   Stream& stream(const Backend& backend);
   /// After a fault: waits for whatever the devices are still doing with our memory.
   void drain() noexcept;
 
+  /// Drops the last call's text, and large buffers that have long been idle.
+  void begin_call();
   /// It lasts until the next call begins.
   TextPool& text() { return text_; }
+
+  UndoLog& undo_log() { return undo_log_; }
 
   /// Frees the arenas and the pooled buffers.
   void trim();
@@ -73,7 +80,13 @@ class Workspace {
   struct Pooled {
     std::shared_ptr<Storage> storage;
     std::uint64_t last_taken;
+    std::uint64_t last_call;
+    /// The storage's, here so that a search reads one array.
+    std::size_t capacity;
   };
+
+  /// Frees the idle buffers that no longer suit the sizes in use, or all idle ones.
+  void sweep_pool(bool frees_all_idle);
 
   std::shared_ptr<const Platform> platform_;
   Allocator* allocator_;
@@ -83,7 +96,9 @@ class Workspace {
   std::vector<std::shared_ptr<Storage>> arenas_;
   std::vector<Pooled> pool_;
   std::uint64_t takes_ = 0;
+  std::uint64_t calls_ = 0;
   TextPool text_{platform_->budget};
+  UndoLog undo_log_;
   NodeStates states_;
   std::uint64_t epoch_ = 0;
 };

@@ -314,6 +314,12 @@ Config parse_config(std::string_view toml, const fs::path& folder) {
   return ConfigReader(folder).read(Entry(root, "", ""));
 }
 
+Config Config::from_text(std::string_view toml, const fs::path& folder) {
+  // A config with no paths must not depend on the current folder, which may have been removed.
+  std::error_code ignored;
+  return parse_config(toml, folder.is_absolute() ? folder : fs::current_path(ignored) / folder);
+}
+
 Config Config::from_file(const fs::path& file) {
   try {
     return parse_config(FileBytes::open(file)->bytes(), fs::absolute(file).parent_path());

@@ -19,6 +19,7 @@ namespace tenon {
 struct Definition;
 struct FusedKernel;
 struct Graph;
+struct Metadata;
 
 /// An index into Graph::values.
 using ValueId = std::size_t;
@@ -29,6 +30,8 @@ inline constexpr ValueId no_value = static_cast<ValueId>(-1);
 struct DeclaredSize {
   std::optional<std::int64_t> number;
   std::string label;
+  /// A name such as "?", which stands for any size and so is no label.
+  std::string placeholder;
 };
 
 /// A type as a file states it. It binds a graph's inputs, and is a hint anywhere else.
@@ -37,6 +40,7 @@ struct DeclaredType {
   std::optional<std::vector<DeclaredSize>> shape;
   bool is_sequence = false;
   bool is_optional = false;
+  DType key_dtype = DType::none;  ///< Set for maps.
 };
 
 struct GraphValue {
@@ -88,6 +92,17 @@ struct Node {
   bool is(std::string_view standard_op) const { return op == standard_op && domain.empty() && !fused; }
 };
 
+/// Where the feeds give a symbol its value.
+struct InputDimension {
+  struct Axis {
+    std::string input;
+    std::size_t axis = 0;
+  };
+  std::vector<Axis> axes;
+  /// Whether the symbol's name is made up, though the file has one.
+  bool is_alias = false;
+};
+
 /// A node as errors show it, which outlives the passes that remove the node.
 struct Site {
   struct Operand {
@@ -96,6 +111,8 @@ struct Site {
   };
   std::string heading;  ///< As in `node "head" (Gemm)`.
   std::vector<Operand> operands;
+  /// By symbol, for those of the model's inputs. It may be null.
+  std::shared_ptr<const std::vector<InputDimension>> input_dimensions = nullptr;
 };
 
 /// A requirement that is checked once its sizes are known.
@@ -112,6 +129,8 @@ struct Graph {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<Check> checks;
+  /// Set on the main graph of a model that was imported.
+  std::shared_ptr<const Metadata> metadata;
 
   ValueId add_value(std::string value_name = {}, ValueType value_type = {});
   const ValueType& type(ValueId value) const { return values[value].type; }

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "core/graph/remedies.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
 
 void refuse_past_limit(std::string_view what, std::string_view key, std::size_t limit) {
-  unsupported("{}, past the limit of {}; the config's limits.{} sets it", what, limit, key);
+  unsupported("{}, past the limit of {}; {}", what, limit, how_to_move_limit(key));
 }
 
 void check_rank(std::size_t rank, const Limits& limits) {

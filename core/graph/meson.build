@@ -1,1 +1,1 @@
-core_sources += files('graph.cpp', 'limit_checks.cpp', 'suggestion.cpp')
+core_sources += files('graph.cpp', 'limit_checks.cpp', 'remedies.cpp', 'suggestion.cpp')

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <map>
 
 #include "core/ops/definition.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 /// A node with many operands shows only the first.
 constexpr std::size_t most_operands_shown = 8;
+constexpr std::size_t longest_formula = 80;
 
 /// The type with concrete sizes. A size that cannot be evaluated, since it rests on the broken check, stays.
 ValueType evaluated(ValueType type, Bindings bindings) {
@@ -58,6 +60,37 @@ std::optional<std::string> as_range(const Condition& condition) {
   return parts.empty() ? std::nullopt : std::optional(fmt::to_string(fmt::join(parts, " and ")));
 }
 
+/// The inputs that have one size on one axis.
+struct SizeSource {
+  std::int64_t size;
+  std::size_t axis;
+  std::vector<std::string> inputs;
+};
+
+void add_sources(const InputDimension& dimension, std::int64_t size, std::vector<SizeSource>& sources) {
+  for (const InputDimension::Axis& place : dimension.axes) {
+    auto source = std::ranges::find_if(
+        sources, [&](const SizeSource& known) { return known.size == size && known.axis == place.axis; });
+    if (source == sources.end()) {
+      source = sources.insert(source, {size, place.axis, {}});
+    }
+    source->inputs.push_back(fmt::format("\"{}\"", printable(place.input)));
+  }
+}
+
+/// As in `inputs "ids" and "mask" have size 600 on axis 1`.
+std::string in_words(const SizeSource& source) {
+  constexpr std::size_t most_named = 3;
+  const std::span<const std::string> inputs = source.inputs;
+  if (inputs.size() == 1) {
+    return fmt::format("input {} has size {} on axis {}", inputs.front(), source.size, source.axis);
+  }
+  const std::size_t listed = std::min(inputs.size(), most_named) - 1;
+  const std::string last = inputs.size() > most_named ? fmt::format("{} more", inputs.size() - listed) : inputs.back();
+  return fmt::format("inputs {} and {} have size {} on axis {}", fmt::join(inputs.first(listed), ", "), last,
+                     source.size, source.axis);
+}
+
 }  // namespace
 
 Site site_of(const Graph& graph, const Node& node, std::span<const ValueType* const> inputs) {
@@ -101,15 +134,27 @@ Error broken(const Check& check, Bindings bindings) {
   for (Site::Operand& operand : site.operands) {
     operand.type = evaluated(std::move(operand.type), bindings);
   }
-  std::map<std::uint32_t, std::string> sizes;
-  check.requirement.condition.for_each_symbol(
-      [&](const Symbol& symbol) { sizes[symbol.id] = fmt::format("{} is {}", symbol.name, bindings[symbol.id]); });
+  std::map<std::uint32_t, std::string> names;
+  check.requirement.condition.for_each_symbol([&](const Symbol& symbol) { names[symbol.id] = symbol.name; });
+  std::vector<SizeSource> sources;
+  std::vector<std::string> values;
+  bool has_alias = false;
+  for (const auto& [id, name] : names) {
+    values.push_back(fmt::format("{} is {}", name, bindings[id]));
+    if (site.input_dimensions && id < site.input_dimensions->size()) {
+      add_sources((*site.input_dimensions)[id], bindings[id], sources);
+      has_alias = has_alias || (*site.input_dimensions)[id].is_alias;
+    }
+  }
   std::string text = fault_at(site, {Status::invalid, check.requirement.message(bindings)}).what();
-  text += fmt::format("\n  the model needs {}", simplest_terms(check.requirement.condition));
-  std::string_view separator = ", but ";
-  for (const auto& [id, size] : sizes) {
-    text += fmt::format("{}{}", separator, size);
-    separator = " and ";
+  for (const SizeSource& source : sources) {
+    text += "\n  " + in_words(source);
+  }
+  // A formula helps only if it can be read at a glance, in names that the reader knows.
+  if (const std::string formula = simplest_terms(check.requirement.condition);
+      formula.size() <= longest_formula && !has_alias) {
+    text +=
+        fmt::format("\n  the model needs {}{}{}", formula, values.empty() ? "" : ", but ", fmt::join(values, " and "));
   }
   return {Status::invalid, text};
 }

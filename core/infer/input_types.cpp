@@ -57,7 +57,7 @@ class InputTyper {
       invalid("input \"{}\" has no element type", input.name);
     }
     const DeclaredType& declared = *input.declared;
-    ValueType type{declared.dtype, std::nullopt, declared.is_sequence, declared.is_optional};
+    ValueType type{declared.dtype, std::nullopt, declared.is_sequence, declared.is_optional, declared.key_dtype};
     if (!declared.shape) {
       return type;
     }
@@ -133,6 +133,22 @@ class InputTyper {
   std::map<std::string, Dim> by_label_;
 };
 
+std::vector<InputDimension> locate_dimensions(const Graph& model, std::span<const ValueType> types,
+                                              const SymbolTable& symbols) {
+  std::vector<InputDimension> dimensions(symbols.inputs.size());
+  for (std::size_t input = 0; input < types.size(); ++input) {
+    const std::optional<Shape>& shape = types[input].shape;
+    for (std::size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      if (const Symbol* symbol = (*shape)[axis].symbol()) {
+        const std::string& label = symbols.inputs[symbol->id].label;
+        dimensions[symbol->id].axes.push_back({model.values[model.inputs[input]].name, axis});
+        dimensions[symbol->id].is_alias = !label.empty() && label != symbol->name;
+      }
+    }
+  }
+  return dimensions;
+}
+
 }  // namespace
 
 std::vector<ValueType> feed_types(const Graph& model, const std::map<std::string, DimRange>& dims,
@@ -144,6 +160,8 @@ std::vector<ValueType> feed_types(const Graph& model, const std::map<std::string
     types.push_back(typer.type_of(model.values[input]));
   }
   typer.require_dims_used();
+  symbols.input_dimensions =
+      std::make_shared<const std::vector<InputDimension>>(locate_dimensions(model, types, symbols));
   return types;
 }
 

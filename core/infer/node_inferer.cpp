@@ -5,6 +5,7 @@
 #include "core/graph/limit_checks.hpp"
 #include "core/infer/subgraphs.hpp"
 #include "core/infer/validate.hpp"
+#include "core/ops/app_operators.hpp"
 
 namespace tenon {
 namespace {
@@ -40,6 +41,10 @@ bool has_unknown_input(const Definition& definition, std::span<const ValueType* 
 }
 
 const Definition& definition_of(const OpRegistry& registry, const Node& node) {
+  // An app may have defined the operator anew since the node was made.
+  if (is_replaceable(node.definition) && node.definition->name == node.op && node.definition->domain == node.domain) {
+    return *node.definition;
+  }
   const Definition* definition = registry.find(node.domain, node.op, node.opset);
   if (definition == nullptr) {
     unsupported("no operator {} is defined in the domain \"{}\"", node.op,
@@ -143,11 +148,12 @@ void NodeInferer::apply_rule(Node& node, std::span<const ValueType* const> input
   node.is_open = result.is_open || definition.is_data_dependent || definition.execution == Execution::core ||
                  has_unknown_input(definition, inputs);
 
-  std::shared_ptr<const Site> site;
+  std::shared_ptr<Site> site;
   for (Requirement& requirement : result.requirements) {
     // One that rests on this node's own unknowns is checked when the rule runs again.
     if (!checks_.has(requirement.condition) && !mentions_symbol_from(requirement.condition, first_new_symbol)) {
       site = site ? site : std::make_shared<Site>(site_of(graph_, node, inputs));
+      site->input_dimensions = inference_.symbols.input_dimensions;
       checks_.add({std::move(requirement), site});
     }
   }

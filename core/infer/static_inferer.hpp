@@ -22,6 +22,8 @@ struct InputSymbol {
 /// The symbols of a graph and its subgraphs. Those of the main graph's inputs have the lowest ids.
 struct SymbolTable {
   std::vector<InputSymbol> inputs;
+  /// In the same order. The sites of checks share it.
+  std::shared_ptr<const std::vector<InputDimension>> input_dimensions;
   std::uint32_t count = 0;
 
   Dim fresh(Interval range);
@@ -36,6 +38,8 @@ struct Variant {
   std::set<std::size_t> overridden;
   /// Whether axes that share a name are taken as equal, and rules may assume. Both are checked per call.
   bool makes_assumptions = true;
+  /// By output, whether the caller wants it; empty for all. Inference is given a graph that is pruned already.
+  std::vector<bool> chosen;
 
   auto operator<=>(const Variant&) const = default;
 };

@@ -75,8 +75,8 @@ std::vector<ValueType> infer_sequence_map(Boundary& boundary, Rule& rule, Node& 
   std::vector<ValueType> inputs;
   for (std::size_t input = 0; input < rule.input_count(); ++input) {
     const ValueType& type = rule.type(input);
-    if (type.is_optional) {
-      invalid("input {} must be a tensor or a sequence, got {}", input, type.to_string());
+    if (type.is_optional || type.has_maps()) {
+      invalid("input {} must be a tensor or a sequence of tensors, got {}", input, type.to_string());
     }
     if (type.length) {
       length = length ? rule.require_equal("the lengths of the sequences", *length, *type.length) : *type.length;

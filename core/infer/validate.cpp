@@ -47,8 +47,12 @@ void validate_input(const Operand& operand, const ValueType& type) {
   if (operand.holds == Operand::Holds::tensor && !type.is_tensor()) {
     invalid("input {} must be a tensor, got {}", operand.name, type.to_string());
   }
-  if (operand.holds == Operand::Holds::sequence && (!type.is_sequence || type.is_optional)) {
-    invalid("input {} must be a sequence, got {}", operand.name, type.to_string());
+  if (operand.holds == Operand::Holds::sequence && (!type.is_sequence || type.is_optional || type.has_maps())) {
+    invalid("input {} must be a sequence{}, got {}", operand.name, type.has_maps() ? " of tensors" : "",
+            type.to_string());
+  }
+  if (operand.holds == Operand::Holds::map && (!type.has_maps() || type.is_sequence || type.is_optional)) {
+    invalid("input {} must be a map, got {}", operand.name, type.to_string());
   }
   if (!operand.types.contains(type.dtype)) {
     invalid("input {} must be {}, got {}", operand.name, operand.types.to_string(), type.dtype);

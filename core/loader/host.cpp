@@ -27,14 +27,23 @@ const Host& host_of(const tenon_host* table) { return *static_cast<const Host*>(
 
 }  // namespace
 
-Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions)
-    : tenon_host{}, pool_(resolve_threads(threads)), log_level_(level), extensions_(std::move(extensions)) {
+void log_to_stderr(LogLevel level, std::string_view line) {
+  const std::string_view name = log_level_names[static_cast<std::size_t>(level)];
+  // One call keeps the line whole among threads, and the C library frees its lock in the child of a fork.
+  static_cast<void>(std::fputs(fmt::format("tenon: {}: {}\n", name, line).c_str(), stderr));
+}
+
+Host::Host(int threads, LogLevel level, std::vector<HostExtension> extensions, LogCallback log_callback)
+    : tenon_host{},
+      pool_(resolve_threads(threads)),
+      log_level_(level),
+      log_callback_(log_callback ? std::move(log_callback) : log_to_stderr),
+      extensions_(std::move(extensions)) {
   size = sizeof(tenon_host);
   thread_count = static_cast<std::uint32_t>(pool_.thread_count());
   log = [](const tenon_host* host, tenon_log_level severity, const char* message) {
     const auto known = static_cast<LogLevel>(std::clamp<int>(severity, TENON_LOG_DEBUG, TENON_LOG_ERROR));
-    ErrorSink dropped;  // A line for which there is no memory is lost.
-    kit::guard(&dropped, [&] { host_of(host).write_log(known, message != nullptr ? message : ""); });
+    host_of(host).write_log(known, message != nullptr ? message : "");
   };
   parallel_for = [](const tenon_host* host, std::uint64_t count, tenon_task task, void* context) {
     host_of(host).pool_.parallel_for(count, task, context);
@@ -53,9 +62,8 @@ bool Host::logs(LogLevel level) const { return level != LogLevel::off && level >
 
 void Host::write_log(LogLevel level, std::string_view text) const {
   if (logs(level)) {
-    const std::string_view name = log_level_names[static_cast<std::size_t>(level)];
-    // One call keeps the line whole among threads, and the C library frees its lock in the child of a fork.
-    static_cast<void>(std::fputs(fmt::format("tenon: {}: {}\n", name, one_line(text)).c_str(), stderr));
+    ErrorSink dropped;  // Destructors log too, so a line that cannot be written is lost.
+    kit::guard(&dropped, [&] { log_callback_(level, one_line(text)); });
   }
 }
 

@@ -18,10 +18,13 @@ struct HostExtension {
   const void* table = nullptr;
 };
 
+/// Writes one line to standard error.
+void log_to_stderr(LogLevel level, std::string_view line);
+
 class Host : public tenon_host {
  public:
   /// 0 threads follows the machine. The extensions' tables are static.
-  Host(int threads, LogLevel level, std::vector<HostExtension> extensions = {});
+  Host(int threads, LogLevel level, std::vector<HostExtension> extensions = {}, LogCallback log_callback = {});
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
 
@@ -31,6 +34,7 @@ class Host : public tenon_host {
  private:
   mutable ThreadPool pool_;
   LogLevel log_level_;
+  LogCallback log_callback_;
   std::vector<HostExtension> extensions_;
 };
 

@@ -175,7 +175,7 @@ void check_signature(const Signature& signature, const tenon_definition& table) 
   for (const std::vector<Operand>* side : {&signature.inputs, &signature.outputs}) {
     for (const Operand& operand : *side) {
       if (operand.holds != Operand::Holds::tensor) {
-        unsupported("operand {} must be a tensor, since plugins see no sequences or optionals", operand.name);
+        unsupported("operand {} must be a tensor, since plugins see no sequences, maps or optionals", operand.name);
       }
     }
   }

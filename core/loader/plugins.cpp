@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/files/config_text.hpp"
+#include "core/graph/remedies.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/loader/backend_start.hpp"
 #include "core/loader/library.hpp"
@@ -28,6 +29,8 @@ void add_kernels(Backend& backend, const PluginInfo& plugin, void* instance) {
     }
   }
 }
+
+bool names_contrib(const std::string& name) { return lower_case(name) == contrib_plugin; }
 
 }  // namespace
 
@@ -79,6 +82,8 @@ struct Plugins::State {
   OpRegistry operators;
   std::deque<LoadedPlugin> loaded;
   std::deque<Backend> backends;
+  /// The definitions that took a name from the contrib plugin.
+  std::vector<const Definition*> overriding;
 
   const LoadedPlugin* named(std::string_view name) const {
     const auto found = std::ranges::find_if(
@@ -86,19 +91,19 @@ struct Plugins::State {
     return found != loaded.end() ? &*found : nullptr;
   }
 
-  const LoadedPlugin& load(std::string_view name_or_file) {
+  const LoadedPlugin& load(std::string_view name_or_file, bool is_unasked = false) {
     if (const LoadedPlugin* known = named(name_or_file)) {
       return *known;
     }
     const std::filesystem::path file = find_plugin(name_or_file, config);
     try {
-      return load_file(file);
+      return load_file(file, is_unasked);
     } catch (const Error& fault) {
       throw located(fmt::format("cannot load the plugin {}", file.string()), fault);
     }
   }
 
-  const LoadedPlugin& load_file(const std::filesystem::path& file) {
+  const LoadedPlugin& load_file(const std::filesystem::path& file, bool is_unasked) {
     const Library library = open_library(file);
     if (const LoadedPlugin* known = named(library.plugin.name)) {
       if (known->handle != library.handle) {
@@ -118,7 +123,9 @@ struct Plugins::State {
         .device_kind = std::move(offers.device_kind),
         .kernels = std::move(offers.kernels),
     };
+    overriding.insert(overriding.end(), offers.overriding.begin(), offers.overriding.end());
     for (Definition& definition : offers.definitions) {
+      definition.yields_to_functions = is_unasked;
       info.definitions.push_back(&operators.add(std::move(definition)));
     }
     for (SparseForm& form : offers.sparse_forms) {
@@ -128,13 +135,47 @@ struct Plugins::State {
     return loaded.emplace_back(std::move(info), library.handle, offers.backend.value_or(tenon_backend{}));
   }
 
+  void load_listed() {
+    for (const std::string& plugin : config.plugins) {
+      if (!names_contrib(plugin)) {
+        load(plugin);
+      }
+    }
+  }
+
+  /// It comes last, to see which of its names are taken. Unless the config asks for it, a runtime can do without.
+  void load_contrib() {
+    if (std::ranges::any_of(config.plugins, names_contrib)) {
+      load(contrib_plugin);
+      return;
+    }
+    try {
+      load(contrib_plugin, true);
+    } catch (const Error& fault) {
+      const bool is_installed = installed_plugins(config).contains(std::string(contrib_plugin));
+      host.write_log(is_installed ? LogLevel::warning : LogLevel::debug,
+                     fmt::format("the contrib operators are left out: {}", fault.what()));
+    }
+  }
+
+  /// The default backends were written for the contrib plugin's definitions, and could misread another of the name.
+  void hide_overriding_operators(Backend& backend) const {
+    if (overriding.empty() || std::ranges::count(Config().backends, backend.name) == 0) {
+      return;
+    }
+    backend.hidden_operators = overriding;
+    for (const Definition* definition : overriding) {
+      std::erase_if(backend.kernels, [&](const auto& entry) { return entry.second.is_for(*definition); });
+    }
+  }
+
   /// A backend that is listed by its file has its settings under its name.
   void start(const std::string& listed) {
     BackendSettings settings(listed, config);
     try {
       const LoadedPlugin& plugin = load(listed);
       if (!plugin.info.is_backend) {
-        invalid("it is a plugin but no backend, so it belongs under \"plugins\"");
+        invalid("it is a plugin but no backend, so name it {}", how_to_add_plugin());
       }
       if (std::ranges::find(backends, plugin.info.name, &Backend::name) != backends.end()) {
         invalid("it is listed twice");
@@ -190,26 +231,27 @@ Plugins::~Plugins() { state_->stop_backends(); }
 const PluginInfo& Plugins::load(std::string_view name_or_file) { return state_->load(name_or_file).info; }
 
 void Plugins::load_configured() {
-  for (const std::string& plugin : state_->config.plugins) {
-    load(plugin);
-  }
+  state_->load_listed();
+  state_->load_contrib();
 }
 
 void Plugins::start_backends() {
   if (!state_->backends.empty()) {
     return;
   }
-  load_configured();
+  state_->load_listed();
   try {
     for (const std::string& listed : state_->config.backends) {
       state_->start(listed);
     }
+    state_->load_contrib();
     state_->refuse_unknown_tables();
   } catch (...) {
     state_->stop_backends();
     throw;
   }
   for (Backend& backend : state_->backends) {
+    state_->hide_overriding_operators(backend);
     for (const LoadedPlugin& plugin : state_->loaded) {
       if (!plugin.info.is_backend) {
         add_kernels(backend, plugin.info, nullptr);

@@ -36,6 +36,11 @@ struct Kernel {
   std::string plugin;
   /// The `backend` argument of its steps.
   void* instance = nullptr;
+
+  /// For a plugin's operator.
+  bool is_for(const Definition& definition) const {
+    return op == definition.name && domain == definition.domain && table.revision == definition.since_version;
+  }
 };
 
 struct Pass {
@@ -57,6 +62,8 @@ struct detail::Backend {
   tenon_backend table{};
   /// By operator name: its own, then those that other plugins add to its kind of device.
   std::multimap<std::string, Kernel, std::less<>> kernels;
+  /// Operators that its passes must not see, since it knows another definition under their name.
+  std::vector<const Definition*> hidden_operators;
   /// The fork generation of the process that first used its devices, or 0. Its copies for other devices share it.
   std::shared_ptr<std::atomic<std::uint32_t>> used_in = std::make_shared<std::atomic<std::uint32_t>>(0);
 
@@ -100,7 +107,7 @@ class Plugins {
 
   /// Loads a plugin by name or by path, or finds that it is loaded. After a fault nothing has changed.
   const PluginInfo& load(std::string_view name_or_file);
-  /// Loads the config's `plugins`, whose definitions are all that inference needs.
+  /// Loads the config's `plugins` and the contrib plugin, whose definitions are all that inference needs.
   void load_configured();
   /// Loads and starts the config's `backends`, after the plugins that add kernels to them. One that
   /// cannot start is an Error with the reason, or a log line if the config marks it optional.

@@ -18,6 +18,10 @@ std::string title_of(const Definition& definition) {
                                    : fmt::format("{} of domain {}", definition.name, definition.domain);
 }
 
+bool is_same_version(const Definition& left, const Definition& right) {
+  return left.name == right.name && left.domain == right.domain && left.since_version == right.since_version;
+}
+
 void refuse_clash(const Definition& added, const Definition& known) {
   if (added.name != known.name || added.domain != known.domain) {
     return;
@@ -53,6 +57,10 @@ class Registration : public tenon_registry {
                 kernel.device_kind, offers_.device_kind);
       }
     }
+    for (const Definition* other : offers_.overriding) {
+      std::erase_if(offers_.definitions, [&](const Definition& own) { return is_same_version(own, *other); });
+      std::erase_if(offers_.kernels, [&](const Kernel& own) { return own.is_for(*other); });
+    }
     return std::move(offers_);
   }
 
@@ -79,7 +87,11 @@ class Registration : public tenon_registry {
   void add(const tenon_definition* table) {
     Definition definition = definition_from_abi(table, plugin_, host_);
     for (const Definition& known : known_.definitions()) {
-      refuse_clash(definition, known);
+      if (is_same_version(definition, known) && !known.plugin.empty() && plugin_ == contrib_plugin) {
+        offers_.overriding.push_back(&known);
+      } else {
+        refuse_clash(definition, known);
+      }
     }
     for (const Definition& known : offers_.definitions) {
       refuse_clash(definition, known);

@@ -19,6 +19,8 @@ struct Offers {
   std::vector<SparseForm> sparse_forms;
   std::optional<tenon_backend> backend;
   std::string device_kind;  ///< Of the backend.
+  /// Other plugins' definitions, to which the contrib plugin has yielded its own.
+  std::vector<const Definition*> overriding;
 };
 
 const tenon_gradients_api& gradients_extension();

@@ -9,6 +9,7 @@
 
 #include "core/ops/definition.hpp"
 #include "shape_inference/condition.hpp"
+#include "shape_inference/fail.hpp"
 #include "tenon/kit/guard.hpp"
 
 namespace tenon {
@@ -101,6 +102,14 @@ TensorView::TensorView(const ValueType& type, ValueId value, bool is_result)
     rank = static_cast<std::int64_t>(sizes_.size());
     shape = sizes_.data();
   }
+}
+
+void TensorView::resize(std::span<const std::int64_t> sizes) {
+  if (sizes.size() != sizes_.size()) {
+    failed("a view of rank {} cannot take {} sizes", sizes_.size(), sizes.size());
+  }
+  std::ranges::copy(sizes, sizes_.begin());
+  std::ranges::copy(sizes, type_.shape.value().begin());
 }
 
 /// Points into the node's attributes and copies only the facts, which keeps a view to a few allocations.
@@ -208,9 +217,7 @@ NodeView::NodeView(const Node& node, std::span<const Fact> facts, std::vector<co
       inputs_(std::move(input_views)),
       outputs_(std::move(output_views)),
       members_(std::move(member_views)) {
-  if (!facts.empty() || node.attributes.begin() != node.attributes.end()) {
-    attributes_ = std::make_unique<AttributeTable>(node.attributes, facts);
-  }
+  set_facts(facts);
   size = sizeof(tenon_node);
   api = &node_api;
   host = owner_host;
@@ -227,6 +234,12 @@ NodeView::NodeView(const Node& node, std::span<const Fact> facts, std::vector<co
 }
 
 NodeView::~NodeView() = default;
+
+void NodeView::set_facts(std::span<const Fact> facts) {
+  if (!facts.empty() || node_.attributes.begin() != node_.attributes.end()) {
+    attributes_ = std::make_unique<AttributeTable>(node_.attributes, facts);
+  }
+}
 
 std::span<const tenon_attribute> NodeView::attributes() const {
   return attributes_ ? attributes_->entries() : std::span<const tenon_attribute>();

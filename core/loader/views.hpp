@@ -27,6 +27,8 @@ class TensorView : public tenon_tensor {
 
   ValueId value() const { return value_; }
   const ValueType& type() const { return type_; }
+  /// Gives it other sizes, which must be as many as it has.
+  void resize(std::span<const std::int64_t> sizes);
 
  private:
   ValueType type_;
@@ -51,6 +53,8 @@ class NodeView : public tenon_node {
 
   /// The facts that are known, then the attributes that no fact hides.
   std::span<const tenon_attribute> attributes() const;
+  /// Ends the life of the attributes that were shown before.
+  void set_facts(std::span<const Fact> facts);
 
  private:
   class AttributeTable;

@@ -1,5 +1,6 @@
 #include "core/memory/memory_budget.hpp"
 
+#include "core/graph/remedies.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -11,10 +12,8 @@ MemoryBudget::Charge MemoryBudget::charge(std::size_t bytes) const {
       return {held_, bytes};
     }
   }
-  failed(
-      "out of memory: {} bytes are needed beside the {} in use, past the limit of {}; "
-      "the config's limits.memory_bytes sets it",
-      bytes, before, limit_);
+  failed("out of memory: {} bytes are needed beside the {} in use, past the limit of {}; {}", bytes, before, limit_,
+         how_to_move_limit("memory_bytes"));
 }
 
 }  // namespace tenon

@@ -13,7 +13,7 @@ namespace tenon {
 std::string name_of(Place place) { return place != nullptr ? fmt::format("{}:{}", place->name, place->device) : "cpu"; }
 
 Storage::~Storage() {
-  if (buffer != nullptr && !place->is_inherited()) {
+  if (buffer != nullptr && !is_lease() && !place->is_inherited()) {
     place->memory.free(place->instance, place->device, buffer);
   }
 }
@@ -48,21 +48,46 @@ std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t 
   return storage;
 }
 
+std::shared_ptr<Storage> Storage::lease(std::shared_ptr<Storage> memory, Capacity capacity) {
+  auto storage = std::make_shared<Storage>();
+  storage->data = memory->data;
+  storage->buffer = memory->buffer;
+  storage->place = memory->place;
+  storage->serial = memory->serial;
+  storage->capacity = memory->capacity;
+  storage->owner = memory->owner;
+  storage->leased = std::move(memory);
+  storage->spare = capacity;
+  return storage;
+}
+
 void TensorAccess::assign(Value& value, DType dtype, std::span<const std::int64_t> shape,
                           std::shared_ptr<Storage> storage) {
   value.tensor_.shape_.assign(shape.begin(), shape.end());
   value.tensor_.dtype_ = dtype;
   value.tensor_.storage_ = std::move(storage);
-  value.sequence_ = nullptr;
+  value.parts_ = nullptr;
 }
 
 void TensorAccess::clear(Value& value) { assign(value, DType::none, {}, nullptr); }
 
 std::vector<Tensor>& TensorAccess::own_sequence(Value& value) {
-  if (!is_sole(value.sequence_)) {
+  if (!is_sole(value.parts_)) {
     value = Value(value.sequence());
   }
-  return const_cast<std::vector<Tensor>&>(*value.sequence_);
+  return const_cast<std::vector<Tensor>&>(*value.parts_);
+}
+
+Value TensorAccess::with_parts(const Value& container, std::vector<Tensor> parts) {
+  Value value(std::move(parts));
+  value.container_ = container.container_;
+  return value;
+}
+
+Value TensorAccess::zipped(Tensor keys, Tensor rows) {
+  Value value(std::vector{std::move(keys), std::move(rows)});
+  value.container_ = Value::Container::map_sequence;
+  return value;
 }
 
 Tensor TensorAccess::reshaped(const Tensor& tensor, std::vector<std::int64_t> shape) {

@@ -31,6 +31,11 @@ struct detail::Storage {
   static std::shared_ptr<Storage> on_device(const Backend& backend, std::size_t bytes,
                                             std::shared_ptr<const void> platform);
 
+  /// A lease on memory for carried state, which a kernel may append to in place. Only a run and its Context ever hold
+  /// one, so the tensor that holds the only reference to it may be overwritten.
+  static std::shared_ptr<Storage> lease(std::shared_ptr<Storage> memory, Capacity capacity);
+  bool is_lease() const { return leased != nullptr; }
+
   void* data = nullptr;
   tenon_buffer* buffer = nullptr;
   Place place = nullptr;
@@ -47,6 +52,9 @@ struct detail::Storage {
   bool is_constant = false;
   /// What the elements of a string tensor point to, unless a Context holds it.
   std::vector<std::string> text;
+  /// For a lease: whose memory it is, and how the tensor lies in it.
+  std::shared_ptr<Storage> leased;
+  Capacity spare;
 };
 
 struct detail::TensorAccess {
@@ -57,6 +65,12 @@ struct detail::TensorAccess {
   static void clear(Value& value);
   /// The tensors of a sequence, to edit. They are copied first if another value shares them.
   static std::vector<Tensor>& own_sequence(Value& value);
+  /// The tensors of a sequence, or the keys and values of maps. Null for any other value.
+  static const std::vector<Tensor>* parts(const Value& value) { return value.parts_.get(); }
+  /// A container of the same kind, with a stand-in for each of its parts.
+  static Value with_parts(const Value& container, std::vector<Tensor> parts);
+  /// As MapSequence::from_rows, for operands that are known to be right.
+  static Value zipped(Tensor keys, Tensor rows);
 
   /// The same memory under another shape of the same count.
   static Tensor reshaped(const Tensor& tensor, std::vector<std::int64_t> shape);
@@ -64,12 +78,19 @@ struct detail::TensorAccess {
   static Tensor over(DType dtype, std::vector<std::int64_t> shape, std::shared_ptr<Storage> storage);
 };
 
-/// The one tensor of a value, those of a sequence, or none.
+/// As in "a sequence of maps".
+std::string_view kind_of(const Value& value);
+
+/// The one tensor of a value, the parts of a sequence or of maps, or none.
 inline std::span<const Tensor> tensors_in(const Value& value) {
-  if (value.is_sequence()) {
-    return value.sequence();
+  if (const std::vector<Tensor>* parts = TensorAccess::parts(value)) {
+    return *parts;
   }
   return value.is_tensor() ? std::span(&value.tensor(), 1) : std::span<const Tensor>();
+}
+
+inline bool is_leased(const Value& value) {
+  return value.is_tensor() && TensorAccess::storage(value.tensor())->is_lease();
 }
 
 /// Kernels take a bool for 0 or 1, while in a caller's memory any other byte is true too.

@@ -74,7 +74,9 @@ std::string_view Tensor::string(std::int64_t index) const {
 
 std::string Tensor::device() const { return name_of(storage_ ? storage_->place : nullptr); }
 
-Tensor Tensor::to_host() const { return storage_ && storage_->place != nullptr ? clone() : *this; }
+bool Tensor::is_on_host() const { return !storage_ || storage_->place == nullptr; }
+
+Tensor Tensor::to_host() const { return is_on_host() ? *this : clone(); }
 
 Tensor Tensor::clone() const {
   if (dtype_ == DType::string) {
@@ -113,18 +115,25 @@ void Tensor::require_count(std::size_t given) const {
   }
 }
 
+std::string_view kind_of(const Value& value) {
+  if (value.is_map() || value.is_map_sequence()) {
+    return value.is_map() ? "a map" : "a sequence of maps";
+  }
+  return value.is_tensor() ? "a tensor" : value.is_sequence() ? "a sequence" : "nothing";
+}
+
 const Tensor& Value::tensor() const {
   if (!is_tensor()) {
-    invalid("the value is {}, not a tensor", is_sequence() ? "a sequence" : "nothing");
+    invalid("the value is {}, not a tensor", kind_of(*this));
   }
   return tensor_;
 }
 
 const std::vector<Tensor>& Value::sequence() const {
   if (!is_sequence()) {
-    invalid("the value is {}, not a sequence", is_tensor() ? "a tensor" : "nothing");
+    invalid("the value is {}, not a sequence", kind_of(*this));
   }
-  return *sequence_;
+  return *parts_;
 }
 
 }  // namespace tenon

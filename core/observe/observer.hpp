@@ -40,6 +40,8 @@ struct StepEvent : NodeEvent {
   std::span<const Value> core_outputs;
 
   bool is_in_subgraph() const { return schedule != nullptr && !schedule->is_main(); }
+  /// Whether it is an If, a Loop or the like, whose time belongs to steps that have been shown already.
+  bool has_subgraphs() const { return node != nullptr && !node->subgraphs.empty(); }
   /// Which of the graph's values an output is; no_value if it is omitted.
   ValueId output_value(std::size_t output) const {
     return node != nullptr ? node->output(output) : plan->tensors[plan->outputs(*step)[output]].value;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/memory/storage.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -81,10 +82,13 @@ bool Watch::show(const Schedule& schedule, std::size_t segment, const Plan& plan
 const std::shared_ptr<const Watch>& thread_watch() { return current_watch; }
 
 void edit_thread_watch(const std::function<void(Watch&)>& edit) {
-  Watch edited = current_watch ? *current_watch : Watch();
-  edit(edited);
-  const bool is_empty = edited.observers.empty() && edited.scope.empty() && edited.signals.empty();
-  current_watch = is_empty ? nullptr : std::make_shared<const Watch>(std::move(edited));
+  // Destructors edit it too, and must not need memory for that unless queued work shares the watch.
+  const bool is_shared = !current_watch || !is_sole(current_watch);
+  const std::shared_ptr<Watch> edited = is_shared ? std::make_shared<Watch>(current_watch ? *current_watch : Watch())
+                                                  : std::const_pointer_cast<Watch>(current_watch);
+  edit(*edited);
+  const bool is_empty = edited->observers.empty() && edited->scope.empty() && edited->signals.empty();
+  current_watch = is_empty ? nullptr : edited;
 }
 
 std::shared_ptr<Observer> observe(Observer::Options options) {

@@ -18,7 +18,8 @@ DeclaredSize read_size(const onnx_TensorShapeProto_Dimension* dimension) {
   }
   // Exporters write these two for "unknown", so they tie no axes together.
   const std::string_view label = text(onnx_TensorShapeProto_Dimension_dim_param(dimension));
-  return label == "-1" || label == "?" ? DeclaredSize{} : DeclaredSize{.label = std::string(label)};
+  return label == "-1" || label == "?" ? DeclaredSize{.placeholder = std::string(label)}
+                                       : DeclaredSize{.label = std::string(label)};
 }
 
 void read_tensor_type(const onnx_TypeProto_Tensor* tensor, DeclaredType& declared) {
@@ -38,7 +39,6 @@ std::string_view kind_name(const onnx_TypeProto* type) {
   switch (onnx_TypeProto_value_case(type)) {
     case onnx_TypeProto_value_sequence_type: return "sequence";
     case onnx_TypeProto_value_optional_type: return "optional";
-    case onnx_TypeProto_value_map_type: return "map";
     case onnx_TypeProto_value_sparse_tensor_type: return "sparse tensor";
     default: return "opaque value";
   }
@@ -46,6 +46,17 @@ std::string_view kind_name(const onnx_TypeProto* type) {
 
 bool is_stated(const onnx_TypeProto* type) {
   return type != nullptr && onnx_TypeProto_value_case(type) != onnx_TypeProto_value_NOT_SET;
+}
+
+/// Converters give the values any shape, though each is a single number or string.
+void read_map_type(const onnx_TypeProto_Map* map, DeclaredType& declared) {
+  const onnx_TypeProto* values = onnx_TypeProto_Map_value_type(map);
+  if (!is_stated(values) || !onnx_TypeProto_has_tensor_type(values)) {
+    unsupported("the values of a map must be numbers or strings");
+  }
+  declared.key_dtype = read_dtype(onnx_TypeProto_Map_key_type(map));
+  declared.dtype = read_dtype(onnx_TypeProto_Tensor_elem_type(onnx_TypeProto_tensor_type(values)));
+  require_map_types(declared.key_dtype, declared.dtype);
 }
 
 }  // namespace
@@ -67,8 +78,12 @@ std::shared_ptr<const DeclaredType> read_declared_type(const onnx_ValueInfoProto
   if (!is_stated(type)) {
     return declared;
   }
+  if (onnx_TypeProto_has_map_type(type)) {
+    read_map_type(onnx_TypeProto_map_type(type), *declared);
+    return declared;
+  }
   if (!onnx_TypeProto_has_tensor_type(type)) {
-    unsupported("{}{}{}s are not supported; a value is a tensor, a sequence of tensors, or an optional of either",
+    unsupported("{}{}{}s are not supported; a value is a tensor, a map, a sequence of either, or an optional of those",
                 declared->is_optional ? "optional " : "", declared->is_sequence ? "sequences of " : "",
                 kind_name(type));
   }

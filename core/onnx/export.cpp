@@ -6,6 +6,7 @@
 
 #include "core/graph/unique_names.hpp"
 #include "core/onnx/message_writer.hpp"
+#include "core/onnx/model_metadata.hpp"
 #include "core/onnx/opsets.hpp"
 
 namespace tenon::onnx {
@@ -23,9 +24,9 @@ std::int64_t ir_version_for(std::int64_t opset) {
 /// The type to state for an output of the main graph.
 DeclaredType stated_type(const GraphValue& output, const SymbolTable& symbols) {
   const ValueType& type = output.type;
-  DeclaredType stated{type.dtype, std::nullopt, type.is_sequence, type.is_optional};
+  DeclaredType stated{type.dtype, std::nullopt, type.is_sequence, type.is_optional, type.key_dtype};
   if (!type.shape) {
-    stated.shape = output.declared ? output.declared->shape : std::nullopt;
+    stated.shape = output.declared && !type.has_maps() ? output.declared->shape : std::nullopt;
     return stated;
   }
   stated.shape.emplace();
@@ -207,6 +208,8 @@ class GraphWriter {
 namespace tenon {
 
 ExportedModel export_onnx(Graph model, const OpRegistry& registry, const ExportSettings& settings) {
+  const std::shared_ptr<const Metadata> metadata =
+      model.metadata ? model.metadata : std::make_shared<Metadata>(Metadata{.producer_name = "tenon"});
   Variant variant;
   for (std::size_t position = 0; position < model.inputs.size(); ++position) {
     variant.overridden.insert(position);
@@ -218,7 +221,7 @@ ExportedModel export_onnx(Graph model, const OpRegistry& registry, const ExportS
   const onnx::MessageWriter& messages = shared.messages;
   onnx_ModelProto* proto = onnx::allocated(onnx_ModelProto_new(messages.arena()));
   onnx_ModelProto_set_ir_version(proto, onnx::ir_version_for(opsets.at("")));
-  onnx_ModelProto_set_producer_name(proto, messages.kept("tenon"));
+  onnx::write_metadata(*metadata, messages, proto);
   for (const auto& [domain, version] : opsets) {
     auto* entry = onnx::allocated(onnx_ModelProto_add_opset_import(proto, messages.arena()));
     onnx_OperatorSetIdProto_set_domain(entry, messages.kept(domain));

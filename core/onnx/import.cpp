@@ -1,6 +1,7 @@
 // Builds a graph from a model's messages.
 #include "core/onnx/import.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <set>
@@ -10,13 +11,16 @@
 #include <vector>
 
 #include "core/graph/limit_checks.hpp"
+#include "core/graph/suggestion.hpp"
 #include "core/onnx/attribute_reader.hpp"
 #include "core/onnx/declared_types.hpp"
 #include "core/onnx/message.hpp"
+#include "core/onnx/model_metadata.hpp"
 #include "core/onnx/resolver.hpp"
 #include "core/onnx/scope.hpp"
 #include "core/onnx/survey.hpp"
 #include "core/onnx/tensor_reader.hpp"
+#include "core/ops/app_operators.hpp"
 #include "core/os/file_bytes.hpp"
 #include "shape_inference/fail.hpp"
 
@@ -73,6 +77,9 @@ void add_input(const onnx_ValueInfoProto* info, Scope& scope, bool is_main) {
     }
     declared = std::make_shared<const DeclaredType>(DeclaredType{.dtype = fallback->dtype()});
   }
+  if (fallback && declared->key_dtype != DType::none) {
+    invalid("it is declared with maps, which no initializer can hold");
+  }
   if (fallback && (declared->dtype != fallback->dtype() || declared->is_sequence)) {
     invalid("it is declared as {}{}, and its initializer is {}", declared->is_sequence ? "a sequence of " : "",
             declared->dtype, fallback->dtype());
@@ -115,10 +122,26 @@ void add_initializer(std::string_view name, ConstantPtr constant, Scope& scope) 
   scope.graph().values[value].type = ValueType::of(std::move(constant));
 }
 
+void require_initializers(const onnx_GraphProto* proto, const LoadOptions& options) {
+  if (options.initializers.empty()) {
+    return;
+  }
+  std::vector<std::string> names;
+  for (const auto* tensor : repeated(onnx_GraphProto_initializer, proto)) {
+    names.emplace_back(text(onnx_TensorProto_name(tensor)));
+  }
+  std::ranges::sort(names);
+  for (const auto& [name, tensor] : options.initializers) {
+    if (!std::ranges::binary_search(names, name)) {
+      invalid("the model has no dense initializer named \"{}\"{}", name, suggestion(name, names));
+    }
+  }
+}
+
 class Importer {
  public:
-  Importer(const Resolver& resolver, TensorReader& tensors, const Limits& limits)
-      : resolver_(resolver), tensors_(tensors), limits_(limits) {}
+  Importer(const Resolver& resolver, TensorReader& tensors, const Limits& limits, const LoadOptions& options)
+      : resolver_(resolver), tensors_(tensors), limits_(limits), options_(options) {}
 
   Graph import(const onnx_GraphProto* proto) {
     Frame frame;
@@ -132,7 +155,7 @@ class Importer {
  private:
   void fill_graph(const onnx_GraphProto* proto, Scope& scope, std::size_t depth) {
     scope.graph().name = text(onnx_GraphProto_name(proto));
-    add_initializers(proto, scope);
+    add_initializers(proto, scope, depth == 0);
     for (const auto* input : repeated(onnx_GraphProto_input, proto)) {
       within("input", text(onnx_ValueInfoProto_name(input)), [&] { add_input(input, scope, depth == 0); });
     }
@@ -149,10 +172,14 @@ class Importer {
     }
   }
 
-  void add_initializers(const onnx_GraphProto* proto, Scope& scope) {
+  void add_initializers(const onnx_GraphProto* proto, Scope& scope, bool is_main) {
     for (const auto* tensor : repeated(onnx_GraphProto_initializer, proto)) {
       const std::string_view name = text(onnx_TensorProto_name(tensor));
-      within("initializer", name, [&] { add_initializer(name, tensors_.read(tensor), scope); });
+      const auto given = options_.initializers.find(name);
+      const bool is_replaced = is_main && given != options_.initializers.end();
+      within("initializer", name, [&] {
+        add_initializer(name, is_replaced ? read_replacement(tensor, given->second) : tensors_.read(tensor), scope);
+      });
     }
     for (const auto* tensor : repeated(onnx_GraphProto_sparse_initializer, proto)) {
       const onnx_TensorProto* values = onnx_SparseTensorProto_values(tensor);
@@ -171,7 +198,8 @@ class Importer {
       Node node{.name = std::string(text(onnx_NodeProto_name(proto))),
                 .domain = std::string(target.domain),
                 .op = std::string(target.op),
-                .opset = target.opset};
+                .opset = target.opset,
+                .definition = is_replaceable(target.definition) ? target.definition : nullptr};
       if (!scope.body().prefix.empty()) {
         node.name = scope.body().prefix + (node.name.empty() ? node.op : node.name);
       }
@@ -286,11 +314,12 @@ class Importer {
   const Resolver& resolver_;
   TensorReader& tensors_;
   const Limits& limits_;
+  const LoadOptions& options_;
   std::size_t node_count_ = 0;
 };
 
 Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const FileBytes>& file,
-                  const OpRegistry& registry, const Limits& limits, ModelFiles& files) {
+                  const OpRegistry& registry, const Limits& limits, ModelFiles& files, const LoadOptions& options) {
   constexpr std::string_view wanted = "an ONNX model";
   const auto arena = std::make_shared<const Arena>();
   const auto* model = parse_as<onnx_ModelProto>(file->bytes(), onnx__ModelProto_msg_init, wanted, *arena);
@@ -300,8 +329,10 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
   }
   const Resolver resolver(model, registry);
   survey(proto, resolver, limits);
-  TensorReader tensors(path, file, arena, files, limits);
-  Graph graph = Importer(resolver, tensors, limits).import(proto);
+  require_initializers(proto, options);
+  TensorReader tensors(path, file, arena, files, limits, &options);
+  Graph graph = Importer(resolver, tensors, limits, options).import(proto);
+  graph.metadata = std::make_shared<Metadata>(read_metadata(model));
   // Parsing touched the pages around every weight.
   file->evict_all();
   return graph;
@@ -313,13 +344,14 @@ Graph import_file(const std::filesystem::path& path, const std::shared_ptr<const
 namespace tenon {
 
 Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits,
-                  ModelFiles& files) {
-  return onnx::import_file(file, files.open(file), registry, limits, files);
+                  ModelFiles& files, const LoadOptions& options) {
+  return onnx::import_file(file, files.open(file), registry, limits, files, options);
 }
 
-Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits) {
-  ModelFiles none;
-  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry, limits, none);
+Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits,
+                        const LoadOptions& options, FileAccess access) {
+  ModelFiles files{access};
+  return onnx::import_file({}, std::make_shared<const FileBytes>(std::string(bytes)), registry, limits, files, options);
 }
 
 }  // namespace tenon

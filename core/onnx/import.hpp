@@ -8,6 +8,7 @@
 #include "core/onnx/model_files.hpp"
 #include "core/ops/registry.hpp"
 #include "tenon/config.hpp"
+#include "tenon/load_options.hpp"
 
 namespace tenon {
 
@@ -17,9 +18,10 @@ namespace tenon {
 /// outside becomes a captured input. A model with unknown operators is refused with all of them.
 /// Messages do not name the model's file, which the caller adds.
 Graph import_onnx(const std::filesystem::path& file, const OpRegistry& registry, const Limits& limits,
-                  ModelFiles& files);
+                  ModelFiles& files, const LoadOptions& options = {});
 
-/// The same for a model in memory, which is copied. It can have no external data.
-Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits = {});
+/// The same for a model in memory, which is copied.
+Graph import_onnx_bytes(std::string_view bytes, const OpRegistry& registry, const Limits& limits = {},
+                        const LoadOptions& options = {}, FileAccess access = FileAccess::snapshot);
 
 }  // namespace tenon

@@ -9,10 +9,12 @@ core_sources += files(
   'import.cpp',
   'message.cpp',
   'message_writer.cpp',
+  'model_metadata.cpp',
   'opsets.cpp',
   'resolver.cpp',
   'scope.cpp',
   'survey.cpp',
   'tensor_reader.cpp',
+  'unknown_operators.cpp',
   'value_files.cpp',
 )

@@ -73,6 +73,11 @@ void MessageWriter::fill(onnx_TypeProto* message, const DeclaredType& type) cons
     auto* sequence = allocated(onnx_TypeProto_mutable_sequence_type(message, arena()));
     message = allocated(onnx_TypeProto_Sequence_mutable_elem_type(sequence, arena()));
   }
+  if (type.key_dtype != DType::none) {
+    auto* map = allocated(onnx_TypeProto_mutable_map_type(message, arena()));
+    onnx_TypeProto_Map_set_key_type(map, static_cast<std::int32_t>(type.key_dtype));
+    message = allocated(onnx_TypeProto_Map_mutable_value_type(map, arena()));
+  }
   auto* tensor = allocated(onnx_TypeProto_mutable_tensor_type(message, arena()));
   onnx_TypeProto_Tensor_set_elem_type(tensor, static_cast<std::int32_t>(type.dtype));
   if (!type.shape) {

@@ -221,11 +221,11 @@ class Settler {
     std::vector<ValueType> inputs;
     for (const ValueId input : std::span(subgraph.inputs).first(subgraph.inputs.size() - node.captured_count)) {
       const DeclaredType declared = subgraph.values[input].declared ? *subgraph.values[input].declared : DeclaredType();
-      inputs.push_back({declared.dtype, std::nullopt, declared.is_sequence, declared.is_optional});
+      inputs.push_back({declared.dtype, std::nullopt, declared.is_sequence, declared.is_optional, declared.key_dtype});
     }
     for (const ValueId captured : std::span(node.inputs).last(node.captured_count)) {
       const ValueType& type = table.type(captured);
-      inputs.push_back({type.dtype, std::nullopt, type.is_sequence, type.is_optional});
+      inputs.push_back({type.dtype, std::nullopt, type.is_sequence, type.is_optional, type.key_dtype});
     }
     return infer_graph(inference_, subgraph, inputs);
   }

@@ -59,12 +59,16 @@ Target Resolver::resolve(const onnx_NodeProto* node, const Opsets& opsets) const
 
   if (target.domain.empty() && target.op == "Constant") {
     target.kind = Target::Kind::constant;
-  } else if (registry_.find(target.domain, target.op, target.opset) != nullptr) {
-    target.kind = Target::Kind::defined;
-  } else if (const auto found = functions_.find({target.domain, target.op, text(onnx_NodeProto_overload(node))});
-             found != functions_.end()) {
+    return target;
+  }
+  const Definition* definition = registry_.find(target.domain, target.op, target.opset);
+  const auto function = functions_.find({target.domain, target.op, text(onnx_NodeProto_overload(node))});
+  if (function != functions_.end() && (definition == nullptr || definition->yields_to_functions)) {
     target.kind = Target::Kind::call;
-    target.function = &found->second;
+    target.function = &function->second;
+  } else if (definition != nullptr) {
+    target.kind = Target::Kind::defined;
+    target.definition = definition;
   }
   return target;
 }

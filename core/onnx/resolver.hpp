@@ -28,6 +28,7 @@ struct Target {
   std::string_view op;
   std::int64_t opset = 0;  ///< 0 if the domain is not imported.
   const Function* function = nullptr;
+  const Definition* definition = nullptr;
 
   /// Whether graph attributes become subgraphs. Those of other operators mean what their plugin likes.
   bool has_subgraphs() const { return kind == Kind::defined && (domain.empty() || domain == "ai.onnx.preview"); }

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "core/graph/limit_checks.hpp"
+#include "core/graph/remedies.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/onnx/unknown_operators.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::onnx {
@@ -25,19 +27,27 @@ std::string hint(const Target& target, const OpRegistry& registry) {
   if (const Definition* later = registry.find(target.domain, target.op)) {
     return fmt::format("; it needs opset {}, and the model imports {}", later->since_version, target.opset);
   }
+  if (std::optional<std::string> explanation = explain_missing(target.domain, target.op, registry)) {
+    return *explanation;
+  }
   std::vector<std::string> names;
+  const Definition* namesake = nullptr;
   for (const Definition& definition : registry.definitions()) {
     if (definition.domain == target.domain) {
       names.push_back(definition.name);
+    } else if (definition.name == target.op && namesake == nullptr) {
+      namesake = &definition;
     }
   }
-  // ONNX Runtime's optimiser writes SimplifiedLayerNormalization into the standard domain.
-  const bool is_contrib = target.domain == "com.microsoft" || target.op == "SimplifiedLayerNormalization";
-  if (is_contrib && registry.find("com.microsoft", "BiasGelu") == nullptr) {
-    return "; try --plugin ort-contrib";
-  }
   if (names.empty()) {
-    return "; no plugin that is loaded defines this domain";
+    return fmt::format("; no plugin that is loaded defines this domain, so name one {}", how_to_add_plugin());
+  }
+  if (namesake != nullptr) {
+    return fmt::format("; an operator of this name is in the domain {}",
+                       namesake->domain.empty() ? "ai.onnx" : namesake->domain);
+  }
+  if (explain_missing(std::nullopt, target.op, registry)) {
+    return "; an operator of this name is in another domain";
   }
   return suggestion(target.op, names);
 }

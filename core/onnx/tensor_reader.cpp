@@ -117,6 +117,19 @@ DType read_dtype(std::int64_t number) {
   unsupported("its element type, number {}, is unknown", number);
 }
 
+ConstantPtr read_replacement(const onnx_TensorProto* tensor, const Tensor& given) {
+  const DType dtype = read_dtype(onnx_TensorProto_data_type(tensor));
+  const auto sizes = repeated(onnx_TensorProto_dims, tensor);
+  if (given.dtype() != dtype || !std::ranges::equal(given.shape(), sizes)) {
+    invalid("it is {}{}, but the tensor given for it is {}", dtype, sizes, given.type_name());
+  }
+  const Tensor host = given.to_host();
+  if (dtype == DType::string) {
+    return Constant::copy_of(dtype, host.shape(), host.data());
+  }
+  return make_constant(dtype, host.shape(), owned({static_cast<const char*>(host.data()), host.byte_size()}));
+}
+
 Payload TensorReader::typed_payload(const onnx_TensorProto* tensor, DType dtype) const {
   switch (dtype) {
     case DType::float32:

@@ -78,8 +78,10 @@ struct Definition {
   bool is_data_dependent = false;  ///< Its kernel sizes the outputs that the rule cannot.
   bool is_random = false;
   bool is_stateful = false;
-  /// A convolution or a matmul: a backend that takes it is worth splitting a composite for.
+  /// A convolution, a matmul or attention: a backend that takes it is worth splitting a composite for.
   bool is_heavy = false;
+  /// Nobody asked for its plugin, so a model's function of the same name wins.
+  bool yields_to_functions = false;
 
   /// The oldest revision whose kernels can run a typed node.
   std::int64_t revision_for(const Builder& types, const Node& node) const;

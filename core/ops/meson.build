@@ -1,4 +1,4 @@
-core_sources += files('builder.cpp', 'definition.cpp', 'registry.cpp', 'signature.cpp')
+core_sources += files('app_operators.cpp', 'builder.cpp', 'definition.cpp', 'registry.cpp', 'signature.cpp')
 subdir('tensor')
 subdir('math')
 subdir('nn')

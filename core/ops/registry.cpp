@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "core/ops/app_operators.hpp"
 #include "core/ops/gradients/families.hpp"
 
 namespace tenon {
@@ -60,6 +61,11 @@ const Definition* OpRegistry::find(std::string_view domain, std::string_view nam
     if (oldest == nullptr || since < oldest->since_version) {
       oldest = candidate;
     }
+  }
+  // The app's own operator, like a model's function, wins over one that nobody asked for.
+  if (oldest == nullptr || oldest->yields_to_functions) {
+    const Definition* of_app = find_app_definition(domain, name);
+    return of_app != nullptr ? of_app : newest;
   }
   return newest == nullptr && is_defaulted ? oldest : newest;
 }

@@ -20,6 +20,8 @@ struct SparseForm;
 inline constexpr std::int64_t latest_opset = 29;
 /// The opset of a builder or a single call that names none. It never changes, so that old callers keep their meaning.
 inline constexpr std::int64_t default_opset = 27;
+/// The plugin with ONNX Runtime's contrib operators. Every runtime loads it, and it yields its names to other plugins.
+inline constexpr std::string_view contrib_plugin = "ort-contrib";
 
 class OpRegistry {
  public:

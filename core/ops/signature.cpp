@@ -110,6 +110,10 @@ class Parser {
   void read_type(Operand& operand) {
     if (take("seq<")) {
       operand.holds = Operand::Holds::sequence;
+    } else if (take("map<")) {
+      operand.holds = Operand::Holds::map;
+    } else if (take("maps<")) {
+      operand.holds = Operand::Holds::map_sequence;
     } else if (take("value<")) {
       operand.holds = Operand::Holds::anything;
     }

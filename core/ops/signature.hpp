@@ -23,7 +23,7 @@ struct DTypeSet {
 };
 
 struct Operand {
-  enum class Holds : std::uint8_t { tensor, sequence, anything };
+  enum class Holds : std::uint8_t { tensor, sequence, map, map_sequence, anything };
 
   std::string name;
   std::string variable;  ///< Operands with the same variable have the same element type.
@@ -39,9 +39,10 @@ struct Operand {
 ///
 /// A type is an element type, a class, several of those joined by |, or a variable from the `where` part.
 /// The classes are float (16, b16, 32 and 64 bits), float8 (the four with a mantissa), float6, signed, unsigned and
-/// int (8 to 64 bits), number (float and int), and any (all but float6). `seq<T>` is a sequence, and `value<T>` is a
-/// tensor, a sequence or an optional. After a name, ? is optional, ... is one or more (...? is any number), ! lets the
-/// rule read the input's values, and & lets the kernel write to the input.
+/// int (8 to 64 bits), number (float and int), and any (all but float6). `seq<T>` is a sequence of tensors,
+/// `map<T>` a map to values of T, `maps<T>` a sequence of those, and `value<T>` any value, an optional too. After a
+/// name, ? is optional, ... is one or more (...? is any number), ! lets the rule read the input's values, and & lets
+/// the kernel write to the input.
 struct Signature {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;

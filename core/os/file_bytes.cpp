@@ -10,14 +10,21 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
+#include <vector>
 
 #include "core/os/descriptor.hpp"
+#include "core/os/processors.hpp"
+#include "core/os/threads.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
 namespace {
 
 constexpr std::size_t smallest_snapshot = std::size_t{1} << 20U;
+/// A multiple of any page size, and worth a thread.
+constexpr std::size_t snapshot_part_unit = std::size_t{4} << 20U;
+constexpr std::size_t most_snapshot_parts = 8;
 
 std::array<std::int64_t, 4> stamp_of(const struct stat& status) {
   return {static_cast<std::int64_t>(status.st_ino), status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
@@ -39,19 +46,52 @@ std::string read_to_end(int descriptor, std::size_t expected_size) {
   }
 }
 
-/// Copies inside the kernel, and leaves the holes of a sparse file as holes.
-bool copy_contents(int source, int target, off_t size) {
-  for (off_t offset = lseek(source, 0, SEEK_DATA); offset >= 0; offset = lseek(source, offset, SEEK_DATA)) {
-    const off_t end = lseek(source, offset, SEEK_HOLE);
-    if (lseek(target, offset, SEEK_SET) < 0 || sendfile(target, source, &offset, end - offset) <= 0) {
+/// Copies a range to the start of the target, inside the kernel, and leaves the holes of a sparse file as holes.
+bool copy_range(int source, off_t begin, off_t end, int target) {
+  for (off_t offset = begin; offset < end;) {
+    offset = lseek(source, offset, SEEK_DATA);
+    if (offset < 0 && errno != ENXIO) {
+      return false;
+    }
+    if (offset < 0 || offset >= end) {
+      break;
+    }
+    const off_t hole = std::min(end, lseek(source, offset, SEEK_HOLE));
+    if (lseek(target, offset - begin, SEEK_SET) < 0 || sendfile(target, source, &offset, hole - offset) <= 0) {
       return false;
     }
   }
-  return errno == ENXIO && ftruncate(target, size) == 0;
+  return ftruncate(target, end - begin) == 0;
 }
 
 Descriptor unnamed_file_in(const char* folder) {
   return Descriptor(folder != nullptr ? open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600) : -1);
+}
+
+/// Maps a copy of a range of the source over that range of `mapping`.
+bool map_copied_range(int source, std::size_t begin, std::size_t end, char* mapping) {
+  // /tmp is often held in memory, and /var/tmp is not.
+  const std::array<const char*, 3> folders{std::getenv("TMPDIR"), "/var/tmp", "/tmp"};
+  return std::ranges::any_of(folders, [&](const char* folder) {
+    const Descriptor copy = unnamed_file_in(folder);
+    return copy.is_open() && copy_range(source, static_cast<off_t>(begin), static_cast<off_t>(end), copy.get()) &&
+           mmap(mapping + begin, end - begin, PROT_READ, MAP_PRIVATE | MAP_FIXED, copy.get(), 0) != MAP_FAILED;
+  });
+}
+
+/// Writes to one file take turns, so each thread copies its part to a file of its own.
+bool map_copied_parts(int source, std::size_t size, char* mapping) {
+  const std::size_t most_parts = std::min<std::size_t>(available_threads(), most_snapshot_parts);
+  const std::size_t part = (size / most_parts / snapshot_part_unit + 1) * snapshot_part_unit;
+  const auto copy_from = [=](std::size_t begin) {
+    return map_copied_range(source, begin, std::min(size, begin + part), mapping);
+  };
+  std::vector<std::future<bool>> others;
+  for (std::size_t begin = part; begin < size; begin += part) {
+    const SignalBlock no_signals;
+    others.push_back(std::async(copy_from, begin));
+  }
+  return copy_from(0) && std::ranges::all_of(others, &std::future<bool>::get);
 }
 
 }  // namespace
@@ -105,12 +145,12 @@ bool FileBytes::map_copy(int descriptor, std::size_t size) {
       clone.is_open() && ioctl(clone.get(), FICLONE, descriptor) == 0) {
     return map(clone.get(), size);
   }
-  // /tmp is often held in memory, and /var/tmp is not.
-  const std::array<const char*, 3> folders{std::getenv("TMPDIR"), "/var/tmp", "/tmp"};
-  return std::ranges::any_of(folders, [&](const char* folder) {
-    const Descriptor copy = unnamed_file_in(folder);
-    return copy.is_open() && copy_contents(descriptor, copy.get(), static_cast<off_t>(size)) && map(copy.get(), size);
-  });
+  // The file's own mapping is never read. It only reserves the addresses.
+  if (!map(descriptor, size) || map_copied_parts(descriptor, size, mapping_)) {
+    return mapping_ != nullptr;
+  }
+  munmap(std::exchange(mapping_, nullptr), std::exchange(mapped_size_, 0));
+  return false;
 }
 
 bool FileBytes::is_unchanged_on_disk() const {

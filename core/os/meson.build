@@ -3,6 +3,7 @@ core_sources += files(
   'file_writer.cpp',
   'fork_locks.cpp',
   'host_memory.cpp',
+  'lent_loop.cpp',
   'processors.cpp',
   'shared_library.cpp',
   'thread_pool.cpp',

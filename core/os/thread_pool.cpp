@@ -16,6 +16,7 @@
 #include "core/os/clock.hpp"
 #include "core/os/float_mode.hpp"
 #include "core/os/fork_locks.hpp"
+#include "core/os/lent_loop.hpp"
 #include "core/os/threads.hpp"
 
 namespace tenon {
@@ -303,12 +304,13 @@ void ThreadPool::parallel_for(std::uint64_t count, tenon_task task, void* contex
   if (count > 1 && thread_count_ > 1 && !caller.finds_processors_taken(processor_count_)) {
     const std::uint32_t process = fork_generation();
     if (busy_in_.exchange(process, std::memory_order_acquire) != process) {
-      const bool has_workers = (workers_ && workers_->process() == process) || start_workers(process);
-      if (has_workers) {
+      bool has_run = run_on_lent_threads(thread_count_, count, task, context);
+      if (!has_run && ((workers_ && workers_->process() == process) || start_workers(process))) {
         workers_->run(count, task, context);
+        has_run = true;
       }
       busy_in_.store(0, std::memory_order_release);
-      if (has_workers) {
+      if (has_run) {
         return;
       }
     }

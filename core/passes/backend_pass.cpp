@@ -6,6 +6,7 @@
 
 #include "core/loader/abi_tables.hpp"
 #include "core/loader/builder_view.hpp"
+#include "tenon/abi/pass_revisions.h"
 
 namespace tenon {
 namespace {
@@ -32,7 +33,14 @@ class PassView : public tenon_graph {
         types_(setting.graph, setting.is_result),
         editor_(addresses(nodes), setting.graph.values.size(), setting.is_result),
         views_(&setting.host),
-        node_views_(nodes.size()) {}
+        node_views_(nodes.size()) {
+    // The core's own searches run as passes too, but are not named after the backend.
+    const auto* revisions = static_cast<const tenon_pass_revisions*>(
+        backend.extension(TENON_PASS_REVISIONS_EXTENSION, TENON_PASS_REVISIONS_VERSION));
+    if (revisions != nullptr && pass.name.starts_with(backend.name + ".")) {
+      revisions_ = copy_table("tenon_pass_revisions", revisions, &tenon_pass_revisions::latest);
+    }
+  }
 
   /// The graph's nodes after the accepted proposals.
   std::vector<PlacedNode> finish() {
@@ -54,8 +62,17 @@ class PassView : public tenon_graph {
     const PlacedNode& placed = nodes_[number];
     return placed.choice.backend == nullptr && (placed.pinned == nullptr || placed.pinned == &backend_) &&
            setting_.is_movable(placed.node) && placed.node.definition->execution != Execution::contents &&
-           // A pass names no revision, so it would misread a later form.
-           (placed.node.revision == 1 || !placed.node.definition->plugin.empty());
+           std::ranges::count(backend_.hidden_operators, placed.node.definition) == 0 && knows_revision_of(placed.node);
+  }
+
+  /// A pass would misread a later form of a standard operator than it asks for.
+  bool knows_revision_of(const Node& node) const {
+    if (node.revision == 1 || !node.definition->plugin.empty()) {
+      return true;
+    }
+    return revisions_.latest != nullptr &&
+           node.revision <=
+               revisions_.latest(backend_.instance, &pass_.name[backend_.name.size() + 1], node.op.c_str());
   }
 
   /// Running out of memory hides a node, which is safe until the pass returns. It would then miss its fusion unnoticed.
@@ -192,6 +209,7 @@ class PassView : public tenon_graph {
         const std::string text =
             fmt::format("the pass {} changes size {} of a value from {{}} to {{}}", pass_.name, axis);
         auto site = std::make_shared<Site>(site_of(setting_.graph, first));
+        site->input_dimensions = setting_.inference.symbols.input_dimensions;
         checks.add({{equal(old_size, new_size), text, {old_size, new_size}}, std::move(site)});
       }
     }
@@ -251,6 +269,7 @@ class PassView : public tenon_graph {
 
   const Pass& pass_;
   const Backend& backend_;
+  tenon_pass_revisions revisions_{};
   const PassSetting& setting_;
   std::vector<PlacedNode>& nodes_;
   TypeSource types_;

@@ -41,6 +41,26 @@ bool has_effects(const Node& node) {
          std::ranges::any_of(node.subgraphs, has_effects_inside);
 }
 
+Liveness::Liveness(const Graph& graph, const std::vector<ValueId>& outputs) : is_live_(graph.values.size()) {
+  for (const ValueId output : present(outputs)) {
+    is_live_[output] = true;
+  }
+}
+
+bool Liveness::makes_live_value(const Node& node) const {
+  return std::ranges::any_of(node.outputs, [&](ValueId output) { return is_live(output); });
+}
+
+bool Liveness::visit(const Node& node, bool must_run) {
+  if (!must_run && !makes_live_value(node)) {
+    return false;
+  }
+  for (const ValueId input : present(node.inputs)) {
+    is_live_[input] = true;
+  }
+  return true;
+}
+
 bool Movable::operator()(const Node& node) const {
   const auto touches = [&](ValueId value) { return is_mutated(value); };
   return !node.is_open && node.definition != nullptr && node.definition->is_pure() &&

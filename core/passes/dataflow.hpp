@@ -20,6 +20,20 @@ std::vector<bool> mutated_flags(const Graph& graph);
 /// Whether running the node, or a node in its subgraphs, does more than make its outputs.
 bool has_effects(const Node& node);
 
+/// Which values some outputs need, found by visiting the nodes from the last to the first.
+class Liveness {
+ public:
+  Liveness(const Graph& graph, const std::vector<ValueId>& outputs);
+
+  bool is_live(ValueId value) const { return value != no_value && is_live_[value]; }
+  bool makes_live_value(const Node& node) const;
+  /// Whether the node has to run. If so, its inputs become live.
+  bool visit(const Node& node, bool must_run = false);
+
+ private:
+  std::vector<bool> is_live_;
+};
+
 /// Tells which nodes a pass may remove, repeat or move.
 class Movable {
  public:

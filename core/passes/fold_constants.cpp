@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <string_view>
 #include <unordered_map>
 
 #include "core/ops/definition.hpp"
@@ -105,7 +107,70 @@ bool fold(Graph& graph, std::span<const Node> nodes, const std::vector<ValueId>&
   return true;
 }
 
+/// A view of a constant keeps its bytes, so tied weights that are read under two shapes stay one range of the file.
+bool fold_view(Graph& graph, const Node& node) {
+  const auto is_constant = [&](ValueId input) { return graph.type(input).constant != nullptr; };
+  if (node.definition->execution != Execution::view || !can_fold(graph, node, 0, is_constant)) {
+    return false;
+  }
+  ValueType& type = graph.values[node.output()].type;
+  type = ValueType::of(graph.type(node.input(0)).constant->reshaped(constants_of(type.shape.value()).value()));
+  return true;
+}
+
+/// Finds the Transpose that turns the weights of a matmul into a table of embeddings. A backend may look those up in
+/// the weights, where folding would hold the largest matrix of a language model twice.
+class TiedTables {
+ public:
+  explicit TiedTables(const Graph& graph)
+      : is_multiplied_(graph.values.size()), is_only_gathered_(graph.values.size(), true) {
+    for (const Node& node : graph.nodes) {
+      if (node.is("MatMul") && !graph.type(node.input(0)).constant) {
+        is_multiplied_[node.input(1)] = true;
+      }
+      const bool is_lookup = node.is("Gather") && !graph.type(node.input(1)).constant;
+      for (const ValueId input : present(node.inputs)) {
+        is_only_gathered_[input] = is_only_gathered_[input] && is_lookup;
+      }
+    }
+  }
+
+  bool is_made_by(const Node& node) const {
+    return node.is("Transpose") && is_multiplied_[node.input(0)] && is_only_gathered_[node.output()];
+  }
+
+ private:
+  std::vector<bool> is_multiplied_;
+  std::vector<bool> is_only_gathered_;
+};
+
 }  // namespace
+
+Evaluator sharing_equal_results(Evaluator evaluate) {
+  constexpr std::size_t smallest_shared = 4096;
+  using Results = std::unordered_multimap<std::size_t, std::weak_ptr<const Constant>>;
+  return [evaluate = std::move(evaluate), earlier = Results()](Graph graph) mutable {
+    std::vector<ConstantPtr> results = evaluate(std::move(graph));
+    for (ConstantPtr& result : results) {
+      if (result->byte_size() < smallest_shared || result->dtype() == DType::string) {
+        continue;
+      }
+      const std::string_view start(reinterpret_cast<const char*>(result->unaligned_data()), smallest_shared);
+      const std::size_t hash = std::hash<std::string_view>()(start) + result->byte_size();
+      const auto [first, last] = earlier.equal_range(hash);
+      const auto equal = std::find_if(first, last, [&](const auto& entry) {
+        const ConstantPtr known = entry.second.lock();
+        return known && known->same_as(*result);
+      });
+      if (equal != last) {
+        result = equal->second.lock();
+      } else {
+        earlier.emplace(hash, result);
+      }
+    }
+    return results;
+  };
+}
 
 bool fold_node(Graph& graph, const Node& node, std::size_t limit_bytes, const Evaluator& evaluate) {
   const auto is_constant = [&](ValueId input) { return graph.type(input).constant != nullptr; };
@@ -114,13 +179,18 @@ bool fold_node(Graph& graph, const Node& node, std::size_t limit_bytes, const Ev
 
 void fold_constants(Graph& graph, std::size_t limit_bytes, const Evaluator& evaluate) {
   const Movable is_movable(graph);
+  const TiedTables tied_tables(graph);
   std::vector<bool> will_be_constant(graph.values.size());
   std::vector<bool> is_wanted = result_flags(graph);
   const auto is_fixed = [&](ValueId input) { return graph.type(input).constant || will_be_constant[input]; };
   std::vector<Node> foldable;
   std::vector<Node> kept;
   for (Node& node : std::exchange(graph.nodes, {})) {
-    const bool folds = is_movable(node) && !node.is("DequantizeLinear") && can_fold(graph, node, limit_bytes, is_fixed);
+    if (is_movable(node) && fold_view(graph, node)) {
+      continue;
+    }
+    const bool is_kept_for_backends = node.is("DequantizeLinear") || tied_tables.is_made_by(node);
+    const bool folds = is_movable(node) && !is_kept_for_backends && can_fold(graph, node, limit_bytes, is_fixed);
     for (const ValueId value : present(folds ? node.outputs : node.inputs)) {
       (folds ? will_be_constant : is_wanted)[value] = true;
     }

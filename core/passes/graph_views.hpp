@@ -49,6 +49,10 @@ class GraphViews {
   /// A new view of a node, which must outlive it.
   const tenon_node* node(const Node& node, const TypeSource& types);
 
+  /// For bringing the views up to other sizes while no plugin holds them.
+  std::map<ValueId, TensorView>& tensors() { return tensors_; }
+  std::list<NodeView>& nodes() { return nodes_; }
+
  private:
   const tenon_host* host_;
   std::map<ValueId, TensorView> tensors_;

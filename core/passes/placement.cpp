@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/graph/remedies.hpp"
 #include "core/passes/raise_composites.hpp"
 #include "core/passes/simplify.hpp"
 
@@ -16,11 +17,13 @@ bool is_waiting(const PlacedNode& placed) { return placed.choice.backend == null
 
 class Placer {
  public:
-  Placer(Graph& graph, const Inference& inference, const PlacementPolicy& policy, const PassSwitches& switches)
+  Placer(Graph& graph, const Inference& inference, const PlacementPolicy& policy, const PassSwitches& switches,
+         Refusals* refusals)
       : graph_(graph),
         inference_(inference),
         policy_(policy),
         switches_(switches),
+        refusals_(refusals),
         is_result_(result_flags(graph)),
         is_movable_(graph) {}
 
@@ -134,6 +137,7 @@ class Placer {
   struct Coverage {
     bool takes_all = true;
     bool takes_heavy = false;
+    bool takes_any = false;
   };
 
   Coverage coverage_of(const std::vector<Node>& parts, const Backend& backend, int depth) {
@@ -144,11 +148,13 @@ class Placer {
       }
       if (takes_whole(part, backend)) {
         coverage.takes_heavy = coverage.takes_heavy || part.definition->is_heavy;
+        coverage.takes_any = true;
         continue;
       }
       const std::optional<Parts> inner = is_composite(part) && depth < deepest_split ? parts_of(part) : std::nullopt;
-      const Coverage deeper = inner ? coverage_of(inner->nodes, backend, depth + 1) : Coverage{false, false};
-      coverage = {coverage.takes_all && deeper.takes_all, coverage.takes_heavy || deeper.takes_heavy};
+      const Coverage deeper = inner ? coverage_of(inner->nodes, backend, depth + 1) : Coverage{.takes_all = false};
+      coverage = {coverage.takes_all && deeper.takes_all, coverage.takes_heavy || deeper.takes_heavy,
+                  coverage.takes_any || deeper.takes_any};
     }
     return coverage;
   }
@@ -160,19 +166,31 @@ class Placer {
     });
   }
 
-  /// A composite is split for a backend that takes all its parts, or the parts that cost the most. Splitting it
-  /// for less would only scatter it over backends.
+  /// A composite is split for a backend that takes all its parts, or the parts that cost the most. For less, it waits
+  /// for a later backend with a kernel for the whole. If there is none, and an earlier backend takes some of the parts,
+  /// it is left over, so that every backend is offered them in turn.
+  bool is_split_for(const PlacedNode& placed, const std::vector<Node>& parts, const Backend& backend, int depth) {
+    const Coverage coverage = coverage_of(parts, backend, depth);
+    if (!coverage.takes_all && !coverage.takes_heavy) {
+      return false;
+    }
+    const std::vector<const Backend*>& backends = policy_.backends();
+    const auto own = std::ranges::find(backends, &backend);
+    const auto takes_it = [&](const Backend* later) { return takes_whole(placed.node, *later); };
+    const auto takes_a_part = [&](const Backend* earlier) { return coverage_of(parts, *earlier, depth).takes_any; };
+    return placed.pinned != nullptr || std::none_of(backends.begin(), own, takes_a_part) ||
+           std::any_of(own + 1, backends.end(), takes_it);
+  }
+
   void append_whole_or_parts(PlacedNode placed, const Backend& backend, int depth) {
     if (may_go_to(placed, backend) && is_composite(placed.node) && depth < deepest_split &&
         !takes_whole(placed.node, backend)) {
-      if (std::optional<Parts> parts = parts_of(placed.node)) {
-        const Coverage coverage = coverage_of(parts->nodes, backend, depth);
-        if (coverage.takes_all || coverage.takes_heavy) {
-          for (PlacedNode& part : adopt(placed, std::move(*parts))) {
-            append_whole_or_parts(std::move(part), backend, depth + 1);
-          }
-          return;
+      std::optional<Parts> parts = parts_of(placed.node);
+      if (parts && is_split_for(placed, parts->nodes, backend, depth)) {
+        for (PlacedNode& part : adopt(placed, std::move(*parts))) {
+          append_whole_or_parts(std::move(part), backend, depth + 1);
         }
+        return;
       }
     }
     nodes_.push_back(std::move(placed));
@@ -202,6 +220,8 @@ class Placer {
           is_composite(placed.node) && depth < deepest_split ? parts_of(placed.node) : std::nullopt;
       if (!parts) {
         refuse(placed);
+        nodes_.push_back(std::move(placed));
+        continue;
       }
       split_wholes_.try_emplace(placed.node.origins.front(), placed);
       placed.reason.clear();
@@ -216,15 +236,27 @@ class Placer {
     return fmt::format("{}{} ({})", placed.node.op, domain, placed.reason.empty() ? "none is running" : placed.reason);
   }
 
+  /// The reference backend has a kernel for every standard operator.
+  std::string remedy_for(const PlacedNode& placed) const {
+    const bool is_listed = std::ranges::count(policy_.backends(), "reference", &Backend::name) > 0;
+    const bool would_help = !is_listed && placed.pinned == nullptr && placed.node.definition->plugin.empty();
+    return would_help ? fmt::format("; list reference last {}", how_to_list_backends()) : "";
+  }
+
   /// The user knows the file's node, so the fault of a part is told of the whole.
-  [[noreturn]] void refuse(const PlacedNode& placed) const {
+  void refuse(const PlacedNode& placed) const {
     const auto split = split_wholes_.find(placed.node.origins.front());
     const PlacedNode& whole = split != split_wholes_.end() ? split->second : placed;
     const char* who =
         whole.pinned != nullptr ? "the backend that the config names does not support" : "no backend supports";
     const std::string part = &whole != &placed ? ", nor its part " + why_unplaced(placed) : "";
-    throw fault_at(site_of(graph_, whole.node),
-                   {Status::unsupported, fmt::format("{} this {}{}", who, why_unplaced(whole), part)});
+    const std::string reason = fmt::format("{} this {}{}", who, why_unplaced(whole), part);
+    if (refusals_ == nullptr) {
+      throw fault_at(site_of(graph_, whole.node), {Status::unsupported, reason + remedy_for(placed)});
+    }
+    for (const std::string& origin : placed.node.origins) {
+      refusals_->try_emplace(origin, reason);
+    }
   }
 
   /// A kernel may still decline a set of sizes. If no other could step in, the parts have to.
@@ -243,6 +275,7 @@ class Placer {
   const Inference& inference_;
   const PlacementPolicy& policy_;
   const PassSwitches& switches_;
+  Refusals* refusals_;
   std::vector<bool> is_result_;
   Movable is_movable_;
   CheckList checks_;
@@ -254,8 +287,8 @@ class Placer {
 }  // namespace
 
 std::vector<PlacedNode> place(Graph& graph, const Inference& inference, const PlacementPolicy& policy,
-                              const PassSwitches& switches) {
-  return Placer(graph, inference, policy, switches).run();
+                              const PassSwitches& switches, Refusals* refusals) {
+  return Placer(graph, inference, policy, switches, refusals).run();
 }
 
 }  // namespace tenon

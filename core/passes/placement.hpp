@@ -1,6 +1,7 @@
 // Gives each node to the first backend that takes it: whole, as part of a region, or in parts.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,13 @@ struct PlacedNode {
   std::string reason;
 };
 
+/// Why no backend takes a node, by the name that the file gives it.
+using Refusals = std::map<std::string, std::string>;
+
 /// Takes the graph's nodes and returns them placed, in running order. Decompositions and rewrites add to the
-/// graph's values and checks. Throws if no backend takes a node, with each one's reason.
+/// graph's values and checks. Throws if no backend takes a node, with each one's reason. Given `refusals`, it
+/// notes such nodes there instead, and leaves them unplaced.
 std::vector<PlacedNode> place(Graph& graph, const Inference& inference, const PlacementPolicy& policy,
-                              const PassSwitches& switches);
+                              const PassSwitches& switches, Refusals* refusals = nullptr);
 
 }  // namespace tenon

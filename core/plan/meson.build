@@ -1,12 +1,17 @@
 core_sources += files(
   'arena_layout.cpp',
   'cache_entry.cpp',
+  'capacity.cpp',
   'compile_cache.cpp',
+  'concrete_types.cpp',
   'operation.cpp',
+  'plan.cpp',
   'plan_writer.cpp',
   'planner.cpp',
   'prepared_kernel.cpp',
+  'refit.cpp',
   'schedule.cpp',
+  'shape_table.cpp',
 )
 
 # Only xxHash's header is used.

@@ -106,11 +106,11 @@ bool Operation::last_fits(Bindings bindings, const Arrivals& arrivals) const {
   return last_.kernel && !node().is_open &&
          std::ranges::equal(symbols_, last_symbol_values_, {},
                             [&](std::uint32_t symbol) { return bindings[symbol]; }) &&
-         std::ranges::equal(last_.kernel->inputs(), arrivals(last_.kernel->created()), {},
-                            &PreparedKernel::Input::arriving);
+         last_.kernel->offer() == arrivals(last_.kernel->created());
 }
 
 Operation::Readiness Operation::prepare(const TypeSource& concrete_types, Bindings bindings, const Arrivals& arrivals) {
+  const std::scoped_lock changing(changing_);
   if (last_fits(bindings, arrivals)) {
     return last_;
   }
@@ -150,6 +150,7 @@ Operation::Readiness Operation::prepare(const TypeSource& concrete_types, Bindin
 }
 
 std::list<Operation>& Operation::parts() {
+  const std::scoped_lock changing(changing_);
   if (parts_.empty()) {
     std::list<Operation> made;
     for (const Node& member : node().body) {

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/os/fork_locks.hpp"
 #include "core/passes/placement.hpp"
 #include "core/plan/prepared_kernel.hpp"
 
@@ -20,8 +22,8 @@ struct GraphContext {
   const PlacementPolicy& policy;
 };
 
-/// One thread at a time may change it, while others run what it has prepared. Each change is made under a
-/// BriefLock, so that the child of a fork never sees half of one.
+/// Thread-safe, since several schedules may share it. Each change is made under a BriefLock, so that the child of a
+/// fork never sees half of one.
 class Operation {
  public:
   Operation(PlacedNode placed, const GraphContext& graph_context);
@@ -39,8 +41,8 @@ class Operation {
   /// Creates the first kernel, so that weights are packed at load.
   void create();
 
-  /// Gives the layouts in which the inputs would reach a kernel.
-  using Arrivals = std::function<std::vector<const tenon_layout*>(const CreatedKernel&)>;
+  /// Gives the forms in which the operands would reach a kernel.
+  using Arrivals = std::function<Offer(const CreatedKernel&)>;
   struct Readiness {
     /// Null if every kernel declines, in which case the parts are to run.
     std::shared_ptr<const PreparedKernel> kernel;
@@ -49,6 +51,9 @@ class Operation {
   /// Prepares the first kernel that accepts these sizes, or finds that the last one prepared still fits.
   /// Throws if none does and there are no parts.
   Readiness prepare(const TypeSource& concrete_types, Bindings bindings, const Arrivals& arrivals);
+
+  /// Whoever else prepares one of its kernels holds this meanwhile.
+  [[nodiscard]] std::unique_lock<WorkMutex> hold_kernels() { return std::unique_lock(changing_); }
 
   /// The members of its body, each with kernels of its own.
   std::list<Operation>& parts();
@@ -65,6 +70,7 @@ class Operation {
   void list_fallbacks();
   bool last_fits(Bindings bindings, const Arrivals& arrivals) const;
 
+  WorkMutex changing_;
   PlacedNode placed_;
   const GraphContext& graph_context_;
   std::vector<std::uint32_t> symbols_;

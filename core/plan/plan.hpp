@@ -1,4 +1,4 @@
-// What one segment does for one set of sizes: a flat list of steps over planned memory. It is immutable.
+// What one segment does for one set of sizes: a flat list of steps over planned memory.
 #pragma once
 
 #include <cstddef>
@@ -8,9 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "core/plan/arena_layout.hpp"
 #include "core/plan/prepared_kernel.hpp"
 
 namespace tenon {
+
+class Operation;
 
 /// Where memory is: on the device of a backend, or on the host if null.
 using Place = const Backend*;
@@ -35,6 +38,16 @@ struct MemoryBlock {
   std::size_t tensor = no_index;
   ConstantPtr constant;
   bool may_be_unaligned = false;
+  /// For a constant whose elements follow from sizes: the value that has them.
+  ValueId evaluated = no_value;
+  /// For an outgoing value, the incoming one that it extends and that nothing reads afterwards.
+  ValueId past = no_value;
+};
+
+/// The part of an arena that some tensors of one byte size share for a while.
+struct ArenaSlot {
+  std::size_t block = no_index;
+  Lifetime lifetime;
 };
 
 /// A value in one place and layout.
@@ -51,6 +64,13 @@ struct PlannedTensor {
   std::size_t offset = 0;
   /// Set for an output that its kernel sizes: all that the rule could tell.
   std::shared_ptr<const ValueType> partial_type;
+  Capacity capacity;
+  /// Set if it lies in an arena.
+  std::size_t slot = no_index;
+
+  bool has_gaps() const { return capacity.leaves_gaps(shape); }
+  /// In its layout, and with its spare capacity.
+  std::size_t bytes() const;
 };
 
 struct Step {
@@ -75,6 +95,8 @@ struct Step {
   std::string reason;
   /// A wait that guards no host memory: it only tells the caller that the device has finished.
   bool is_final = false;
+  /// Whether its sizes change from run to run, in a plan that is being refitted.
+  bool varies = false;
 
   /// As reports and monitors name them.
   std::string op() const {
@@ -92,8 +114,21 @@ struct Capture {
   std::size_t end_step = 0;
 };
 
+/// An operation, or a part of one, in the order in which the planner met them.
+struct PlannedOperation {
+  Operation* operation = nullptr;
+  /// In the schedule. A part has that of its whole.
+  std::size_t position = 0;
+  bool has_work = false;
+  /// Whether every kernel declined, so that its parts follow.
+  bool is_split = false;
+};
+
+/// It is immutable once Contexts share it.
 struct Plan {
   std::vector<MemoryBlock> blocks;
+  std::vector<ArenaSlot> slots;
+  /// Those of the segment's incoming values come first.
   std::vector<PlannedTensor> tensors;
   /// Indices of tensors, or no_index for omitted operands.
   std::vector<std::size_t> operands;
@@ -105,6 +140,15 @@ struct Plan {
   std::vector<std::pair<std::uint32_t, std::int64_t>> settled;
   std::size_t arena_bytes = 0;
   std::size_t live_peak_bytes = 0;
+
+  /// What it was made from, beside its incoming tensors. The numbers are those of Segment::symbols.
+  std::vector<PlannedOperation> operations;
+  std::vector<std::int64_t> symbol_values;
+  std::vector<bool> to_host;
+
+  /// Places the slots, and so gives each arena its size and each tensor in one its offset.
+  void lay_out_arenas();
+  void find_captures();
 
   std::span<const std::size_t> inputs(const Step& step) const {
     return std::span(operands).subspan(step.first_operand, step.input_count);

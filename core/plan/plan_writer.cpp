@@ -2,24 +2,8 @@
 
 #include <algorithm>
 
-#include "core/plan/arena_layout.hpp"
-
 namespace tenon {
 namespace {
-
-constexpr std::size_t host_alignment = 64;
-constexpr std::size_t device_alignment = 256;
-
-std::size_t bytes_of(const PlannedTensor& tensor) {
-  const std::int64_t count = checked_count(tensor.shape);
-  if (tensor.layout == nullptr) {
-    return byte_size(tensor.dtype, count);
-  }
-  tenon_tensor description{sizeof(tenon_tensor), static_cast<tenon_dtype>(tensor.dtype), 0,
-                           static_cast<std::int64_t>(tensor.shape.size()), tensor.shape.data()};
-  description.layout = tensor.layout;
-  return tensor.layout->byte_size(tensor.layout, &description);
-}
 
 PlannedTensor moved(const PlannedTensor& source, Place place, const tenon_layout* layout = nullptr) {
   return {source.value, source.dtype, source.shape, place, layout};
@@ -54,21 +38,28 @@ std::size_t PlanWriter::add_tensor(PlannedTensor tensor, std::size_t buffer, con
 
 void PlanWriter::add_incoming(PlannedTensor tensor) {
   const std::size_t buffer =
-      add_buffer({MemoryBlock::Kind::incoming, tensor.place, bytes_of(tensor), plan_.tensors.size()});
+      add_buffer({MemoryBlock::Kind::incoming, tensor.place, tensor.bytes(), plan_.tensors.size()});
   const Backend* owner = tensor.layout_owner;
   add_tensor(std::move(tensor), buffer, owner);
 }
 
-void PlanWriter::add_constant(ValueId value, ConstantPtr elements, bool is_lasting) {
+std::size_t PlanWriter::add_elements(ValueId value, ConstantPtr elements, ValueId evaluated) {
   PlannedTensor description{value, elements->dtype(), elements->shape()};
-  const std::size_t buffer =
-      add_buffer({MemoryBlock::Kind::constant, nullptr, elements->byte_size(), no_index, std::move(elements), true});
-  buffers_[buffer].is_lasting = is_lasting;
+  const std::size_t buffer = add_buffer(
+      {MemoryBlock::Kind::constant, nullptr, elements->byte_size(), no_index, std::move(elements), true, evaluated});
   add_tensor(std::move(description), buffer);
+  return buffer;
 }
 
+void PlanWriter::add_constant(ValueId value, ConstantPtr elements) {
+  const std::size_t buffer = add_elements(value, std::move(elements), no_value);
+  buffers_[buffer].is_lasting = true;
+}
+
+void PlanWriter::add_evaluated(ValueId value, ConstantPtr elements) { add_elements(value, std::move(elements), value); }
+
 std::size_t PlanWriter::add_result(PlannedTensor tensor, const Backend* owner) {
-  const std::size_t buffer = add_buffer({MemoryBlock::Kind::arena, tensor.place, bytes_of(tensor)});
+  const std::size_t buffer = add_buffer({MemoryBlock::Kind::arena, tensor.place, tensor.bytes()});
   return add_tensor(std::move(tensor), buffer, owner);
 }
 
@@ -82,30 +73,32 @@ std::size_t PlanWriter::add_scratch(std::size_t bytes, Place place) {
 void PlanWriter::add_view(ValueId source, ValueId result, Integers shape, const Node& node, bool needs_copy) {
   const Buffer& original = buffers_[buffer_of_[copies_.at(source).front()]];
   if (original.block.kind == MemoryBlock::Kind::constant && !needs_copy) {
-    add_constant(result, original.block.constant->reshaped(std::move(shape)), false);
+    add_elements(result, original.block.constant->reshaped(std::move(shape)), original.block.evaluated);
     return;
   }
-  const std::size_t dense = fetch(source, origin(source).place);
-  PlannedTensor reshaped{result, tensor(dense).dtype, std::move(shape), tensor(dense).place};
+  const Capacity capacity = node.is("Identity") && !needs_copy ? origin(source).capacity : Capacity();
+  const std::size_t viewed = capacity ? origin_index(source) : fetch(source, origin(source).place);
+  PlannedTensor reshaped{result, tensor(viewed).dtype, std::move(shape), tensor(viewed).place};
+  reshaped.capacity = capacity;
   if (needs_copy) {
-    add_copy(dense, add_result(std::move(reshaped), nullptr));
+    add_copy(viewed, add_result(std::move(reshaped), nullptr));
     return;
   }
-  const std::size_t view = add_tensor(std::move(reshaped), buffer_of_[dense]);
-  add_step({.kind = Step::Kind::view, .node = &node}, {&dense, 1}, {&view, 1});
+  const std::size_t view = add_tensor(std::move(reshaped), buffer_of_[viewed]);
+  add_step({.kind = Step::Kind::view, .node = &node}, {&viewed, 1}, {&view, 1});
 }
 
-const tenon_layout* PlanWriter::layout_for(ValueId value, const Backend& backend) const {
+const PlannedTensor* PlanWriter::find_origin(ValueId value) const {
   const auto copies = copies_.find(value);
-  const bool is_own = copies != copies_.end() && tensor(copies->second.front()).layout_owner == &backend;
-  return is_own ? tensor(copies->second.front()).layout : nullptr;
+  return copies != copies_.end() ? &tensor(copies->second.front()) : nullptr;
 }
 
 std::size_t PlanWriter::fetch(ValueId value, Place place, const tenon_layout* layout, const Backend* backend,
                               bool may_be_unaligned) {
   const auto& copies = copies_.at(value);
-  const auto found = std::ranges::find_if(
-      copies, [&](std::size_t copy) { return tensor(copy).place == place && tensor(copy).layout == layout; });
+  const auto found = std::ranges::find_if(copies, [&](std::size_t copy) {
+    return tensor(copy).place == place && tensor(copy).layout == layout && !tensor(copy).has_gaps();
+  });
   std::size_t result = found != copies.end() ? *found : no_index;
   if (result == no_index) {
     if (checked_count(origin(value).shape) == 0) {
@@ -122,6 +115,11 @@ std::size_t PlanWriter::fetch(ValueId value, Place place, const tenon_layout* la
 std::size_t PlanWriter::fetch_dense(ValueId value, Place place) {
   const std::size_t original = copies_.at(value).front();
   const Place home = tensor(original).place;
+  if (place == home && tensor(original).has_gaps()) {
+    const std::size_t compacted = add_result(moved(tensor(original), place), nullptr);
+    add_copy(original, compacted);
+    return compacted;
+  }
   if (place == home) {
     return convert(original, nullptr, tensor(original).layout_owner);
   }
@@ -224,6 +222,40 @@ void PlanWriter::add_step(Step step, std::span<const std::size_t> inputs, std::s
   plan_.steps.push_back(std::move(step));
 }
 
+void PlanWriter::allow_append(std::size_t present, std::size_t past) {
+  const auto shares_memory = [&](std::size_t input) {
+    return input != no_index && buffer_of_[input] == buffer_of_[past];
+  };
+  if (buffer_of_[past] != no_index && std::ranges::count_if(plan_.inputs(plan_.steps.back()), shares_memory) == 1) {
+    appends_.push_back({present, past, plan_.steps.size() - 1});
+  }
+}
+
+void PlanWriter::append_in_place(const Append& append) {
+  const Buffer& past = buffers_[buffer_of_[append.past]];
+  const ValueId value = tensor(append.past).value;
+  const bool is_forwarded = std::ranges::count(plan_.forwarded, value, &std::pair<ValueId, std::size_t>::first) > 0;
+  if (past.block.kind == MemoryBlock::Kind::incoming && past.last_step == append.step && !past.is_in_transfer &&
+      !is_forwarded) {
+    buffers_[buffer_of_[append.present]].block.past = value;
+  }
+}
+
+bool PlanWriter::send_out_with_capacity(ValueId value) {
+  const std::size_t made = origin_index(value);
+  MemoryBlock& block = buffers_[buffer_of_[made]].block;
+  if (!tensor(made).capacity || block.kind == MemoryBlock::Kind::outgoing) {
+    return false;
+  }
+  if (block.kind == MemoryBlock::Kind::incoming) {
+    plan_.forwarded.emplace_back(tensor(block.tensor).value, made);
+  } else {
+    block.kind = MemoryBlock::Kind::outgoing;
+    block.tensor = made;
+  }
+  return true;
+}
+
 void PlanWriter::send_out(ValueId value, bool to_host, bool allows_private_layout, bool may_share) {
   const std::size_t made = copies_.at(value).front();
   const Place place = to_host ? nullptr : tensor(made).place;
@@ -231,7 +263,7 @@ void PlanWriter::send_out(ValueId value, bool to_host, bool allows_private_layou
                      buffers_[buffer_of_[made]].block.kind == MemoryBlock::Kind::arena;
   std::size_t result = stays ? made : fetch(value, place, nullptr, nullptr, true);
   if (const MemoryBlock& held = buffers_[buffer_of_[result]].block;
-      may_share && held.kind == MemoryBlock::Kind::incoming) {
+      may_share && held.kind == MemoryBlock::Kind::incoming && !tensor(held.tensor).capacity) {
     plan_.forwarded.emplace_back(tensor(held.tensor).value, result);
     return;
   }
@@ -279,47 +311,40 @@ void PlanWriter::merge_in_place(std::size_t step_index) {
 
 void PlanWriter::assign_memory() {
   std::vector<std::size_t> block_of(buffers_.size(), no_index);
-  std::vector<std::size_t> offset_of(buffers_.size());
-  std::vector<Place> arenas;
+  std::vector<std::size_t> slot_of(buffers_.size(), no_index);
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
     const Buffer& buffer = buffers_[index];
     if (buffer.block.kind == MemoryBlock::Kind::arena) {
       Buffer& root = buffers_[root_of(index)];
       root.last_step = std::max(root.last_step, buffer.last_step);
-      if (buffer.first_step != no_index && std::ranges::find(arenas, buffer.block.place) == arenas.end()) {
-        arenas.push_back(buffer.block.place);
-      }
     } else if (buffer.first_step != no_index || buffer.block.kind == MemoryBlock::Kind::outgoing) {
       block_of[index] = plan_.blocks.size();
       plan_.blocks.push_back(buffer.block);
     }
   }
-  for (const Place place : arenas) {
-    std::vector<std::size_t> members;
-    std::vector<Lifetime> lifetimes;
-    for (std::size_t index = 0; index < buffers_.size(); ++index) {
-      const Buffer& buffer = buffers_[index];
-      if (buffer.block.kind == MemoryBlock::Kind::arena && buffer.block.place == place &&
-          buffer.continues == no_index && buffer.first_step != no_index) {
-        members.push_back(index);
-        lifetimes.push_back({buffer.block.bytes, buffer.first_step, buffer.last_step});
-      }
+  const auto first_arena = std::ssize(plan_.blocks);
+  for (std::size_t index = 0; index < buffers_.size(); ++index) {
+    const Buffer& buffer = buffers_[index];
+    if (buffer.block.kind != MemoryBlock::Kind::arena || buffer.continues != no_index ||
+        buffer.first_step == no_index) {
+      continue;
     }
-    const ArenaLayout layout = lay_out_arena(lifetimes, place == nullptr ? host_alignment : device_alignment);
-    for (std::size_t member = 0; member < members.size(); ++member) {
-      block_of[members[member]] = plan_.blocks.size();
-      offset_of[members[member]] = layout.offsets[member];
+    const auto arena = std::ranges::find(plan_.blocks.begin() + first_arena, plan_.blocks.end(), buffer.block.place,
+                                         &MemoryBlock::place);
+    block_of[index] = arena - plan_.blocks.begin();
+    if (arena == plan_.blocks.end()) {
+      plan_.blocks.push_back({MemoryBlock::Kind::arena, buffer.block.place});
     }
-    plan_.blocks.push_back({MemoryBlock::Kind::arena, place, layout.bytes});
-    plan_.arena_bytes += layout.bytes;
-    plan_.live_peak_bytes += layout.live_peak_bytes;
+    slot_of[index] = plan_.slots.size();
+    plan_.slots.push_back({block_of[index], {buffer.block.bytes, buffer.first_step, buffer.last_step}});
   }
   for (std::size_t index = 0; index < plan_.tensors.size(); ++index) {
     if (buffer_of_[index] != no_index) {
       plan_.tensors[index].block = block_of[root_of(buffer_of_[index])];
-      plan_.tensors[index].offset = offset_of[root_of(buffer_of_[index])];
+      plan_.tensors[index].slot = slot_of[root_of(buffer_of_[index])];
     }
   }
+  plan_.lay_out_arenas();
 }
 
 void PlanWriter::hoist_uploads() {
@@ -356,6 +381,9 @@ Plan PlanWriter::finish(bool reuses_in_place) {
     if (plan_.steps[step].kernel) {
       merge_in_place(step);
     }
+  }
+  for (const Append& append : reuses_in_place ? std::span(appends_) : std::span<Append>()) {
+    append_in_place(append);
   }
   assign_memory();
   hoist_uploads();

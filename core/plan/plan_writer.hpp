@@ -20,8 +20,10 @@ class PlanWriter {
 
   /// Ways for a value to enter the plan.
   void add_incoming(PlannedTensor tensor);
-  /// A lasting constant is uploaded once; one that only this plan has is uploaded by a step.
-  void add_constant(ValueId value, ConstantPtr elements, bool is_lasting);
+  /// One of the model's, which is uploaded once.
+  void add_constant(ValueId value, ConstantPtr elements);
+  /// A value that follows from sizes, which is uploaded by a step.
+  void add_evaluated(ValueId value, ConstantPtr elements);
   /// The output of a step that is about to be added, in memory of its own. `owner` made its layout.
   std::size_t add_result(PlannedTensor tensor, const Backend* owner);
   /// A tensor with no memory.
@@ -32,21 +34,27 @@ class PlanWriter {
 
   bool has(ValueId value) const { return copies_.contains(value); }
   /// The form in which the value was made.
-  const PlannedTensor& origin(ValueId value) const { return tensor(copies_.at(value).front()); }
-  /// The value's layout, if it is private to this backend.
-  const tenon_layout* layout_for(ValueId value, const Backend& backend) const;
+  std::size_t origin_index(ValueId value) const { return copies_.at(value).front(); }
+  const PlannedTensor& origin(ValueId value) const { return tensor(origin_index(value)); }
+  /// Null if it has not entered the plan.
+  const PlannedTensor* find_origin(ValueId value) const;
 
-  /// The value in a place and a layout of `backend`. Each form is made once, by steps that this adds.
+  /// The value in a place and a layout of `backend`, with no gaps. Each form is made once, by steps that this adds.
   std::size_t fetch(ValueId value, Place place, const tenon_layout* layout = nullptr, const Backend* backend = nullptr,
                     bool may_be_unaligned = false);
   /// Forgets every other form of a value, after a step has written to this one.
   void mark_written(std::size_t written);
 
   void add_step(Step step, std::span<const std::size_t> inputs, std::span<const std::size_t> outputs);
+  /// Lets an output of the last step take the memory of the input that it extends, which no later segment reads. It
+  /// does so only if that is an incoming value which no later step reads either.
+  void allow_append(std::size_t present, std::size_t past);
 
   /// Leaves the value in memory of its own, where later segments or the caller find it. It is dense, unless it may
   /// keep the layout that it was made in. If it `may_share`, a view of an incoming value is passed on with no copy.
   void send_out(ValueId value, bool to_host, bool allows_private_layout, bool may_share);
+  /// Leaves it where it was appended to, gaps and all. Returns false, and does nothing, if it has no capacity.
+  bool send_out_with_capacity(ValueId value);
 
   Plan finish(bool reuses_in_place);
 
@@ -68,6 +76,14 @@ class PlanWriter {
     bool is_download;
   };
 
+  struct Append {
+    std::size_t present;
+    std::size_t past;
+    std::size_t step;
+  };
+
+  /// Returns its buffer.
+  std::size_t add_elements(ValueId value, ConstantPtr elements, ValueId evaluated);
   std::size_t add_tensor(PlannedTensor tensor, std::size_t buffer, const Backend* owner = nullptr);
   std::size_t add_buffer(MemoryBlock block);
   std::size_t fetch_dense(ValueId value, Place place);
@@ -77,6 +93,7 @@ class PlanWriter {
   void wait_for(Place device);
   void wait_before_host_uses(std::size_t buffer, bool writes);
   void merge_in_place(std::size_t step_index);
+  void append_in_place(const Append& append);
   std::size_t root_of(std::size_t buffer) const;
   void assign_memory();
   void hoist_uploads();
@@ -91,6 +108,7 @@ class PlanWriter {
   std::pmr::unordered_map<ValueId, std::pmr::vector<std::size_t>> copies_{&bookkeeping_};
   /// The incoming tensors that were written to through another form, by value.
   std::unordered_map<ValueId, std::size_t> stale_incoming_;
+  std::vector<Append> appends_;
   std::vector<Transfer> transfers_;
   std::vector<Place> busy_devices_;
   /// The uploads that could as well come first, since nothing before them changes their source.

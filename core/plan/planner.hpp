@@ -16,6 +16,7 @@ struct Arrival {
   ConstantPtr elements;
   const tenon_layout* layout = nullptr;
   const Backend* layout_owner = nullptr;
+  Capacity capacity;
 };
 
 struct PlanRequest {
@@ -25,6 +26,8 @@ struct PlanRequest {
   std::vector<bool> to_host;
   /// Whether they may stay in a backend's private layout.
   bool allows_private_layouts = false;
+  /// By value: whether it is state that the Context carries. Null if none is.
+  const std::vector<bool>* is_state = nullptr;
 };
 
 /// Reads the segment's symbols from `bindings` and writes those that it settles. Throws the fault of the

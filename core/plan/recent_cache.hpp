@@ -33,6 +33,16 @@ class RecentCache {
     return built;
   }
 
+  std::optional<Handle> find(const Key& key) {
+    const BriefLock lock(this);
+    const auto entry = std::ranges::find(entries_, key, &Entry::key);
+    if (entry == entries_.end()) {
+      return std::nullopt;
+    }
+    entries_.splice(entries_.begin(), entries_, entry);
+    return entry->handle;
+  }
+
   void clear() {
     const std::scoped_lock building(building_);
     std::list<Entry> evicted;
@@ -45,16 +55,6 @@ class RecentCache {
     Key key;
     Handle handle;
   };
-
-  std::optional<Handle> find(const Key& key) {
-    const BriefLock lock(this);
-    const auto entry = std::ranges::find(entries_, key, &Entry::key);
-    if (entry == entries_.end()) {
-      return std::nullopt;
-    }
-    entries_.splice(entries_.begin(), entries_, entry);
-    return entry->handle;
-  }
 
   void insert(Entry entry) {
     std::list<Entry> outside;

@@ -40,31 +40,14 @@ void hoist_sequence_reads(Graph& graph) {
   std::ranges::move(by_rank | std::views::values, graph.nodes.begin());
 }
 
-void simplify(Graph& graph, const CompileSettings& settings) {
-  const PassSwitches& switches = settings.switches;
-  const auto apply = [&](std::string_view name, const auto& pass) {
-    if (switches.is_on(name)) {
-      pass(graph);
-    }
-  };
-  apply(pass_names::fold_sizes, [](Graph& folded) { fold_sizes(folded); });
-  apply(pass_names::drop_copies, drop_copies);
-  apply(pass_names::remove_dead, remove_dead);
-  apply(pass_names::merge_repeats, merge_repeats);
-  if (settings.evaluate) {
-    apply(pass_names::fold_constants,
-          [&](Graph& folded) { fold_constants(folded, settings.config.limits.folded_bytes, settings.evaluate); });
-  }
-}
-
-/// Quantised weights were kept for the backends. Those that none claimed would be widened again on every call.
+/// Quantised and tied weights were kept for the backends. Those that none claimed would be converted on every call.
 std::vector<PlacedNode> place_and_fold(Graph& graph, const CompileSettings& settings) {
   const Movable is_movable(graph);
   std::vector<PlacedNode> placed = place(graph, settings.inference, settings.policy, settings.switches);
   if (settings.evaluate && settings.switches.is_on(pass_names::fold_constants)) {
     std::erase_if(placed, [&](const PlacedNode& left) {
       const bool is_on_host = left.choice.backend == nullptr || left.choice.backend->is_on_host();
-      return is_on_host && is_movable(left.node) &&
+      return (is_on_host || left.node.is("Transpose")) && is_movable(left.node) &&
              fold_node(graph, left.node, settings.config.limits.folded_bytes, settings.evaluate);
     });
   }
@@ -104,6 +87,23 @@ void sort_unique(std::vector<T>& values) {
 
 }  // namespace
 
+void simplify(Graph& graph, const CompileSettings& settings) {
+  const PassSwitches& switches = settings.switches;
+  const auto apply = [&](std::string_view name, const auto& pass) {
+    if (switches.is_on(name)) {
+      pass(graph);
+    }
+  };
+  apply(pass_names::fold_sizes, [](Graph& folded) { fold_sizes(folded); });
+  apply(pass_names::drop_copies, drop_copies);
+  apply(pass_names::remove_dead, remove_dead);
+  apply(pass_names::merge_repeats, merge_repeats);
+  if (settings.evaluate) {
+    apply(pass_names::fold_constants,
+          [&](Graph& folded) { fold_constants(folded, settings.config.limits.folded_bytes, settings.evaluate); });
+  }
+}
+
 Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& count)
     : graph_(std::move(graph)),
       index_(count++),
@@ -117,7 +117,8 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
   std::vector<PlacedNode> placed = place_and_fold(graph_, settings);
   is_result_ = result_flags(graph_);
   for (PlacedNode& node : placed) {
-    operations_.emplace_back(std::move(node), graph_context_).create();
+    operations_.push_back(&own_operations_.emplace_back(std::move(node), graph_context_));
+    operations_.back()->create();
     if (settings.progress && is_main()) {
       settings.progress(static_cast<double>(operations_.size()) / static_cast<double>(placed.size()));
     }
@@ -128,12 +129,41 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
   compile_subgraphs(settings, count);
 }
 
+Schedule::Schedule(const Schedule& whole, Pruning pruning, const SymbolTable& symbols, std::size_t plan_cache_size)
+    : graph_(whole.graph_),
+      index_(whole.index_),
+      is_result_(graph_.values.size()),
+      is_mutated_(whole.is_mutated_),
+      has_mutation_(whole.has_mutation_),
+      // The kernels are shared, so they must go on seeing the results of the whole.
+      graph_context_{graph_, whole.is_result_, whole.graph_context_.policy},
+      reuses_in_place_(whole.reuses_in_place_),
+      captures_(whole.captures_),
+      operations_(std::move(pruning.operations)) {
+  graph_.checks = std::move(pruning.checks);
+  for (const ValueId output : pruning.outputs) {
+    is_result_[output] = true;
+  }
+  cut_into_segments(plan_cache_size);
+  trace_values();
+  trace_symbols(symbols);
+  auto original = whole.segments_.begin();
+  for (Segment& segment : segments_) {
+    if (segment.is_core && !operation(segment.begin).node().subgraphs.empty()) {
+      original = std::find_if(original, whole.segments_.end(), [&](const Segment& other) {
+        return other.is_core && &whole.operation(other.begin) == &operation(segment.begin);
+      });
+      segment.subgraphs = original->subgraphs;
+    }
+  }
+}
+
 Schedule::~Schedule() = default;
 
 void Schedule::forget_plans() const {
   for (const Segment& segment : segments_) {
     segment.plans.clear();
-    for (const std::unique_ptr<Schedule>& subgraph : segment.subgraphs) {
+    for (const std::shared_ptr<const Schedule>& subgraph : segment.subgraphs) {
       if (subgraph) {
         subgraph->forget_plans();
       }
@@ -145,7 +175,7 @@ void Schedule::cut_into_segments(std::size_t cache_size) {
   std::vector<std::size_t> made_at(graph_.values.size(), no_index);
   bool is_closed = true;
   for (std::size_t position = 0; position < operations_.size(); ++position) {
-    const Node& node = operations_[position].node();
+    const Node& node = operation(position).node();
     const bool is_core = is_run_by_core(graph_, node);
     const std::vector<ValueId> read = is_core ? std::vector<ValueId>() : read_by_rule(graph_, node);
     const auto is_being_made = [&](ValueId value) {
@@ -157,7 +187,7 @@ void Schedule::cut_into_segments(std::size_t cache_size) {
     Segment& segment = segments_.back();
     segment.end = position + 1;
     segment.read_by_rules.insert(segment.read_by_rules.end(), read.begin(), read.end());
-    is_closed = is_core || sizes_its_outputs(node) || is_asynchronous(operations_[position]);
+    is_closed = is_core || sizes_its_outputs(node) || is_asynchronous(operation(position));
     for (std::size_t operand = 0; operand < node.inputs.size(); ++operand) {
       if (is_mutated(node.inputs[operand]) && has_effects(node)) {
         made_at[node.inputs[operand]] = position;
@@ -183,7 +213,7 @@ void Schedule::trace_values() {
   };
   for (Segment& segment : segments_) {
     for (std::size_t position = segment.begin; position < segment.end; ++position) {
-      const Node& node = operations_[position].node();
+      const Node& node = operation(position).node();
       for (const ValueId input : present(node.inputs)) {
         if (maker[input] != &segment && !graph_.type(input).constant) {
           segment.incoming.push_back(input);
@@ -231,7 +261,7 @@ void Schedule::trace_symbols(const SymbolTable& symbols) {
     bind(input, 0);
   }
   for (std::size_t position = 0; position < operations_.size(); ++position) {
-    for (const ValueId output : present(operations_[position].node().outputs)) {
+    for (const ValueId output : present(operation(position).node().outputs)) {
       bind(output, position + 1);
     }
   }
@@ -257,7 +287,7 @@ void Schedule::trace_symbols(const SymbolTable& symbols) {
             [&](const Symbol& symbol) { segment.symbols.push_back(symbol.id); });
       }
       if (position < segment.end) {
-        std::ranges::copy(operations_[position].symbols(), std::back_inserter(segment.symbols));
+        std::ranges::copy(operation(position).symbols(), std::back_inserter(segment.symbols));
       }
     }
     sort_unique(segment.symbols);
@@ -270,7 +300,7 @@ void Schedule::compile_subgraphs(const CompileSettings& settings, std::size_t& c
     if (!segment.is_core) {
       continue;
     }
-    const Node& node = operations_[segment.begin].node();
+    const Node& node = operation(segment.begin).node();
     for (const Subgraph& subgraph : node.subgraphs) {
       if (subgraph.fault) {
         segment.subgraphs.emplace_back();
@@ -287,7 +317,7 @@ void Schedule::compile_subgraphs(const CompileSettings& settings, std::size_t& c
         }
       }
       try {
-        segment.subgraphs.push_back(std::make_unique<Schedule>(std::move(inner), settings, count));
+        segment.subgraphs.push_back(std::make_shared<Schedule>(std::move(inner), settings, count));
       } catch (const Error& fault) {
         throw located(fmt::format("in the {} of {}", subgraph.name, heading(graph_, node)), fault);
       }

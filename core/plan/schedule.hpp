@@ -32,12 +32,12 @@ struct Segment {
   /// Those among them whose elements a rule reads.
   std::vector<ValueId> read_by_rules;
   std::vector<ValueId> outgoing;
-  /// The values that nothing reads after it.
+  /// The values that nothing reads after it, sorted like those above.
   std::vector<ValueId> released;
   /// The symbols that it uses and that are bound before it.
   std::vector<std::uint32_t> symbols;
   /// For a control-flow node, by subgraph. Null for one with a fault.
-  std::vector<std::unique_ptr<Schedule>> subgraphs;
+  std::vector<std::shared_ptr<const Schedule>> subgraphs;
   mutable RecentCache<PlanKey, std::shared_ptr<const Plan>> plans;
 };
 
@@ -52,10 +52,23 @@ struct CompileSettings {
   std::function<void(double)> progress;
 };
 
+/// Runs the core's passes that come before placement.
+void simplify(Graph& graph, const CompileSettings& settings);
+
+/// The part of a schedule that some of its outputs need.
+struct Pruning {
+  std::vector<ValueId> outputs;
+  /// In running order.
+  std::vector<Operation*> operations;
+  std::vector<Check> checks;
+};
+
 class Schedule {
  public:
   /// `count` numbers a model's schedules, subgraphs included. The policy must outlive this.
   Schedule(Graph graph, const CompileSettings& settings, std::size_t& count);
+  /// Runs a part of the whole with the same kernels, and has plans of its own. The whole must outlive this.
+  Schedule(const Schedule& whole, Pruning pruning, const SymbolTable& symbols, std::size_t plan_cache_size);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
   ~Schedule();
@@ -68,8 +81,7 @@ class Schedule {
   const GraphContext& graph_context() const { return graph_context_; }
   const std::deque<Segment>& segments() const { return segments_; }
 
-  /// Only the holder of the segment's planning lock may change an operation.
-  Operation& operation(std::size_t position) const { return operations_[position]; }
+  Operation& operation(std::size_t position) const { return *operations_[position]; }
   std::size_t operation_count() const { return operations_.size(); }
   /// The checks whose symbols are all bound just before this position, which may be the one past the last.
   std::span<const Check* const> checks_before(std::size_t position) const { return checks_before_[position]; }
@@ -96,7 +108,8 @@ class Schedule {
   GraphContext graph_context_;
   bool reuses_in_place_;
   bool captures_;
-  mutable std::deque<Operation> operations_;
+  std::deque<Operation> own_operations_;
+  std::vector<Operation*> operations_;
   std::vector<std::vector<const Check*>> checks_before_;
   /// After the operations, so that plans go before the kernels that they were prepared from.
   std::deque<Segment> segments_;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,9 +32,15 @@ struct StepReport {
   std::vector<Operand> outputs;
   /// Steps with the same number are planned together. A size that depends on data starts a new one.
   std::size_t segment = 0;
+  /// For a step of a subgraph: the position of its If, Loop or Scan among the steps, and the attribute's name.
+  std::optional<std::size_t> parent = std::nullopt;
+  std::string subgraph = {};
+  /// False in a subgraph that these inputs do not reach. Such a step is a placed node, whose sizes may be symbolic.
+  bool is_reached = true;
 };
 
 struct PlanReport {
+  /// Those of subgraphs follow their parent. A loop's are those of its first iteration.
   std::vector<StepReport> steps;
   std::size_t arena_bytes = 0;
   /// The most bytes of the arena that are in use at any one step.

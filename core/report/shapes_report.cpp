@@ -22,6 +22,9 @@ Json type_as_json(const ValueType& type, const SymbolTable& symbols) {
     shape = sizes;
   }
   Json members{{"dtype", type.dtype == DType::none ? Json() : Json(name_of(type.dtype))}, {"shape", shape}};
+  if (type.has_maps()) {
+    members["key_dtype"] = name_of(type.key_dtype);
+  }
   if (type.is_sequence) {
     members["sequence"] = true;
   }
@@ -43,7 +46,7 @@ Json names_of(const Graph& graph, const std::vector<ValueId>& values) {
 }  // namespace
 
 InferredModel::InferredModel(const std::filesystem::path& file, Config config)
-    : config_(std::move(config)), host_(1, config_.log_level), plugins_(host_, config_) {
+    : config_(std::move(config)), host_(1, config_.log_level, {}, config_.log_callback), plugins_(host_, config_) {
   plugins_.load_configured();
   try {
     ModelFiles files{config_.map_model_files ? FileAccess::map : FileAccess::snapshot};

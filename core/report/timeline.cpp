@@ -6,12 +6,19 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "core/execute/handles.hpp"
 #include "core/report/table.hpp"
 
 namespace tenon {
+namespace {
+
+/// Keeps the trace of a long loop small enough to open. The tables count every iteration.
+constexpr std::size_t most_traced_iterations = 100;
+
+}  // namespace
 
 double percentile(std::vector<double> samples, double fraction) {
   std::ranges::sort(samples);
@@ -36,12 +43,7 @@ Timeline::Timeline(const Program& program, const std::vector<std::vector<Value>>
     record(program, feed, calls);
   }
   for (TimedStep& step : steps_) {
-    std::vector<double> times;
-    times.reserve(step.spans.size());
-    for (const Span& span : step.spans) {
-      times.push_back(milliseconds(span.end - span.start));
-    }
-    step.milliseconds = percentile(std::move(times), 0.5) / static_cast<double>(feeds.size());
+    step.milliseconds = percentile(step.times, 0.5) / static_cast<double>(feeds.size());
   }
 }
 
@@ -50,17 +52,26 @@ void Timeline::record(const Program& program, std::span<const Value> feed, std::
   std::vector<Value> outputs(program.outputs().size());
   context.run(feed, outputs);  // The first call on a context faults its memory in.
 
-  const std::size_t first = steps_.size();
-  std::size_t next = first;
+  // A loop whose sizes change has a new plan in each iteration, so a step is known by its place.
+  std::map<std::tuple<const Schedule*, std::size_t, std::ptrdiff_t, std::string, std::string>, std::size_t> positions;
+  std::size_t call = 0;
   const auto add_span = [&](const StepEvent& event) {
-    if (next == steps_.size()) {
-      steps_.push_back({describe_step(event)});
+    const std::ptrdiff_t place = event.step != nullptr ? event.step - event.plan->steps.data() : 0;
+    const auto [entry, is_new] =
+        positions.try_emplace({event.schedule, event.segment, place, event.op, event.backend}, steps_.size());
+    if (is_new) {
+      steps_.push_back({describe_step(event), event.has_subgraphs()});
+      steps_.back().times.resize(calls);
+      steps_.back().runs.resize(calls);
     }
-    steps_[next++].spans.push_back({event.start, event.end});
+    TimedStep& step = steps_[entry->second];
+    step.times[call] += step.has_subgraphs ? 0 : milliseconds(event.end - event.start);
+    if (++step.runs[call] <= most_traced_iterations) {
+      step.spans.push_back({event.start, event.end});
+    }
   };
-  const auto observer = observe({.on_step = add_span, .sees_subgraphs = false});
-  for (std::size_t call = 0; call < calls; ++call) {
-    next = first;
+  const auto observer = observe({.on_step = add_span});
+  for (; call < calls; ++call) {
     clear_unless_reusable(outputs, program);
     const Clock::time_point start = Clock::now();
     context.run(feed, outputs);
@@ -89,7 +100,7 @@ Json Timeline::trace() const {
                                        {"inputs", operand_types(step.report.inputs)},
                                        {"outputs", operand_types(step.report.outputs)}});
     for (const Span& span : step.spans) {
-      add(span, step.report.op, step.report.backend, details);
+      add(span, step.report.op, step.has_subgraphs ? "control" : step.report.backend, details);
     }
   }
   return Json::object({{"displayTimeUnit", "ms"}, {"traceEvents", events}});
@@ -145,8 +156,10 @@ std::string Timeline::tables() const {
   Table by_step("llrrll");
   by_step.add({"Slowest steps", "Backend", "ms", "Share", "Node", "Inputs"});
   for (const TimedStep* step : slowest) {
-    by_step.add({step->report.op, step->report.backend, time(step->milliseconds), share(step->milliseconds),
-                 step_label(step->report), operand_types(step->report.inputs)});
+    const std::size_t runs = std::ranges::max(step->runs);
+    by_step.add({runs > 1 ? fmt::format("{} x{}", step->report.op, runs) : step->report.op, step->report.backend,
+                 time(step->milliseconds), share(step->milliseconds), step_label(step->report),
+                 operand_types(step->report.inputs)});
   }
   return by_operator.to_string() + '\n' + by_step.to_string();
 }

@@ -35,8 +35,13 @@ class Timeline {
   };
   struct TimedStep {
     StepReport report;
-    std::vector<Span> spans;
-    /// Its median, over the number of feeds: its share of an average call.
+    /// An If, a Loop or the like, which encloses other steps and is given no time of its own.
+    bool has_subgraphs = false;
+    std::vector<Span> spans = {};
+    /// By call. In a loop, these are sums over the iterations.
+    std::vector<double> times = {};
+    std::vector<std::size_t> runs = {};
+    /// The median of its times, over the number of feeds: its share of an average call.
     double milliseconds = 0;
   };
   struct Total {

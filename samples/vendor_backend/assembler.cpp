@@ -98,6 +98,10 @@ void Assembler::set_channels_last(kit::Tensor operand) {
   view = view_of(operand, view.memory, true);
 }
 
+void Assembler::set_strides(kit::Tensor operand, kit::Sizes strides) {
+  std::ranges::copy(strides, views_.at(operand.raw()).strides.begin());
+}
+
 View Assembler::operand(kit::Tensor tensor) {
   if (tensor && !views_.contains(tensor.raw())) {
     views_.emplace(tensor.raw(), temporary(tensor.shape(), tensor.dtype()));

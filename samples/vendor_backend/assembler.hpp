@@ -27,6 +27,8 @@ class Assembler {
   Assembler(kit::Node whole, bool in_half_precision);
 
   void set_channels_last(kit::Tensor operand);
+  /// For an operand with spare capacity.
+  void set_strides(kit::Tensor operand, kit::Sizes strides);
 
   /// Any node that `refusal_of` lets through.
   void add(kit::Node node);

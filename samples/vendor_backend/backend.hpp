@@ -38,10 +38,15 @@ void add_device_extensions(Backend& backend);
 
 /// In kernels.cpp.
 void add_kernels(kit::Registry& registry);
+/// Queues a routine on the call's operands.
+void launch(const kit::Call& call, std::shared_ptr<const Routine> routine);
 /// Queues the routine on each run. It asks the host for the routine's scratch memory.
 std::unique_ptr<kit::Prepared> launcher(const kit::Preparation& preparation, Routine routine);
 /// Has a convolution read and write images in FOO's layout.
 void keep_channels_last(const kit::Preparation& preparation, Assembler& assembler);
+
+/// In caches.cpp.
+void add_cache_kernels(kit::Registry& registry);
 
 /// In super_operators.cpp: the definitions of SuperFOO and SuperBAR, and the rewrite that makes them.
 void define_super_operators(kit::Registry& registry);

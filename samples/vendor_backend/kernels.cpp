@@ -3,31 +3,10 @@
 
 #include "backend.hpp"
 #include "simulator.hpp"
+#include "tenon/kit/append.hpp"
 
 namespace foo {
 namespace {
-
-/// The call's tensors end with the call, so the command keeps their addresses.
-void launch(const kit::Call& call, std::shared_ptr<const Routine> routine) {
-  std::vector<std::pair<const tenon_buffer*, std::uint64_t>> addresses;
-  const auto add = [&](const tenon_tensor* tensor) {
-    addresses.emplace_back(tensor != nullptr ? tensor->buffer : nullptr, tensor != nullptr ? tensor->offset : 0);
-  };
-  std::for_each_n(call.raw()->inputs, call.input_count(), add);
-  std::for_each_n(call.raw()->outputs, call.output_count(), add);
-  add(call.raw()->scratch);
-  static_cast<Stream*>(call.stream<foo_stream>())
-      ->enqueue([routine = std::move(routine), addresses = std::move(addresses)] {
-        std::vector<std::byte*> memories;
-        memories.reserve(addresses.size());
-        for (const auto& [buffer, offset] : addresses) {
-          memories.push_back(buffer != nullptr ? static_cast<std::byte*>(device_memory(buffer, offset)) : nullptr);
-        }
-        for (const Instruction& instruction : routine->instructions) {
-          execute(instruction, memories);
-        }
-      });
-}
 
 constexpr tenon_layout channels_last{
     .size = sizeof(tenon_layout),
@@ -61,6 +40,8 @@ void follow_arriving_layouts(const kit::Preparation& preparation, Assembler& ass
     if (preparation.arriving_layout(input) != nullptr) {
       preparation.want_layout(input, &channels_last);
       assembler.set_channels_last(preparation.input(input));
+    } else if (preparation.input(input)) {
+      assembler.set_strides(preparation.input(input), kit::accept_capacity(preparation, input).strides);
     }
   }
   const bool has_same_shape = preparation.same_shape(preparation.input(0), preparation.output());
@@ -77,7 +58,7 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
   Assembler assembler(preparation, Backend::of(preparation.backend()).in_half_precision);
   if (preparation.is("Conv")) {
     keep_channels_last(preparation, assembler);
-  } else if (preparation.domain().empty() && !preparation.is("Concat")) {
+  } else if (preparation.domain().empty()) {
     follow_arriving_layouts(preparation, assembler);
   }
   assembler.add(preparation);
@@ -85,6 +66,28 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) {
 }
 
 }  // namespace
+
+/// The call's tensors end with the call, so the command keeps their addresses.
+void launch(const kit::Call& call, std::shared_ptr<const Routine> routine) {
+  std::vector<std::pair<const tenon_buffer*, std::uint64_t>> addresses;
+  const auto add = [&](const tenon_tensor* tensor) {
+    addresses.emplace_back(tensor != nullptr ? tensor->buffer : nullptr, tensor != nullptr ? tensor->offset : 0);
+  };
+  std::for_each_n(call.raw()->inputs, call.input_count(), add);
+  std::for_each_n(call.raw()->outputs, call.output_count(), add);
+  add(call.raw()->scratch);
+  static_cast<Stream*>(call.stream<foo_stream>())
+      ->enqueue([routine = std::move(routine), addresses = std::move(addresses)] {
+        std::vector<std::byte*> memories;
+        memories.reserve(addresses.size());
+        for (const auto& [buffer, offset] : addresses) {
+          memories.push_back(buffer != nullptr ? static_cast<std::byte*>(device_memory(buffer, offset)) : nullptr);
+        }
+        for (const Instruction& instruction : routine->instructions) {
+          execute(instruction, memories);
+        }
+      });
+}
 
 void keep_channels_last(const kit::Preparation& preparation, Assembler& assembler) {
   if (!is_read_twice(preparation, 0)) {
@@ -103,7 +106,7 @@ std::unique_ptr<kit::Prepared> launcher(const kit::Preparation& preparation, Rou
 
 void add_kernels(kit::Registry& registry) {
   const kit::KernelSteps steps{.supports = refusal_of, .prepare = prepare};
-  for (const char* op : {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "Conv", "Softmax", "Concat"}) {
+  for (const char* op : {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "Conv", "Softmax"}) {
     registry.kernel({"", op, 1, "foo"}, steps);
   }
   for (const char* op : {"SuperFOO", "SuperBAR"}) {

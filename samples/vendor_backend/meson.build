@@ -6,6 +6,7 @@ add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
 shared_module(
   'tenon_foo',
   'assembler.cpp',
+  'caches.cpp',
   'device.cpp',
   'fusions.cpp',
   'instructions.cpp',

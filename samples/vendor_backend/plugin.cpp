@@ -17,6 +17,7 @@ void fill(kit::Registry& registry) {
   registry.backend<Backend>("foo");
   define_super_operators(registry);
   add_kernels(registry);
+  add_cache_kernels(registry);
 }
 
 constexpr tenon_plugin plugin = kit::plugin<fill>("foo", "1.0", "A simulation of a vendor's accelerator");

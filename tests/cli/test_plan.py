@@ -62,3 +62,25 @@ def test_default_sizes_meet_the_conditions_of_the_model(tenon, text, flags, size
 def test_an_input_of_unknown_rank_needs_data(tenon):
     tenon.model("(float[] x) => (y) { y = Neg(x) }")
     assert 'rank of input "x"' in tenon.refusal("plan", "m.onnx")
+
+
+def test_every_format_looks_inside_control_flow(tenon):
+    tenon.model("""(bool c, float[2] x, float[2, 2] m) => (y) {
+        y = If(c) <then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { p = Det(m) b = Mul(x, p) }>
+    }""")
+    tenon.save("in", c=np.array(True), x=np.ones(2, np.float32), m=np.eye(2, dtype=np.float32))
+    steps = tenon.json("plan", "m.onnx", "--inputs", "in")["steps"]
+    assert [(step["op"], step["parent"], step["subgraph"], step["reached"]) for step in steps] == [
+        ("If", None, None, True),
+        ("Neg", 0, "then_branch", True),
+        ("Det", 0, "else_branch", False),
+        ("Mul", 0, "else_branch", False),
+    ]
+    assert steps[2]["backend"] == "reference"
+    text = tenon("plan", "m.onnx", "--inputs", "in").stdout
+    assert re.findall(r"--  +(.*)", text) == ["then_branch of step 0", "else_branch (not reached) of step 0"]
+    dot = tenon("plan", "m.onnx", "--inputs", "in", "--dot").stdout
+    assert dot.count("subgraph cluster") == 2
+    assert {("input1", "step1"), ("step2", "step3"), ("step3", "step0"), ("step0", "output0")} <= set(
+        re.findall(r"(\w+) -> (\w+)", dot)
+    )

@@ -59,7 +59,7 @@ TEST_CASE("a wrong call fails where it is made") {
   const Lab lab;
   const Array a = lab.array("float[2] {1, 2}");
   CHECK_ERROR("no operator is named \"Ad\"; did you mean", call("Ad", {a, a}));
-  CHECK_ERROR("needs its plugin, such as ort-contrib", call("BiasGelu", {a, a}));
+  CHECK_ERROR("needs its plugin", call("Swirl", {a, a}));
   CHECK_ERROR("make an array of the elements", call("Constant", {}));
   CHECK_ERROR("operator Add", call("Add", {a}));
   CHECK_ERROR("operator Add", a + Array());

@@ -29,9 +29,6 @@ void check_recovery(const Array& target, const FailingWrite& write, bool is_defe
     work(target);
   };
   step([](const Array& array) { array += array; });
-  if (target.device().name() != "cpu") {
-    target.wait();  // A device cannot tell which of the calls since its last wait has failed.
-  }
   CHECK_ERROR("a fuse has blown", (step(write), target.wait()));
   CHECK(first_of(target) == 2);
   step([](const Array& array) { array += array; });
@@ -53,6 +50,37 @@ TEST_CASE("every kind of failed write is reported once, and the array goes on fr
         check_recovery(lab.large(1).to(lab.foo), write, is_deferred);
       }
     }
+  }
+}
+
+TEST_CASE("a call that a device rejects costs none of the steps before it") {
+  const Lab lab;
+  const Array weight(tensor("float[2] {0, 0}"), lab.foo);
+  const Array half(tensor("float[2] {0.5}"), lab.foo);
+  for (int step = 0; step < 5; ++step) {
+    weight += half + half;
+  }
+  weight += broken_like(weight);
+  CHECK_ERROR("a fuse has blown", weight.wait());
+  CHECK_ARRAY(weight, "float[2] {5, 5}");
+}
+
+TEST_CASE("a deferred write that cannot be queued leaves the writes before it") {
+  const Lab lab;
+  for (const bool starts_deferred : {false, true}) {
+    Array weight = lab.array("float[2] {1, 2}");
+    {
+      const Deferred deferred;
+      weight = starts_deferred ? weight * 1 : weight;
+      weight += weight;
+      weight += weight;
+      // Only once the sizes have been computed does the Reshape turn out to be wrong.
+      const Array sizes = cast(call("Sqrt", {lab.array("float[1] {9}")}), DType::int64);
+      weight += sum(call("Reshape", {weight, sizes}));
+      weight += weight;
+    }
+    CHECK_ERROR("Reshape", weight.wait());
+    CHECK_ARRAY(weight, "float[2] {4, 8}");
   }
 }
 

@@ -1,4 +1,5 @@
 test_sources += files(
+  'async_test.cpp',
   'calls_test.cpp',
   'devices_test.cpp',
   'failed_writes_test.cpp',

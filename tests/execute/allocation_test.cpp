@@ -66,6 +66,26 @@ TEST_CASE("a repeated call with the caller's outputs allocates nothing") {
   CHECK(difference(outputs[1][2], inputs[1][0]) == "");
 }
 
+TEST_CASE("a repeated call that carries state of one size allocates nothing") {
+  const char* model = R"(g (float[1, 2, 1, 4] x, int64[1] at, float[1, 2, 8, 4] cache, float[1, 2, 1, 4] total)
+      => (float[] y, float[] present, float[] next) {
+    present = TensorScatter(cache, x, at) next = Add(total, x) y = Relu(next)
+  })";
+  Context context = load(model, config_for({"cpu-onednn"})).make_context({{"present", "cache"}, {"next", "total"}});
+  const Tensor x = tensor("float[1, 2, 1, 4] {1}");
+  std::vector<Value> inputs{x, tensor("int64[1] {3}"), Tensor(DType::float32, {1, 2, 8, 4}), x};
+  std::vector<Value> outputs{x.clone(), {}, {}};
+  std::size_t before = 0;
+  for (int call = 0; call < 8; ++call) {
+    before = call == 4 ? allocations.load() : before;
+    context.run(inputs, outputs);
+    inputs[2] = inputs[3] = Value();
+  }
+  const std::size_t made = allocations - before;
+  CHECK(made == 0);
+  CHECK(difference(outputs[0], tensor("float[1, 2, 1, 4] {9}")) == "");
+}
+
 TEST_CASE("a Loop edits a sequence with no copy of it in each turn") {
   for (const std::string nodes : {
            "w = SequenceInsert(v, x)",

@@ -194,6 +194,38 @@ void sweep_program_run(const Sweep& sweep, const Subject& subject) {
              [&] { CHECK(difference(program->run(inputs).at("y"), tensor("float[2] {1, 0}")) == ""); });
 }
 
+/// Each call appends, scatters and adds, and the third is the one that refits its plan.
+void sweep_carry(const Sweep& sweep, const Subject& subject) {
+  const Runtime runtime(subject.config);
+  const Program program = runtime.load_bytes(model_bytes(R"(
+    g (float[2, 1] x, int64[2] at, float[2, n] a, float[2, 3] b, float[2, 1] c) => (y, float[] a2, float[] b2, float[] c2) {
+      a2 = Concat<axis = 1>(a, x) b2 = TensorScatter<axis = 1>(b, c, at) c2 = Add(c, x) y = Relu(a2)
+    })"));
+  const Tensor x = tensor("float[2, 1] {1, 2}");
+  const Values later{{"x", x}, {"at", tensor("int64[2] {0, 2}")}};
+  Values first = later;
+  first.insert({{"a", x}, {"b", tensor("float[2, 3] {9}")}, {"c", x}});
+  std::optional<Context> context;
+  bool has_run = false;
+  const auto start = [&] {
+    trim_memory(program);
+    context = program.make_context({{"a2", "a"}, {"b2", "b"}, {"c2", "c"}});
+    context->run(first);
+    context->run(later);
+    has_run = false;
+  };
+  const auto finish = [&] {
+    if (!has_run) {
+      CHECK(difference(context->carried("b"), tensor("float[2, 3] {2, 9, 9, 9, 9, 4}")) == "");
+      context->run(later);
+    }
+    CHECK(difference(context->carried("a"), tensor("float[2, 4] {1, 1, 1, 1, 2, 2, 2, 2}")) == "");
+    CHECK(difference(context->carried("b"), tensor("float[2, 3] {3, 9, 9, 9, 9, 6}")) == "");
+    CHECK(difference(context->carried("c"), tensor("float[2, 1] {4, 8}")) == "");
+  };
+  sweep.over(start, [&] { has_run = !context->run(later).empty(); }, finish);
+}
+
 using Stage = void (*)(const Sweep&, const Subject&);
 
 void check_stage(Stage stage, const Sweep& sweep, const Subject& subject) {
@@ -219,6 +251,13 @@ TEST_CASE("each allocation of a run fails in turn") {
   // FOO maps its memory, and then says "out of device memory".
   check_stage(sweep_run, {allocations, " memory"}, on_foo());
   check_stage(sweep_program_run, {allocations, " memory"}, on_foo());
+}
+
+TEST_CASE("whichever allocation or call into a plugin fails, carried state stays as it was") {
+  for (const Subject& subject : {on_foo(), cpu_subjects()[0]}) {
+    check_stage(sweep_carry, {allocations, " memory"}, subject);
+    check_stage(sweep_carry, {plugin_calls, "a planted failure"}, subject);
+  }
 }
 
 TEST_CASE("memory runs out for good") {

@@ -13,7 +13,7 @@ Config with(const Limits& limits, std::vector<std::string> backends = {"referenc
 }
 
 TEST_CASE("rank is limited wherever a tensor comes from") {
-  const char* message = "a tensor has 4 axes, past the limit of 3; the config's limits.rank sets it";
+  const char* message = "a tensor has 4 axes, past the limit of 3; Config::limits.rank sets it";
   const char* four = "int64[4] {1}";
   check_refusals(
       {{"y = Neg(x)", {"float[1, 1, 1, 1] {0}"}, message},
@@ -68,7 +68,7 @@ TEST_CASE("nesting is limited, and the deepest that can be allowed runs") {
 
 TEST_CASE("nodes are counted with those of subgraphs") {
   load(nested_branches(1), with({.nodes = 3}));
-  CHECK_ERROR("past the limit of 2; the config's limits.nodes", load(nested_branches(1), with({.nodes = 2})));
+  CHECK_ERROR("past the limit of 2; Config::limits.nodes", load(nested_branches(1), with({.nodes = 2})));
 }
 
 TEST_CASE("a size whose formula is too large is found at run time") {
@@ -87,7 +87,7 @@ TEST_CASE("memory is limited on the host and on a device, and a refusal leaves t
         load("g (float[n] x) => (y) { t = Add(x, x) y = Relu(t) }", with({.memory_bytes = 1'000'000}, {backend}))
             .make_context();
     const auto call = [&](const char* input) { return context.run({{"x", tensor(input)}}).at("y"); };
-    CHECK_ERROR("past the limit of 1000000; the config's limits.memory_bytes sets it", call("float[250001] {1}"));
+    CHECK_ERROR("past the limit of 1000000; Config::limits.memory_bytes sets it", call("float[250001] {1}"));
     CHECK(difference(call("float[1000] {1}"), tensor("float[1000] {2}")) == "");
   }
 }

@@ -1,5 +1,6 @@
 /* The sizes and offsets that built plugins rely on, on a 64-bit machine. A minor version may add lines here and
  * raise the size of a PIN_TABLE, and change nothing else. tests/compatibility checks that no slot is missing. */
+#include "tenon/abi/append.h"
 #include "tenon/abi/async.h"
 #include "tenon/abi/base.h"
 #include "tenon/abi/compiler.h"
@@ -10,6 +11,7 @@
 #include "tenon/abi/kernel.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
+#include "tenon/abi/pass_revisions.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
 #include "tenon/abi/sparse.h"
@@ -185,6 +187,11 @@ PIN(tenon_handshake, plugin_minor, 12);
 PIN(tenon_handshake, oldest_host_minor, 16);
 PIN(tenon_handshake, plugin, 24);
 
+PIN_TABLE(tenon_append_api, 32);
+PIN(tenon_append_api, accept_capacity, 8);
+PIN(tenon_append_api, extend, 16);
+PIN(tenon_append_api, preserve, 24);
+
 PIN_TABLE(tenon_async_api, 24);
 PIN(tenon_async_api, defer, 8);
 PIN(tenon_async_api, complete, 16);
@@ -289,6 +296,9 @@ PIN_TABLE(tenon_pass, 32);
 PIN(tenon_pass, name, 8);
 PIN(tenon_pass, user, 16);
 PIN(tenon_pass, run, 24);
+
+PIN_TABLE(tenon_pass_revisions, 16);
+PIN(tenon_pass_revisions, latest, 8);
 
 PIN_TABLE(tenon_passes, 24);
 PIN(tenon_passes, count, 8);

@@ -1,5 +1,6 @@
 /* The constants that built plugins rely on. A minor version may add lines here, and change none.
  * tests/compatibility checks that no constant is missing. */
+#include "tenon/abi/append.h"
 #include "tenon/abi/async.h"
 #include "tenon/abi/base.h"
 #include "tenon/abi/compiler.h"
@@ -10,6 +11,7 @@
 #include "tenon/abi/kernel.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
+#include "tenon/abi/pass_revisions.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
 #include "tenon/abi/sparse.h"
@@ -94,6 +96,12 @@ PIN_VALUE(TENON_OP_RANDOM, 4);
 
 PIN_VALUE(TENON_KERNEL_UNALIGNED_CONSTANTS, 1);
 PIN_VALUE(TENON_KERNEL_NO_CAPTURE, 2);
+
+PIN_TEXT(TENON_PASS_REVISIONS_EXTENSION, "tenon.pass_revisions");
+PIN_VALUE(TENON_PASS_REVISIONS_VERSION, 1);
+
+PIN_TEXT(TENON_APPEND_EXTENSION, "tenon.append");
+PIN_VALUE(TENON_APPEND_VERSION, 1);
 
 PIN_TEXT(TENON_ASYNC_EXTENSION, "tenon.async");
 PIN_VALUE(TENON_ASYNC_VERSION, 1);

@@ -85,7 +85,8 @@ TEST_CASE("faulty graphs are refused with the cause") {
       {"g (float[1] x, float[1] x) => (x) {}", R"("x" is made twice)"},
       {"g (float[1] x) => (b) { a = Add(x, b) b = Relu(a) }", "cycle"},
       {"g (x) => (x) {}", R"(input "x": it has no element type)"},
-      {"g (map(int64, float[1]) x) => (x) {}", R"(input "x": maps are not supported)"},
+      {"g (map(int32, float[1]) x) => (x) {}", R"(input "x": the keys of a map must be int64 or string, got int32)"},
+      {"g (map(int64, seq(float)) x) => (x) {}", "the values of a map must be numbers or strings"},
       {"g (seq(seq(float[1])) x) => (x) {}", "sequences of sequences are not supported"},
       {"g (sparse_tensor(float[1]) x) => (x) {}", "sparse tensors are not supported"},
       {"g () => (y) { y = Constant() }", "exactly one attribute"},
@@ -108,8 +109,9 @@ TEST_CASE("unknown operators are listed together, each with its domain and a hin
     c = com.microsoft.BiasGelu(b, x)
     y = org.example.Swirl(c)
   })"));
-  for (const char* words : {"3 unknown operators", R"(Rleu of domain ai.onnx, in node "first" and 1 more)",
-                            R"(did you mean "Relu")", "--plugin ort-contrib", "Swirl of domain org.example"}) {
+  for (const char* words :
+       {"3 unknown operators", R"(Rleu of domain ai.onnx, in node "first" and 1 more)", R"(did you mean "Relu")",
+        "missing from this install", "Swirl of domain org.example", "name one in Config::plugins"}) {
     CHECK_MESSAGE(message.find(words) != std::string::npos, message);
   }
 }

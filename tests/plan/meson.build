@@ -1,1 +1,1 @@
-test_sources += files('plan_test.cpp')
+test_sources += files('plan_test.cpp', 'subgraphs_test.cpp')

@@ -22,6 +22,9 @@ std::string type_text(const Value& input, bool has_fixed_sizes) {
   if (input.is_nothing()) {
     return "optional(float[])";
   }
+  if (input.is_map()) {
+    return "map(" + onnx_name(input.map().keys().dtype()) + ", " + onnx_name(input.map().values().dtype()) + ")";
+  }
   if (input.is_sequence()) {
     return "seq(" + onnx_name(input.sequence().empty() ? DType::float32 : input.sequence()[0].dtype()) + "[])";
   }

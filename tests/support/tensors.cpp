@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tenon/map.hpp"
 #include "tests/support/elements.hpp"
 #include "tests/support/onnx_text.hpp"
 
@@ -24,9 +25,11 @@ class ValueReader {
   Value whole() {
     Value result;
     if (const std::string first = word(); first == "seq") {
-      std::vector<Tensor> tensors;
-      list('(', ')', [&] { tensors.push_back(tensor(word())); });
-      result = std::move(tensors);
+      result = tensors();
+    } else if (first == "map" || first == "maps") {
+      const std::vector<Tensor> parts = tensors();
+      require(parts.size() == 2, "keys and values");
+      result = first == "map" ? Value(Map::from(parts[0], parts[1])) : MapSequence::from_rows(parts[0], parts[1]);
     } else if (first != "nothing") {
       result = tensor(first);
     }
@@ -35,6 +38,12 @@ class ValueReader {
   }
 
  private:
+  std::vector<Tensor> tensors() {
+    std::vector<Tensor> members;
+    list('(', ')', [&] { members.push_back(tensor(word())); });
+    return members;
+  }
+
   Tensor tensor(const std::string& type_name) {
     const DType dtype = dtype_named(type_name);
     std::vector<std::int64_t> shape;
@@ -157,7 +166,16 @@ std::string to_text(const Value& value) {
   if (value.is_nothing()) {
     return "nothing";
   }
+  if (value.is_map()) {
+    return "map(" + to_text(value.map().keys()) + ", " + to_text(value.map().values()) + ")";
+  }
   std::string items;
+  if (value.is_map_sequence()) {
+    for (std::size_t index = 0; index < value.map_sequence().size(); ++index) {
+      items += (items.empty() ? "" : ", ") + to_text(value.map_sequence().at(index));
+    }
+    return "maps(" + items + ")";
+  }
   if (value.is_sequence()) {
     for (const Tensor& member : value.sequence()) {
       items += (items.empty() ? "" : ", ") + to_text(member);
@@ -209,7 +227,8 @@ std::string difference(const Value& actual, const Value& expected, std::optional
     }
     return {};
   }
-  const bool agrees = actual.is_nothing() && expected.is_nothing();
+  // Maps are only moved about, so their values must be the same to the last digit.
+  const bool agrees = !actual.is_tensor() && !actual.is_sequence() && to_text(actual) == to_text(expected);
   return agrees ? "" : fmt::format("got {}, expected {}", to_text(actual), to_text(expected));
 }
 

@@ -14,7 +14,7 @@ namespace tenon::testing {
 /// From text such as `float[2, 2] {1, 2.5, nan, -inf}`, `int64 {7}` for rank 0, or `string[1] {"a b"}`. A type
 /// has its name here or in ONNX. Elements are numbers, never bit patterns, and a single one fills the tensor.
 Tensor tensor(std::string_view text);
-/// The same, or `seq(float[1] {1}, float[2] {2, 3})`, or `nothing`.
+/// The same, or `seq(float[1] {1}, float[2] {2, 3})`, `map(KEYS, VALUES)`, `maps(KEYS, ROWS)` or `nothing`.
 Value value(std::string_view text);
 /// Text that `value` reads, with the elements past the first 64 left out.
 std::string to_text(const Value& value);

@@ -226,8 +226,8 @@ Array new_contents(const Output& output, Array result) {
   if (is_tracing()) {
     return result;
   }
-  const auto write = [](Inputs given) { return std::vector{snapshot_over(given[0], given[1])}; };
-  return defer({output.array, result}, {{known_type(result), result.storage()}}, result.device(), write).front();
+  DeferredSource written{.work = DeferredWork::write(capture(output.array), capture(result))};
+  return deferred_array({known_type(result), std::move(written)}, result.storage(), result.device());
 }
 
 /// It writes nothing unless every given output fits.
@@ -273,7 +273,8 @@ void deliver(std::string_view heading, InferredCall inferred, Inputs inputs, std
   const std::vector<Array> results = defer(inputs, std::move(inferred.outputs), device, std::move(on_copies));
   deliver(heading, results, outputs);
   for (std::size_t index = 0; index < inferred.mutated.size(); ++index) {
-    overwrite(inputs[inferred.mutated[index]], results[outputs.size() + index]);
+    const Array& target = inputs[inferred.mutated[index]];
+    overwrite(target, new_contents({target}, results[outputs.size() + index]));
   }
 }
 

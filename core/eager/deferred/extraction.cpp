@@ -1,42 +1,12 @@
 #include "core/eager/deferred/extraction.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/graph/unique_names.hpp"
+#include "core/passes/simplify.hpp"
 
 namespace tenon {
 namespace {
-
-bool has_effects(const Node& node, const OpRegistry& registry) {
-  return registry.find(node.domain, node.op, node.opset)->has_effects() ||
-         std::ranges::any_of(node.subgraphs, [&](const Subgraph& subgraph) {
-           return std::ranges::any_of(subgraph.graph->nodes,
-                                      [&](const Node& inner) { return has_effects(inner, registry); });
-         });
-}
-
-std::vector<Node> needed_nodes(const Graph& recorded, const Boundaries& ends, const OpRegistry& registry) {
-  std::vector<bool> is_needed(recorded.values.size());
-  const auto need = [&](const std::vector<ValueId>& values) {
-    for (const ValueId value : values) {
-      if (value != no_value) {
-        is_needed[value] = true;
-      }
-    }
-  };
-  need(ends.outputs);
-  std::vector<Node> nodes;
-  for (const Node& node : std::views::reverse(recorded.nodes)) {
-    if (std::ranges::any_of(node.outputs, [&](ValueId output) { return output != no_value && is_needed[output]; }) ||
-        has_effects(node, registry)) {
-      need(node.inputs);
-      nodes.push_back(node);
-    }
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
-}
 
 class Extractor {
  public:
@@ -96,7 +66,7 @@ class Extractor {
 }  // namespace
 
 Graph extract_model(const Graph& recorded, const Boundaries& ends, const OpRegistry& registry) {
-  return Extractor(recorded, ends).extract(ends, needed_nodes(recorded, ends, registry));
+  return Extractor(recorded, ends).extract(ends, needed_nodes(recorded, ends.outputs, registry));
 }
 
 }  // namespace tenon

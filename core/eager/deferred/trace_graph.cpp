@@ -17,11 +17,12 @@ bool may_feed(const ValueType& type, const ValueInfo& input) {
     return !wanted.number || size == -1 || equal(size, *wanted.number).decide() != Truth::no;
   };
   const bool may_fit = !type.shape || !input.shape || std::ranges::equal(*type.shape, *input.shape, may_match);
-  return type.dtype == input.dtype && type.is_sequence == input.is_sequence && may_fit;
+  return type.dtype == input.dtype && type.key_dtype == input.key_dtype && type.is_sequence == input.is_sequence &&
+         may_fit;
 }
 
 std::string type_name(const ValueInfo& input) {
-  ValueType type{input.dtype, std::nullopt, input.is_sequence, input.is_optional};
+  ValueType type{input.dtype, std::nullopt, input.is_sequence, input.is_optional, input.key_dtype};
   if (input.shape) {
     type.shape.emplace();
     for (const SizeInfo& size : *input.shape) {
@@ -142,7 +143,8 @@ std::vector<ValueId> TraceGraph::add_run(const Program& program, std::span<const
 
 ValueId TraceGraph::as_optional(ValueId value, const ValueInfo& input) {
   if (value == no_value) {
-    const std::string type = encode_type({.dtype = input.dtype, .is_sequence = input.is_sequence});
+    const std::string type =
+        encode_type({.dtype = input.dtype, .is_sequence = input.is_sequence, .key_dtype = input.key_dtype});
     return add_node({.op = "Optional", .attributes = {{"type", {std::vector{type}, TENON_ATTRIBUTE_TYPE}}}}, 1).front();
   }
   return graph_.type(value).is_optional ? value : add_node({.op = "Optional", .inputs = {value}}, 1).front();

@@ -27,6 +27,11 @@ Array earlier_self(const ArrayState& state) {
 /// Queues the writes that were deferred for an array that already had elements, whose memory a tensor may share.
 void write_back(const ArrayState& state, const Array& result) {
   if (const CellPtr& cell = ArrayAccess::state(result).cell; cell && state.cell) {
+    if (cell->place != nullptr) {
+      // Only a wait tells which of the writes were good.
+      const CallStampScope unstoppable(CallStamp{});
+      state.session->visit(*cell, Access::read, [&] { DeviceLane::await(*cell); });
+    }
     queue_last_good_copy(*state.session, cell, state.cell);
   }
   assign(earlier_self(state), result);
@@ -49,6 +54,7 @@ bool is_deferred(const Array& array) {
 }
 
 Array deferred_array(Provenance provenance, StorageKind storage, const Device& device) {
+  refuse_maps(provenance.type);
   auto state = std::make_shared<ArrayState>();
   state->session = ArrayAccess::session(device);
   state->place = ArrayAccess::place(device);
@@ -137,22 +143,30 @@ void materialise(const Array& array) {
     std::swap(provenance.source, spent);
     state.is_deferred = false;
   };
-  const auto compute = [&] { return DeferredWork::result(provenance.source.work, provenance.source.result); };
-  if (!state.cell && !state.sparse) {
-    const Array result = compute();
-    finish(snapshot_over(result, result));
-    return;
-  }
-  try {
-    write_back(state, compute());
-  } catch (const Error&) {
-    // A cancelled write can be tried again. One that has failed would fail for ever, so the array gives it up.
-    if (!is_cancelled(thread_watch().get())) {
+  const auto settle = [&](const DeferredSource& source) {
+    const Array result = source.work ? DeferredWork::result(source.work, source.result) : source.copy;
+    if (!state.cell && !state.sparse) {
+      finish(snapshot_over(result, result));
+    } else {
+      write_back(state, result);
       finish({});
+    }
+  };
+  try {
+    settle(provenance.source);
+  } catch (const Error&) {
+    // A cancelled write can be tried again. One that has failed would fail for ever, so the array gives it up, along
+    // with those after it.
+    if (!is_cancelled(thread_watch().get())) {
+      const DeferredSource good = DeferredWork::before_pending_writes(provenance.source);
+      if (good.work != provenance.source.work && (!good.work || good.work->is_queued())) {
+        settle(good);
+      } else if (state.cell || state.sparse) {
+        finish({});
+      }
     }
     throw;
   }
-  finish({});
 }
 
 ConstantPtr elements_of(const Array& array) {

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "core/eager/array_state.hpp"
 #include "core/eager/sparse/plain_calls.hpp"
 #include "core/observe/watch.hpp"
 
@@ -33,6 +34,14 @@ class ScopePath {
 DeferredWork::DeferredWork(std::vector<DeferredSource> inputs, Compute compute)
     : inputs_(std::move(inputs)), compute_(std::move(compute)), scope_(thread_scope()) {}
 
+std::shared_ptr<DeferredWork> DeferredWork::write(DeferredSource previous, DeferredSource next) {
+  auto work = std::make_shared<DeferredWork>(std::vector{std::move(previous), std::move(next)}, [](Inputs given) {
+    return std::vector{snapshot_over(given[0], given[1])};
+  });
+  work->is_write_ = true;
+  return work;
+}
+
 DeferredWork::~DeferredWork() {
   // The outermost destructor frees the whole chain, one link at a time.
   thread_local std::vector<std::shared_ptr<DeferredWork>>* outermost = nullptr;
@@ -62,6 +71,18 @@ Array DeferredWork::result(const std::shared_ptr<DeferredWork>& goal, std::size_
     }
   }
   return goal->results_[position];
+}
+
+DeferredSource DeferredWork::before_pending_writes(DeferredSource source) {
+  while (source.work && source.work->is_write_) {
+    const std::shared_ptr<DeferredWork> work = source.work;
+    const std::scoped_lock lock(work->mutex_);
+    if (work->is_queued_) {
+      break;
+    }
+    source = work->inputs_.front();
+  }
+  return source;
 }
 
 void DeferredWork::try_to_queue(std::vector<std::shared_ptr<DeferredWork>>& missing) {

@@ -31,6 +31,8 @@ class DeferredWork {
 
   /// It will run under the named scopes that are around this call, and with its stamp.
   DeferredWork(std::vector<DeferredSource> inputs, Compute compute);
+  /// The work of writing `next` to an array that holds `previous`.
+  static std::shared_ptr<DeferredWork> write(DeferredSource previous, DeferredSource next);
   DeferredWork(const DeferredWork&) = delete;
   DeferredWork& operator=(const DeferredWork&) = delete;
   ~DeferredWork();
@@ -39,6 +41,8 @@ class DeferredWork {
   /// Queues the work, after what it follows from, unless that has been done. Nothing may write to the result.
   /// If it throws, asking again tries again.
   static Array result(const std::shared_ptr<DeferredWork>& goal, std::size_t position);
+  /// Goes back through a chain of writes to the last one that has been queued, or else to what the first wrote over.
+  static DeferredSource before_pending_writes(DeferredSource source);
 
  private:
   /// Queues the work, or else adds to `missing` what must come first.
@@ -46,6 +50,7 @@ class DeferredWork {
 
   WorkMutex mutex_;
   std::atomic<bool> is_queued_ = false;
+  bool is_write_ = false;
   std::vector<DeferredSource> inputs_;
   Compute compute_;
   std::string scope_;

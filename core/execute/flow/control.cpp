@@ -139,11 +139,10 @@ class Iterations {
   void sweep_text() {
     std::vector<const char*> live;
     const auto mark = [&](std::span<const Tensor> tensors) {
-      if (tensors.empty() || tensors.front().dtype() != DType::string) {
-        return;
-      }
       for (const Tensor& tensor : tensors) {
-        std::ranges::transform(tensor.values<const tenon_string>(), std::back_inserter(live), &tenon_string::data);
+        if (tensor.dtype() == DType::string) {
+          std::ranges::transform(tensor.values<const tenon_string>(), std::back_inserter(live), &tenon_string::data);
+        }
       }
     };
     for (const Value& output : body_.outputs()) {

@@ -1,14 +1,45 @@
-// Picks the code for an operator that the core runs, and runs those on optionals.
+// Picks the code for an operator that the core runs, and runs those on optionals and the app's own.
 #include "core/execute/flow/operators.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "core/execute/flow/parts.hpp"
+#include "core/ops/app_operators.hpp"
 
 namespace tenon {
 namespace flow {
 namespace {
+
+/// Later steps were planned for the inferred type. A size that the value itself defines can be anything.
+bool is_as_inferred(const Tensor& tensor, const GraphValue& value, Bindings bindings) {
+  const std::optional<Shape>& shape = value.type.shape;
+  bool fits = tensor.dtype() == value.type.dtype && (!shape || shape->size() == tensor.shape().size());
+  for (std::size_t axis = 0; fits && shape && axis < shape->size(); ++axis) {
+    fits =
+        std::ranges::count(value.defining_axes, axis) > 0 || (*shape)[axis].evaluate(bindings) == tensor.shape()[axis];
+  }
+  return fits;
+}
+
+void run_app_operator(const AppOperator& operation, CoreCall& call) {
+  const Node& node = call.node();
+  std::vector<Tensor> results = operation.compute(node.attributes, call.inputs());
+  if (results.size() < node.outputs.size()) {
+    failed("its kernel gave {} results for {} outputs", results.size(), node.outputs.size());
+  }
+  for (std::size_t output = 0; output < node.outputs.size(); ++output) {
+    if (node.outputs[output] == no_value) {
+      continue;
+    }
+    if (const GraphValue& value = call.graph().values[node.outputs[output]];
+        !is_as_inferred(results[output], value, call.bindings())) {
+      failed("output {} was inferred as {}, but is {}", output, value.type.to_string(), results[output].type_name());
+    }
+    call.outputs()[output] = std::move(results[output]);
+  }
+}
 
 void run_optional(CoreCall& call) {
   const Value* input = find_input(call, 0);
@@ -24,7 +55,7 @@ void run_optional_get_element(CoreCall& call) {
   run_optional(call);
 }
 
-constexpr std::array<std::pair<std::string_view, void (*)(CoreCall&)>, 15> operators{{
+constexpr std::array<std::pair<std::string_view, void (*)(CoreCall&)>, 18> operators{{
     {"If", run_if},
     {"Loop", run_loop},
     {"Scan", run_scan},
@@ -40,6 +71,9 @@ constexpr std::array<std::pair<std::string_view, void (*)(CoreCall&)>, 15> opera
     {"Optional", run_optional},
     {"OptionalHasElement", run_optional_has_element},
     {"OptionalGetElement", run_optional_get_element},
+    {"ZipMap", run_zip_map},
+    {"DictVectorizer", run_dict_vectorizer},
+    {"CastMap", run_cast_map},
 }};
 
 }  // namespace
@@ -64,8 +98,11 @@ std::int64_t single_number(const Value& value, std::string_view what) {
 }  // namespace flow
 
 void run_core_operator(CoreCall& call) {
+  if (const AppOperator* operation = app_operator_of(call.node().definition)) {
+    return flow::run_app_operator(*operation, call);
+  }
   for (const auto& [name, run] : flow::operators) {
-    if (call.node().is(name)) {
+    if (call.node().op == name) {
       return run(call);
     }
   }

@@ -18,6 +18,12 @@ void run_sequence_length(CoreCall& call);
 void run_split_to_sequence(CoreCall& call);
 void run_concat_from_sequence(CoreCall& call);
 
+void run_zip_map(CoreCall& call);
+void run_dict_vectorizer(CoreCall& call);
+void run_cast_map(CoreCall& call);
+
+/// Has the operator's rule check the actual tensors and sequences, so that a fault reads as it does at load.
+void validate(const CoreCall& call);
 /// The node's own input at a position, or null if it is omitted or absent.
 const Value* find_input(const CoreCall& call, std::size_t position);
 /// The one element of an int32, int64 or bool tensor. Throws if it has another count.

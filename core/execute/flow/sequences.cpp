@@ -34,27 +34,6 @@ ValueType type_of(const Value& value, bool with_values) {
   return type;
 }
 
-/// Has the operator's rule check the actual operands, so that a fault reads as it does at load.
-void validate(const CoreCall& call) {
-  const Definition& definition = *call.node().definition;
-  std::vector<ValueType> types(call.inputs().size());
-  std::vector<const ValueType*> inputs(types.size());
-  for (std::size_t input = 0; input < types.size(); ++input) {
-    if (const Value* value = find_input(call, input)) {
-      types[input] = type_of(*value, definition.signature.input(input)->is_read_by_rule);
-      inputs[input] = &types[input];
-    }
-  }
-  NoSymbols context;
-  RuleResult result;
-  Rule rule(inputs, call.node().attributes, context, result);
-  try {
-    definition.rule(rule);
-  } catch (const CannotTell&) {
-    failed("the rule cannot tell the shape of actual operands");
-  }
-}
-
 const std::vector<Tensor>& sequence_of(const CoreCall& call) { return call.inputs().front().sequence(); }
 
 /// Makes the first input the output. With no other holder nothing is copied, so a Loop appends in linear time.
@@ -84,6 +63,26 @@ Integers part_sizes(const Value* split, std::int64_t whole) {
 }
 
 }  // namespace
+
+void validate(const CoreCall& call) {
+  const Definition& definition = *call.node().definition;
+  std::vector<ValueType> types(call.inputs().size());
+  std::vector<const ValueType*> inputs(types.size());
+  for (std::size_t input = 0; input < types.size(); ++input) {
+    if (const Value* value = find_input(call, input)) {
+      types[input] = type_of(*value, definition.signature.input(input)->is_read_by_rule);
+      inputs[input] = &types[input];
+    }
+  }
+  NoSymbols context;
+  RuleResult result;
+  Rule rule(inputs, call.node().attributes, context, result);
+  try {
+    definition.rule(rule);
+  } catch (const CannotTell&) {
+    failed("the rule cannot tell the shape of actual operands");
+  }
+}
 
 void run_sequence_construct(CoreCall& call) {
   std::vector<Tensor> tensors;

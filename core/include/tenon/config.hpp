@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -24,6 +25,9 @@ struct TENON_API DimRange {
 };
 
 enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
+
+/// Takes one line, with no newline. Any thread may call it, several at once, and it must not call Tenon.
+using LogCallback = std::function<void(LogLevel level, std::string_view message)>;
 
 /// What one model may cost. The defaults are far above what models need. Past a limit, the error names it.
 struct Limits {
@@ -56,7 +60,7 @@ struct TENON_API Config {
   std::uint64_t seed = 0;
   /// Runs treat subnormal numbers as zero, which some processors compute with much faster.
   bool flush_denormals = false;
-  /// Messages go to standard error.
+  /// The least important messages that are logged.
   LogLevel log_level = LogLevel::warning;
   /// Pins or bounds input dimensions by name.
   std::map<std::string, DimRange> dims;
@@ -87,8 +91,13 @@ struct TENON_API Config {
   /// An eager call waits while this many are queued, on the host or on its device.
   std::size_t calls_in_flight = 4096;
 
+  /// Without one, messages go to standard error. What it throws is ignored.
+  LogCallback log_callback;
+
   /// Reads a TOML file over the defaults. Paths in it are relative to the file.
   static Config from_file(const std::filesystem::path& file);
+  /// The same for TOML in memory. Paths in it are relative to the folder, by default the current one.
+  static Config from_text(std::string_view toml, const std::filesystem::path& folder = {});
   /// Overrides settings from TENON_BACKENDS, TENON_PLUGINS, TENON_THREADS, TENON_LOG and TENON_SYNCHRONOUS.
   void apply_environment();
 };

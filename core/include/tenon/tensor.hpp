@@ -68,6 +68,7 @@ class TENON_API Tensor {
 
   /// "cpu", or a backend and the number of its device, as in "foo:0".
   std::string device() const;
+  bool is_on_host() const;
   /// The tensor itself if it is in host memory, else a copy there.
   Tensor to_host() const;
   /// A copy in host memory of its own.
@@ -87,26 +88,40 @@ class TENON_API Tensor {
   std::shared_ptr<detail::Storage> storage_;
 };
 
-/// A tensor, a sequence of tensors, or nothing: an optional with no value, or an input that is not fed.
+class Map;
+class MapSequence;
+
+/// A tensor, a sequence of tensors, a map, a sequence of maps, or nothing: an optional with no value, or an input that
+/// is not fed.
 class TENON_API Value {
  public:
   Value() = default;
   Value(Tensor tensor) : tensor_(std::move(tensor)) {}
-  Value(std::vector<Tensor> sequence) : sequence_(std::make_shared<std::vector<Tensor>>(std::move(sequence))) {}
+  Value(std::vector<Tensor> sequence) : parts_(std::make_shared<std::vector<Tensor>>(std::move(sequence))) {}
+  Value(const Map& map);
+  Value(const MapSequence& maps);
 
   bool is_tensor() const { return tensor_.dtype() != DType::none; }
-  bool is_sequence() const { return sequence_ != nullptr; }
-  bool is_nothing() const { return !is_tensor() && !is_sequence(); }
+  /// Of tensors.
+  bool is_sequence() const { return parts_ != nullptr && container_ == Container::sequence; }
+  bool is_map() const { return parts_ != nullptr && container_ == Container::map; }
+  bool is_map_sequence() const { return parts_ != nullptr && container_ == Container::map_sequence; }
+  bool is_nothing() const { return !is_tensor() && parts_ == nullptr; }
 
   /// These throw if the value is something else.
   const Tensor& tensor() const;
   const std::vector<Tensor>& sequence() const;
+  Map map() const;
+  MapSequence map_sequence() const;
 
  private:
   friend detail::TensorAccess;
+  enum class Container : std::uint8_t { sequence, map, map_sequence };
 
   Tensor tensor_;
-  std::shared_ptr<std::vector<Tensor>> sequence_;
+  /// The tensors of a sequence, or the keys and values of maps.
+  std::shared_ptr<std::vector<Tensor>> parts_;
+  Container container_ = Container::sequence;
 };
 
 }  // namespace tenon

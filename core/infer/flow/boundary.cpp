@@ -81,13 +81,14 @@ ValueType Boundary::exported(ValueType type) {
 }
 
 ValueType Boundary::joined(std::string_view what, const ValueType& left, const ValueType& right) {
-  if (left.dtype != right.dtype || left.is_sequence != right.is_sequence) {
+  if (left.dtype != right.dtype || left.key_dtype != right.key_dtype || left.is_sequence != right.is_sequence) {
     invalid("{} must keep one type, got {} and {}", what, left.to_string(), right.to_string());
   }
   ValueType both{.dtype = left.dtype,
                  .shape = rules::shared_shape(left, right),
                  .is_sequence = left.is_sequence,
                  .is_optional = left.is_optional || right.is_optional,
+                 .key_dtype = left.key_dtype,
                  .length = left.length == right.length ? left.length : std::nullopt};
   for (std::size_t axis = 0; !both.is_sequence && both.shape && axis < both.shape->size(); ++axis) {
     if (Dim& size = (*both.shape)[axis]; rules::is_varying(size)) {

@@ -1,5 +1,6 @@
-// Control flow, sequences and optionals, which the core runs itself.
+// Control flow, sequences, optionals and maps, which the core runs itself.
 #include "core/ops/registry.hpp"
+#include "shape_inference/rules/flow/maps.hpp"
 #include "shape_inference/rules/flow/optionals.hpp"
 #include "shape_inference/rules/flow/sequences.hpp"
 
@@ -40,10 +41,27 @@ void define_control_flow(OpRegistry& registry) {
       .execution(Execution::core);
 }
 
+void define_maps(OpRegistry& registry) {
+  const auto define = [&registry](const char* name, std::string_view signature, void (*rule)(Rule&)) {
+    return registry.define_in("ai.onnx.ml", name, signature).rule(rule).execution(Execution::core);
+  };
+  define("ZipMap", "X: float32 -> Z: maps<float32>", rules::zip_map)
+      .optional("classlabels_int64s", TENON_ATTRIBUTE_INTS)
+      .optional("classlabels_strings", TENON_ATTRIBUTE_STRINGS);
+  define("DictVectorizer", "X: map<T> -> Y: T where T: float32|float64|int64|string", rules::dict_vectorizer)
+      .optional("int64_vocabulary", TENON_ATTRIBUTE_INTS)
+      .optional("string_vocabulary", TENON_ATTRIBUTE_STRINGS);
+  define("CastMap", "X: map<float32|string> -> Y: float32|int64|string", rules::cast_map)
+      .choice("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"})
+      .choice("map_form", {"DENSE", "SPARSE"})
+      .attribute("max_map", 1);
+}
+
 }  // namespace
 
 void define_flow_operators(OpRegistry& registry) {
   define_control_flow(registry);
+  define_maps(registry);
   const auto define = [&registry](const char* name, std::string_view signature, void (*rule)(Rule&)) {
     return registry.define(name, signature).rule(rule).execution(Execution::core);
   };

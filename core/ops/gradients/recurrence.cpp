@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "core/graph/remedies.hpp"
 #include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
 
@@ -243,7 +244,8 @@ Gradient through_steps(Cell cell) {
   return [cell = std::move(cell)](Backward& backward) {
     const Dim steps = backward.builder().shape(backward.node().input(0))[backward.attributes().flag("layout") ? 1 : 0];
     if (!steps.is_constant()) {
-      unsupported("its gradient needs a fixed number of steps, got {}; pin that dimension in the config", steps);
+      unsupported("its gradient needs a fixed number of steps, got {}; pin that dimension {}", steps,
+                  how_to_pin_dimension());
     }
     if (steps.constant() > 0) {
       backward.go_through([&cell](Builder& builder, const Node& node) { return Unroller(builder, node, cell).run(); });

@@ -19,6 +19,7 @@ void define_optimizers(OpRegistry& registry);
 void define_ml_labels(OpRegistry& registry);
 void define_ml_features(OpRegistry& registry);
 void define_ml_linear_models(OpRegistry& registry);
+void define_ml_support_vectors(OpRegistry& registry);
 void define_ml_trees(OpRegistry& registry);
 
 }  // namespace tenon::math

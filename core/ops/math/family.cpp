@@ -18,6 +18,7 @@ void define_math_operators(OpRegistry& registry) {
   math::define_ml_labels(registry);
   math::define_ml_features(registry);
   math::define_ml_linear_models(registry);
+  math::define_ml_support_vectors(registry);
   math::define_ml_trees(registry);
 }
 

@@ -10,6 +10,7 @@ core_sources += files(
   'ml/forest.cpp',
   'ml/labels.cpp',
   'ml/linear_models.cpp',
+  'ml/support_vectors.cpp',
   'ml/trees.cpp',
   'old_forms.cpp',
   'optimizers.cpp',

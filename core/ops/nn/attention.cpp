@@ -334,7 +334,8 @@ void define_attention(OpRegistry& registry) {
           [](const Builder& /*types*/, const Node& node) { return may_hide_all_keys(node); })
       .upgrade(24, broadcast_single_column)
       .rule(rules::attention)
-      .decomposition(decompose_attention);
+      .decomposition(decompose_attention)
+      .heavy();
   registry.define_in("ai.onnx.preview", "FlexAttention", "query: T, key: T, value: T -> output: T where T: float")
       .optional("scale", TENON_ATTRIBUTE_FLOAT)
       .optional("softmax_precision", TENON_ATTRIBUTE_INT)
@@ -356,7 +357,8 @@ void define_attention(OpRegistry& registry) {
                   return (node.attributes.has("v_num_heads") && node.attributes.integer("v_num_heads") != 0) ||
                          node.output(2) != no_value;
                 })
-      .rule(rules::linear_attention);
+      .rule(rules::linear_attention)
+      .heavy();
   registry
       .define("RotaryEmbedding",
               "input: T, cos_cache: T, sin_cache: T, position_ids?: int64 -> output: T where T: float", 23)

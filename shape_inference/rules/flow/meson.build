@@ -1,1 +1,1 @@
-shape_inference_sources += files('optionals.cpp', 'sequences.cpp')
+shape_inference_sources += files('maps.cpp', 'optionals.cpp', 'sequences.cpp')

@@ -6,10 +6,12 @@
 namespace tenon::rules {
 namespace {
 
-// Field numbers of ONNX's TypeProto. Both of these kinds keep their element type in field 1.
+// Field numbers of ONNX's TypeProto. Field 1 of a kind has its element type, or a map's key type.
 constexpr std::uint64_t tensor_field = 1;
 constexpr std::uint64_t sequence_field = 4;
+constexpr std::uint64_t map_field = 5;
 constexpr std::uint64_t element_field = 1;
+constexpr std::uint64_t map_value_field = 2;
 
 std::uint64_t take_varint(std::string_view& bytes) {
   std::uint64_t value = 0;
@@ -39,18 +41,28 @@ std::string_view field_of(std::string_view message, std::uint64_t number) {
   return {};
 }
 
-/// An absent value has no shape, so only its kind and its element type are read.
-ValueType absent_type(std::string_view encoded) {
-  const std::string_view sequence = field_of(encoded, sequence_field);
-  const std::string_view tensor =
-      field_of(sequence.empty() ? encoded : field_of(sequence, element_field), tensor_field);
-  std::string_view number = field_of(tensor, element_field);
+DType element_type_of(std::string_view kind) {
+  std::string_view number = field_of(kind, element_field);
   const std::optional<DType> dtype =
       number.empty() ? std::nullopt : dtype_from_number(static_cast<std::int64_t>(take_varint(number)));
   if (!dtype) {
-    invalid("attribute type must be a tensor or a sequence of tensors, with an element type");
+    invalid("attribute type must be a tensor, a map or a sequence of either, with an element type");
   }
-  return {.dtype = *dtype, .is_sequence = !sequence.empty(), .is_optional = true};
+  return *dtype;
+}
+
+/// An absent value has no shape, so only its kind and its element type are read.
+ValueType absent_type(std::string_view encoded) {
+  const std::string_view sequence = field_of(encoded, sequence_field);
+  const std::string_view member = sequence.empty() ? encoded : field_of(sequence, element_field);
+  const std::string_view map = field_of(member, map_field);
+  const std::string_view tensor = field_of(map.empty() ? member : field_of(map, map_value_field), tensor_field);
+  ValueType type{.dtype = element_type_of(tensor), .is_sequence = !sequence.empty(), .is_optional = true};
+  if (!map.empty()) {
+    type.key_dtype = element_type_of(map);
+    require_map_types(type.key_dtype, type.dtype);
+  }
+  return type;
 }
 
 }  // namespace
@@ -58,7 +70,11 @@ ValueType absent_type(std::string_view encoded) {
 void optional(Rule& rule) {
   if (rule.has_input(0)) {
     const ValueType& held = rule.type(0);
-    rule.set_type(0, {.dtype = held.dtype, .shape = held.shape, .is_sequence = held.is_sequence, .is_optional = true});
+    rule.set_type(0, {.dtype = held.dtype,
+                      .shape = held.shape,
+                      .is_sequence = held.is_sequence,
+                      .is_optional = true,
+                      .key_dtype = held.key_dtype});
     return;
   }
   const Attribute* type = rule.attributes().find("type");

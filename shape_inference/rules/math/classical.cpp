@@ -87,4 +87,19 @@ void forest(Rule& rule) {
   rule.set_shape(0, {rows[0], target_count});
 }
 
+void squared_distances(Rule& rule) {
+  const Shape& samples = rule.require_rank("A", 0, 2);
+  const Shape& vectors = rule.require_rank("B", 1, 2);
+  rule.require_equal("the numbers of features", samples[1], vectors[1]);
+  rule.set_shape(0, {samples[0], vectors[0]});
+}
+
+void pairwise_coupling(Rule& rule) {
+  const Dim classes = rule.attributes().integer("class_count");
+  const Shape& odds = rule.require_rank("odds", 0, 2);
+  rule.require_at_least("class_count", classes, 2);
+  rule.require_equal("the numbers of odds and of pairs", odds[1], floor_divide(classes * (classes - 1), 2));
+  rule.set_shape(0, {odds[0], classes});
+}
+
 }  // namespace tenon::rules

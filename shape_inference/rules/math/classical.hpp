@@ -7,5 +7,7 @@ namespace tenon::rules {
 
 void label_encoder(Rule& rule);
 void forest(Rule& rule);
+void squared_distances(Rule& rule);
+void pairwise_coupling(Rule& rule);
 
 }  // namespace tenon::rules

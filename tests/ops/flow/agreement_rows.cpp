@@ -22,6 +22,9 @@ std::vector<AgreementRow> flow_rows() {
        {"float[B, 2]", "float[B, N, M]"},
        8},
       {"s = SplitToSequence(x) t = SequenceMap(s) <body = b(e) => (f) { f = Transpose(e) }>", {"float[N, M]"}},
+      {"z = ai.onnx.ml.ZipMap<classlabels_int64s = [1, 2]>(x)", {"float[N, 2]"}},
+      {"y = ai.onnx.ml.DictVectorizer<int64_vocabulary = [1, 2]>(x)", {"map(int64, float)"}},
+      {R"(y = ai.onnx.ml.CastMap<map_form = "SPARSE", max_map = 3>(x))", {"map(int64, float)"}},
   };
 }
 

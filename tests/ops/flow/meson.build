@@ -1,1 +1,1 @@
-test_sources += files('control_flow_test.cpp', 'sequences_test.cpp')
+test_sources += files('control_flow_test.cpp', 'maps_test.cpp', 'sequences_test.cpp')

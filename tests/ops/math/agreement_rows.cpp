@@ -143,6 +143,8 @@ std::vector<AgreementRow> math_rows() {
           y = ai.onnx.ml.LabelEncoder<keys_int64s = [4], values_floats = [2.0]>(x)
         })",
        {}},
+      {"y = tenon.SquaredDistances(a, b)", {"float[N, F]", "float[M, F]"}},
+      {"y = tenon.PairwiseCoupling<class_count = 3>(odds)", {"float[N, 3]"}},
       {R"(y = tenon.Forest<roots = [0], features = [2], modes = [0], missing_is_true = [0], true_children = [-1],
           false_children = [-1], splits = double[1] {0}, members = double[1] {0}, member_ends = [0], vote_ends = [1],
           targets = [0], weights = double[1] {1}, target_count = 3>(x))",

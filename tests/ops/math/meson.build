@@ -10,5 +10,6 @@ test_sources += files(
   'random_test.cpp',
   'reductions_test.cpp',
   'signal_test.cpp',
+  'support_vectors_test.cpp',
   'text_test.cpp',
 )

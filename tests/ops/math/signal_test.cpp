@@ -51,7 +51,7 @@ TEST_CASE("windows and filter banks") {
       {"y = HammingWindow<periodic = 0>(size)", {"int32 {3}"}, {"float[3] {0.08695652, 1, 0.08695652}"}, 28},
       {"y = HammingWindow<periodic = 0>(size)", {"int32 {3}"}, {"float[3] {0.08, 1, 0.08}"}},
       {"y = BlackmanWindow<output_datatype = 11>(size)", {"int64 {4}"}, {"double[4] {0, 0.34, 1, 0.34}"}},
-      {"y = HannWindow<periodic = 0>(size)", {"int64 {1}"}, {"float[1] {1}"}},
+      {"y = HannWindow<periodic = 0>(size)", {"int64 {1}"}, {"float[1] {nan}"}},
       {mel,
        {"int64 {1}", "int64 {16}", "int64 {200}", "float {0}", "float {100}"},
        {"float[9, 1] {0, 0.5, 1, 0.6666667, 0.3333333, 0, 0, 0, 0}"}},

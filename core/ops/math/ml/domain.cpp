@@ -87,12 +87,15 @@ Term transformed(const Term& scores, std::string_view transform) {
   return transform == "PROBIT" ? probit(scores) : scores;
 }
 
+ValueId best_label(const Term& scores, ConstantPtr labels) {
+  const Term best = scores.then("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}});
+  return scores.builder().op("Gather", {scores.builder().constant(std::move(labels)), best.id()});
+}
+
 std::vector<ValueId> classified(const Term& scores, ConstantPtr labels, std::string_view transform) {
-  Builder& builder = scores.builder();
-  // Scores that are equal in float32, the type of the output, tie. The first class wins.
-  const Term best = scores.as(DType::float32).then("ArgMax", {}, {{"axis", 1}, {"keepdims", 0}});
-  const ValueId label = builder.op("Gather", {builder.constant(std::move(labels)), best.id()});
-  return {label, transformed(scores, transform).as(DType::float32).id()};
+  // Scores that are equal in float32, the type of the output, tie.
+  const Term rounded = scores.as(DType::float32);
+  return {best_label(rounded, std::move(labels)), transformed(rounded, transform).id()};
 }
 
 }  // namespace tenon::math

@@ -26,6 +26,8 @@ Term numbers(const Term& like, const Attributes& attributes, std::string_view na
 /// Applies a `post_transform` to each row of scores.
 Term transformed(const Term& scores, std::string_view transform);
 
+/// The label of each row's best score. Of equal scores, the first wins.
+ValueId best_label(const Term& scores, ConstantPtr labels);
 /// A classifier's outputs: the label of each row's best score, and the transformed scores.
 std::vector<ValueId> classified(const Term& scores, ConstantPtr labels, std::string_view transform);
 

@@ -184,7 +184,7 @@ Forest Forest::from_node_ids(const Attributes& attributes, const std::string& vo
 }
 
 Term Forest::scores(const Term& x, std::int64_t target_count, std::string aggregate) const {
-  Node node{.domain = "tenon", .op = "Forest", .inputs = {as_rows(x).id()}};
+  Node node{.domain = "tenon", .op = "Forest", .inputs = {as_rows(x.widened()).id()}};
   node.attributes = {
       {"roots", roots},
       {"features", features},

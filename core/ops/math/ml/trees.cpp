@@ -46,8 +46,8 @@ std::vector<ValueId> regress_by_forest(Builder& builder, const Node& node) {
   const std::int64_t targets = node.attributes.integer("n_targets");
   const Forest forest = Forest::from_node_ids(node.attributes, "target");
   const Term votes = forest.scores({builder, node.input(0)}, targets, node.attributes.text("aggregate_function"));
-  const Term scores = plus_base(votes, base_values(node), targets);
-  return {transformed(scores, node.attributes.text("post_transform")).as(DType::float32).id()};
+  const Term scores = plus_base(votes, base_values(node), targets).as(DType::float32);
+  return {transformed(scores, node.attributes.text("post_transform")).id()};
 }
 
 /// Where all votes are for one of two classes, they are the second's score: a probability if no weight is
@@ -55,12 +55,11 @@ std::vector<ValueId> regress_by_forest(Builder& builder, const Node& node) {
 Term scores_of_two_classes(const Term& x, const Node& node, Forest forest) {
   std::fill(forest.targets.begin(), forest.targets.end(), 0);
   const std::vector<double> base = base_values(node);
-  const Term total = forest.scores(x, 1, "SUM") + (base.empty() ? 0 : base.back());
+  // Five votes of 0.1F add up to just over a half in float64, and must tie with the other five.
+  const Term second = (forest.scores(x, 1, "SUM") + (base.empty() ? 0 : base.back())).as(DType::float32);
   const bool is_probability =
       node.attributes.text("post_transform") == "NONE" &&
       std::all_of(forest.weights.begin(), forest.weights.end(), [](double weight) { return weight >= 0; });
-  // Five votes of 0.1F add up to just over a half in float64, and must tie with the other five.
-  const Term second = is_probability ? total.as(DType::float32) : total;
   const Term opposed = second * numbers(second, {-1, 1});
   return is_probability ? opposed + numbers(second, {1, 0}) : opposed;
 }
