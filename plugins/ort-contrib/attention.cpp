@@ -1,7 +1,9 @@
-// ONNX Runtime's Attention and MultiHeadAttention, in terms of the standard Attention.
+// ONNX Runtime's Attention, QAttention and MultiHeadAttention, in terms of the standard Attention.
+#include <algorithm>
 #include <limits>
 
 #include "attention_heads.hpp"
+#include "attention_masks.hpp"
 #include "graph_building.hpp"
 #include "operators.hpp"
 
@@ -13,121 +15,155 @@ using kit::Tensor;
 
 constexpr float lowest_float = std::numeric_limits<float>::lowest();
 
-/// The operands of Attention and MultiHeadAttention, which differ only in how they are passed.
-struct Operands {
-  std::vector<Tensor> projections;
+/// The operands of the three operators, which differ only in how they are passed.
+struct AttentionOperands {
+  std::vector<Tensor> heads;  ///< The query, the key and the value, as [batch, heads, length, size].
   /// Of rank 1, where the keys of each sample end. Otherwise a flag for each key, or for each query and key.
   Tensor padding;
   Tensor bias;
   Tensor past_key;
   Tensor past_value;
+  /// With a shared buffer, how much of the past is filled. The present is then as long as the past.
+  Tensor filled;
+  Tensor beams;  ///< cache_indirection.
+
+  Tensor past_count(const Builder& builder) const {
+    return filled || !past_key ? filled : size_of(builder, past_key, 2);
+  }
 };
 
-/// A mask of rank 1 begins with the end of each sample's keys. With 2 * batch elements it goes on to their starts.
-/// With 3 * batch + 2 it goes on to offsets, which only ONNX Runtime's CUDA kernels read.
-Tensor keys_in_range(const Builder& builder, kit::Node node, Tensor mask, Tensor keys) {
-  const Tensor bounds = builder.cast(mask, DType::int64);
-  if (known_rank("the query", node.input(0)) > 0 && node.same_size(mask, 0, node.input(0), 0)) {
-    return builder.op("Less", {keys, unsqueeze(builder, bounds, {1, 2, 3})});
-  }
-  const Tensor batch = builder.op("Shape", {node.input(0)}, {{"end", 1}});
-  const Tensor given = builder.op("Shape", {mask});
-  const Tensor twice = builder.op("Add", {batch, batch});
-  const Tensor has_starts = builder.op("Equal", {given, twice});
-  const Tensor has_offsets =
-      builder.op("Equal", {given, builder.op("Add", {builder.op("Add", {twice, batch}), builder.integers({2})})});
-  // The Reshape refuses any other size.
-  const Tensor size = builder.op("Where", {builder.op("Or", {has_starts, has_offsets}), given, batch});
-  const Tensor checked = builder.op("Reshape", {bounds, size});
-  const Tensor samples = positions(builder, size_of(builder, node.input(0), 0));
-  const auto bounds_at = [&](Tensor indices) {
-    return unsqueeze(builder, builder.op("Gather", {checked, indices}), {1, 2, 3});
-  };
-  const Tensor starts = builder.op(
-      "Where", {has_starts, bounds_at(builder.op("Sub", {samples, batch})), builder.scalar(std::int64_t{0})});
-  return builder.op("And",
-                    {builder.op("Less", {keys, bounds_at(samples)}), builder.op("GreaterOrEqual", {keys, starts})});
+Tensor filled_length(const Builder& builder, Tensor past_sequence_length) {
+  return builder.op("Reshape", {builder.cast(past_sequence_length, DType::int64), builder.integers({})});
 }
 
-/// Which keys are not padding, as [batch, 1, 1 or queries, keys].
-Tensor unpadded_keys(const Builder& builder, kit::Node node, Tensor mask, Tensor key_count) {
-  const std::int64_t rank = known_rank("the mask", mask);
-  if (rank == 1) {
-    return keys_in_range(builder, node, mask, positions(builder, key_count));
-  }
-  if (rank != 2 && rank != 3) {
-    kit::unsupported("the mask must have rank 1, 2 or 3, got ", rank);
-  }
-  const Tensor flags = unsqueeze(builder, mask, rank == 2 ? Integers{1, 2} : Integers{1});
-  const Tensor is_set = builder.op("Greater", {flags, builder.scalar(std::int32_t{0})});
-  // A single column is a dummy that hides nothing. Any other width must be that of the keys.
-  const Tensor is_dummy = builder.op("Equal", {size_of(builder, flags, 3), builder.scalar(std::int64_t{1})});
-  return builder.op("Expand", {builder.op("Or", {is_set, is_dummy}), unsqueeze(builder, key_count, {0})});
-}
-
-/// What `unidirectional` lets each query see in ONNX Runtime's CPU kernel, as [queries, keys]: the past and the new
-/// keys up to its own index, except that the last query sees every key, however many there are.
-Tensor unidirectional_keys(const Builder& builder, Tensor query_count, Tensor past_count, Tensor key_count) {
-  const Tensor steps = unsqueeze(builder, positions(builder, query_count), {1});
-  const Tensor is_last = builder.op("Equal", {plus(builder, steps, builder.scalar(std::int64_t{1})), query_count});
-  return builder.op("LessOrEqual", {positions(builder, key_count),
-                                    builder.op("Where", {is_last, key_count, plus(builder, steps, past_count)})});
-}
-
-/// Replaces the node's first output, and returns the present key and value if the node has a use for them.
-/// `is_square` says that there are sure to be as many new keys as queries.
-std::vector<Tensor> attend(const Builder& builder, kit::Node node, const Operands& operands, bool is_square) {
-  std::vector<Tensor> inputs = operands.projections;
-  for (Tensor& projection : inputs) {
-    projection = split_heads(builder, projection, head_count(node, "num_heads"));
-  }
-  const Tensor past_count = operands.past_key ? size_of(builder, operands.past_key, 2) : Tensor();
-  const Tensor key_count = plus(builder, size_of(builder, inputs[1], 2), past_count);
+/// What is added to the scores, if anything. With `is_causal`, the standard operator hides the later keys.
+Tensor additive_mask(const Builder& builder, kit::Node node, const AttentionOperands& operands, Tensor key_count,
+                     bool is_causal) {
   // The mask is float32 whatever the operands are, since float16 would make a huge filter value infinite.
-  const float filter = node.real("mask_filter_value");
   const Tensor zero = builder.scalar(0.0F);
   Tensor mask;
   if (operands.padding) {
-    mask =
-        builder.op("Where", {unpadded_keys(builder, node, operands.padding, key_count), zero, builder.scalar(filter)});
+    mask = builder.op("Where", {unpadded_keys(builder, node, operands.padding, key_count), zero,
+                                builder.scalar(node.real("mask_filter_value"))});
   }
-  // ONNX Runtime gives later keys the lowest float, which differs from hiding them if the padding is as low.
-  const bool is_causal = node.flag("unidirectional") && is_square && (!mask || filter > lowest_float);
   if (node.flag("unidirectional") && !is_causal) {
-    const Tensor is_seen = unidirectional_keys(builder, size_of(builder, inputs[0], 2), past_count, key_count);
+    const Tensor is_seen =
+        unidirectional_keys(builder, size_of(builder, operands.heads[0], 2), operands.past_count(builder), key_count);
     mask = builder.op("Where", {is_seen, mask ? mask : zero, builder.scalar(lowest_float)});
   }
-  if (operands.bias) {
-    // The Reshape refuses a bias that is too short, which the standard operator would pad.
-    const Tensor shape =
-        builder.op("Concat", {builder.op("Shape", {operands.bias}, {{"end", -1}}), unsqueeze(builder, key_count, {0})},
-                   {{"axis", 0}});
-    const Tensor bias = builder.op("Reshape", {operands.bias, shape}, {{"allowzero", 1}});
-    mask = mask ? builder.op("Add", {builder.cast(bias, DType::float32), mask}) : bias;
+  if (!operands.bias) {
+    return mask;
   }
-  inputs.insert(inputs.end(), {mask, operands.past_key, operands.past_value});
-  const std::vector<Tensor> results =
-      builder.node("", "Attention", inputs, with_scale(node, {"is_causal", is_causal ? 1 : 0}),
-                   node.output(1) || node.output(2) ? 3 : 1);
-  builder.replace(node.output(), merge_heads(builder, results[0]));
-  return {results.begin() + 1, results.end()};
+  const Tensor bias = with_width(builder, operands.bias, key_count);
+  return mask ? builder.op("Add", {builder.cast(bias, DType::float32), mask}) : bias;
 }
 
-void decompose_attention(const Builder& builder, kit::Node node) {
-  decline_flag(node, "do_rotary");
-  decline_flag(node, "past_present_share_buffer");
-  const Tensor packed = plus(builder, builder.op("MatMul", {node.input(0), node.input(1)}), node.input(2));
-  Operands operands{.padding = node.input(3), .bias = node.input(5)};
+/// The cache as each beam sees it. For each past position, `beams` names the beam of the same sample that holds it.
+Tensor follow_beams(const Builder& builder, Tensor cache, Tensor beams, Tensor filled) {
+  if (known_rank("cache_indirection", beams) != 3) {
+    kit::invalid("cache_indirection must have rank 3, got ", beams.rank());
+  }
+  const Tensor width = size_of(builder, beams, 1);
+  const Tensor heads = size_of(builder, cache, 1);
+  const Tensor capacity = size_of(builder, cache, 2);
+  const Tensor steps = positions(builder, capacity);
+  const Tensor own = positions(builder, width);
+  // The Gather refuses a beam that does not exist, and would count a negative one from the end.
+  const Tensor given = builder.cast(beams, DType::int64);
+  const Tensor named = builder.op("Where", {builder.op("Less", {given, builder.integers({0})}), width, given});
+  const Tensor beam = builder.op(
+      "Gather", {own, builder.op("Where", {builder.op("Less", {steps, filled}), named, unsqueeze(builder, own, {1})})});
+  const Tensor first_beam = builder.op("Mul", {positions(builder, size_of(builder, beams, 0)), width});
+  const Tensor sample = builder.op("Add", {beam, unsqueeze(builder, first_beam, {1, 2})});
+  const Tensor head = builder.op("Add", {builder.op("Mul", {unsqueeze(builder, sample, {2}), heads}),
+                                         unsqueeze(builder, positions(builder, heads), {1})});
+  const Tensor row = builder.op("Add", {builder.op("Mul", {head, capacity}), steps});
+  const Tensor rows = builder.op("Gather", {builder.op("Flatten", {cache}, {{"axis", 3}}), row});
+  return builder.op("Reshape", {rows, builder.op("Shape", {cache})}, {{"allowzero", 1}});
+}
+
+/// Replaces the node's first output and its scores, and returns the present key and value. `is_square` says that there
+/// are sure to be as many new keys as queries.
+std::vector<Tensor> attend(const Builder& builder, kit::Node node, const AttentionOperands& operands, bool is_square) {
+  const Tensor scores = node.output(3);
+  // ONNX Runtime gives later keys the lowest float. That differs from hiding them if the padding is as low, or if the
+  // scores are an output.
+  const bool is_causal = node.flag("unidirectional") && is_square && !scores &&
+                         (!operands.padding || node.real("mask_filter_value") > lowest_float);
+  const Tensor key_count = plus(builder, size_of(builder, operands.heads[1], 2), operands.past_count(builder));
+  std::vector<Tensor> inputs = operands.heads;
+  std::vector<Tensor> present{inputs[1], inputs[2]};
+  inputs.push_back(additive_mask(builder, node, operands, key_count, is_causal));
+  const bool concatenates = operands.past_key && !operands.filled;
+  if (operands.filled) {
+    const Tensor batch = builder.op("Shape", {inputs[0]}, {{"end", 1}});
+    const Tensor starts = builder.op("Expand", {operands.filled, batch});
+    present = {builder.op("TensorScatter", {operands.past_key, inputs[1], starts}),
+               builder.op("TensorScatter", {operands.past_value, inputs[2], starts})};
+    for (std::size_t index = 0; index < present.size(); ++index) {
+      inputs[index + 1] =
+          operands.beams ? follow_beams(builder, present[index], operands.beams, operands.filled) : present[index];
+    }
+    inputs.insert(inputs.end(), {Tensor(), Tensor(), builder.op("Expand", {key_count, batch})});
+  } else {
+    inputs.insert(inputs.end(), {operands.past_key, operands.past_value});
+  }
+  std::vector<kit::Attribute> settings = with_scale(node, {"is_causal", is_causal ? 1 : 0});
+  std::size_t output_count = concatenates ? 3 : 1;
+  if (scores) {
+    settings.emplace_back("qk_matmul_output_mode", 2);
+    output_count = 4;
+  }
+  const std::vector<Tensor> results = builder.node("", "Attention", inputs, settings, output_count);
+  builder.replace(node.output(), merge_heads(builder, results[0]));
+  if (scores) {
+    builder.replace(scores, operands.filled ? first_along(builder, results[3], 3, key_count) : results[3]);
+  }
+  return concatenates ? std::vector<Tensor>{results[1], results[2]} : present;
+}
+
+/// do_rotary is the rotary embedding of GPT-NeoX: it pairs the two halves of the rotated part, and its base is 10,000.
+void rotate_queries_and_keys(const Builder& builder, kit::Node node, AttentionOperands& operands) {
+  const Tensor query = operands.heads[0];
+  const std::int64_t given = node.has("rotary_embedding_dim") ? node.integer("rotary_embedding_dim") : 0;
+  const std::int64_t rotated = given != 0 ? given : query.size(3);
+  if (query.size(3) < 0) {
+    kit::unsupported("with do_rotary, the size of a head must be known at load");
+  }
+  if (rotated < 0 || rotated > query.size(3) || rotated % 2 != 0) {
+    kit::invalid("the rotated size must be even, and at most the head's ", query.size(3), ", got ", rotated);
+  }
+  const std::int64_t pairs = rotated / 2;
+  const Tensor exponents = builder.op("Div", {builder.cast(positions(builder, builder.scalar(pairs)), DType::float32),
+                                              builder.scalar(static_cast<float>(pairs))});
+  const Tensor steps = plus(builder, positions(builder, size_of(builder, query, 2)), operands.past_count(builder));
+  const Tensor angles = builder.op("Div", {unsqueeze(builder, builder.cast(steps, DType::float32), {0, 2}),
+                                           builder.op("Pow", {builder.scalar(10000.0F), exponents})});
+  const Tensor cosines = builder.cast(builder.op("Cos", {angles}), query.dtype());
+  const Tensor sines = builder.cast(builder.op("Sin", {angles}), query.dtype());
+  for (Tensor& part : std::span(operands.heads).first(2)) {
+    part = builder.op("RotaryEmbedding", {part, cosines, sines}, {{"rotary_embedding_dim", rotated}});
+  }
+}
+
+/// Attention and QAttention, once their input is projected. Their past and present stack the keys on the values.
+void attend_packed(const Builder& builder, kit::Node node, Tensor packed, Tensor past, AttentionOperands operands) {
   if (node.has("qkv_hidden_sizes")) {
     const kit::Sizes sizes = node.integers("qkv_hidden_sizes");
-    operands.projections =
+    operands.heads =
         builder.node("", "Split", {packed, builder.integers({sizes.begin(), sizes.end()})}, {{"axis", -1}}, 3);
   } else {
-    operands.projections = unpack(builder, packed, {1, 1, 1});
+    operands.heads = unpack(builder, packed, {1, 1, 1});
   }
-  if (node.input(4)) {
-    operands.past_key = builder.op("Gather", {node.input(4), builder.scalar(std::int64_t{0})});
-    operands.past_value = builder.op("Gather", {node.input(4), builder.scalar(std::int64_t{1})});
+  for (Tensor& projection : operands.heads) {
+    projection = split_heads(builder, projection, head_count(node, "num_heads"));
+  }
+  if (past) {
+    operands.past_key = builder.op("Gather", {past, builder.scalar(std::int64_t{0})});
+    operands.past_value = builder.op("Gather", {past, builder.scalar(std::int64_t{1})});
+  }
+  if (node.flag("do_rotary")) {
+    rotate_queries_and_keys(builder, node, operands);
   }
   const std::vector<Tensor> present = attend(builder, node, operands, true);
   if (node.output(1)) {
@@ -136,48 +172,115 @@ void decompose_attention(const Builder& builder, kit::Node node) {
   }
 }
 
-void decompose_multi_head_attention(const Builder& builder, kit::Node node) {
-  decline_inputs(node, {{8, "past_sequence_length"}, {9, "cache_indirection"}});
-  if (node.output(3)) {
-    kit::unsupported("the output qk is not supported");
-  }
-  if (!node.input(1) || !node.input(2)) {
-    kit::unsupported("a packed query, key and value is not supported");
-  }
-  Operands operands{
-      {node.input(0), node.input(1), node.input(2)}, node.input(4), node.input(5), node.input(6), node.input(7)};
-  // A key and a value that come split into heads have had their bias added.
-  Tensor start = builder.integers({0});
-  for (Tensor& projection : operands.projections) {
-    if (node.input(3) && known_rank("a query, key or value", projection) == 3) {
-      const Tensor end = builder.op("Add", {start, builder.op("Shape", {projection}, {{"start", 2}})});
-      projection = builder.op("Add", {projection, builder.op("Slice", {node.input(3), start, end})});
-      start = end;
+void decompose_attention(const Builder& builder, kit::Node node) {
+  AttentionOperands operands{.padding = node.input(3), .bias = node.input(5)};
+  if (node.flag("past_present_share_buffer") && node.input(4)) {
+    if (!node.input(6)) {
+      kit::invalid("past_present_share_buffer needs the input past_sequence_length");
     }
+    operands.filled = filled_length(builder, node.input(6));
   }
-  const bool is_square = known_rank("the query", node.input(0)) == 3 && known_rank("the key", node.input(1)) >= 3 &&
-                         node.same_size(node.input(0), 1, node.input(1), -2);
+  const Tensor packed = plus(builder, builder.op("MatMul", {node.input(0), node.input(1)}), node.input(2));
+  attend_packed(builder, node, packed, node.input(4), operands);
+}
+
+void decompose_quantized_attention(const Builder& builder, kit::Node node) {
+  if (node.flag("past_present_share_buffer") && node.input(8)) {
+    kit::invalid("past_present_share_buffer needs a past_sequence_length, for which QAttention has no input");
+  }
+  const Tensor packed = builder.node(
+      domain, "MatMulIntegerToFloat",
+      {node.input(0), node.input(1), node.input(3), node.input(4), node.input(6), node.input(7), node.input(2)})[0];
+  attend_packed(builder, node, packed, node.input(8), {.padding = node.input(5)});
+}
+
+/// MultiHeadAttention's query, key and value, with those that come as [batch, length, heads, parts, size] taken apart.
+std::vector<Tensor> separate_projections(const Builder& builder, kit::Node node) {
+  if (node.input(1) && node.input(2)) {
+    return {node.input(0), node.input(1), node.input(2)};
+  }
+  const Tensor packed = node.input(node.input(1) ? 1 : 0);
+  const std::int64_t count = node.input(1) ? 2 : 3;
+  if (node.input(2) || known_rank("a packed query or key", packed) != 5) {
+    kit::invalid("a key or value may be left out only if it is packed into an earlier input of rank 5");
+  }
+  std::vector<Tensor> projections(3, node.input(0));
+  const std::vector<Tensor> parts =
+      builder.node("", "Split", {packed, builder.integers(Integers(count, 1))}, {{"axis", 3}}, count);
+  std::ranges::transform(parts, projections.end() - count, [&](Tensor part) {
+    const Tensor width = builder.op(
+        "Mul", {builder.op("Shape", {part}, {{"start", 4}}), builder.integers({head_count(node, "num_heads")})});
+    const Tensor shape = builder.op("Concat", {builder.op("Shape", {part}, {{"end", 2}}), width}, {{"axis", 0}});
+    return builder.op("Reshape", {part, shape}, {{"allowzero", 1}});
+  });
+  return projections;
+}
+
+/// A key and a value that come split into heads have had their bias added.
+void add_projection_biases(const Builder& builder, kit::Node node, std::vector<Tensor>& projections) {
+  const Tensor bias = node.input(3);
+  // The parts of a constant are constants, which a backend can fold into the matmuls that made the projections.
+  std::span<const std::byte> left = bias.is_constant() ? node.constant<std::byte>(bias) : std::span<const std::byte>();
+  Tensor start = builder.integers({0});
+  for (Tensor& projection : projections) {
+    if (known_rank("a query, key or value", projection) != 3) {
+      return;
+    }
+    const std::int64_t width = projection.size(2);
+    const Tensor end = builder.op("Add", {start, builder.op("Shape", {projection}, {{"start", 2}})});
+    const bool is_at_hand = width > 0 && byte_size(bias.dtype(), width) <= left.size();
+    const Tensor part =
+        is_at_hand ? builder.constant(bias.dtype(), {&width, 1}, left.data()) : builder.op("Slice", {bias, start, end});
+    left = left.subspan(is_at_hand ? byte_size(bias.dtype(), width) : left.size());
+    projection = builder.op("Add", {projection, part});
+    start = end;
+  }
+}
+
+void decompose_multi_head_attention(const Builder& builder, kit::Node node) {
+  AttentionOperands operands{separate_projections(builder, node), node.input(4), node.input(5), node.input(6),
+                             node.input(7)};
+  // Cross-attention is given these two as well, and has no past to apply them to.
+  if (operands.past_key && node.input(8)) {
+    operands.filled = filled_length(builder, node.input(8));
+    operands.beams = node.input(9);
+  } else if (operands.past_key && node.input(9)) {
+    kit::invalid("cache_indirection needs the input past_sequence_length");
+  }
+  if (node.input(3)) {
+    add_projection_biases(builder, node, operands.heads);
+  }
+  for (Tensor& projection : operands.heads) {
+    projection = split_heads(builder, projection, head_count(node, "num_heads"));
+  }
+  const bool is_square = node.same_size(operands.heads[0], 2, operands.heads[1], 2);
   const std::vector<Tensor> present = attend(builder, node, operands, is_square);
-  for (std::size_t index = 0; index < present.size(); ++index) {
-    builder.replace(node.output(index + 1), present[index]);
-  }
+  builder.replace(node.output(1), present[0]);
+  builder.replace(node.output(2), present[1]);
 }
 
 kit::Definition with_padding_mask(const char* name, const char* signature) {
   return with_heads(name, signature).attribute("unidirectional", 0).attribute("mask_filter_value", -10000.0F);
 }
 
+kit::Definition with_projection(const char* name, const char* signature) {
+  return with_padding_mask(name, signature).attribute("do_rotary", 0).attribute("past_present_share_buffer", 0);
+}
+
 }  // namespace
 
 void add_attention(kit::Registry& registry) {
-  registry.add(with_padding_mask("Attention",
-                                 "input: T, weights: T, bias?: T, mask_index?: int32, past?: T, attention_bias?: T, "
-                                 "past_sequence_length?: int32 -> output: T, present?: T where T: float")
+  registry.add(with_projection("Attention",
+                               "input: T, weights: T, bias?: T, mask_index?: int32, past?: T, attention_bias?: T, "
+                               "past_sequence_length?: int32 -> output: T, present?: T where T: float")
                    .optional("qkv_hidden_sizes", TENON_ATTRIBUTE_INTS)
-                   .attribute("do_rotary", 0)
                    .attribute("rotary_embedding_dim", 0)
-                   .attribute("past_present_share_buffer", 0)
                    .decomposition(decompose_attention));
+  registry.add(with_projection("QAttention",
+                               "input: A, weight: B, bias: T, input_scale: T, weight_scale: T, mask_index?: int32, "
+                               "input_zero_point?: A, weight_zero_point?: B, past?: T -> output: T, present?: T "
+                               "where A: int8|uint8, B: int8|uint8, T: float32|float16")
+                   .decomposition(decompose_quantized_attention));
   registry.add(with_padding_mask("MultiHeadAttention",
                                  "query: T, key?: T, value?: T, bias?: T, key_padding_mask?: int32, "
                                  "attention_bias?: T, past_key?: T, past_value?: T, past_sequence_length?: int32, "

@@ -44,6 +44,26 @@ inline std::vector<kit::Tensor> unpack(const kit::Builder& builder, kit::Tensor 
   return builder.node("", "Split", {packed, sizes}, {{"axis", -1}}, 3);
 }
 
+/// Half of the rotated size, which is the caches' width.
+inline std::int64_t pair_count(kit::Tensor cache) {
+  if (cache.rank() != 2 || cache.size(1) < 1) {
+    kit::unsupported("cos_cache must have rank 2, and a width that is known at load");
+  }
+  return cache.size(1);
+}
+
+/// The first `count` elements along an axis.
+inline kit::Tensor first_along(const kit::Builder& builder, kit::Tensor value, std::int64_t axis, kit::Tensor count) {
+  return builder.op("Slice", {value, builder.integers({0}), unsqueeze(builder, count, {0}), builder.integers({axis})});
+}
+
+/// Refuses a bias of any other last size. The standard operator would pad one that is too short.
+inline kit::Tensor with_width(const kit::Builder& builder, kit::Tensor bias, kit::Tensor key_count) {
+  const kit::Tensor shape = builder.op(
+      "Concat", {builder.op("Shape", {bias}, {{"end", -1}}), unsqueeze(builder, key_count, {0})}, {{"axis", 0}});
+  return builder.op("Reshape", {bias, shape}, {{"allowzero", 1}});
+}
+
 /// A scale of 0 stands for the default.
 inline std::vector<kit::Attribute> with_scale(kit::Node node, kit::Attribute setting) {
   std::vector<kit::Attribute> settings{std::move(setting)};

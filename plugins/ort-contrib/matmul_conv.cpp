@@ -33,6 +33,9 @@ void decompose_fused_matmul(const kit::Builder& builder, kit::Node node) {
                   alpha == 1 ? result : builder.op("Mul", {result, builder.scalar(alpha, result.dtype())}));
 }
 
+/// Empty for none.
+std::string activation_of(kit::Node node) { return std::string(node.has("activation") ? node.text("activation") : ""); }
+
 void decompose_fused_gemm(const kit::Builder& builder, kit::Node node) {
   const kit::Tensor result = builder.op("Gemm", {node.input(0), node.input(1), node.input(2)},
                                         {{"alpha", node.real("alpha")},
@@ -45,8 +48,8 @@ void decompose_fused_gemm(const kit::Builder& builder, kit::Node node) {
       settings.emplace_back(name, node.real(key.c_str()));
     }
   }
-  const std::string activation(node.text("activation"));
-  builder.replace(node.output(), builder.op(activation.c_str(), {result}, settings));
+  const std::string activation = activation_of(node);
+  builder.replace(node.output(), activation.empty() ? result : builder.op(activation.c_str(), {result}, settings));
 }
 
 kit::Tensor activate_convolution(const kit::Builder& builder, kit::Node node, kit::Tensor value) {
@@ -73,7 +76,7 @@ void decompose_fused_conv(const kit::Builder& builder, kit::Node node) {
   settings.emplace_back("group", node.integer("group"));
   const kit::Tensor sum =
       plus(builder, builder.op("Conv", {node.input(0), node.input(1), node.input(2)}, settings), node.input(3));
-  builder.replace(node.output(), node.has("activation") ? activate_convolution(builder, node, sum) : sum);
+  builder.replace(node.output(), activation_of(node).empty() ? sum : activate_convolution(builder, node, sum));
 }
 
 struct Quantized {
@@ -118,7 +121,7 @@ void add_matmul_conv(kit::Registry& registry) {
                    .decomposition(decompose_fused_matmul));
   registry.add(scaled_matmul("FusedGemm", "a: T, b: T, c?: T -> output: T where T: float")
                    .attribute("beta", 1.0F)
-                   .required("activation", TENON_ATTRIBUTE_STRING)
+                   .optional("activation", TENON_ATTRIBUTE_STRING)
                    .optional("activation_alpha", TENON_ATTRIBUTE_FLOAT)
                    .optional("activation_beta", TENON_ATTRIBUTE_FLOAT)
                    .optional("activation_gamma", TENON_ATTRIBUTE_FLOAT)

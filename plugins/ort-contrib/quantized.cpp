@@ -118,7 +118,10 @@ kit::Tensor recurrent_weight(const kit::Builder& builder, kit::Node node, std::s
     return builder.op("Reshape", {builder.cast(parameter, DType::float32), builder.integers({0, -1, 1})});
   };
   const kit::Tensor levels = builder.cast(transposed(builder, node.input(input), {0, 2, 1}), DType::float32);
-  return builder.op("Mul", {builder.op("Sub", {levels, by_gate(node.input(scale + 1))}), by_gate(node.input(scale))});
+  const kit::Tensor weights =
+      builder.op("Mul", {builder.op("Sub", {levels, by_gate(node.input(scale + 1))}), by_gate(node.input(scale))});
+  // The Reshape refuses parameters that would broadcast the weight to a larger shape.
+  return builder.op("Reshape", {weights, builder.op("Shape", {levels})});
 }
 
 void decompose_lstm(const kit::Builder& builder, kit::Node node) {
@@ -137,13 +140,50 @@ void decompose_lstm(const kit::Builder& builder, kit::Node node) {
       settings.emplace_back(name, node.reals(name));
     }
   }
+  const kit::Tensor rounded =
+      builder.op("DequantizeLinear", builder.node("", "DynamicQuantizeLinear", {node.input(0)}, {}, 3));
   const std::vector<kit::Tensor> results =
       builder.node("", "LSTM",
-                   {node.input(0), recurrent_weight(builder, node, 1, 8), recurrent_weight(builder, node, 2, 10),
+                   {rounded, recurrent_weight(builder, node, 1, 8), recurrent_weight(builder, node, 2, 10),
                     node.input(3), node.input(4), node.input(5), node.input(6), node.input(7)},
                    settings, 3);
   for (std::size_t output = 0; output < results.size(); ++output) {
     builder.replace(node.output(output), results[output]);
+  }
+}
+
+/// Rows are dequantized after they are looked up, so that the tables stay 8 bits wide.
+void decompose_quantized_embedding(const kit::Builder& builder, kit::Node node) {
+  enum Input : std::uint8_t { tokens, segments, word_table, position_table, segment_table, gamma, beta, mask };
+  // The five scales follow the mask in the order of their operands, and the zero points follow those.
+  constexpr std::size_t to_scale = 6;
+  constexpr std::size_t to_zero_point = 11;
+  const auto dequantized = [&](Input operand, kit::Tensor integers) {
+    const kit::Tensor scale = node.input(operand + to_scale);
+    if (!scale || (scale.is_sized() && scale.count() != 1)) {
+      kit::invalid("each embedding, gamma and beta must have one scale");
+    }
+    return builder.op("DequantizeLinear", {integers, scale, node.input(operand + to_zero_point)});
+  };
+  const auto rows = [&](Input table, kit::Tensor indices) {
+    return dequantized(table, builder.op("Gather", {node.input(table), indices}));
+  };
+  if (static_cast<bool>(node.input(segments)) != static_cast<bool>(node.input(segment_table))) {
+    kit::invalid("segment_ids and segment_embedding must be given together");
+  }
+  const kit::Tensor ids = node.input(tokens);
+  kit::Tensor sum =
+      plus(builder, rows(word_table, ids), rows(position_table, positions(builder, size_of(builder, ids, 1))));
+  if (node.input(segments)) {
+    sum = plus(builder, sum, rows(segment_table, node.input(segments)));
+  }
+  builder.replace(node.output(),
+                  builder.op("LayerNormalization",
+                             {sum, dequantized(gamma, node.input(gamma)), dequantized(beta, node.input(beta))},
+                             {{"epsilon", node.real("epsilon")}}));
+  if (node.output(1)) {
+    const kit::Tensor kept = node.input(mask) ? node.input(mask) : builder.op("Sub", {ids, ids});
+    builder.replace(node.output(1), builder.op("ReduceSum", {kept, builder.integers({1})}, {{"keepdims", 0}}));
   }
 }
 
@@ -205,6 +245,17 @@ void add_quantized(kit::Registry& registry) {
                    .attribute("transA", 0)
                    .attribute("transB", 0)
                    .decomposition(decompose_gemm));
+  registry.add(kit::Definition(domain, "QEmbedLayerNormalization",
+                               "input_ids: int32, segment_ids?: int32, word_embedding: Q, position_embedding: Q, "
+                               "segment_embedding?: Q, gamma: Q, beta: Q, mask?: int32, word_scale: T, "
+                               "position_scale: T, segment_scale?: T, gamma_scale: T, beta_scale: T, "
+                               "word_zero_point: Q, position_zero_point: Q, segment_zero_point?: Q, "
+                               "gamma_zero_point: Q, beta_zero_point: Q -> output: T, mask_index?: int32 "
+                               "where T: float32, Q: int8|uint8")
+                   .attribute("epsilon", 1e-12F)
+                   // The quantiser copies this one from EmbedLayerNormalization.
+                   .optional("mask_index_type", TENON_ATTRIBUTE_INT)
+                   .decomposition(decompose_quantized_embedding));
   registry.add(kit::Definition(domain, "DynamicQuantizeLSTM",
                                "input: T, weight: Q, recurrence: Q, bias?: T, sequence_lens?: int32, initial_h?: T, "
                                "initial_c?: T, peepholes?: T, weight_scale: T, weight_zero_point: Q, "

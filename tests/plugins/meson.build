@@ -1,12 +1,18 @@
 test_sources += files(
+  'append_test.cpp',
   'attention_test.cpp',
   'bcq_test.cpp',
+  'block_quantized_test.cpp',
+  'contrib_attention_test.cpp',
   'custom_operators_test.cpp',
+  'default_operators_test.cpp',
   'ort_contrib_test.cpp',
   'passes_test.cpp',
+  'placed_parts_test.cpp',
   'revisions_test.cpp',
   'rules_test.cpp',
   'samples_test.cpp',
+  'scikit_learn_test.cpp',
 )
 test_dependencies += relay_dependency
 test_plugins += relay

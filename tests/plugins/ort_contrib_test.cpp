@@ -52,6 +52,7 @@ TEST_CASE("ort-contrib: fused products") {
           {R"(y = com.microsoft.FusedGemm<activation = "LeakyRelu", activation_alpha = 0.5>(a, a, c))",
            {square, "float {-15}"},
            {"float[2, 2] {-4, -2.5, 0, 7}"}},
+          {"y = com.microsoft.FusedGemm(a, a)", {square}, {"float[2, 2] {7, 10, 15, 22}"}},
           {R"(y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0]>(x, w, "", x))",
            {"float[1, 1, 3] {-1, 1, 3}", "float[1, 1, 1] {2}"},
            {"float[1, 1, 3] {0, 3, 6}"}},
@@ -103,6 +104,12 @@ TEST_CASE("ort-contrib: quantised operators") {
           {R"(y = com.microsoft.QGemm(a, s, z, b, s, u, "", t, z))",
            {"uint8[1, 2] {11, 12}", half, ten, gemm_weight, "int8 {0}", "float {0.25}"},
            {"uint8[1, 2] {17, 20}"}},
+          // The rows are {5, 0} + {10, 10} and {0, 1} + {20, 20}, gamma is {2, 3}, and beta {1, -1}.
+          {R"(y, count = com.microsoft.QEmbedLayerNormalization(ids, "", words, places, "", gamma, beta, mask,
+                                                                s, t, "", s, s, z, z, "", z, z))",
+           {"int32[1, 2] {1, 0}", "uint8[2, 2] {10, 12, 20, 10}", "uint8[3, 2] {11, 11, 12, 12, 0, 0}",
+            "uint8[2] {14, 16}", "uint8[2] {12, 8}", "int32[1, 2] {1, 0}", half, "float {10}", ten},
+           {"float[1, 2, 2] {3, -4, -1, 2}", "int32[1] {1}"}},
           // The input, output and forget gates get 0, and the cell's candidate 1.
           {R"(y, h, c = com.microsoft.DynamicQuantizeLSTM<hidden_size = 1>(x, w, w, "", "", "", "", "", s, z, s, z))",
            {"float[1, 1, 1] {1}", "int8[1, 1, 4] {3, 3, 3, 5}", "float[1] {0.5}", "int8[1] {3}"},
@@ -200,70 +207,9 @@ TEST_CASE("ort-contrib: positions, rotary caches and the options of GroupQueryAt
       },
       with_contrib());
   check_refusals(
-      {{grouped + "qk_output = 1" + plain, prompt, "the output output_qk is not supported"},
+      {{"y, pk, pv, qk" + grouped.substr(grouped.find(" =")) + "qk_output = 1" + plain, prompt,
+        "the output output_qk is not supported"},
        {grouped + R"(k_quant_type = "PER_TENSOR")" + plain, prompt, "a quantized KV cache is not supported"}},
-      with_contrib());
-}
-
-/// Packs each row of `columns` integers from the lowest bits up, into whole bytes.
-Tensor pack(const Tensor& quantized, std::int64_t columns, std::int64_t bits) {
-  const std::int64_t rows = quantized.shape()[0];
-  const std::int64_t pitch = ((columns * bits) + 7) / 8;
-  std::vector<std::uint8_t> bytes(rows * pitch);
-  for (std::int64_t position = 0; position < rows * columns; ++position) {
-    const std::int64_t bit = (position / columns * pitch * 8) + (position % columns * bits);
-    bytes[bit / 8] += quantized.values<std::uint8_t>()[position] << (bit % 8);
-  }
-  return Tensor::from({rows, pitch}, bytes);
-}
-
-TEST_CASE("ort-contrib: MatMulNBits equals the matmul with the weights that its integers stand for") {
-  // Three blocks of 16, of which the last is cut short.
-  constexpr std::int64_t inner = 40;
-  constexpr std::int64_t columns = 5;
-  const Tensor input = random_tensor(DType::float32, {2, inner}, 1);
-  const Tensor scales = random_tensor(DType::float32, {columns, 3}, 2, 0, 0.01);
-  for (const std::int64_t bits : {2, 4, 8}) {
-    CAPTURE(bits);
-    const Tensor quantized = random_tensor(DType::uint8, {columns, 48}, 3, 0, std::exp2(bits) - 1);
-    const Tensor zeros = random_tensor(DType::uint8, {columns, 3}, 4, 0, std::exp2(bits) - 1);
-    std::vector<float> expected(2 * columns);
-    for (std::int64_t position = 0; position < 2 * columns * inner; ++position) {
-      const std::int64_t step = position % inner;
-      const std::int64_t column = position / inner % columns;
-      const std::int64_t block = (column * 3) + (step / 16);
-      const int level = quantized.values<std::uint8_t>()[(column * 48) + step] - zeros.values<std::uint8_t>()[block];
-      expected[position / inner] += input.values<float>()[(position / inner / columns * inner) + step] *
-                                    static_cast<float>(level) * scales.values<float>()[block];
-    }
-    const std::string model =
-        model_around("y = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = " + std::to_string(bits) +
-                         ">(x, w, s, z)",
-                     {{"float[M, 40]"}, {"", pack(quantized, 48, bits)}, {"", scales}, {"", pack(zeros, 3, bits)}});
-    const Value actual = run(Runtime(with_contrib()).load_bytes(model), {input})[0];
-    CHECK(difference(actual, Tensor::from({2, columns}, expected)) == "");
-  }
-}
-
-TEST_CASE("ort-contrib: the defaults and faults of MatMulNBits") {
-  const std::string matmul = "y = com.microsoft.MatMulNBits<K = 2, N = 1, block_size = ";
-  const std::vector<const char*> inputs{"float16[2] {1, 10}", "uint8[1, 1, 8] {169}", "float16[1] {0.5}"};
-  // The quantized values are 9 and 10, and the zero point is 8 unless it is given.
-  check_runs(
-      {
-          {matmul + "16, weight_prepacked = 0>(x, w, s)", inputs, {"float16[1] {10.5}"}},
-          {matmul + R"(16>(x, w, s, z, "", s))",
-           {inputs[0], inputs[1], inputs[2], "float16[1] {9}"},
-           {"float16[1] {5.5}"}},
-      },
-      with_contrib());
-  check_refusals(
-      {
-          {matmul + "24>(x, w, s)", inputs, "block_size must be a power of 2 from 16 up, got 24"},
-          {matmul + "32>(x, w, s)", inputs, "the elements of weight and the attributes must match, got 8 and 16"},
-          {matmul + "16, weight_prepacked = 1>(x, w, s)", inputs, "weight_prepacked is not supported"},
-          {matmul + "16, bits = 3>(x, w, s)", inputs, "bits must be 2, 4 or 8, got 3"},
-      },
       with_contrib());
 }
 
