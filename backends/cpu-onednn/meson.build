@@ -28,7 +28,7 @@ subdir('simd')
 
 cpu_settings = {
   'cpp_args': '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
-  'dependencies': [backend_api, highway, dependency('dl')],
+  'dependencies': [backend_api, highway, pcre2, dependency('dl')],
   'gnu_symbol_visibility': 'inlineshidden',
 }
 # With no optimisation at all, each vector operation would be a call.

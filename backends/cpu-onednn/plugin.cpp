@@ -1,15 +1,20 @@
 // The fast CPU backend: Highway kernels chosen at run time, and oneDNN on the host's threads.
 #include "ops/attention/attention.hpp"
 #include "ops/backend.hpp"
+#include "ops/classical/kernels.hpp"
 #include "ops/convolution/kernels.hpp"
 #include "ops/elementwise/chain.hpp"
+#include "ops/matmul/grouped_matmul.hpp"
 #include "ops/matmul/kernels.hpp"
 #include "ops/movement/kernels.hpp"
 #include "ops/quantized/kernels.hpp"
+#include "ops/recurrent/hybrid_layers.hpp"
 #include "ops/recurrent/recurrent.hpp"
 #include "ops/rowwise/kernels.hpp"
+#include "ops/signal/kernels.hpp"
 #include "ops/spatial/kernels.hpp"
 #include "passes/passes.hpp"
+#include "tenon/abi/pass_revisions.h"
 
 namespace tenon::cpu {
 
@@ -18,11 +23,20 @@ Backend::Backend(kit::Host /*host*/, const kit::Settings& settings) : winograd_(
   add_pass("convolution", fuse_convolutions);
   add_pass("channel-norm", fuse_channel_normalizations);
   add_pass("attention", fuse_attention);
+  add_pass("quantized-attention", fuse_quantized_attention);
   add_pass("rotary-embedding", fuse_rotary_embeddings);
   add_pass("image-tokens", fuse_image_tokens);
   add_pass("linear", fuse_linear_layers);
+  add_pass("quantized-matmul", fuse_quantized_matmuls);
+  add_pass("tied-embedding", fuse_tied_embeddings);
   add_pass("residual-normalization", fuse_residual_normalizations);
   add_pass("elementwise-chains", fuse_chains);
+
+  static constexpr tenon_pass_revisions revisions{
+      sizeof(tenon_pass_revisions), [](void* /*backend*/, const char* pass, const char* op) -> std::int64_t {
+        return std::string_view(pass) == "attention" && std::string_view(op) == "Attention" ? 2 : 1;
+      }};
+  add_extension(TENON_PASS_REVISIONS_EXTENSION, TENON_PASS_REVISIONS_VERSION, &revisions);
 }
 
 namespace {
@@ -34,21 +48,35 @@ void fill(kit::Registry& registry) {
   spatial::add_global_pool_kernels(registry);
   spatial::add_lrn_kernel(registry);
   spatial::add_normalization_kernels(registry);
-  spatial::add_pool_kernels(registry);
+  spatial::add_pool_kernels(registry, prepare_integer_max_pool);
   spatial::add_resize_kernel(registry);
   add_attention_kernel(registry);
+  add_block_matmul_kernels(registry);
+  add_causal_conv_kernel(registry);
   add_csr_matmul_kernel(registry);
+  add_cumulative_sum_kernel(registry);
   add_dynamic_quantize_kernel(registry);
   add_elementwise_kernels(registry);
+  add_forest_kernel(registry);
+  add_fourier_kernels(registry);
   add_gather_kernels(registry);
-  add_matmul_kernels(registry);
-  add_matmul_nbits_kernel(registry);
+  add_group_query_attention_kernel(registry);
+  add_grouped_matmul_kernels(registry);
+  add_label_kernels(registry);
+  add_linear_attention_kernel(registry);
+  add_mask_kernels(registry);
+  add_matmul_kernels(registry, create_integer_matmul);
+  add_ngram_kernel(registry);
   add_normalization_kernels(registry);
   add_ranking_kernels(registry);
   add_rearranging_kernels(registry);
+  add_tensor_scatter_kernel(registry);
   add_recurrent_kernels(registry);
   add_reduction_kernels(registry);
+  add_rotary_embedding_kernel(registry);
+  add_scatter_kernels(registry);
   add_softmax_kernels(registry);
+  add_support_vector_kernels(registry);
 }
 
 constexpr tenon_plugin plugin = kit::plugin<fill>("cpu-onednn", TENON_VERSION, "Fast CPU kernels and fusions");

@@ -16,8 +16,9 @@ using WeightBuffer = std::shared_ptr<std::byte>;
 /// packing several times faster, and spare the TLB when weights are streamed. [any thread]
 WeightBuffer allocate_weights(std::size_t bytes);
 
-/// Tells packed weights apart: their host, the address of their constant, and the numbers that say how it is read.
-using WeightKey = std::array<std::uintptr_t, 5>;
+/// Tells packed weights apart: their host, the addresses of their constants, and the numbers that say how they are
+/// read.
+using WeightKey = std::array<std::uintptr_t, 12>;
 
 /// What `pack` gives, unless a node that is still alive has packed the same weights. [any thread]
 std::shared_ptr<const void> share_weights(const WeightKey& key,

@@ -1,208 +1,144 @@
-// One row dequantizes the weights in registers. More rows share a slab that is dequantized into the cache.
+// Brings a BlockMatrix into BlockPanels.
 #include "gemm/block_weights.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 
+#include "gemm/block_dots.hpp"
+#include "gemm/block_panels.hpp"
 #include "gemm/packing.hpp"
+#include "layouts/widened.hpp"
+#include "tenon/kit/half.hpp"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "gemm/block_weights.cpp"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-#include "gemm/tile-inl.hpp"
-
-HWY_BEFORE_NAMESPACE();
-namespace tenon::cpu::HWY_NAMESPACE {
+namespace tenon::cpu {
 namespace {
 
-using namespace tiles;  // NOLINT(google-build-using-namespace)
-
-/// Whether a row may be multiplied before the zero point is taken off. An infinity would then cancel to NaN, and an
-/// outlier would swamp the other terms even where its weight is zero.
-bool has_narrow_range(const float* row, std::int64_t depth) {
-  Vector sums = hn::Zero(Floats());
-  for (std::int64_t index = 0; index < depth; index += lanes) {
-    sums = hn::Add(sums, hn::Abs(hn::LoadU(Floats(), row + index)));
+/// The narrowest type that holds all the values exactly. A model that was trained in 16 bits tends to have such scales.
+DType narrowest_float_type(const std::vector<float>& values) {
+  std::uint32_t used_bits = 0;
+  for (const float value : values) {
+    used_bits |= std::bit_cast<std::uint32_t>(value);
   }
-  return hn::ReduceSum(Floats(), sums) < std::min(0x1p100F, 0x1p14F * hn::ReduceMin(Floats(), sums));
+  if ((used_bits & 0xFFFFU) == 0) {
+    return DType::bfloat16;
+  }
+  if ((used_bits & 0x1FFFU) != 0) {
+    return DType::float32;
+  }
+  std::vector<float> rounded(values.size());
+  round_to_float16(values.data(), rounded.data(), std::ssize(values));
+  // Without conversion instructions, Highway does not widen an infinity.
+  const bool fits = rounded == values && std::ranges::none_of(values, [](float value) { return std::isinf(value); });
+  return fits ? DType::float16 : DType::float32;
 }
 
-/// Integers, scales and zero points are each packed in panels, with the integers of a column in 32-bit words.
-template <int Bits>
+void store_parameters(const float* values, std::int64_t count, DType type, std::byte* target) {
+  auto* const halves = reinterpret_cast<std::uint16_t*>(target);
+  if (type == DType::float32) {
+    std::memcpy(target, values, count * sizeof(float));
+  } else if (type == DType::float16) {
+    std::transform(values, values + count, halves, [](float value) { return kit::Float16(value).bits; });
+  } else {
+    std::transform(values, values + count, halves,
+                   [](float value) { return static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(value) >> 16U); });
+  }
+}
+
+/// Exchanges the bits under the mask with those that lie `distance` higher.
+constexpr std::uint32_t delta_swap(std::uint32_t word, std::uint32_t mask, unsigned distance) {
+  const std::uint32_t difference = (word ^ (word >> distance)) & mask;
+  return word ^ difference ^ (difference << distance);
+}
+
+/// Deals the integers of each word out to its bytes, as BlockPanels has them. The words travel as floats, since that is
+/// what `pack_panels` transposes.
+void store_integers(const BlockMatrix& matrix, const float* words, std::int64_t count, std::byte* target) {
+  const auto store = [&](auto deal) {
+    std::transform(words, words + count, reinterpret_cast<std::uint32_t*>(target),
+                   [&](float word) { return deal(std::bit_cast<std::uint32_t>(word)); });
+  };
+  const auto deal_nibbles = [](std::uint32_t word) { return delta_swap(delta_swap(word, 0xFF00, 8), 0x00F000F0, 4); };
+  if (matrix.bits == 8) {
+    store([](std::uint32_t word) { return word; });
+  } else if (matrix.bits == 2) {
+    store([](std::uint32_t word) { return delta_swap(delta_swap(word, 0xF0F0, 12), 0x00CC00CC, 6); });
+  } else if (matrix.is_high_nibble_first) {
+    store([&](std::uint32_t word) { return deal_nibbles(delta_swap(word, 0x0F0F0F0F, 4)); });
+  } else {
+    store(deal_nibbles);
+  }
+}
+
 class BlockWeights final : public Weights {
  public:
   BlockWeights(const BlockMatrix& matrix, kit::Host host)
-      : block_(matrix.block), blocks_(matrix.blocks()), words_(blocks_ * block_ / per_word) {
-    const auto pack = [&](const void* source, std::int64_t depth) {
-      WeightBuffer buffer = allocate_weights(packed_size(depth, matrix.columns) * sizeof(float));
-      const MatrixView view{static_cast<const std::byte*>(source), 1, depth};
-      host.parallel_ranges(divide_up(matrix.columns, panel_width), 16, [&](std::int64_t begin, std::int64_t end, int) {
-        pack_panels(view.from(0, begin * panel_width), depth,
-                    std::min(matrix.columns, end * panel_width) - begin * panel_width,
-                    reinterpret_cast<float*>(buffer.get()) + begin * panel_width * depth, panel_width * depth);
-      });
-      return buffer;
-    };
-    integers_ = pack(matrix.integers, words_);
-    scales_ = pack(matrix.scales.data(), blocks_);
-    zero_points_ = matrix.zero_points.empty() ? nullptr : pack(matrix.zero_points.data(), blocks_);
+      : panels_{.width = gemm_format().panel_width,
+                .bits = matrix.bits,
+                .block = matrix.block,
+                .blocks = matrix.blocks(),
+                .scale_type = narrowest_float_type(matrix.scales),
+                .zero_point_type = has_zero_points(matrix) ? narrowest_float_type(matrix.zero_points) : DType::none,
+                .codebook = matrix.codebook} {
+    constexpr std::int64_t bytes_per_thread = 32768;
+    const std::int64_t count = divide_up(matrix.columns, panels_.width);
+    const std::int64_t panel_bytes = panels_.blocks * panels_.record_bytes();
+    buffer_ = allocate_weights(count * panel_bytes);
+    panels_.data = buffer_.get();
+    host.parallel_ranges(count, bytes_per_thread / panel_bytes, [&](std::int64_t begin, std::int64_t end, int) {
+      std::vector<float> transposed(panels_.blocks * block_words() * panels_.width);
+      for (std::int64_t panel = begin; panel < end; ++panel) {
+        pack_panel(matrix, panel * panels_.width, transposed.data(), buffer_.get() + panel * panel_bytes);
+      }
+    });
   }
 
   void multiply(const Gemm& gemm, std::int64_t first_column) const override {
-    if (gemm.rows > 2 || gemm.depth % block_ != 0 || blocks_ > most_blocks) {
-      multiply_slabs(gemm, first_column);
-      return;
-    }
-    for (std::int64_t row = 0; row < gemm.rows; ++row) {
-      const Gemm part = gemm.row_range(row, 1);
-      if (has_narrow_range(part.left.floats(), part.depth)) {
-        multiply_row(part, first_column);
-      } else {
-        multiply_slabs(part, first_column);
-      }
-    }
+    (gemm.left.is_quantized() ? multiply_block_rows : multiply_dequantized)(gemm, panels_, first_column);
   }
+
+  std::int64_t streamed_panels() const override { return 1; }
 
  private:
-  static constexpr int per_word = 32 / Bits;
-  static constexpr int per_half = per_word / 2;
-  static constexpr int mask = (1 << Bits) - 1;
-  static constexpr std::int64_t most_blocks = 2048;
-  static constexpr std::int64_t slab_depth = panel_width <= 16 ? 2 * largest_block : largest_block;
-
-  const std::int32_t* integers(std::int64_t column, std::int64_t block) const {
-    return reinterpret_cast<const std::int32_t*>(integers_.get()) + column * words_ +
-           block * block_ / per_word * panel_width;
+  static bool has_zero_points(const BlockMatrix& matrix) {
+    return std::ranges::count(matrix.zero_points, 1 << (matrix.bits - 1)) < std::ssize(matrix.zero_points);
   }
 
-  HWY_INLINE Vector parameter(const WeightBuffer& buffer, std::int64_t column, std::int64_t block, int vector) const {
-    return hn::Load(Floats(), reinterpret_cast<const float*>(buffer.get()) + column * blocks_ + block * panel_width +
-                                  vector * lanes);
-  }
+  std::int64_t block_words() const { return panels_.block * panels_.bits / 32; }
 
-  HWY_INLINE Vector zero_point(std::int64_t column, std::int64_t block, int vector) const {
-    return zero_points_ ? parameter(zero_points_, column, block, vector) : hn::Set(Floats(), 1 << (Bits - 1));
-  }
-
-  /// The sum over a block of input times integer. An integer is masked where it lies in its half of a word, which
-  /// spares a shift: each place has its own sum, and those are scaled at the end.
-  HWY_INLINE Vector block_dot(const float* left, const std::int32_t* source) const {
-    Sums<2, per_half> sums;
-    for (const float* const end = left + block_; left != end; left += per_word, source += panel_width) {
-      prefetch<1>(address_of(source) + 16 * cache_line);
-      const auto both = hn::Load(Words(), source);
-      TENON_UNROLL
-      for (int index = 0; index < per_word; ++index) {
-        const int place = index % per_half;
-        const auto half = index < per_half ? both : hn::ShiftRight<16>(both);
-        const Vector integer = hn::ConvertTo(Floats(), hn::And(half, hn::Set(Words(), mask << (place * Bits))));
-        Vector& sum = sums.at[Bits == 4 ? 0 : index / per_half][place];
-        sum = hn::MulAdd(integer, hn::Set(Floats(), left[index]), sum);
+  void pack_panel(const BlockMatrix& matrix, std::int64_t column, float* transposed, std::byte* panel) const {
+    const std::int64_t width = panels_.width;
+    const std::int64_t blocks = panels_.blocks;
+    // Transposes an array that has `rows` words for each block, and hands each record its share.
+    const auto distribute = [&](const void* source, std::int64_t stride, std::int64_t rows, const auto& store) {
+      pack_panels(MatrixView{static_cast<const std::byte*>(source), 1, stride}.from(0, column), blocks * rows,
+                  std::min(width, matrix.columns - column), transposed, 0);
+      for (std::int64_t block = 0, step = panels_.record_bytes(); block < blocks; ++block) {
+        store(transposed + block * rows * width, panel + block * step);
       }
+    };
+    distribute(matrix.scales.data(), blocks, 1, [&](const float* values, std::byte* record) {
+      store_parameters(values, width, panels_.scale_type, record);
+    });
+    if (panels_.zero_point_type != DType::none) {
+      distribute(matrix.zero_points.data(), blocks, 1, [&](const float* values, std::byte* record) {
+        store_parameters(values, width, panels_.zero_point_type, record + panels_.scale_bytes());
+      });
     }
-    Vector total = hn::Zero(Floats());
-    TENON_UNROLL
-    for (int place = per_half - 1; place >= 0; --place) {
-      const Vector sum = Bits == 4 ? sums.at[0][place] : hn::Add(sums.at[0][place], sums.at[1][place]);
-      total = place == per_half - 1 ? sum : hn::MulAdd(total, hn::Set(Floats(), 1.0F / (1 << Bits)), sum);
-    }
-    return total;
+    distribute(matrix.integers, matrix.column_bytes() / 4, block_words(), [&](const float* words, std::byte* record) {
+      store_integers(matrix, words, block_words() * width, record + panels_.parameter_bytes());
+    });
   }
 
-  HWY_FLATTEN void multiply_row(const Gemm& gemm, std::int64_t first_column) const {
-    std::array<float, most_blocks> input_sums;
-    for (std::int64_t block = 0; block < blocks_; ++block) {
-      Vector sum = hn::Zero(Floats());
-      for (std::int64_t index = 0; index < block_; index += lanes) {
-        sum = hn::Add(sum, hn::LoadU(Floats(), gemm.left.floats() + block * block_ + index));
-      }
-      input_sums[block] = hn::ReduceSum(Floats(), sum);
-    }
-    for (std::int64_t offset = 0; offset < gemm.columns; offset += panel_width) {
-      const std::int64_t column = first_column + offset;
-      Sums<1, 1> totals[panel_vectors];
-      for (std::int64_t block = 0; block < blocks_; ++block) {
-        TENON_UNROLL
-        for (int vector = 0; vector < panel_vectors; ++vector) {
-          const Vector sum = block_dot(gemm.left.floats() + block * block_, integers(column, block) + vector * lanes);
-          const Vector centred =
-              hn::NegMulAdd(zero_point(column, block, vector), hn::Set(Floats(), input_sums[block]), sum);
-          totals[vector].at[0][0] =
-              hn::MulAdd(centred, parameter(scales_, column, block, vector), totals[vector].at[0][0]);
-        }
-      }
-      TENON_UNROLL
-      for (int vector = 0; vector < panel_vectors; ++vector) {
-        if (const std::int64_t first = offset + vector * lanes; first < gemm.columns) {
-          store_tile(gemm, 0, first, totals[vector],
-                     [&](int /*vector*/) HWY_ATTR { return hn::Set(Floats(), gemm.scale); });
-        }
-      }
-    }
-  }
-
-  void dequantize(std::int64_t column, std::int64_t block, float* target) const {
-    for (int vector = 0; vector < panel_vectors; ++vector) {
-      const Vector scale = parameter(scales_, column, block, vector);
-      const Vector zero = zero_point(column, block, vector);
-      const std::int32_t* source = integers(column, block) + vector * lanes;
-      for (std::int64_t row = 0, rows = block_; row < rows; row += per_word, source += panel_width) {
-        prefetch<2>(address_of(source) + panel_width * words_ * sizeof(std::int32_t));
-        const auto all = hn::Load(Words(), source);
-        TENON_UNROLL
-        for (int index = 0; index < per_word; ++index) {
-          const Vector integer =
-              hn::ConvertTo(Floats(), hn::And(hn::ShiftRightSame(all, index * Bits), hn::Set(Words(), mask)));
-          hn::Store(hn::Mul(hn::Sub(integer, zero), scale), Floats(),
-                    target + (row + index) * panel_width + vector * lanes);
-        }
-      }
-    }
-  }
-
-  void multiply_slabs(const Gemm& gemm, std::int64_t first_column) const {
-    alignas(cache_line) std::array<float, slab_depth * panel_width> panel;
-    for (std::int64_t first = 0; first < gemm.depth; first += slab_depth) {
-      Gemm slab = gemm.depth_range(first, std::min(slab_depth, gemm.depth - first));
-      slab.is_right_cached = true;
-      for (std::int64_t offset = 0; offset < gemm.columns; offset += panel_width) {
-        for (std::int64_t row = 0; row < slab.depth; row += block_) {
-          dequantize(first_column + offset, (first + row) / block_, panel.data() + row * panel_width);
-        }
-        multiply_panels(slab.column_range(offset, std::min(panel_width, gemm.columns - offset)),
-                        packed_panels(panel.data(), slab.depth, panel_width));
-      }
-    }
-  }
-
-  std::int64_t block_;
-  std::int64_t blocks_;
-  std::int64_t words_;  ///< In one column.
-  WeightBuffer integers_;
-  WeightBuffer scales_;
-  WeightBuffer zero_points_;
+  BlockPanels panels_;
+  WeightBuffer buffer_;
 };
 
-std::unique_ptr<Weights> pack_blocks(const BlockMatrix& matrix, kit::Host host) {
-  if (matrix.bits == 4) {
-    return std::make_unique<BlockWeights<4>>(matrix, host);
-  }
-  return std::make_unique<BlockWeights<8>>(matrix, host);
-}
-
 }  // namespace
-}  // namespace tenon::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace tenon::cpu {
-
-HWY_EXPORT(pack_blocks);
 
 std::unique_ptr<Weights> pack_block_weights(const BlockMatrix& matrix, kit::Host host) {
-  return HWY_DYNAMIC_DISPATCH(pack_blocks)(matrix, host);
+  return std::make_unique<BlockWeights>(matrix, host);
 }
 
 }  // namespace tenon::cpu
-#endif

@@ -28,11 +28,10 @@ int useful_threads(std::int64_t matrices, std::int64_t rows, std::int64_t column
   return static_cast<int>(std::clamp<double>(work / work_per_thread, 1, threads));
 }
 
-Blocks::Blocks(std::int64_t rows, std::int64_t columns, int threads)
+Blocks::Blocks(std::int64_t rows, std::int64_t columns, int threads, std::int64_t streamed_panels)
     : rows_(rows), columns_(columns), strip_(gemm_format().panel_width), row_parts_(divide_up(rows, tallest)) {
-  // A GEMM of one row streams four panels at a time.
-  if (rows < tile_rows && columns >= 4 * strip_ * threads) {
-    strip_ *= 4;
+  if (rows < tile_rows && columns >= streamed_panels * strip_ * threads) {
+    strip_ *= streamed_panels;
   }
   strips_ = divide_up(columns, strip_);
   const std::int64_t missing = threads / std::gcd<std::int64_t>(row_parts_, threads);

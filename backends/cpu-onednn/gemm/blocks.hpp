@@ -23,7 +23,7 @@ int useful_threads(std::int64_t matrices, std::int64_t rows, std::int64_t column
 class Blocks {
  public:
   /// Where the sizes allow, the count is a multiple of `threads`.
-  Blocks(std::int64_t rows, std::int64_t columns, int threads);
+  Blocks(std::int64_t rows, std::int64_t columns, int threads, std::int64_t streamed_panels = 4);
 
   std::int64_t count() const { return row_parts_ * column_parts_; }
   Block operator[](std::int64_t index) const;

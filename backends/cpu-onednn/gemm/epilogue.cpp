@@ -25,6 +25,14 @@ std::int64_t rows_in_cache(std::int64_t columns) {
   return std::max<std::int64_t>(cached_results / columns / tile_rows, 1) * tile_rows;
 }
 
+void compute_sums(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue) {
+  weights.multiply(gemm, first_column);
+  if (const auto& step = epilogue.requantization) {
+    requantize(gemm.result.floats(), gemm.rows, gemm.columns, gemm.result_stride, step->quantization,
+               step->bias.empty() ? nullptr : &step->bias[first_column]);
+  }
+}
+
 /// Passes the results through a buffer of floats, a block at a time.
 void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
                        Source addend) {
@@ -42,7 +50,7 @@ void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t fi
                       .column_range(column, std::min(columns, gemm.columns - column));
       const Target result = std::exchange(part.result, buffer.data());
       part.result_stride = part.columns;
-      weights.multiply(part, first_column + column);
+      compute_sums(part, weights, first_column + column, epilogue);
       apply_all(epilogue.activations, buffer.data(), part.rows * part.columns);
       if (addend) {
         add_values({addend + (row * stride + column), stride, buffer.data(), part.columns, part.rows, part.columns});
@@ -104,7 +112,7 @@ void multiply(Gemm& gemm, const Weights& weights, std::int64_t first_column, con
   }
   gemm.addend = epilogue.early(addend.floats());
   const auto run_rows = [&](const Gemm& part, std::int64_t row) {
-    weights.multiply(part, first_column);
+    compute_sums(part, weights, first_column, epilogue);
     epilogue.finish(part.result.floats(), advanced(addend.floats(), row * part.result_stride), part.rows, part.columns,
                     part.result_stride);
   };

@@ -84,7 +84,7 @@ HWY_INLINE const std::byte* piece_of(const Gemm& gemm, std::int64_t row, std::in
 }
 
 /// `Lane` is the type of the sums. A `Skinny` tile has too few rows to hide the fetch of the next panel, so it fetches
-/// just ahead of itself, and may be several panels wide: memory serves several streams faster than one.
+/// ahead of itself, and may be several panels wide: memory serves several streams faster than one.
 template <typename Lane, int Rows, int Vectors, bool Skinny = false>
 class Microkernel {
  public:
@@ -146,8 +146,8 @@ class Microkernel {
     const std::int64_t panel_bytes = tile.right.panel_bytes;
     const std::int64_t row_bytes = tile.right.row_bytes;
     const std::byte* weights = tile.right.data + column / panel_width * panel_bytes;
-    std::uintptr_t ahead =
-        Skinny ? address_of(weights) + row_bytes * (1024 / (panel_width * term_bytes)) : tile.prefetch;
+    constexpr std::int64_t rows_ahead = bytes_in_flight / (panels * panel_width * term_bytes);
+    std::uintptr_t ahead = Skinny ? address_of(weights) + row_bytes * rows_ahead : tile.prefetch;
     const std::uintptr_t step = Skinny ? row_bytes : tile.prefetch_step;
     for (std::int64_t tap = 0; tap < tile.gemm.indirection.taps; ++tap) {
       if (is_all_zeros(tile.gemm.indirection, tap, tile.row)) {
@@ -161,9 +161,9 @@ class Microkernel {
       for (std::int64_t offset = 0; offset < piece_bytes; offset += term_bytes, weights += row_bytes, ahead += step) {
         TENON_UNROLL
         for (int panel = 0; Fetches && panel < panels; ++panel) {
-          prefetch<Skinny ? 1 : 2>(ahead + panel * panel_bytes);
+          prefetch<2>(ahead + panel * panel_bytes);
           if constexpr (Skinny && panel_vectors * vector_bytes > cache_line) {
-            prefetch<1>(ahead + panel * panel_bytes + cache_line);
+            prefetch<2>(ahead + panel * panel_bytes + cache_line);
           }
         }
         TENON_UNROLL

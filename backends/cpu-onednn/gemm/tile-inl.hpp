@@ -57,6 +57,10 @@ struct Sums {
   hn::Vec<Tag> at[Rows][Vectors];
 };
 
+/// What a stream of weights has on order, to hide the latency of memory. Only the second-level cache can wait for so
+/// many lines.
+inline constexpr std::int64_t bytes_in_flight = 8192;
+
 /// Prefetches take numbers, since the address may lie past the end of an array.
 inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 

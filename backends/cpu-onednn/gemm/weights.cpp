@@ -31,9 +31,9 @@ class FloatWeights final : public Weights {
     multiply_panels(gemm, packed_panels(panel(0), depth_, width_), first_column);
   }
 
- private:
   float* panel(std::int64_t column) const { return reinterpret_cast<float*>(buffer_.get()) + column * depth_; }
 
+ private:
   std::int64_t width_ = gemm_format().panel_width;
   std::int64_t depth_;
   WeightBuffer buffer_;
@@ -58,14 +58,22 @@ void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(con
   });
 }
 
-std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix) {
+WeightKey key_of(const ConstantMatrix& matrix) {
   const auto address = reinterpret_cast<std::uintptr_t>(matrix.node.constant_unaligned(matrix.tensor));
   const auto form = 2 * static_cast<std::uintptr_t>(matrix.tensor.dtype()) + (matrix.is_transposed ? 1 : 0);
-  const WeightKey key{reinterpret_cast<std::uintptr_t>(matrix.node.host().raw()),
-                      address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
-                      static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
+  return {reinterpret_cast<std::uintptr_t>(matrix.node.host().raw()),
+          address + byte_size(matrix.tensor.dtype(), matrix.first_element), form,
+          static_cast<std::uintptr_t>(matrix.depth), static_cast<std::uintptr_t>(matrix.columns)};
+}
+
+std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix) {
   return std::static_pointer_cast<const FloatWeights>(
-      share_weights(key, [&] { return std::make_shared<FloatWeights>(matrix); }));
+      share_weights(key_of(matrix), [&] { return std::make_shared<FloatWeights>(matrix); }));
+}
+
+std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix) {
+  const auto weights = std::static_pointer_cast<const FloatWeights>(pack_float_weights(matrix));
+  return {weights, weights->panel(0)};
 }
 
 }  // namespace tenon::cpu

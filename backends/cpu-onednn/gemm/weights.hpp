@@ -17,6 +17,8 @@ class Weights {
   virtual ~Weights() = default;
   /// Multiplies by the columns from `first_column` on, which is the start of a panel.
   virtual void multiply(const Gemm& gemm, std::int64_t first_column) const = 0;
+  /// How many panels it reads side by side for a few rows.
+  virtual std::int64_t streamed_panels() const { return 4; }
 };
 
 /// Floats that are packed in panels of this depth and width, in memory that it does not own.
@@ -55,7 +57,12 @@ struct Slab {
 /// Visits the matrix in slabs on the thread pool, and lets the host page out each one as soon as it has been visited.
 void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(const Slab&)>& visit);
 
+/// For `share_weights`. It holds the element type, so packings of floats and of integers never meet.
+WeightKey key_of(const ConstantMatrix& matrix);
+
 /// From float32 or float16. Nodes that read the same matrix share one packing.
 std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix);
+/// That same packing, as [panel][depth][panel_width].
+std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix);
 
 }  // namespace tenon::cpu

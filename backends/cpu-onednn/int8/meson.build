@@ -1,2 +1,2 @@
-cpu_sources += files('layout.cpp', 'parameters.cpp')
+cpu_sources += files('dynamic.cpp', 'layout.cpp', 'parameters.cpp', 'quantizers.cpp')
 cpu_highway_sources += files('values.cpp')

@@ -19,6 +19,17 @@ std::vector<float> numbers_in(kit::Node node, kit::Tensor constant) {
 
 }  // namespace
 
+std::optional<std::vector<float>> constant_numbers(kit::Node node, kit::Tensor constant) {
+  switch (constant.dtype()) {
+    case DType::float16:
+    case DType::float32: return float_constant(node, constant);
+    case DType::int32: return numbers_in<std::int32_t>(node, constant);
+    case DType::int8: return numbers_in<std::int8_t>(node, constant);
+    case DType::uint8: return numbers_in<std::uint8_t>(node, constant);
+    default: return std::nullopt;
+  }
+}
+
 std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor operand, std::int64_t channels) {
   if (!operand) {
     return std::vector<float>(channels);
@@ -27,22 +38,13 @@ std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor op
       (operand.count() != 1 && (operand.count() != channels || operand.size(-1) != channels))) {
     return std::nullopt;
   }
-  std::vector<float> numbers;
-  switch (operand.dtype()) {
-    case DType::float16:
-    case DType::float32: numbers = float_constant(node, operand); break;
-    case DType::int32: numbers = numbers_in<std::int32_t>(node, operand); break;
-    case DType::int8: numbers = numbers_in<std::int8_t>(node, operand); break;
-    case DType::uint8: numbers = numbers_in<std::uint8_t>(node, operand); break;
-    default: return std::nullopt;
-  }
-  return numbers.size() == 1 ? std::vector<float>(channels, numbers.front()) : numbers;
+  const std::optional<std::vector<float>> numbers = constant_numbers(node, operand);
+  return numbers && numbers->size() == 1 ? std::vector<float>(channels, numbers->front()) : numbers;
 }
 
 std::optional<Quantization> per_tensor_quantization(kit::Node node, const char* op) {
   const std::optional<Operation> operation = node.is(op) ? find_operation(node) : std::nullopt;
-  // Within these bounds, no dequantized value overflows or loses precision.
-  if (!operation || !(operation->alpha > 0x1p-100F && operation->alpha < 0x1p100F)) {
+  if (!operation || !is_moderate_scale(operation->alpha)) {
     return std::nullopt;
   }
   const DType dtype = (node.is("QuantizeLinear") ? node.output() : node.input(0)).dtype();
@@ -72,11 +74,11 @@ std::optional<ChannelQuantization> per_channel_quantization(kit::Node dequantize
   return ChannelQuantization{*scales, *zero_points};
 }
 
-std::optional<std::vector<float>> match_bias(const kit::Graph& graph, kit::Node node, std::int64_t channels,
-                                             std::vector<kit::Node>& members) {
-  const kit::Node dequantizer = constant_dequantizer(graph, node.input(2));
-  if (!dequantizer || node.input(2).rank() != 1 || node.input(2).count() != channels) {
-    return channel_numbers(node, node.input(2), channels);
+std::optional<std::vector<float>> match_bias(const kit::Graph& graph, kit::Node node, kit::Tensor operand,
+                                             std::int64_t channels, std::vector<kit::Node>& members) {
+  const kit::Node dequantizer = constant_dequantizer(graph, operand);
+  if (!dequantizer || operand.rank() != 1 || operand.count() != channels) {
+    return channel_numbers(node, operand, channels);
   }
   const std::optional<ChannelQuantization> parameters = per_channel_quantization(dequantizer, 0);
   std::optional<std::vector<float>> bias = channel_numbers(dequantizer, dequantizer.input(0), channels);

@@ -11,9 +11,15 @@
 
 namespace tenon::cpu {
 
+/// The elements of a constant of floats, int32 or 8-bit integers.
+std::optional<std::vector<float>> constant_numbers(kit::Node node, kit::Tensor constant);
+
 /// A number for each channel, from a constant that has one in all or one for each along its last axis. An omitted
 /// operand gives zeros.
 std::optional<std::vector<float>> channel_numbers(kit::Node node, kit::Tensor operand, std::int64_t channels);
+
+/// Within these bounds, no dequantized value overflows or loses precision.
+inline bool is_moderate_scale(float scale) { return scale > 0x1p-100F && scale < 0x1p100F; }
 
 /// The parameters, if the node is this one of the two operators, between float32 and 8 bits, with a constant scale
 /// and zero point for the whole tensor.
@@ -30,9 +36,9 @@ struct ChannelQuantization {
 /// The parameters of such a node for each index of an axis, if they are finite and vary along no other.
 std::optional<ChannelQuantization> per_channel_quantization(kit::Node dequantizer, std::int64_t axis);
 
-/// The bias of a Conv or a Gemm: omitted, constant, or dequantized by a node that is then added to `members`.
-std::optional<std::vector<float>> match_bias(const kit::Graph& graph, kit::Node node, std::int64_t channels,
-                                             std::vector<kit::Node>& members);
+/// An operand of the node that is a bias: omitted, constant, or dequantized by a node that is then added to `members`.
+std::optional<std::vector<float>> match_bias(const kit::Graph& graph, kit::Node node, kit::Tensor operand,
+                                             std::int64_t channels, std::vector<kit::Node>& members);
 
 struct FakeQuantizeMatch {
   kit::Node quantize;

@@ -145,8 +145,29 @@ HWY_INLINE void move_to(const Transfer& block, Writer writer) {
   }
 }
 
+/// Between integers with the same parameters, only the sign bit may change.
+void move_integers(const Transfer block) {
+  const hn::ScalableTag<std::uint8_t> tag;
+  constexpr std::int64_t step = HWY_MAX_LANES_D(decltype(tag));
+  const auto flip = hn::Set(tag, uint8_shift(block.source.dtype) ^ uint8_shift(block.target.dtype));
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    const auto* const from = reinterpret_cast<const std::uint8_t*>(block.source.data) + row * block.source_stride;
+    auto* const to = reinterpret_cast<std::uint8_t*>(block.target.data) + row * block.target_stride;
+    std::int64_t column = 0;
+    for (; column + step <= block.columns; column += step) {
+      hn::StoreU(hn::Xor(hn::LoadU(tag, from + column), flip), tag, to + column);
+    }
+    if (const std::int64_t rest = block.columns - column; rest > 0) {
+      hn::StoreN(hn::Xor(hn::LoadN(tag, from + column, rest), flip), tag, to + column, rest);
+    }
+  }
+}
+
 void target_copy_values(const Transfer& block) {
-  if (block.target.is_quantized()) {
+  if (block.source.is_quantized() && block.target.is_quantized() &&
+      block.source.quantization == block.target.quantization) {
+    move_integers(block);
+  } else if (block.target.is_quantized()) {
     move_to(block, ByteWriter{block.target});
   } else {
     move_to(block, FloatWriter<false>{block.target.floats()});
@@ -154,6 +175,19 @@ void target_copy_values(const Transfer& block) {
 }
 
 void target_add_values(const Transfer& block) { move_to(block, FloatWriter<true>{block.target.floats()}); }
+
+void target_requantize(float* block, std::int64_t rows, std::int64_t columns, std::int64_t stride,
+                       Quantization quantization, const float* bias) {
+  const Quantizer quantizer(quantization);
+  for (std::int64_t row = 0; row < rows; ++row, block += stride) {
+    for_each_span<1>(columns, [&]<int Vectors, bool Whole>(std::int64_t first) HWY_ATTR {
+      const std::int64_t count = columns - first;
+      const Vector rounded = quantizer.fake_quantize(load<Whole>(block + first, count));
+      store<Whole>(bias != nullptr ? hn::Add(rounded, load<Whole>(bias + first, count)) : rounded, block + first,
+                   count);
+    });
+  }
+}
 
 /// `alpha` is the scale and `beta` the zero point. The second operand is the table, if there is one.
 template <bool LooksUp, std::int32_t Shift>
@@ -186,6 +220,7 @@ namespace tenon::cpu {
 
 HWY_EXPORT(target_copy_values);
 HWY_EXPORT(target_add_values);
+HWY_EXPORT(target_requantize);
 HWY_EXPORT(quantizing_loop);
 
 Target integers_of(kit::Tensor operand, kit::Tensor zero_point) {
@@ -204,6 +239,11 @@ void copy_values(kit::Host host, Source source, Target target, std::int64_t coun
 }
 
 void add_values(const Transfer& transfer) { HWY_DYNAMIC_DISPATCH(target_add_values)(transfer); }
+
+void requantize(float* block, std::int64_t rows, std::int64_t columns, std::int64_t stride, Quantization quantization,
+                const float* bias) {
+  HWY_DYNAMIC_DISPATCH(target_requantize)(block, rows, columns, stride, quantization, bias);
+}
 
 Activation fake_quantize(Quantization quantization) {
   return {HWY_DYNAMIC_DISPATCH(quantizing_loop)(false, quantization.shift), quantization.scale,

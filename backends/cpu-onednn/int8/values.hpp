@@ -58,6 +58,11 @@ using Target = Values<std::byte>;
 /// An 8-bit operand of a call with a scale of 1, and its zero point, which may be omitted.
 Target integers_of(kit::Tensor operand, kit::Tensor zero_point);
 
+/// A dense operand of a call: integers with these parameters, or floats that are to be rounded to them.
+inline Target stored_values(kit::Tensor operand, Quantization quantization) {
+  return {operand.data(), operand.dtype(), quantization};
+}
+
 /// A block of values on its way from one matrix to another. Strides count elements, and neither side is int32.
 struct Transfer {
   Source source;
@@ -74,6 +79,10 @@ void copy_values(kit::Host host, Source source, Target target, std::int64_t coun
 
 /// For a target of floats.
 void add_values(const Transfer& transfer);
+
+/// Quantizes and dequantizes a block of floats, then adds a number to each column unless `bias` is null.
+void requantize(float* block, std::int64_t rows, std::int64_t columns, std::int64_t stride, Quantization quantization,
+                const float* bias);
 
 /// QuantizeLinear and then DequantizeLinear, which frameworks call fake quantization.
 Activation fake_quantize(Quantization quantization);

@@ -8,10 +8,15 @@
 
 namespace tenon::cpu {
 
-/// A `supports` step: the first input must be a batch of floating-point images with one to three spatial axes.
+/// A `supports` step: the first input must be a batch of images with one to three spatial axes.
+inline kit::Refusal refuse_unless_spatial(kit::Node node) {
+  return node.input(0).rank() < 3 || node.input(0).rank() > 5 ? "takes one to three spatial axes" : "";
+}
+
+/// The same for floating-point images.
 inline kit::Refusal refuse_unless_images(kit::Node node) {
-  const std::int64_t rank = node.input(0).rank();
-  return rank < 3 || rank > 5 ? "takes one to three spatial axes" : refuse_unless_float(node);
+  const kit::Refusal refusal = refuse_unless_spatial(node);
+  return refusal.empty() ? refuse_unless_float(node) : refusal;
 }
 
 inline bool is_inference_batch_norm(kit::Node node) {

@@ -142,6 +142,10 @@ void widen(const std::byte* halves, float* floats, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(widen_halves)(halves, floats, count);
 }
 
+void narrow(const float* floats, std::byte* halves, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrow_floats)(floats, halves, count);
+}
+
 void round_to_float16(const float* floats, float* rounded, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(round_floats)(floats, rounded, count);
 }

@@ -33,6 +33,7 @@ void round_to_float16(const float* floats, float* rounded, std::int64_t count);
 
 /// Converts float16 elements at any address.
 void widen(const std::byte* halves, float* floats, std::int64_t count);
+void narrow(const float* floats, std::byte* halves, std::int64_t count);
 
 /// A copy of a float32 or float16 constant.
 std::vector<float> float_constant(kit::Node node, kit::Tensor constant);

@@ -32,7 +32,8 @@ void take_dequantized_weights(const kit::Graph& graph, Stage& stage) {
     return;
   }
   std::vector<kit::Node> members{conv, dequantizer};
-  if (const std::optional<std::vector<float>> bias = match_bias(graph, conv, conv.input(1).size(0), members)) {
+  if (const std::optional<std::vector<float>> bias =
+          match_bias(graph, conv, conv.input(2), conv.input(1).size(0), members)) {
     stage.members = std::move(members);
     stage.recipe = {QuantizedWeights{1, 0, parameters->zero_points, quantization_of(graph, conv.input(0))},
                     {parameters->scales, *bias}};

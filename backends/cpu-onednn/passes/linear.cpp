@@ -1,10 +1,12 @@
 // Fuses a matmul by constant weights with its scales, bias, activations and residual, and with its siblings.
+#include <algorithm>
 #include <cmath>
 #include <deque>
 #include <ranges>
 #include <unordered_map>
 #include <utility>
 
+#include "int8/quantizers.hpp"
 #include "ops/matmul/linear.hpp"
 #include "passes/passes.hpp"
 #include "tenon/kit/epilogue.hpp"
@@ -25,6 +27,10 @@ struct ProjectionMatch {
   kit::Tensor addend = {};
 
   kit::Tensor output() const { return members.back().output(); }
+  std::string name() const {
+    const std::string whole = kit::fusion_name(members);
+    return members.front().is("QLinearMatMul") ? whole.substr(whole.find("QLinearMatMul")) : whole;
+  }
 };
 
 /// MatMul or Gemm by a DequantizeLinear of constants. The match's members will start at `first_member` of a fusion.
@@ -42,7 +48,7 @@ std::optional<ProjectionMatch> match_dequantized_matmul(const kit::Graph& graph,
   const bool fits_int32 = is_8_bit(weights.dtype()) && weights.size(is_transposed ? 1 : 0) <= most_int8_terms;
   std::optional<Projection> projection = input && parameters && fits_int32
                                              ? int8_projection(weights, {first_member, 0, is_transposed}, *parameters,
-                                                               {LinearInput::Form::dequantized, *input})
+                                                               {LinearInput::Form::calibrated, *input})
                                              : find_weight_only_projection(dequantizer, first_member, is_transposed);
   if (!projection) {
     return std::nullopt;
@@ -50,7 +56,8 @@ std::optional<ProjectionMatch> match_dequantized_matmul(const kit::Graph& graph,
   ProjectionMatch match{std::move(*projection), {dequantizer}, {node.input(0)}};
   match.projection.scale = node.is("Gemm") ? node.real("alpha") : 1;
   if (node.input(2) && node.real("beta") != 0) {
-    const std::optional<std::vector<float>> bias = match_bias(graph, node, match.projection.columns, match.members);
+    const std::optional<std::vector<float>> bias =
+        match_bias(graph, node, node.input(2), match.projection.columns, match.members);
     if (!bias) {
       return std::nullopt;
     }
@@ -58,6 +65,14 @@ std::optional<ProjectionMatch> match_dequantized_matmul(const kit::Graph& graph,
   }
   match.members.push_back(node);
   return match;
+}
+
+std::optional<ProjectionMatch> match_qlinear_matmul(const kit::Graph& graph, kit::Node node, std::size_t first_member) {
+  const std::optional<QuantizedValue> input = quantized_operand(graph, node, 0);
+  std::optional<Projection> projection =
+      input ? find_qlinear_projection(node, first_member, {LinearInput::Form::calibrated, input->quantization})
+            : std::nullopt;
+  return projection ? std::optional(ProjectionMatch{std::move(*projection), {node}, {node.input(0)}}) : std::nullopt;
 }
 
 /// MatMulInteger with the Cast and the scales that turn its result into float32, as dynamic quantization writes it.
@@ -89,31 +104,42 @@ std::optional<ProjectionMatch> match_integer_matmul(const kit::Graph& graph, kit
   return ProjectionMatch{std::move(*projection), std::move(members), {node.input(0), input_scale, node.input(2)}};
 }
 
-/// Folds in a constant that is added to each row, or a number that scales the results.
-bool fold_affine(const kit::EpilogueStep& step, kit::Tensor value, Projection& projection) {
-  if (const std::optional<kit::Scaling> scaling = kit::match_scaling(step.node(), value)) {
-    if (!scaling->has_exact_factor() || !std::isnormal(projection.scale * scaling->factor())) {
-      return false;
-    }
-    projection.scale *= scaling->factor();
-    for (float& bias : projection.bias) {
-      bias *= scaling->factor();
-    }
-    return true;
+/// Folds in a number that scales the results.
+bool fold_scaling(const kit::EpilogueStep& step, kit::Tensor value, Projection& projection) {
+  const std::optional<kit::Scaling> scaling = kit::match_scaling(step.node(), value);
+  if (!scaling || !scaling->has_exact_factor() || !std::isnormal(projection.scale * scaling->factor())) {
+    return false;
   }
-  const bool adds_to_rows =
-      step.kind == kit::EpilogueStep::Kind::add && value.rank() > 0 && value.size(-1) == projection.columns;
-  const auto bias = adds_to_rows ? channel_numbers(step.node(), step.operand, projection.columns) : std::nullopt;
-  if (bias) {
+  projection.scale *= scaling->factor();
+  for (float& bias : projection.bias) {
+    bias *= scaling->factor();
+  }
+  return true;
+}
+
+/// Folds in a constant that is added to each row, right after the sums or their rounding.
+bool fold_bias(const kit::Graph& graph, const kit::EpilogueStep& step, kit::Tensor value, ProjectionMatch& match) {
+  Projection& projection = match.projection;
+  Epilogue& epilogue = projection.epilogue;
+  const bool has_room = epilogue.is_empty() ||
+                        (epilogue.requantization && epilogue.requantization->bias.empty() && !epilogue.needs_finish());
+  if (!has_room || step.kind != kit::EpilogueStep::Kind::add || value.rank() <= 0 ||
+      value.size(-1) != projection.columns) {
+    return false;
+  }
+  const auto bias = match_bias(graph, step.node(), step.operand, projection.columns, match.members);
+  if (bias && epilogue.requantization) {
+    epilogue.requantization->bias = *bias;
+  } else if (bias) {
     projection.add_to_bias(*bias);
   }
   return bias.has_value();
 }
 
-bool take_step(const kit::EpilogueStep& step, kit::Tensor value, ProjectionMatch& match) {
+bool take_step(const kit::Graph& graph, const kit::EpilogueStep& step, kit::Tensor value, ProjectionMatch& match) {
   using Kind = kit::EpilogueStep::Kind;
   Epilogue& epilogue = match.projection.epilogue;
-  if (epilogue.is_empty() && fold_affine(step, value, match.projection)) {
+  if ((epilogue.is_empty() && fold_scaling(step, value, match.projection)) || fold_bias(graph, step, value, match)) {
     return true;
   }
   if (const Activation activation = activation_for(step)) {
@@ -130,21 +156,42 @@ bool take_step(const kit::EpilogueStep& step, kit::Tensor value, ProjectionMatch
   return true;
 }
 
-/// Takes steps up to the first that has a second tensor. Reshapes are taken only if a later step is.
+/// Takes a QuantizeLinear, and the DequantizeLinear that undoes it.
+bool take_rounding(const kit::Graph& graph, ProjectionMatch& match) {
+  const std::optional<Quantization> quantization = take_output_quantizers(graph, match.members);
+  if (!quantization) {
+    return false;
+  }
+  Epilogue& epilogue = match.projection.epilogue;
+  if (is_8_bit(match.output().dtype())) {
+    match.projection.output_quantization = quantization;
+  } else if (epilogue.is_empty()) {
+    epilogue.requantization = {*quantization};
+  } else {
+    epilogue.append(fake_quantize(*quantization));
+  }
+  return true;
+}
+
+/// Takes steps up to the first that has a second tensor or gives integers. Reshapes are taken only if a later step is,
+/// or if they would convert a float16 layout.
 void take_epilogue(const kit::Graph& graph, ProjectionMatch& match) {
   std::vector<kit::Node> pending;
-  kit::Tensor value = match.output();
-  while (const std::optional<kit::EpilogueStep> step =
-             match.addend ? std::nullopt : kit::match_epilogue_step(graph, value, -1)) {
+  while (!match.addend && !match.projection.output_quantization) {
+    if (pending.empty() && take_rounding(graph, match)) {
+      continue;
+    }
+    const kit::Tensor value = pending.empty() ? match.output() : pending.back().output();
+    const std::optional<kit::EpilogueStep> step = kit::match_epilogue_step(graph, value, -1);
+    const bool reshapes = step && step->kind == kit::EpilogueStep::Kind::reshape;
+    if (!step || (!reshapes && !take_step(graph, *step, value, match))) {
+      return;
+    }
     pending.insert(pending.end(), step->members.begin(), step->members.end());
-    if (step->kind != kit::EpilogueStep::Kind::reshape) {
-      if (!take_step(*step, value, match)) {
-        return;
-      }
+    if (!reshapes || value.dtype() == DType::float16) {
       match.members.insert(match.members.end(), pending.begin(), pending.end());
       pending.clear();
     }
-    value = step->output();
   }
 }
 
@@ -155,8 +202,10 @@ std::optional<ProjectionMatch> match_projection(const kit::Graph& graph, kit::No
   }
   std::optional<ProjectionMatch> match;
   if (std::optional<Projection> projection =
-          (is_matmul_nbits(node) ? find_nbits_projection : find_float_projection)(node, first_member)) {
+          (is_block_matmul(node) ? find_block_projection : find_float_projection)(node, first_member)) {
     match = {std::move(*projection), {node}, {node.input(0)}};
+  } else if (node.is("QLinearMatMul")) {
+    match = match_qlinear_matmul(graph, node, first_member);
   } else {
     match = (node.is("MatMulInteger") ? match_integer_matmul : match_dequantized_matmul)(graph, node, first_member);
   }
@@ -166,6 +215,61 @@ std::optional<ProjectionMatch> match_projection(const kit::Graph& graph, kit::No
   return match;
 }
 
+bool fuse_projections(const kit::Graph& graph, kit::Fusion fusion, std::vector<Projection> projections) {
+  fusion.steps.create = [projections = std::move(projections)](kit::Node node, void* /*backend*/) {
+    return create_linear(node, projections);
+  };
+  return graph.fuse(std::move(fusion)).empty();
+}
+
+/// Two projections of one input that end in the same Mul, as those of a gated linear unit do.
+bool fuse_gated_pair(const kit::Graph& graph, const ProjectionMatch& gate, const std::deque<kit::Node>& later_readers) {
+  const kit::Node product = gate.members.back();
+  if (!gate.addend || !product.is("Mul")) {
+    return false;
+  }
+  const std::span<const kit::Node> gate_members(gate.members.begin(), gate.members.end() - 1);
+  for (const kit::Node node : later_readers | std::views::take(most_candidates)) {
+    const std::optional<ProjectionMatch> other = match_projection(graph, node, gate_members.size());
+    if (!other || other->members.back() != product || other->addend != gate_members.back().output() ||
+        other->inputs != gate.inputs || !other->projection.reads_like(gate.projection) ||
+        other->projection.columns != gate.projection.columns) {
+      continue;
+    }
+    kit::Fusion fusion{kit::fusion_name(gate_members) + "|" + kit::fusion_name(other->members),
+                       {gate_members.begin(), gate_members.end()},
+                       gate.inputs,
+                       {product.output()}};
+    fusion.members.insert(fusion.members.end(), other->members.begin(), other->members.end());
+    std::vector<Projection> projections{gate.projection, other->projection};
+    for (Projection& projection : projections) {
+      projection.epilogue.combine = nullptr;
+    }
+    projections.front().is_gate = true;
+    return fuse_projections(graph, std::move(fusion), std::move(projections));
+  }
+  return false;
+}
+
+/// Takes the nodes that quantize the input, and the reshapes that would hide them or convert a float16 layout.
+void take_prologue(const kit::Graph& graph, const LinearInput& input, kit::Fusion& fusion) {
+  const bool is_calibrated = input.form == LinearInput::Form::calibrated;
+  QuantizedValue value{fusion.inputs.front(), input.quantization};
+  const auto is_addend = [&] { return std::ranges::count(fusion.inputs | std::views::drop(1), value.tensor) > 0; };
+  while ((is_calibrated || value.tensor.dtype() == DType::float16) && !is_addend()) {
+    if (is_calibrated && take_input_quantizer(graph, value, fusion.members)) {
+      continue;
+    }
+    const kit::Node reshape = graph.producer(value.tensor);
+    if (!kit::only_reshapes(reshape) || !kit::is_read_only_by(graph, value.tensor, fusion.members)) {
+      break;
+    }
+    fusion.members.push_back(reshape);
+    value.tensor = reshape.input(0);
+  }
+  fusion.inputs.front() = value.tensor;
+}
+
 void fuse_with_siblings(const kit::Graph& graph, ProjectionMatch first, const std::deque<kit::Node>& later_readers) {
   kit::Fusion fusion{.inputs = first.inputs};
   std::vector<Projection> projections;
@@ -173,7 +277,7 @@ void fuse_with_siblings(const kit::Graph& graph, ProjectionMatch first, const st
     if (match.addend) {
       match.projection.addend_input = kit::enlist(fusion.inputs, match.addend);
     }
-    fusion.name += (fusion.name.empty() ? "" : "|") + kit::fusion_name(match.members);
+    fusion.name += (fusion.name.empty() ? "" : "|") + match.name();
     fusion.members.insert(fusion.members.end(), match.members.begin(), match.members.end());
     fusion.outputs.push_back(match.output());
     projections.push_back(std::move(match.projection));
@@ -184,15 +288,16 @@ void fuse_with_siblings(const kit::Graph& graph, ProjectionMatch first, const st
     std::optional<ProjectionMatch> sibling =
         projections.size() < most_siblings ? match_projection(graph, node, fusion.members.size()) : std::nullopt;
     if (sibling && !sibling->addend && sibling->inputs == fusion.inputs &&
-        sibling->projection.input == projections.front().input) {
+        sibling->projection.reads_like(projections.front())) {
       add(*sibling);
     }
   }
+  // An addend that is the input itself must stay as it is.
+  if (projections.front().addend_input != 0) {
+    take_prologue(graph, projections.front().input, fusion);
+  }
   if (fusion.members.size() > 1) {
-    fusion.steps.create = [projections = std::move(projections)](kit::Node node, void* /*backend*/) {
-      return create_linear(node, projections);
-    };
-    graph.fuse(std::move(fusion));
+    fuse_projections(graph, std::move(fusion), std::move(projections));
   }
 }
 
@@ -202,7 +307,8 @@ void fuse_linear_layers(const kit::Graph& graph) {
   std::vector<kit::Node> matmuls;
   std::unordered_map<const tenon_tensor*, std::deque<kit::Node>> readers;
   graph.for_each_node([&](kit::Node node) {
-    if (node.is("Gemm") || node.is("MatMul") || node.is("MatMulInteger") || is_matmul_nbits(node)) {
+    if (node.is("Gemm") || node.is("MatMul") || node.is("MatMulInteger") || node.is("QLinearMatMul") ||
+        is_block_matmul(node)) {
       matmuls.push_back(node);
       readers[node.input(0).raw()].push_back(node);
     }
@@ -210,7 +316,8 @@ void fuse_linear_layers(const kit::Graph& graph) {
   for (const kit::Node node : matmuls) {
     std::deque<kit::Node>& later_readers = readers[node.input(0).raw()];
     later_readers.pop_front();
-    if (std::optional<ProjectionMatch> match = match_projection(graph, node, 0)) {
+    if (std::optional<ProjectionMatch> match = match_projection(graph, node, 0);
+        match && !fuse_gated_pair(graph, *match, later_readers)) {
       fuse_with_siblings(graph, std::move(*match), later_readers);
     }
   }

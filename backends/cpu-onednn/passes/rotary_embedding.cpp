@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "layouts/widened.hpp"
-#include "ops/attention/attention.hpp"
+#include "ops/attention/heads.hpp"
 #include "passes/passes.hpp"
 #include "tenon/kit/pattern.hpp"
 
@@ -32,7 +32,8 @@ void rotate(const float* x, const float* cosine, const float* sine, float* __res
 
 std::unique_ptr<kit::Prepared> prepare_rotation(const kit::Preparation& node) {
   const kit::Sizes order = node.member_count() > transpose ? node.member(transpose).integers("perm") : kit::Sizes();
-  const std::array operands{Heads::of(node, source, order), Heads::of(node, cosines), Heads::of(node, sines)};
+  const std::array operands{Heads::of(node.input(source), order), Heads::of(node.input(cosines)),
+                            Heads::of(node.input(sines))};
   const HeadAxes shape = as_head_axes(node.output().shape(), 1);
   const std::int64_t features = shape.back();
   if (!takes_half(node.member(first_half), 0) || !takes_half(node.member(second_half), features / 2) ||
@@ -49,7 +50,7 @@ std::unique_ptr<kit::Prepared> prepare_rotation(const kit::Preparation& node) {
         const std::int64_t head = index % shape[1];
         for (std::int64_t position = 0; position < positions; ++position) {
           const auto row = [&](RotaryInput input) {
-            return call.input(input).data<float>() + offset_of(operands[input].strides, batch, head, position);
+            return call.input(input).data<float>() + operands[input].offset_of(batch, head, position);
           };
           float* const result = call.output().data<float>() + (index * positions + position) * features;
           rotate(row(source), row(cosines), row(sines), result, features / 2);

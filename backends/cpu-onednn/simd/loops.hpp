@@ -26,7 +26,7 @@ using Loop = void (*)(const Arrays&);
 /// GeluTanh, Square, Cube, MulByAlpha, DivByAlpha and RoundToHalf.
 Loop float_loop(std::string_view name);
 
-/// Comparisons, logic, integer arithmetic and Where, by the type of the last operand.
+/// Comparisons, logic, Where, and arithmetic on integers and float64, by the type of the last operand.
 Loop typed_loop(std::string_view name, DType dtype);
 
 Loop cast_loop(DType from, DType to);

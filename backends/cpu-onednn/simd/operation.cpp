@@ -116,6 +116,10 @@ Operation any_operation(kit::Node node) {
   }
   const bool folds = node.is("Sum") || node.is("Max") || node.is("Min");
   if (node.is("Cast") || (folds && node.input_count() == 1)) {
+    // By way of float32, a float64 would be rounded twice.
+    if (first == DType::float64 && node.output().dtype() == DType::float16) {
+      return {};
+    }
     return {cast_loop(first, computed_type(node.output().dtype()))};
   }
   Operation operation = first == DType::float32 ? float_operation(node) : Operation{};

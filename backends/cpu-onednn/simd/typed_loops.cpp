@@ -1,4 +1,4 @@
-// The loops on integers and booleans, which mostly build masks and positions. The compiler vectorises them.
+// The loops on float64, and on the integers and booleans that build masks and positions. The compiler vectorises them.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -94,6 +94,20 @@ Loop integer_loop(std::string_view name) {
   return loop != nullptr ? loop : ordered_loop<Integer>(name);
 }
 
+Loop float64_loop(std::string_view name) {
+  using Magnitude = decltype([](double x) { return std::abs(x); });
+  using Root = decltype([](double x) { return std::sqrt(x); });
+  const Loop loop = find({{"Abs", unary<double, double, Magnitude>},
+                          {"Add", binary<double, double, std::plus<>>},
+                          {"Div", binary<double, double, std::divides<>>},
+                          {"Mul", binary<double, double, std::multiplies<>>},
+                          {"Neg", unary<double, double, std::negate<>>},
+                          {"Sqrt", unary<double, double, Root>},
+                          {"Sub", binary<double, double, std::minus<>>}},
+                         name);
+  return loop != nullptr ? loop : ordered_loop<double>(name);
+}
+
 Loop logical_loop(std::string_view name) {
   return find({{"And", binary<Flag, Flag, std::logical_and<>>},
                {"Equal", binary<Flag, Flag, std::equal_to<bool>>},
@@ -106,7 +120,7 @@ Loop logical_loop(std::string_view name) {
 
 /// Rounds toward zero and saturates. NaN gives 0.
 struct ToInteger {
-  std::int64_t operator()(float x) const {
+  std::int64_t operator()(std::floating_point auto x) const {
     using Limits = std::numeric_limits<std::int64_t>;
     if (std::abs(x) < 0x1p63F) {
       return static_cast<std::int64_t>(x);
@@ -126,8 +140,8 @@ Loop cast_from(DType to) {
   if (to == DType::boolean) {
     return unary<From, Flag, NonZero>;
   }
-  if (to == DType::float32) {
-    return unary<From, float, Read>;
+  if (to == DType::float32 || to == DType::float64) {
+    return to == DType::float32 ? unary<From, float, Read> : unary<From, double, Read>;
   }
   using AsInteger = std::conditional_t<std::is_integral_v<From>, Read, ToInteger>;
   if (to == DType::int32) {
@@ -145,6 +159,7 @@ Loop typed_loop(std::string_view name, DType dtype) {
     case DType::int32: return integer_loop<std::int32_t>(name);
     case DType::int64: return integer_loop<std::int64_t>(name);
     case DType::float32: return name == "IsNaN" ? unary<float, Flag, IsNaN> : ordered_loop<float>(name);
+    case DType::float64: return float64_loop(name);
     default: return nullptr;
   }
 }
@@ -156,6 +171,7 @@ Loop cast_loop(DType from, DType to) {
     case DType::int32: return cast_from<std::int32_t>(to);
     case DType::int64: return cast_from<std::int64_t>(to);
     case DType::float32: return cast_from<float>(to);
+    case DType::float64: return cast_from<double>(to);
     default: return nullptr;
   }
 }

@@ -119,10 +119,12 @@ std::vector<Setup> setups() {
   std::vector<Setup> all;
   for (const std::int64_t target : {HWY_AVX3, HWY_AVX2, HWY_SSE2, HWY_NEON, HWY_NEON_WITHOUT_AES}) {
     if ((hwy::SupportedTargets() & target) != 0) {
-      if (all.empty()) {
-        all = {{target, 1}, {target, 5}};
+      const bool is_widest = all.empty();
+      if (is_widest && !HWY_IS_SANITIZER) {
+        all = {{target, 1}, {target, 2}};
       }
-      all.push_back({target, 2});
+      // A sanitizer makes each setup slow, so there the widest target runs only with the uneven split.
+      all.push_back({target, is_widest ? 5 : 2});
     }
   }
   return all.empty() ? std::vector<Setup>{{0, 2}} : all;

@@ -137,6 +137,18 @@ TEST_CASE("Winograd convolutions match the reference") {
   });
 }
 
+TEST_CASE("Winograd convolutions along one axis match the reference") {
+  check_against_reference({
+      winograd("pads = [1, 1]", "1, 32, 700", "32, 32, 3"),
+      winograd("pads = [3, 0]", "2, 33, 131", "70, 33, 4"),
+      winograd("dilations = [6], pads = [12, 12]", "1, 40, 611", "35, 40, 5"),
+      winograd("dilations = [12], pads = [36, 36]", "1, 32, 500", "32, 32, 7"),
+      winograd("dilations = [5]", "1, 35, 450", "33, 35, 11"),
+      winograd("pads = [9, 20]", "1, 48, 90", "200, 48, 6"),
+      winograd("pads = [0, 3, 0, 3]", "2, 32, 3, 100", "32, 32, 1, 7"),
+  });
+}
+
 TEST_CASE("Winograd can be turned off") {
   Config config = config_for({"cpu-onednn", "reference"});
   config.backend_settings["cpu-onednn"]["winograd"] = "false";
@@ -155,6 +167,46 @@ TEST_CASE("transposed convolutions match the reference") {
       transposed("group = 4, strides = [2, 2], output_shape = [9, 8]", "1, 4, 4, 4", "4, 1, 3, 3"),
       transposed("strides = [2, 2, 1], auto_pad = \"SAME_UPPER\"", "1, 5, 2, 3, 4", "5, 4, 3, 3, 3"),
   });
+}
+
+TEST_CASE("long transposed convolutions along one axis match the reference") {
+  check_against_reference({
+      transposed("strides = [8], pads = [4, 4]", "2, 20, 31", "20, 9, 16"),
+      transposed("strides = [4], pads = [9, 2], output_padding = [3]", "1, 9, 40", "9, 33, 12"),
+      transposed("strides = [2]", "2, 16, 30", "16, 5, 2"),
+      transposed("pads = [1, 0]", "1, 8, 30", "8, 4, 3"),
+      transposed("strides = [40], pads = [570, 565]", "1, 8, 29", "8, 3, 40"),
+      {"c = ConvTranspose <strides = [4], pads = [2, 2]> (x, w, b) s = Add(c, other) y = Tanh(s)",
+       {"float[2, 12, 30]", "const float[12, 7, 8]", "const float[7]", "float[2, 7, 120]"},
+       std::vector<std::string>{"ConvTranspose+Add+Tanh"},
+       1e-5},
+  });
+}
+
+TEST_CASE("a layer that is packed for likely sizes serves all others") {
+  struct Case {
+    std::string nodes;
+    std::string input;
+    std::vector<std::int64_t> weights;
+    std::vector<std::vector<std::int64_t>> shapes;
+  };
+  const std::vector<Case> cases{
+      {"y = Conv <pads = [1, 1, 1, 1]> (x, w)", "float[N, 16, 6, 6]", {16, 16, 3, 3}, {{1, 16, 6, 6}, {90, 16, 6, 6}}},
+      {"y = Conv <pads = [1, 1, 1, 1]> (x, w)", "float[N, 70, 8, 6]", {75, 70, 3, 3}, {{1, 70, 8, 6}, {30, 70, 8, 6}}},
+      {"y = Conv <pads = [1, 1, 1, 1]> (x, w)", "float[1, 9, H, W]", {2, 9, 3, 3}, {{1, 9, 1, 1}, {1, 9, 4, 30}}},
+      {"y = Conv <pads = [6, 6], dilations = [2]> (x, w)", "float[1, 32, L]", {32, 32, 7}, {{1, 32, 1}, {1, 32, 9}}},
+      {"y = ConvTranspose <strides = [4], pads = [3, 3]> (x, w)", "float[1, 8, L]", {8, 8, 8}, {{1, 8, 1}, {1, 8, 2}}},
+  };
+  for (const auto& [nodes, input, weights, shapes] : cases) {
+    INFO(nodes, " on ", input);
+    const std::string bytes = model_around(nodes, {{input}, {"", random_tensor(DType::float32, weights, 1)}});
+    const Program fast = Runtime(config_for({"cpu-onednn"})).load_bytes(bytes);
+    const Program plain = Runtime(config_for()).load_bytes(bytes);
+    for (const std::vector<std::int64_t>& shape : shapes) {
+      const Tensor image = random_tensor(DType::float32, shape, 2);
+      CHECK(difference(run(fast, {image}).front(), run(plain, {image}).front(), Tolerance{0, 3e-4}) == "");
+    }
+  }
 }
 
 TEST_CASE("one program serves sizes that call for different methods") {

@@ -23,6 +23,9 @@ const std::vector<ConvForm> conv_forms{
     {"Conv <pads = [1, 1, 1, 1]>", "9, 12, 20", "2, 9, 3, 3"},
     {"Conv <group = 19, pads = [1, 1, 1, 1]>", "19, 12, 20", "19, 1, 3, 3"},
     {"Conv <group = 5, pads = [1, 1, 1, 1]>", "20, 12, 20", "20, 4, 3, 3"},
+    {"Conv <pads = [0, 1, 0, 1]>", "32, 1, 200", "32, 32, 1, 3"},
+    {"Conv <dilations = [1, 3], pads = [0, 9, 0, 9]>", "32, 1, 150", "70, 32, 1, 7"},
+    {"ConvTranspose <strides = [1, 4], pads = [0, 2, 0, 2]>", "9, 1, 40", "9, 5, 1, 8"},
     {"ConvTranspose <strides = [2, 2]>", "9, 9, 10", "9, 5, 3, 3"},
 };
 
@@ -73,6 +76,22 @@ TEST_CASE("a filter that ignores a tap or some channels is not disturbed by them
       {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + shifting + "}"}, {}, 0},
       {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + by_channel + "}"}, {}, 0},
       {"r = Round(x) y = Conv(r, w)", {image, "const float[16, 16, 3, 3] {" + by_halves + "}"}, {}, 0},
+  });
+}
+
+TEST_CASE("a large channel that a filter hardly reads does not hide an outlier in the others") {
+  std::string weights;
+  for (int index = 0; index < 16 * 16 * 9; ++index) {
+    const bool is_faint = index / 9 % 16 == 0 && index / 9 / 16 % 2 == 0;
+    weights += fmt::format("{}{}", index > 0 ? ", " : "", is_faint ? "1e-12" : "1");
+  }
+  check_against_reference({
+      {"hit = Greater(draw, edge) altered = Where(hit, outlier, x) both = Concat <axis = 1> (large, altered)"
+       "c = Conv(both, w) y = Log(c)",
+       {"float[1, 1, 32, 32]", "const float {0.96}", "const float {1e6}", "positive float[1, 15, 32, 32]",
+        "float[1, 1, 32, 32] {1e9}", "const float[16, 16, 3, 3] {" + weights + "}"},
+       std::nullopt,
+       1e-5},
   });
 }
 

@@ -20,6 +20,13 @@ std::int64_t mapped_megabytes() {
   return pages * sysconf(_SC_PAGESIZE) >> 20;
 }
 
+std::int64_t resident_bytes() {
+  std::int64_t mapped = 0;
+  std::int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
 Config one_thread() {
   Config config = config_for({"cpu-onednn", "reference"});
   config.threads = 1;
@@ -38,6 +45,25 @@ TEST_CASE("a Program keeps no memory but that of its own packed weights") {
   }
   // The small weights take 25 MB, packed and not. Up to 64 MB are reserved for the next ones.
   CHECK(mapped_megabytes() - before < 400);
+}
+
+TEST_CASE("a convolution packs its weights once for all sizes, and answers alike after any of them") {
+  const Tensor weights = random_tensor(DType::float32, {512, 512, 3, 3}, 1);
+  const std::string model =
+      model_around("y = Conv <pads = [1, 1, 1, 1]> (x, w)", {{"float[N, 512, H, W]"}, {"", weights}});
+  const auto image = [](std::int64_t side) { return random_tensor(DType::float32, {1, 512, side, side}, 2); };
+  const Runtime runtime(one_thread());
+  const Program program = runtime.load_bytes(model);
+  run(program, {image(7)});
+  const std::int64_t before = resident_bytes();
+  // On their own, these would be fastest with the direct method and with each of Winograd's two tiles.
+  for (const std::int64_t side : {2, 8, 16}) {
+    run(program, {image(side)});
+  }
+  // No packing is smaller than the weights themselves.
+  CHECK(resident_bytes() - before < weights.count() * std::int64_t{sizeof(float)});
+  CHECK(difference(run(program, {image(2)}).front(), run(runtime.load_bytes(model), {image(2)}).front(),
+                   Tolerance{0, 0}) == "");
 }
 
 TEST_CASE("a child that is forked while another thread prepares kernels can prepare its own") {

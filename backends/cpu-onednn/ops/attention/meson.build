@@ -1,1 +1,10 @@
-cpu_sources += files('attention.cpp', 'standard_operator.cpp')
+cpu_sources += files(
+  'attention.cpp',
+  'flash.cpp',
+  'group_query.cpp',
+  'query_tile.cpp',
+  'rotary.cpp',
+  'standard_operator.cpp',
+  'tile_masks.cpp',
+)
+cpu_highway_sources += files('loops.cpp')

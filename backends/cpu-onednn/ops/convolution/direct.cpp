@@ -158,6 +158,21 @@ void Direct::run(kit::Host host, const Operands& operands) const {
   });
 }
 
+void Direct::run_rest(kit::Host host, const Operands& operands,
+                      const std::function<bool(std::int64_t pixel)>& is_done) const {
+  const Operands begun = begin(host, operands);
+  host.parallel_ranges(pixels_, 1, [&](std::int64_t first, std::int64_t end, int worker) {
+    for (Range run{first, first}; run.begin < end; run.begin = ++run.end) {
+      while (run.end < end && !is_done(run.end)) {
+        ++run.end;
+      }
+      if (const std::int64_t offset = run.begin * problem_.outputs; run.size() > 0) {
+        compute(begun, {run, all_strips(), begun.addend + offset, begun.output + offset, problem_.outputs}, worker);
+      }
+    }
+  });
+}
+
 void Direct::compute(const Operands& operands, const Block& block, int worker) const {
   const Quantization quantization = operands.input.quantization;
   const std::int64_t most_rows = gathers_ || converts_ ? task_rows_ : block.pixels.size();

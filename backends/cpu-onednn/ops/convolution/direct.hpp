@@ -1,6 +1,7 @@
 // Convolution as one GEMM per group, whose rows are windows that are read where they lie, with no im2col.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "base/scratch.hpp"
@@ -46,6 +47,8 @@ class Direct final : public Method {
   /// `run` in two steps, for a caller that divides the work itself. The first gives the operands for the second.
   Operands begin(kit::Host host, Operands operands) const;
   void compute(const Operands& operands, const Block& block, int worker) const;
+  /// Computes only the pixels that another method has left.
+  void run_rest(kit::Host host, const Operands& operands, const std::function<bool(std::int64_t pixel)>& is_done) const;
 
  private:
   void divide_into_tasks();

@@ -141,7 +141,7 @@ class FewOutputs final : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> few_outputs_method(const Problem& problem) {
+bool has_few_outputs(const Problem& problem) {
   const Axis& width = problem.windows.width;
   const std::int64_t lanes = gemm_format().lanes;
   const bool fits = problem.groups == 1 && !problem.input_quantization && problem.inputs >= Direct::few_channels &&
@@ -149,8 +149,10 @@ std::unique_ptr<Method> few_outputs_method(const Problem& problem) {
   // It computes the parts of every input pixel, a row at a time.
   const bool gains = width.output >= 2 * tile_rows && width.input - width.output <= width.output / 2 &&
                      overlap_of(width) <= most_overlap;
-  return fits && gains ? std::make_unique<FewOutputs>(problem) : nullptr;
+  return fits && gains;
 }
+
+std::unique_ptr<Method> few_outputs_method(const Problem& problem) { return std::make_unique<FewOutputs>(problem); }
 
 }  // namespace tenon::cpu::convolution
 #endif

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "int8/parameters.hpp"
-#include "layouts/channels_last.hpp"
+#include "layouts/image_operands.hpp"
 #include "ops/convolution/direct.hpp"
 #include "ops/convolution/kernels.hpp"
 
@@ -118,8 +118,8 @@ class IntegerConv final : public kit::Kernel {
 };
 
 kit::Refusal refuse_integer_conv(kit::Node node) {
-  if (node.input(0).rank() < 3 || node.input(0).rank() > 5) {
-    return "takes one to three spatial axes";
+  if (kit::Refusal refusal = refuse_unless_spatial(node); !refusal.empty()) {
+    return refusal;
   }
   return integer_recipe(node) ? "" : "needs constant weights, finite constant scales and a constant bias";
 }

@@ -2,6 +2,7 @@
 #include "ops/convolution/layer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "gemm/int8_weights.hpp"
@@ -62,6 +63,9 @@ void Layer::fold_bias(const std::byte* stored, std::span<float> folded) const {
 
 Problem Layer::problem(kit::Node sized) const {
   const kit::Node conv = kit::member_of(sized, member_);
+  if (conv.output().count() == 0) {
+    kit::unsupported("the output is empty");
+  }
   return {
       .windows = windows_of(conv),
       .groups = groups_,
@@ -74,25 +78,55 @@ Problem Layer::problem(kit::Node sized) const {
   };
 }
 
+/// Networks halve their images as they double their channels, as from 56 pixels by 64 channels to 7 by 512.
+Problem Layer::typical(Problem problem) const {
+  constexpr double side_times_channels = 56 * 64;
+  constexpr std::int64_t least_side = 7;
+  constexpr std::int64_t sides_per_sequence = 4;
+  constexpr std::int64_t largest_batch = 4;
+  const double channels = std::sqrt(static_cast<double>(problem.inputs) * static_cast<double>(problem.outputs));
+  const std::int64_t side = std::max(least_side, static_cast<std::int64_t>(side_times_channels / channels));
+  const kit::Node conv = kit::member_of(node_, member_);
+  const kit::Tensor input = conv.input(0);
+  Windows& windows = problem.windows;
+  std::int64_t index = input.rank();
+  for (Axis* axis : {&windows.width, &windows.height, &windows.depth}) {
+    --index;
+    if (index >= 2 && input.size(index) == TENON_UNKNOWN) {
+      axis->input = input.rank() == 3 ? sides_per_sequence * side : side;
+      // Padding at the end of a kernel of one tap shows only in the sizes, and such an axis is no identity.
+      axis->output = axis->input + (axis->kernel == 1 && axis->pad_end != 0 ? 1 : 0);
+    }
+  }
+  if (input.size(0) == TENON_UNKNOWN) {
+    windows.batch = std::min(largest_batch, divide_up(least_side * least_side, windows.output_pixels()));
+  }
+  return problem;
+}
+
 std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
+  const Problem likely = typical(problem);
   if (transposed_) {
-    return transposed_method(problem);
+    return is_constant() && has_whole_phases(likely) ? polyphase_method(problem) : transposed_method(problem);
   }
   if (problem.is_depthwise() || has_narrow_groups(problem)) {
     return depthwise_method(problem);
   }
-  if (std::unique_ptr<Method> method = few_outputs_method(problem)) {
-    return method;
+  if (has_few_outputs(likely)) {
+    return few_outputs_method(problem);
   }
   // Weights that are fed would have to be transformed on every call.
   if (backend_->allows_winograd() && is_constant() &&
-      (!recipe_.quantized || suits_winograd(*recipe_.quantized, problem))) {
+      (!recipe_.quantized || suits_winograd(*recipe_.quantized, likely))) {
     const auto direct_weights = [this](kit::Host host, const Method& direct) {
       return reinterpret_cast<const float*>(
           slot_of(direct).get([&] { return pack_floats(host, direct); }).floats.get());
     };
-    if (std::unique_ptr<Method> method = winograd_method(problem, direct_weights)) {
-      return method;
+    if (const std::optional<Packing> packing = winograd_packing(likely)) {
+      return winograd_method(problem, *packing, direct_weights);
+    }
+    if (suits_winograd_1d(likely)) {
+      return winograd_1d_method(problem, direct_weights);
     }
   }
   return std::make_unique<Direct>(problem);

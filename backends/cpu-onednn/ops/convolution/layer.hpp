@@ -39,7 +39,8 @@ class Layer {
 
   /// `sized` is the same node in a preparation.
   Problem problem(kit::Node sized) const;
-  /// The one place that chooses how a convolution runs.
+  /// The one place that chooses how a convolution runs. All sizes get methods with the same packing, which follows
+  /// from what was known at load, so neither memory nor results depend on the sizes that came before.
   std::unique_ptr<Method> choose_method(const Problem& problem) const;
 
   std::optional<Quantization> output_quantization() const { return recipe_.output_quantization; }
@@ -63,6 +64,8 @@ class Layer {
   const Lazy<Packed>& slot_of(const Method& method) const {
     return packed_.at(static_cast<std::size_t>(method.packing()));
   }
+  /// The problem with likely sizes in the place of those that were unknown at load.
+  Problem typical(Problem problem) const;
   Packed pack_floats(kit::Host host, const Method& method) const;
   Packed pack_int8(Packing packing) const;
 

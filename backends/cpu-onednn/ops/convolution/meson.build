@@ -6,9 +6,17 @@ cpu_sources += files(
   'integer_conv.cpp',
   'layer.cpp',
   'padded_copy.cpp',
+  'polyphase.cpp',
   'separable.cpp',
   'separable_kernel.cpp',
   'winograd.cpp',
+  'winograd_1d.cpp',
   'winograd_range.cpp',
 )
-cpu_highway_sources += files('depthwise_row.cpp', 'few_outputs.cpp', 'transposed.cpp', 'winograd_transforms.cpp')
+cpu_highway_sources += files(
+  'depthwise_row.cpp',
+  'few_outputs.cpp',
+  'transposed.cpp',
+  'winograd_1d_transforms.cpp',
+  'winograd_transforms.cpp',
+)

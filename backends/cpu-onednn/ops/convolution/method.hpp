@@ -1,6 +1,7 @@
 // The ways to compute a convolution.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -54,17 +55,27 @@ struct Operands {
 inline constexpr std::int64_t bias_slack = 16;
 inline constexpr std::int64_t line_floats = cache_line / sizeof(float);
 
+/// Fetching a weight from memory takes as long as using it on so many rows.
+inline constexpr std::int64_t rows_per_fetch = 14;
+
+/// In multiplications per pair of channels.
+inline double gemm_cost(std::int64_t rows, std::int64_t weights) {
+  return static_cast<double>(std::max(rows, rows_per_fetch) * weights);
+}
+
 /// Methods with the same packing share their weights, whatever their sizes.
 enum class Packing : std::uint8_t {
   panels,
   column_panels,
   depthwise,
+  phases,
+  winograd_1d,
   winograd2,
   winograd4,
   int8_by_tap,  ///< Each tap is a piece of the GEMM's left operand.
   int8_by_row,  ///< Each row of the kernel is.
 };
-inline constexpr std::size_t packing_count = 7;
+inline constexpr std::size_t packing_count = 9;
 
 inline bool is_int8(Packing packing) { return packing == Packing::int8_by_tap || packing == Packing::int8_by_row; }
 
@@ -84,19 +95,37 @@ class Method {
 /// ConvTranspose, with the filter that `transposed_filter` gives.
 std::unique_ptr<Method> transposed_method(const Problem& problem);
 
+/// Whether a ConvTranspose lengthens long rows by a stride that divides its kernel, as a vocoder's do.
+bool has_whole_phases(const Problem& problem);
+
+/// For any sizes of a layer that `has_whole_phases` at some, and whose weights are finite.
+std::unique_ptr<Method> polyphase_method(const Problem& problem);
+
 /// Whether several whole groups of floats fit in a vector, which the direct method would leave partly empty.
 bool has_narrow_groups(const Problem& problem);
 
 /// For a problem that `is_depthwise` or `has_narrow_groups`.
 std::unique_ptr<Method> depthwise_method(const Problem& problem);
 
-/// Null unless one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
+/// Whether one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
+bool has_few_outputs(const Problem& problem);
+
+/// For any sizes of a layer that `has_few_outputs` at some.
 std::unique_ptr<Method> few_outputs_method(const Problem& problem);
 
 /// Gives the weights for a method of the same problem, and packs them if need be. It may be called during a run.
 using WeightsOnDemand = std::function<const float*(kit::Host, const Method&)>;
 
-/// Null unless the problem is a 3x3 convolution of stride 1 that is large enough to gain from it.
-std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand direct_weights);
+/// The faster of Winograd's packings, if the problem is a 3x3 convolution of stride 1 that is large enough to gain.
+std::optional<Packing> winograd_packing(const Problem& problem);
+
+/// For any sizes of a layer that has this packing at some.
+std::unique_ptr<Method> winograd_method(const Problem& problem, Packing packing, WeightsOnDemand direct_weights);
+
+/// Whether the kernel is one row of stride 1, on rows that are long enough to gain from Winograd's algorithm.
+bool suits_winograd_1d(const Problem& problem);
+
+/// For any sizes of a layer that `suits_winograd_1d` at some.
+std::unique_ptr<Method> winograd_1d_method(const Problem& problem, WeightsOnDemand direct_weights);
 
 }  // namespace tenon::cpu::convolution

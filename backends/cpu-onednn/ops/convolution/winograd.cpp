@@ -1,5 +1,5 @@
 // 3x3 convolution by Winograd's algorithm: transform tiles of the input, make one GEMM per point of a tile, and
-// transform back. Weights are packed as [strips][points][panels][channels][panel width], followed by a gain for each
+// transform back. Weights are packed as [strips][points][panels][channels][panel width], followed by two gains for each
 // channel. Tiles that winograd_range.hpp finds unsafe are left to the direct method.
 #include <algorithm>
 #include <utility>
@@ -74,7 +74,7 @@ class Winograd final : public Method {
   }
 
   Packing packing() const override { return side_ == 2 ? Packing::winograd2 : Packing::winograd4; }
-  std::int64_t packed_floats() const override { return gains_offset() + problem_.inputs; }
+  std::int64_t packed_floats() const override { return gains_offset() + 2 * problem_.inputs; }
 
   void pack(kit::Host host, const Filter& filter, float* packed) const override {
     const std::int64_t width = format_.panel_width;
@@ -88,7 +88,7 @@ class Winograd final : public Method {
         const std::int64_t first = panel * width;
         read_rows(filter, first, std::min(width, problem_.outputs - first), 9 * channels, rows);
         transpose_words(rows.data(), 9 * channels, taps.data(), width, width, 9 * channels);
-        winograd::measure_kernels(taps.data(), width, std::span(uses).subspan(panel * channels, channels));
+        winograd::measure_kernels(taps.data(), 9, width, std::span(uses).subspan(panel * channels, channels));
         const std::int64_t strip = first / format_.tile_width;
         float* const target = packed + weights_offset(strip, 0) + first % format_.tile_width * channels;
         for (std::int64_t channel = 0; channel < channels; ++channel) {
@@ -98,6 +98,16 @@ class Winograd final : public Method {
       }
     });
     winograd::combine_gains(uses, {packed + gains_offset(), packed + packed_floats()});
+  }
+
+  /// Turns the packing of `small`, which has tiles of 2 x 2, into this one's of 4 x 4.
+  void repack(kit::Host host, const Winograd& small, const float* source, float* packed) const {
+    host.parallel_for(strips_, [&](std::int64_t strip, int /*worker*/) {
+      const std::int64_t point_floats = weights_offset(strip, 1) - weights_offset(strip, 0);
+      winograd::enlarge_kernels(source + small.weights_offset(strip, 0), packed + weights_offset(strip, 0),
+                                point_floats);
+    });
+    std::copy(source + small.gains_offset(), source + small.packed_floats(), packed + gains_offset());
   }
 
   std::size_t scratch_bytes() const override { return marks_offset() + block_parts_ * tiles_; }
@@ -135,24 +145,13 @@ class Winograd final : public Method {
   void run_unsafe_tiles(kit::Host host, Operands operands) const {
     const bool* const is_safe = marks(operands, 0);
     operands.weights.packed = direct_weights_(host, direct_);
-    const Operands begun = direct_.begin(host, operands);
     const std::int64_t height = problem_.windows.height.output;
     const std::int64_t width = problem_.windows.width.output;
     const auto is_done = [&](std::int64_t pixel) {
       const std::int64_t tile_row = pixel / width / height * down_.count + down_.tile_of(pixel / width % height);
       return is_safe[tile_row * across_.count + across_.tile_of(pixel % width)];
     };
-    host.parallel_ranges(
-        problem_.windows.output_rows() * width, 1, [&](std::int64_t begin, std::int64_t end, int worker) {
-          for (Range run{begin, begin}; run.begin < end; run.begin = ++run.end) {
-            while (run.end < end && !is_done(run.end)) {
-              ++run.end;
-            }
-            const std::int64_t offset = run.begin * problem_.outputs;
-            direct_.compute(begun, {run, {0, strips_}, begun.addend + offset, begun.output + offset, problem_.outputs},
-                            worker);
-          }
-        });
+    direct_.run_rest(host, operands, is_done);
   }
 
   void run_safe_tiles(kit::Host host, const Operands& operands) const {
@@ -290,11 +289,38 @@ class Winograd final : public Method {
   bool shares_input_ = false;
 };
 
-/// In multiplications per pair of channels. Fetching a weight from memory takes as long as using it on so many rows.
-double gemm_cost(std::int64_t rows, std::int64_t weights) {
-  constexpr std::int64_t rows_per_fetch = 14;
-  return static_cast<double>(std::max(rows, rows_per_fetch) * weights);
-}
+/// Large tiles for a layer that is packed for small ones. Each call makes their weights in scratch memory, which the
+/// layers share, and which many tiles repay.
+class EnlargedWinograd final : public Method {
+ public:
+  EnlargedWinograd(const Problem& problem, const WeightsOnDemand& direct_weights)
+      : small_(problem, 2, direct_weights), large_(problem, 4, direct_weights) {
+    weights_ = scratch_.add(large_.packed_floats());
+    rest_ = scratch_.add<std::byte>(static_cast<std::int64_t>(large_.scratch_bytes()));
+  }
+
+  Packing packing() const override { return small_.packing(); }
+  std::int64_t packed_floats() const override { return small_.packed_floats(); }
+  void pack(kit::Host host, const Filter& filter, float* packed) const override { small_.pack(host, filter, packed); }
+
+  std::size_t scratch_bytes() const override { return scratch_.bytes(); }
+  void run(kit::Host host, const Operands& operands) const override {
+    float* const weights = weights_.in(operands.scratch);
+    large_.repack(host, small_, operands.weights.packed, weights);
+    large_.run(host, {operands.input,
+                      {weights, operands.weights.bias},
+                      operands.addend,
+                      operands.output,
+                      rest_.in(operands.scratch)});
+  }
+
+ private:
+  Winograd small_;
+  Winograd large_;
+  ScratchPlan scratch_;
+  ScratchArray<float> weights_;
+  ScratchArray<std::byte> rest_;
+};
 
 double winograd_cost(const Problem& problem, int side) {
   // Transforming a point of one channel takes as long as this many multiplications.
@@ -307,20 +333,29 @@ double winograd_cost(const Problem& problem, int side) {
 
 }  // namespace
 
-std::unique_ptr<Method> winograd_method(const Problem& problem, WeightsOnDemand direct_weights) {
+std::optional<Packing> winograd_packing(const Problem& problem) {
   const Windows& windows = problem.windows;
   const auto fits = [](const Axis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   const std::int64_t pixels = windows.batch * windows.output_pixels();
   if (problem.groups != 1 || !fits(windows.height) || !fits(windows.width) || !windows.depth.is_identity() ||
       windows.depth.input != 1 || std::min(problem.inputs, problem.outputs) < fewest_channels ||
       pixels < fewest_pixels) {
-    return nullptr;
+    return std::nullopt;
   }
   const int side = winograd_cost(problem, 4) < winograd_cost(problem, 2) ? 4 : 2;
   if (winograd_cost(problem, side) > 0.85 * gemm_cost(pixels, 9)) {
-    return nullptr;
+    return std::nullopt;
   }
-  return std::make_unique<Winograd>(problem, side, std::move(direct_weights));
+  return side == 2 ? Packing::winograd2 : Packing::winograd4;
+}
+
+std::unique_ptr<Method> winograd_method(const Problem& problem, Packing packing, WeightsOnDemand direct_weights) {
+  // It reads 16 points and writes 36, and a write fetches its line first.
+  const double repacking_cost = gemm_cost(rows_per_fetch, 16 + 2 * 36);
+  if (packing == Packing::winograd2 && winograd_cost(problem, 4) + repacking_cost < winograd_cost(problem, 2)) {
+    return std::make_unique<EnlargedWinograd>(problem, direct_weights);
+  }
+  return std::make_unique<Winograd>(problem, packing == Packing::winograd2 ? 2 : 4, std::move(direct_weights));
 }
 
 }  // namespace tenon::cpu::convolution

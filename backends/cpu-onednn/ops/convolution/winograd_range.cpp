@@ -11,18 +11,16 @@
 namespace tenon::cpu::convolution::winograd {
 namespace {
 
-constexpr int kernel_taps = 9;
-/// On even data a window holds a quarter of its tile, and a ninth in the corner of a padded image.
-constexpr float least_window_share = 1.0F / 32;
+/// Trained filters' upper gains are 10 to 30 times their lower ones, which is no sign of an outlier.
+constexpr float largest_forgiven_spread = 64;
 constexpr float least_tap_share = 1.0F / 4096;
-/// Within these three bounds, no transformed value and no product of two overflows.
+/// These two go with `largest_tile`.
 constexpr float largest_filter = 0x1p30F;
-constexpr float largest_tile = 0x1p60F;
 constexpr float least_gain = 0x1p-20F;
 
 }  // namespace
 
-void measure_kernels(const float* taps, std::int64_t width, std::span<ChannelUse> uses) {
+void measure_kernels(const float* taps, std::int64_t kernel_taps, std::int64_t width, std::span<ChannelUse> uses) {
   std::vector<float> tap_sums(kernel_taps * width);
   std::vector<float> kernel_sums(uses.size() * width);
   for (std::int64_t channel = 0; channel < std::ssize(uses); ++channel) {
@@ -35,8 +33,6 @@ void measure_kernels(const float* taps, std::int64_t width, std::span<ChannelUse
         of_kernel[output] += magnitude;
       }
     }
-    const auto sums = kernel_sums.begin() + channel * width;
-    uses[channel].gain = std::reduce(sums, sums + width);
   }
   for (std::int64_t output = 0; output < width; ++output) {
     float total = 0;
@@ -50,34 +46,35 @@ void measure_kernels(const float* taps, std::int64_t width, std::span<ChannelUse
       continue;
     }
     if (!(total <= largest_filter && least >= least_tap_share * total)) {
-      uses.front().gain = std::numeric_limits<float>::infinity();
+      uses.front().most = std::numeric_limits<float>::infinity();
     }
     for (std::int64_t channel = 0; channel < std::ssize(uses); ++channel) {
-      uses[channel].is_skipped |= kernel_sums[channel * width + output] == 0;
+      const float share = kernel_sums[channel * width + output] / total;
+      uses[channel] = {std::min(uses[channel].least, share), std::max(uses[channel].most, share)};
     }
   }
 }
 
 void combine_gains(std::span<const ChannelUse> uses, std::span<float> gains) {
-  std::ranges::fill(gains, std::numeric_limits<float>::min());
+  const std::span<float> upper = gains.first(gains.size() / 2);
+  const std::span<float> lower = gains.last(upper.size());
+  std::ranges::fill(upper, least_gain);
+  std::ranges::fill(lower, 1.0F);
   for (std::size_t index = 0; index < uses.size(); ++index) {
-    gains[index % gains.size()] += uses[index].gain;
+    const std::size_t channel = index % upper.size();
+    upper[channel] = std::max(upper[channel], uses[index].most);
+    lower[channel] = std::min(lower[channel], uses[index].least);
   }
-  const float largest = std::ranges::max(gains);
-  for (float& gain : gains) {
-    gain = std::isinf(gain) ? gain : std::max(gain / largest, least_gain);
-  }
-  for (std::size_t index = 0; index < uses.size(); ++index) {
-    if (float& gain = gains[index % gains.size()]; uses[index].is_skipped && gain > least_gain) {
-      gain = std::numeric_limits<float>::infinity();
-    }
+  const float spread = std::reduce(upper.begin(), upper.end()) / std::reduce(lower.begin(), lower.end());
+  for (float& gain : lower) {
+    gain *= std::min(spread, largest_forgiven_spread);
   }
 }
 
 bool is_safe(int side, const InputTile& tile, const float* gains, std::int64_t rows, std::int64_t columns) {
   const int stride = side + 2;
   std::array<float, most_points> pixels;
-  measure_pixels(side, tile, gains, pixels.data());
+  const float total = measure_pixels(side, tile, gains, pixels.data());
   float least = largest_tile;
   for (std::int64_t y = 0; y < rows; ++y) {
     const auto column = [&](std::int64_t x) {
@@ -87,8 +84,7 @@ bool is_safe(int side, const InputTile& tile, const float* gains, std::int64_t r
       least = std::min(least, column(x) + column(x + 1) + column(x + 2));
     }
   }
-  const float total = std::reduce(pixels.begin(), pixels.begin() + stride * stride);
-  return total < largest_tile && least >= least_window_share * total;
+  return holds_fair_share(least, total);
 }
 
 }  // namespace tenon::cpu::convolution::winograd

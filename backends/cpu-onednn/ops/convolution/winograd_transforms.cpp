@@ -96,6 +96,11 @@ struct Line<4> {
   }
 };
 
+HWY_INLINE void enlarge_line(const Vector (&points)[4], Vector (&out)[6]) {
+  const Vector taps[3] = {points[0], hn::Sub(points[1], points[2]), points[3]};
+  Line<4>::kernel(taps, out);
+}
+
 /// Applies a transform down the columns of a square and then along its rows.
 template <int From, int To, void (*Transform)(const Vector (&)[From], Vector (&)[To]), typename Read, typename Write>
 HWY_INLINE void transform_square(const Read& read, const Write& write) {
@@ -192,22 +197,35 @@ void target_transform_kernels(int side, const float* taps, std::int64_t width, f
   (side == 2 ? transform_kernels_of<2> : transform_kernels_of<4>)(taps, width, points, stride);
 }
 
-void target_measure_pixels(int side, const winograd::InputTile& tile, const float* gains, float* magnitudes) {
+float target_measure_pixels(int side, const winograd::InputTile& tile, const float* gains, float* magnitudes) {
   constexpr int together = 4;
+  Vector total = hn::Zero(Floats());
   for (int first = 0; first < (side + 2) * (side + 2); first += together) {
     Vector sums[together] = {hn::Zero(Floats()), hn::Zero(Floats()), hn::Zero(Floats()), hn::Zero(Floats())};
     for_each_span<1>(tile.channels, [&]<int Vectors, bool Whole>(std::int64_t channel) HWY_ATTR {
-      const Vector gain = load<Whole>(gains + channel, tile.channels - channel);
+      const Vector lower = load<Whole>(gains + tile.channels + channel, tile.channels - channel);
+      Vector all = hn::Zero(Floats());
       TENON_UNROLL
       for (int pixel = 0; pixel < together; ++pixel) {
-        const Vector values = load<Whole>(tile.pixels[first + pixel] + channel, tile.channels - channel);
-        sums[pixel] = hn::MulAdd(hn::Abs(values), gain, sums[pixel]);
+        const Vector values = hn::Abs(load<Whole>(tile.pixels[first + pixel] + channel, tile.channels - channel));
+        sums[pixel] = hn::MulAdd(values, lower, sums[pixel]);
+        all = pixel == 0 ? values : hn::Add(all, values);
       }
+      total = hn::MulAdd(all, load<Whole>(gains + channel, tile.channels - channel), total);
     });
     TENON_UNROLL
     for (int pixel = 0; pixel < together; ++pixel) {
       magnitudes[first + pixel] = hn::ReduceSum(Floats(), sums[pixel]);
     }
+  }
+  return hn::ReduceSum(Floats(), total);
+}
+
+void target_enlarge_kernels(const float* small, float* large, std::int64_t count) {
+  for (std::int64_t index = 0; index < count; index += lanes) {
+    transform_square<4, 6, enlarge_line>(
+        [&](int point) HWY_ATTR { return hn::LoadU(Floats(), small + point * count + index); },
+        [&](int y, int x, Vector point) HWY_ATTR { hn::StoreU(point, Floats(), large + (y * 6 + x) * count + index); });
   }
 }
 
@@ -227,6 +245,7 @@ namespace tenon::cpu::convolution {
 
 HWY_EXPORT(target_transform_kernels);
 HWY_EXPORT(target_measure_pixels);
+HWY_EXPORT(target_enlarge_kernels);
 HWY_EXPORT(target_transform_input);
 HWY_EXPORT(target_transform_output);
 
@@ -235,8 +254,12 @@ void winograd::transform_kernels(int side, const float* taps, std::int64_t width
   HWY_DYNAMIC_DISPATCH(target_transform_kernels)(side, taps, width, points, point_stride);
 }
 
-void winograd::measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes) {
-  HWY_DYNAMIC_DISPATCH(target_measure_pixels)(side, tile, gains, magnitudes);
+float winograd::measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes) {
+  return HWY_DYNAMIC_DISPATCH(target_measure_pixels)(side, tile, gains, magnitudes);
+}
+
+void winograd::enlarge_kernels(const float* small, float* large, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(target_enlarge_kernels)(small, large, count);
 }
 
 void winograd::transform_input(int side, const InputTile& tile) {

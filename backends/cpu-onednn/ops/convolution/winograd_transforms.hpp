@@ -36,8 +36,12 @@ struct OutputTile {
 
 /// Turns `taps`, of shape [9][width], into one row of `width` floats per point. The width is whole vectors.
 void transform_kernels(int side, const float* taps, std::int64_t width, float* points, std::int64_t point_stride);
-/// For each pixel, the sum over its channels of |value| * gain.
-void measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes);
+/// Turns the 16 points of kernels for a side of 2 into the 36 for a side of 4. Each has `count` floats, in whole
+/// vectors.
+void enlarge_kernels(const float* small, float* large, std::int64_t count);
+/// Gives each pixel the sum over its channels of |value| * lower gain, and returns the whole tile's sum of |value| *
+/// upper gain. `gains` has all the upper ones and then all the lower ones.
+float measure_pixels(int side, const InputTile& tile, const float* gains, float* magnitudes);
 void transform_input(int side, const InputTile& tile);
 void transform_output(int side, const OutputTile& tile);
 

@@ -10,7 +10,7 @@
 #include "layouts/channels_last.hpp"
 #include "layouts/widened.hpp"
 #include "ops/matmul/kernels.hpp"
-#include "tenon/kit/strides.hpp"
+#include "tenon/kit/append.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -32,6 +32,7 @@ struct Geometry {
   bool right_is_transposed = false;
   std::vector<BatchAxis> batch;  ///< The innermost comes first.
   std::int64_t matrices = 1;
+  std::int64_t right_pitch = columns;  ///< Between its rows, unless it is transposed.
 };
 
 Geometry gemm_geometry(const kit::Node& node) {
@@ -51,8 +52,12 @@ Geometry matmul_geometry(const kit::Preparation& node) {
   }
   const auto rank = static_cast<std::size_t>(std::max({left.rank(), right.rank(), std::int64_t{2}}));
   const kit::Strides left_strides = kit::broadcast_strides(left.shape(), kit::contiguous_strides(left.shape()), rank);
-  const kit::Strides right_strides =
-      kit::broadcast_strides(right.shape(), kit::contiguous_strides(right.shape()), rank);
+  // The right operand may be a KV cache.
+  const bool takes_capacity = right.rank() > 1 && right.dtype() == DType::float32 && !geometry.right_is_transposed;
+  const kit::Strides stored =
+      takes_capacity ? kit::accept_capacity(node, 1).strides : kit::contiguous_strides(right.shape());
+  geometry.right_pitch = takes_capacity ? stored[stored.size() - 2] : geometry.columns;
+  const kit::Strides right_strides = kit::broadcast_strides(right.shape(), stored, rank);
   for (std::size_t axis = rank - 2; axis-- > 0;) {
     const std::int64_t size = node.output().shape()[axis];
     if (geometry.batch.empty() && right_strides[axis] == 0) {
@@ -109,10 +114,10 @@ class PreparedMatMul final : public kit::Prepared {
 
  private:
   void multiply(const kit::Call& call, std::int64_t matrix, const Block& block, int worker) const {
-    const auto& [rows, columns, depth, left_is_transposed, right_is_transposed, batch, matrices] = sizes_;
+    const auto& [rows, columns, depth, left_is_transposed, right_is_transposed, batch, matrices, right_pitch] = sizes_;
     float* const result = call.output().data<float>() + matrix * rows * columns;
     const float* left = call.input(0).data<float>();
-    MatrixView right{call.input(1).data(), right_is_transposed ? 1 : columns, right_is_transposed ? depth : 1};
+    MatrixView right{call.input(1).data(), right_is_transposed ? 1 : right_pitch, right_is_transposed ? depth : 1};
     for (const BatchAxis& axis : batch) {
       left += matrix % axis.size * axis.left_stride;
       right.data += matrix % axis.size * axis.right_stride * sizeof(float);

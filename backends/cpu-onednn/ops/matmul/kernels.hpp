@@ -10,9 +10,12 @@ namespace tenon::cpu {
 /// MatMul or Gemm with any operands, which are packed on each call as far as that pays.
 std::unique_ptr<kit::Kernel> create_batched_matmul();
 
+/// Gathers the columns of a constant matrix that the node's first input names, and writes them as rows.
+std::unique_ptr<kit::Kernel> create_column_gather(kit::Node node, kit::Tensor matrix);
+
 /// MatMul, Gemm, MatMulInteger and QLinearMatMul.
-void add_matmul_kernels(kit::Registry& registry);
-void add_matmul_nbits_kernel(kit::Registry& registry);
+void add_matmul_kernels(kit::Registry& registry, std::unique_ptr<kit::Kernel> (*create_for_8_bit_activations)());
+void add_block_matmul_kernels(kit::Registry& registry);
 void add_csr_matmul_kernel(kit::Registry& registry);
 
 }  // namespace tenon::cpu

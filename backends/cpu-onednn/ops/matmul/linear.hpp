@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "gemm/block_dots.hpp"
 #include "gemm/epilogue.hpp"
 #include "gemm/weights.hpp"
 #include "int8/parameters.hpp"
@@ -23,12 +24,14 @@ struct LinearInput {
     quantized,
     /// The same, with the weights in the place of the scale. The output is the sums, as int32.
     integers,
-    /// float32 that was dequantized with `quantization`.
-    dequantized,
+    /// int8 or uint8 with `quantization`, or float32 that is to be rounded to it.
+    calibrated,
   };
 
   Form form = Form::floats;
   Quantization quantization = {};
+  /// For floats: set if they are quantized in such blocks first.
+  std::optional<BlockRows> blocks = std::nullopt;
 
   bool reads(std::size_t input) const {
     return input == 0 || (input <= 2 && form == Form::quantized) || (input == 2 && form == Form::integers);
@@ -48,7 +51,12 @@ struct Projection {
   Epilogue epilogue = {};
   std::optional<std::size_t> addend_input = std::nullopt;
   std::optional<Quantization> output_quantization = std::nullopt;  ///< Set if the output is int8 or uint8.
+  /// Set in the first of two projections if they have one output, the product of their results, as in SwiGLU.
+  bool is_gate = false;
+  /// If not empty, the element of a row of floats that each row of the weights meets.
+  std::vector<std::int32_t> input_order = {};
 
+  bool reads_like(const Projection& other) const { return input == other.input && input_order == other.input_order; }
   /// Adds `factor` times a number for each column.
   void add_to_bias(const std::vector<float>& numbers, float factor = 1);
 };
@@ -62,21 +70,24 @@ struct WeightsPlace {
 
 /// Whether the node is a floating-point MatMul or Gemm whose left operand is not transposed.
 bool multiplies_rows(kit::Node node);
-bool is_matmul_nbits(kit::Node node);
+/// MatMulNBits or MatMulBnb4.
+bool is_block_matmul(kit::Node node);
 
 // Each of these gives the projection that a node is, if it has constant weights of a form that it can pack. `member` is
 // the node's place in a fusion.
 
 std::optional<Projection> find_float_projection(kit::Node node, std::size_t member);
-std::optional<Projection> find_nbits_projection(kit::Node node, std::size_t member);
+std::optional<Projection> find_block_projection(kit::Node node, std::size_t member);
 /// For MatMulInteger. With scales, one for each column, the results are float32.
 std::optional<Projection> find_integer_projection(kit::Node node, std::size_t member, std::vector<float> scales = {});
-/// For the DequantizeLinear of a matrix of 4 or 8 bits, by which floats are multiplied.
+/// For QLinearMatMul, whose results are float32 unless the caller sets an output quantization.
+std::optional<Projection> find_qlinear_projection(kit::Node node, std::size_t member, LinearInput input);
+/// For the DequantizeLinear of a matrix of 2, 4 or 8 bits, by which floats are multiplied.
 std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std::size_t member, bool is_transposed);
 
 Projection int8_projection(kit::Tensor weights, WeightsPlace place, ChannelQuantization parameters, LinearInput input);
 
-/// Writes one output for each projection. They all read the input in the same way.
+/// Writes one output for each projection but a gate. They all read the input in the same way.
 std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections);
 
 /// The kernel for single nodes that are the projection which `find` gives. It declines the others with this reason.

@@ -1,8 +1,9 @@
 // Recognises matmuls by constant float or int8 weights, and registers the kernels for single nodes.
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 #include "gemm/int8_weights.hpp"
+#include "int8/quantizers.hpp"
 #include "layouts/widened.hpp"
 #include "ops/matmul/kernels.hpp"
 #include "ops/matmul/linear.hpp"
@@ -14,7 +15,6 @@ namespace {
 bool is_constant_matrix(kit::Tensor weights) {
   return weights.is_constant() && weights.rank() == 2 && weights.count() > 0;
 }
-bool is_one_number(kit::Tensor value) { return value.is_sized() && value.count() == 1; }
 
 ConstantMatrix matrix_at(kit::Node owner, WeightsPlace place) {
   const kit::Tensor weights = kit::member_of(owner, place.member).input(place.input);
@@ -22,28 +22,56 @@ ConstantMatrix matrix_at(kit::Node owner, WeightsPlace place) {
           place.is_transposed};
 }
 
-/// QLinearMatMul.
-std::optional<Projection> find_requantized_projection(kit::Node node) {
-  const kit::Tensor weights = node.input(3);
-  const DType result_type = node.input(7).dtype();
-  if (!is_constant_matrix(weights) || !is_8_bit(weights.dtype()) || !is_8_bit(node.input(0).dtype()) ||
-      !is_8_bit(result_type) || node.input(1).dtype() != DType::float32 || !is_one_number(node.input(1)) ||
-      !is_one_number(node.input(2))) {
-    return std::nullopt;
+/// Packs once for all the nodes that read the same integers with equal parameters, as a merged decoder's branches do.
+std::shared_ptr<const Weights> share_int8_weights(const ConstantMatrix& matrix, const ChannelQuantization& parameters) {
+  struct Packed {
+    ChannelQuantization parameters;
+    std::unique_ptr<Weights> weights;
+  };
+  const auto pack = [&] { return pack_int8_weights(matrix, parameters.scales, parameters.zero_points); };
+  const auto shared = std::static_pointer_cast<const Packed>(share_weights(key_of(matrix), [&] {
+    const auto packed = std::make_shared<Packed>();
+    packed->parameters = parameters;
+    packed->weights = pack();
+    return packed;
+  }));
+  if (shared->parameters.scales != parameters.scales || shared->parameters.zero_points != parameters.zero_points) {
+    return pack();
   }
-  auto scales = channel_numbers(node, node.input(4), weights.size(1));
-  auto zero_points = channel_numbers(node, node.input(5), weights.size(1));
-  const std::optional<float> result_scale = kit::scalar_constant(node, node.input(6));
-  const auto result_zero_point = channel_numbers(node, node.input(7), 1);
-  if (!scales || !zero_points || !result_scale || !std::isnormal(*result_scale) || !result_zero_point) {
-    return std::nullopt;
+  return {shared, shared->weights.get()};
+}
+
+/// Whether each of these inputs is omitted, or is one 8-bit integer or float32.
+bool are_single_numbers(kit::Node node, std::initializer_list<std::size_t> inputs) {
+  return std::ranges::all_of(inputs, [node](std::size_t index) {
+    const kit::Tensor input = node.input(index);
+    return !input ||
+           (input.is_sized() && input.count() == 1 && (is_8_bit(input.dtype()) || input.dtype() == DType::float32));
+  });
+}
+
+/// A MatMulInteger or a QLinearMatMul on its own.
+std::optional<Projection> find_lone_int8_projection(kit::Node node) {
+  if (node.is("MatMulInteger")) {
+    return find_integer_projection(node, 0);
   }
-  Projection projection =
-      int8_projection(weights, {0, 3}, {std::move(*scales), std::move(*zero_points)}, {LinearInput::Form::quantized});
-  projection.output_quantization = {*result_scale,
-                                    static_cast<std::int32_t>(result_zero_point->front()) + uint8_shift(result_type),
-                                    uint8_shift(result_type)};
+  const std::optional<Quantization> result = constant_quantization(node, 6);
+  std::optional<Projection> projection = result && are_single_numbers(node, {1, 2})
+                                             ? find_qlinear_projection(node, 0, {LinearInput::Form::quantized})
+                                             : std::nullopt;
+  if (projection) {
+    projection->output_quantization = result;
+  }
   return projection;
+}
+
+kit::Refusal refuse_int8_matmul(kit::Node node) {
+  const bool is_per_tensor =
+      node.is("MatMulInteger") ? are_single_numbers(node, {2, 3}) : are_single_numbers(node, {1, 2, 4, 5, 6, 7});
+  return is_per_tensor || find_lone_int8_projection(node)
+             ? ""
+             : "takes 8-bit integers with one float32 scale and one zero point, or constant ones for each column of a "
+               "constant matrix";
 }
 
 }  // namespace
@@ -75,14 +103,14 @@ std::optional<Projection> find_float_projection(kit::Node node, std::size_t memb
 
 Projection int8_projection(kit::Tensor weights, WeightsPlace place, ChannelQuantization parameters, LinearInput input) {
   const auto pack = [place, parameters = std::move(parameters)](kit::Node owner) {
-    return pack_int8_weights(matrix_at(owner, place), parameters.scales, parameters.zero_points);
+    return share_int8_weights(matrix_at(owner, place), parameters);
   };
   return {weights.size(place.is_transposed ? 1 : 0), weights.size(place.is_transposed ? 0 : 1), pack, input};
 }
 
 std::optional<Projection> find_integer_projection(kit::Node node, std::size_t member, std::vector<float> scales) {
   const kit::Tensor weights = node.input(1);
-  if (!is_constant_matrix(weights) || (node.input(2) && !is_one_number(node.input(2)))) {
+  if (!is_constant_matrix(weights) || !are_single_numbers(node, {2})) {
     return std::nullopt;
   }
   auto zero_points = channel_numbers(node, node.input(3), weights.size(1));
@@ -92,6 +120,19 @@ std::optional<Projection> find_integer_projection(kit::Node node, std::size_t me
              : std::nullopt;
 }
 
+std::optional<Projection> find_qlinear_projection(kit::Node node, std::size_t member, LinearInput input) {
+  const kit::Tensor weights = node.input(3);
+  if (!is_constant_matrix(weights) || !is_8_bit(weights.dtype())) {
+    return std::nullopt;
+  }
+  auto scales = channel_numbers(node, node.input(4), weights.size(1));
+  auto zero_points = channel_numbers(node, node.input(5), weights.size(1));
+  if (!scales || !zero_points) {
+    return std::nullopt;
+  }
+  return int8_projection(weights, {member, 3}, {std::move(*scales), std::move(*zero_points)}, input);
+}
+
 kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), const char* refusal) {
   return {
       .supports = [find, refusal](kit::Node node) { return find(node) ? "" : refusal; },
@@ -99,7 +140,7 @@ kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), cons
   };
 }
 
-void add_matmul_kernels(kit::Registry& registry) {
+void add_matmul_kernels(kit::Registry& registry, std::unique_ptr<kit::Kernel> (*create_for_8_bit_activations)()) {
   const auto create = [](kit::Node node, void* /*backend*/) {
     std::optional<Projection> projection = find_float_projection(node, 0);
     return projection ? create_linear(node, {std::move(*projection)}) : create_batched_matmul();
@@ -107,11 +148,13 @@ void add_matmul_kernels(kit::Registry& registry) {
   for (const char* op : {"MatMul", "Gemm"}) {
     registry.kernel(op, {.supports = refuse_unless_float, .create = create});
   }
-  registry.kernel("MatMulInteger", linear_steps([](kit::Node node) { return find_integer_projection(node, 0); },
-                                                "takes a constant matrix, and one zero point for the input"));
-  registry.kernel("QLinearMatMul", linear_steps(find_requantized_projection,
-                                                "takes a constant matrix of 8-bit integers, one float32 scale for the "
-                                                "input, and a constant one for the output"));
+  const auto create_int8 = [=](kit::Node node, void* /*backend*/) {
+    std::optional<Projection> projection = find_lone_int8_projection(node);
+    return projection ? create_linear(node, {std::move(*projection)}) : create_for_8_bit_activations();
+  };
+  for (const char* op : {"MatMulInteger", "QLinearMatMul"}) {
+    registry.kernel(op, {.supports = refuse_int8_matmul, .create = create_int8});
+  }
 }
 
 }  // namespace tenon::cpu

@@ -1,6 +1,7 @@
-// Weight-only quantization: floats times weights of 4 or 8 bits, from com.microsoft's MatMulNBits or from a
-// DequantizeLinear.
+// Weight-only quantization: floats times weights of 2, 4 or 8 bits, from com.microsoft's MatMulNBits and MatMulBnb4 or
+// from a DequantizeLinear.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "gemm/block_weights.hpp"
@@ -13,12 +14,42 @@
 namespace tenon::cpu {
 namespace {
 
+constexpr const char* contrib_domain = "com.microsoft";
+
+enum class Reading : std::uint8_t { nbits, fp4, nf4, dequantized, transposed };
+
+/// Packs once for all the nodes that read the same constants in the same way, as the branches of a merged decoder do.
+/// The constants are the node's inputs in this range.
+std::shared_ptr<const Weights> share_block_weights(kit::Node node, std::size_t first_input, std::size_t end_input,
+                                                   const BlockMatrix& sizes, Reading reading, std::int64_t stored_block,
+                                                   const std::function<std::unique_ptr<Weights>()>& pack) {
+  WeightKey key{reinterpret_cast<std::uintptr_t>(node.host().raw()), static_cast<std::uintptr_t>(sizes.depth),
+                static_cast<std::uintptr_t>(sizes.columns),          static_cast<std::uintptr_t>(sizes.bits),
+                static_cast<std::uintptr_t>(stored_block),           static_cast<std::uintptr_t>(reading)};
+  std::size_t next = 6;
+  for (std::size_t index = first_input; index < end_input; ++index, ++next) {
+    const kit::Tensor input = node.input(index);
+    key[next] = input ? reinterpret_cast<std::uintptr_t>(node.constant_unaligned(input)) : 0;
+    key.back() =
+        key.back() << 8U | (input ? 2 * static_cast<unsigned>(input.dtype()) + (input.count() > 1 ? 1 : 0) : 0);
+  }
+  const auto pack_and_evict = [&]() -> std::shared_ptr<const void> {
+    std::shared_ptr<const Weights> packed = pack();
+    for (std::size_t index = first_input; index < end_input; ++index) {
+      if (node.input(index)) {
+        node.evict(node.input(index));
+      }
+    }
+    return packed;
+  };
+  return std::static_pointer_cast<const Weights>(share_weights(key, pack_and_evict));
+}
+
 namespace nbits {
 
 enum Input : std::uint8_t { activations, weights, scales, zero_points, group_indices, bias };
 
-constexpr const char* domain = "com.microsoft";
-constexpr const char* op = "MatMulNBits";
+constexpr std::int64_t int8_accuracy_level = 4;
 
 /// Zero points are floats, or packed integers of which each column starts on a byte.
 std::vector<float> read_zero_points(kit::Node node, const BlockMatrix& matrix) {
@@ -53,17 +84,143 @@ bool has_packable_weights(kit::Node node, const BlockMatrix& matrix) {
                                          : is_float32_or_16(zeros.dtype()) && holds(zero_points, blocks)));
 }
 
-std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix) {
+/// The order of the rows in which each block of g_idx is contiguous. It is empty if they already are, and there is none
+/// if the blocks differ in size.
+std::optional<std::vector<std::int32_t>> row_order(kit::Node node, const BlockMatrix& matrix) {
+  const kit::Tensor given = node.input(group_indices);
+  if (!given) {
+    return std::vector<std::int32_t>();
+  }
+  if (!given.is_constant() || given.count() < matrix.depth) {
+    return std::nullopt;
+  }
+  const std::span<const std::int32_t> groups = node.constant<std::int32_t>(given);
+  std::vector<std::int32_t> order(matrix.depth);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::int32_t row) { return groups[row]; });
+  for (std::int64_t position = 0; position < matrix.depth; ++position) {
+    if (groups[order[position]] != position / matrix.block) {
+      return std::nullopt;
+    }
+  }
+  return std::ranges::is_sorted(order) ? std::vector<std::int32_t>() : order;
+}
+
+std::vector<std::byte> reordered(const BlockMatrix& matrix, const std::vector<std::int32_t>& order, kit::Host host) {
+  const std::int64_t stride = matrix.column_bytes();
+  std::vector<std::byte> integers(matrix.columns * stride);
+  host.parallel_ranges(matrix.columns, 64, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+    for (std::int64_t column = begin; column < end; ++column) {
+      for (std::int64_t row = 0; row < matrix.depth; ++row) {
+        kit::store_packed(&integers[column * stride], row, matrix.bits,
+                          kit::load_packed(matrix.integers + column * stride, order[row], matrix.bits));
+      }
+    }
+  });
+  return integers;
+}
+
+/// Cuts each block into several of `largest_block`, which repeat its scale and zero point.
+void split_blocks(BlockMatrix& matrix) {
+  const std::int64_t stride = matrix.column_bytes();
+  const std::int64_t given = matrix.blocks();
+  const std::int64_t parts = std::exchange(matrix.block, largest_block) / largest_block;
+  const std::int64_t blocks = matrix.blocks();
+  matrix.column_padding = stride - matrix.column_bytes();
+  for (std::vector<float>* values : {&matrix.scales, &matrix.zero_points}) {
+    std::vector<float> repeated(values->empty() ? 0 : matrix.columns * blocks);
+    for (std::int64_t index = 0; index < std::ssize(repeated); ++index) {
+      repeated[index] = (*values)[index / blocks * given + index % blocks / parts];
+    }
+    *values = std::move(repeated);
+  }
+}
+
+std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix, const std::vector<std::int32_t>& order) {
   matrix.integers = node.constant_unaligned(node.input(weights));
   matrix.scales = float_constant(node, node.input(scales));
   matrix.zero_points = read_zero_points(node, matrix);
-  std::unique_ptr<Weights> packed = pack_block_weights(matrix, node.host());
-  node.evict(node.input(weights));
-  node.evict(node.input(scales));
-  return packed;
+  std::vector<std::byte> integers;
+  if (!order.empty()) {
+    integers = reordered(matrix, order, node.host());
+    matrix.integers = integers.data();
+  }
+  if (matrix.block > largest_block) {
+    split_blocks(matrix);
+  }
+  return pack_block_weights(matrix, node.host());
+}
+
+std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
+  const BlockMatrix sizes{node.integer("K"), node.integer("N"), static_cast<int>(node.integer("bits")),
+                          node.integer("block_size")};
+  if ((sizes.bits != 2 && sizes.bits != 4 && sizes.bits != 8) || !is_block_size(std::min(sizes.block, largest_block)) ||
+      sizes.depth <= 0 || sizes.columns <= 0 || !has_packable_weights(node, sizes)) {
+    return std::nullopt;
+  }
+  std::optional<std::vector<float>> biases = channel_numbers(node, node.input(bias), sizes.columns);
+  const std::optional<std::vector<std::int32_t>> order = row_order(node, sizes);
+  if (!biases || !order) {
+    return std::nullopt;
+  }
+  LinearInput input;
+  if (node.integer("accuracy_level") == int8_accuracy_level) {
+    input.blocks = BlockRows{sizes.bits, std::min(sizes.block, largest_block)};
+  }
+  const auto share = [sizes, member, order = *order](kit::Node owner) {
+    const kit::Node matmul = kit::member_of(owner, member);
+    return share_block_weights(matmul, weights, bias, sizes, Reading::nbits, sizes.block,
+                               [&] { return pack(matmul, sizes, order); });
+  };
+  return Projection{.depth = sizes.depth,
+                    .columns = sizes.columns,
+                    .pack = share,
+                    .input = input,
+                    .bias = node.input(bias) ? std::move(*biases) : std::vector<float>(),
+                    .input_order = *order};
 }
 
 }  // namespace nbits
+
+namespace bnb4 {
+
+enum Input : std::uint8_t { activations, weights, absmax };
+
+std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix) {
+  const std::vector<float> given = float_constant(node, node.input(absmax));
+  const std::int64_t parts = node.integer("block_size") / matrix.block;
+  matrix.scales.resize(matrix.columns * matrix.blocks());
+  for (std::int64_t index = 0; index < std::ssize(matrix.scales); ++index) {
+    matrix.scales[index] = given[index / parts];
+  }
+  matrix.integers = node.constant_unaligned(node.input(weights));
+  matrix.codebook = node.flag("quant_type") ? &kit::nf4_codebook : &kit::fp4_codebook;
+  matrix.is_high_nibble_first = true;
+  return pack_block_weights(matrix, node.host());
+}
+
+/// The file's blocks run on from one column into the next, so they are cut to a size that also divides the depth.
+std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
+  const std::int64_t depth = node.integer("K");
+  const std::int64_t block = node.integer("block_size");
+  const BlockMatrix sizes{depth, node.integer("N"), 4, std::gcd(depth, std::gcd(block, largest_block))};
+  const auto holds = [&](Input input, std::int64_t per_element) {
+    return node.input(input).is_constant() &&
+           node.input(input).count() == divide_up(depth * sizes.columns, per_element);
+  };
+  if (!node.flag("transB") || !is_block_size(sizes.block) || !holds(weights, 2) || !holds(absmax, block)) {
+    return std::nullopt;
+  }
+  const auto share = [sizes, member, block](kit::Node owner) {
+    const kit::Node matmul = kit::member_of(owner, member);
+    return share_block_weights(matmul, weights, absmax + 1, sizes,
+                               matmul.flag("quant_type") ? Reading::nf4 : Reading::fp4, block,
+                               [&] { return pack(matmul, sizes); });
+  };
+  return Projection{depth, sizes.columns, share};
+}
+
+}  // namespace bnb4
 
 /// Reads a constant of at most 8 bits as unsigned. One element stands for all, and an omitted constant holds zeros.
 auto unsigned_reader(kit::Node node, kit::Tensor constant, DType dtype) {
@@ -101,37 +258,21 @@ std::unique_ptr<Weights> pack_dequantized(kit::Node node, BlockMatrix matrix, bo
       }
     }
   });
-  node.evict(stored);
-  if (std::ranges::count(matrix.zero_points, 1 << (matrix.bits - 1)) == columns * blocks) {
-    matrix.zero_points.clear();
-  }
   matrix.integers = packed.data();
   return pack_block_weights(matrix, node.host());
 }
 
 }  // namespace
 
-bool is_matmul_nbits(kit::Node node) { return node && node.domain() == nbits::domain && node.op() == nbits::op; }
+bool is_block_matmul(kit::Node node) {
+  return node && node.domain() == contrib_domain && (node.op() == "MatMulNBits" || node.op() == "MatMulBnb4");
+}
 
-std::optional<Projection> find_nbits_projection(kit::Node node, std::size_t member) {
-  if (!is_matmul_nbits(node) || !is_float32_or_16(node.input(nbits::activations).dtype())) {
+std::optional<Projection> find_block_projection(kit::Node node, std::size_t member) {
+  if (!is_block_matmul(node) || !is_float32_or_16(node.input(0).dtype())) {
     return std::nullopt;
   }
-  const std::int64_t bits = node.integer("bits");
-  const BlockMatrix sizes{node.integer("K"), node.integer("N"), static_cast<int>(bits), node.integer("block_size")};
-  if ((bits != 4 && bits != 8) || !is_block_size(sizes.block) || sizes.depth <= 0 || sizes.columns <= 0 ||
-      node.input(nbits::group_indices) || !nbits::has_packable_weights(node, sizes)) {
-    return std::nullopt;
-  }
-  std::optional<std::vector<float>> bias = channel_numbers(node, node.input(nbits::bias), sizes.columns);
-  if (!bias) {
-    return std::nullopt;
-  }
-  const auto pack = [sizes, member](kit::Node owner) { return nbits::pack(kit::member_of(owner, member), sizes); };
-  return Projection{.depth = sizes.depth,
-                    .columns = sizes.columns,
-                    .pack = pack,
-                    .bias = node.input(nbits::bias) ? std::move(*bias) : std::vector<float>()};
+  return (node.op() == "MatMulNBits" ? nbits::find_projection : bnb4::find_projection)(node, member);
 }
 
 std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std::size_t member, bool is_transposed) {
@@ -140,25 +281,27 @@ std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std
   const std::int64_t column_axis = is_transposed ? 0 : 1;
   const bool is_per_tensor = dequantizer.input(1).count() == 1;
   const std::int64_t block = is_per_tensor ? 0 : dequantizer.integer("block_size");
-  if ((!is_8_bit(weights.dtype()) && weights.dtype() != DType::int4 && weights.dtype() != DType::uint4) ||
+  if (!is_integer(weights.dtype()) || bits_of(weights.dtype()) > 8 ||
       (!is_per_tensor && (dequantizer.integer("axis") == column_axis ? block != 0 : !is_block_size(block)))) {
     return std::nullopt;
   }
   const std::int64_t depth = weights.size(1 - column_axis);
-  const std::int64_t divisor = std::clamp<std::int64_t>(depth & -depth, 16, preferred_block);
+  const std::int64_t divisor = std::clamp<std::int64_t>(depth & -depth, smallest_block, preferred_block);
   const BlockMatrix sizes{depth, weights.size(column_axis), bits_of(weights.dtype()), block > 0 ? block : divisor};
   const auto pack = [=](kit::Node owner) {
-    return pack_dequantized(owner.member(member), sizes, is_transposed, block > 0);
+    const kit::Node node = owner.member(member);
+    return share_block_weights(node, 0, 3, sizes, is_transposed ? Reading::transposed : Reading::dequantized, block,
+                               [&] { return pack_dequantized(node, sizes, is_transposed, block > 0); });
   };
   return Projection{sizes.depth, sizes.columns, pack};
 }
 
-void add_matmul_nbits_kernel(kit::Registry& registry) {
-  registry.kernel(
-      {nbits::domain, nbits::op},
-      linear_steps(
-          [](kit::Node node) { return find_nbits_projection(node, 0); },
-          "takes constant weights of 4 or 8 bits, in blocks of 16 to 256, without g_idx, for float32 or float16"));
+void add_block_matmul_kernels(kit::Registry& registry) {
+  const auto find = [](kit::Node node) { return find_block_projection(node, 0); };
+  registry.kernel({contrib_domain, "MatMulNBits"},
+                  linear_steps(find, "takes float32 or float16, constant weights, and a g_idx of equal groups"));
+  registry.kernel({contrib_domain, "MatMulBnb4"},
+                  linear_steps(find, "takes float32 or float16, constant weights, transB, and a K that 16 divides"));
 }
 
 }  // namespace tenon::cpu

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/indices.hpp"
 #include "ops/movement/kernels.hpp"
 #include "ops/movement/rearrangement.hpp"
 
@@ -12,17 +13,6 @@ namespace tenon::cpu {
 namespace {
 
 constexpr std::size_t bytes_per_thread = std::size_t{32} << 10;
-
-/// Gives the index at a position, counted from the front of an axis of this size.
-template <typename Index>
-std::int64_t read_index(const std::byte* indices, std::int64_t position, std::int64_t axis, std::int64_t size) {
-  Index index = 0;
-  std::memcpy(&index, indices + position * sizeof index, sizeof index);
-  if (index < -size || index >= size) [[unlikely]] {
-    kit::invalid("index ", index, " is out of range for axis ", axis, " of size ", size);
-  }
-  return index < 0 ? index + size : index;
-}
 
 /// The table is [outer, choices, row] and the output [outer, indices, row].
 class Gather final : public kit::Prepared {
@@ -68,6 +58,8 @@ class Gather final : public kit::Prepared {
     // A size that the compiler knows becomes one move.
     if (row_bytes_ == sizeof(float)) {
       std::memcpy(target, source, sizeof(float));
+    } else if (row_bytes_ == sizeof(std::int64_t)) {
+      std::memcpy(target, source, sizeof(std::int64_t));
     } else {
       std::memcpy(target, source, row_bytes_);
     }
@@ -124,20 +116,12 @@ class GatherElements final : public kit::Prepared {
     // A store of bytes might change any member, as far as the compiler knows.
     const auto [step, choices, choice_stride] = std::array{strides_.back(), choices_, choice_stride_};
     for (std::int64_t row = begin; row < end; ++row) {
-      std::int64_t offset = row_offset(row);
+      std::int64_t offset = row_offset(row, shape_, strides_);
       for (std::int64_t position = row * length; position < (row + 1) * length; ++position, offset += step) {
         const std::int64_t choice = read_index<Index>(indices, position, axis_, choices);
         std::memcpy(output + position * Bytes, table + (offset + choice * choice_stride) * Bytes, Bytes);
       }
     }
-  }
-
-  std::int64_t row_offset(std::int64_t row) const {
-    std::int64_t offset = 0;
-    for (std::size_t axis = shape_.size() - 1; axis-- > 0; row /= shape_[axis]) {
-      offset += row % shape_[axis] * strides_[axis];
-    }
-    return offset;
   }
 
   std::int64_t axis_;
@@ -184,7 +168,8 @@ std::unique_ptr<kit::Prepared> gather_by_strides(const kit::Preparation& node) {
 
 std::unique_ptr<kit::Prepared> prepare_gather(const kit::Preparation& node) {
   std::unique_ptr<kit::Prepared> strided;
-  if (node.input(1).is_constant() && node.output().shape().size() <= StridedCopy::max_rank) {
+  const bool has_strings = node.output().dtype() == DType::string;
+  if (node.input(1).is_constant() && !has_strings && node.output().shape().size() <= StridedCopy::max_rank) {
     const bool is_narrow = node.input(1).dtype() == DType::int32;
     strided = is_narrow ? gather_by_strides<std::int32_t>(node) : gather_by_strides<std::int64_t>(node);
   }
@@ -194,9 +179,13 @@ std::unique_ptr<kit::Prepared> prepare_gather(const kit::Preparation& node) {
 }  // namespace
 
 void add_gather_kernels(kit::Registry& registry) {
-  kit::KernelSteps steps{
-      .supports = refuse_unless_movable, .prepare = prepare_gather, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS};
+  // A classifier gathers its labels, which may be strings.
+  const auto supports = [](kit::Node node) {
+    return node.input(0).dtype() == DType::string ? kit::Refusal() : refuse_unless_movable(node);
+  };
+  kit::KernelSteps steps{.supports = supports, .prepare = prepare_gather, .flags = TENON_KERNEL_UNALIGNED_CONSTANTS};
   registry.kernel("Gather", steps);
+  steps.supports = refuse_unless_movable;
   steps.prepare = [](const kit::Preparation& node) { return std::make_unique<GatherElements>(node); };
   registry.kernel("GatherElements", steps);
 }

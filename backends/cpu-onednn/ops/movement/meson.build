@@ -1,1 +1,8 @@
-cpu_sources += files('gather.cpp', 'rearrangement.cpp', 'rearranging.cpp')
+cpu_sources += files(
+  'gather.cpp',
+  'masks.cpp',
+  'rearrangement.cpp',
+  'rearranging.cpp',
+  'scatter.cpp',
+  'tensor_scatter.cpp',
+)

@@ -26,7 +26,8 @@ kit::StridedView Rearrangement::read(const kit::Preparation& preparation, std::s
     want_channels_last(preparation, input);
     read_channels_last_ = true;
   }
-  return stored_view(preparation.input(input).shape(), is_channels_last);
+  return is_channels_last || widened_ ? stored_view(preparation.input(input).shape(), is_channels_last)
+                                      : kit::accept_capacity(preparation, input);
 }
 
 kit::StridedView Rearrangement::write(const kit::Preparation& preparation, std::size_t output) const {
@@ -41,6 +42,13 @@ kit::StridedView Rearrangement::write(const kit::Preparation& preparation, std::
     make_channels_last(preparation, output);
   }
   return stored_view(tensor.shape(), is_channels_last);
+}
+
+kit::StridedView Rearrangement::extend(const kit::Preparation& preparation, std::int64_t axis) {
+  // A result is dense anyway, even if what is appended to it is not.
+  const bool is_dense =
+      preparation.output().is_result() ? !arrives_channels_last(preparation, 0) : !read_channels_last_;
+  return widened_ || !is_dense ? write(preparation) : append_.emplace(preparation, 0, 0, axis).present();
 }
 
 void Rearrangement::add(const kit::ViewCopy& copy, Origin origin) {
@@ -61,7 +69,11 @@ void Rearrangement::allow_in_place(const kit::Preparation& preparation) const {
 
 void Rearrangement::run(const kit::Call& call) const {
   static constexpr std::uint64_t zero = 0;
+  const bool has_first_input = append_ && append_->is_in_place(call);
   for (const Piece& piece : pieces_) {
+    if (has_first_input && piece.input == 0) {
+      continue;
+    }
     std::byte* const output = call.output(piece.output).data();
     const auto* source = reinterpret_cast<const std::byte*>(&zero);
     if (piece.origin != Origin::zero) {

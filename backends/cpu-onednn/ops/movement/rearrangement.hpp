@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/strided_copy.hpp"
+#include "tenon/kit/append.hpp"
 #include "tenon/kit/kernel.hpp"
 #include "tenon/kit/views.hpp"
 
@@ -14,7 +16,8 @@ namespace tenon::cpu {
 /// A `supports` step: the elements of the first input must be numbers of 1, 2, 4 or 8 bytes.
 kit::Refusal refuse_unless_movable(kit::Node node);
 
-/// Reads each input in the layout in which it arrives. If the first arrives widened, so is every operand.
+/// Reads each input in the layout in which it arrives, spare capacity included. If the first arrives widened, so is
+/// every operand.
 class Rearrangement final : public kit::Prepared {
  public:
   /// What the source of a copy is a view of: the input that the copy names, the output that it writes, or one zero.
@@ -26,6 +29,8 @@ class Rearrangement final : public kit::Prepared {
   /// The output has its channels last if an input that was read so far does.
   kit::StridedView write(const kit::Preparation& preparation, std::size_t output = 0) const;
   kit::StridedView write(const kit::Preparation& preparation, std::size_t output, bool with_channels_last) const;
+  /// For an output that starts with the first input along an axis, and may so be appended to in place.
+  kit::StridedView extend(const kit::Preparation& preparation, std::int64_t axis);
 
   /// Copies run in the order in which they are added.
   void add(const kit::ViewCopy& copy, Origin origin = Origin::input);
@@ -47,6 +52,7 @@ class Rearrangement final : public kit::Prepared {
   bool widened_;
   bool read_channels_last_ = false;
   std::int64_t element_bytes_;
+  std::optional<kit::Append> append_;
   std::vector<Piece> pieces_;
 };
 

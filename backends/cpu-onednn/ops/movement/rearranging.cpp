@@ -33,7 +33,11 @@ std::unique_ptr<kit::Prepared> prepare_copies(const kit::Preparation& node) {
     if (!node.output(index)) {
       kit::unsupported("needs every output, to know the size of each part");
     }
-    outputs[index] = node.is("Transpose") ? write_transposed(node, *moves, inputs[0]) : moves->write(node, index);
+    if (node.is("Concat")) {
+      outputs[index] = moves->extend(node, node.integer("axis"));
+    } else {
+      outputs[index] = node.is("Transpose") ? write_transposed(node, *moves, inputs[0]) : moves->write(node, index);
+    }
   }
   for (const kit::ViewCopy& copy : kit::copies_of(node, inputs, outputs)) {
     moves->add(copy);
@@ -58,19 +62,24 @@ kit::StridedView margin_source(std::string_view mode, const kit::StridedView& in
   return inside.sliced(axis, before ? 0 : kept - 1, width, 0);
 }
 
-/// Copies the input, then grows the filled box by the two margins of one axis after another.
+/// Copies what is not cropped of the input, then grows the filled box by the two margins of one axis after another.
 std::unique_ptr<kit::Prepared> prepare_pad(const kit::Preparation& node) {
-  const kit::Sizes pads = node.integers("pads");
-  if (std::ranges::any_of(pads, [](std::int64_t width) { return width < 0; })) {
-    kit::unsupported("does not crop");
-  }
+  std::vector<std::int64_t> pads(node.integers("pads").begin(), node.integers("pads").end());
   const std::string_view mode = node.text("mode");
   const std::size_t rank = pads.size() / 2;
   auto moves = std::make_unique<Rearrangement>(node);
-  const kit::StridedView input = moves->read(node, 0);
+  kit::StridedView input = moves->read(node, 0);
   kit::StridedView filled = moves->write(node);
   for (std::size_t axis = 0; axis < rank; ++axis) {
-    filled = filled.sliced(axis, pads[axis], input.shape[axis]);
+    const std::int64_t first = std::max<std::int64_t>(-pads[axis], 0);
+    const std::int64_t kept = input.shape[axis] - first + std::min<std::int64_t>(pads[rank + axis], 0);
+    if (kept < 0) {
+      kit::unsupported("crops more than the input has");
+    }
+    input = input.sliced(axis, first, kept);
+    pads[axis] += first;
+    pads[rank + axis] = std::max<std::int64_t>(pads[rank + axis], 0);
+    filled = filled.sliced(axis, pads[axis], kept);
   }
   moves->add({input, filled});
 

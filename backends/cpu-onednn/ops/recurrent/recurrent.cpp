@@ -8,7 +8,9 @@
 
 #include "base/scratch.hpp"
 #include "gemm/blocks.hpp"
-#include "gemm/weights.hpp"
+#include "gemm/int8_weights.hpp"
+#include "int8/dynamic.hpp"
+#include "int8/parameters.hpp"
 #include "layouts/widened.hpp"
 #include "ops/recurrent/cells.hpp"
 
@@ -16,16 +18,40 @@ namespace tenon::cpu {
 namespace {
 
 enum Input : std::uint8_t { sequence, weight, recurrence, bias, lengths, first_hidden, first_cell, peepholes };
+/// DynamicQuantizeLSTM has these as well. The zero points follow each.
+enum ScaleInput : std::uint8_t { weight_scale = 8, recurrence_scale = 10 };
 enum Output : std::uint8_t { all_hidden, last_hidden, last_cell };
 enum class CellKind : std::uint8_t { plain, lstm, gru_linear_before_reset, gru_after_reset };
 
 constexpr std::size_t gru_candidate = 2;
 
+/// ONNX Runtime's LSTM with 8-bit weights, stored as [directions, inputs, gates]. It quantizes the whole sequence
+/// dynamically, and the hidden state at each step.
+constexpr const char* quantized_lstm = "DynamicQuantizeLSTM";
+
+bool is_lstm(kit::Node node) { return node.is("LSTM") || node.op() == quantized_lstm; }
+
+/// The scales or zero points of one direction, for each column. The input has one for each direction, or a row.
+std::optional<std::vector<float>> direction_numbers(kit::Node node, std::size_t input, std::int64_t direction) {
+  const kit::Tensor operand = node.input(input);
+  const std::int64_t directions = node.input(weight).size(0);
+  const std::int64_t columns = node.input(weight).size(2);
+  if (!operand.is_constant() || operand.rank() < 1 || operand.size(0) != directions ||
+      (operand.count() != directions && operand.count() != directions * columns)) {
+    return std::nullopt;
+  }
+  const std::vector<float> numbers = constant_numbers(node, operand).value();
+  if (operand.count() == directions) {
+    return std::vector<float>(columns, numbers[direction]);
+  }
+  return std::vector<float>(numbers.begin() + direction * columns, numbers.begin() + (direction + 1) * columns);
+}
+
 bool has_default_activations(kit::Node node) {
   if (!node.has("activations")) {
     return true;
   }
-  const std::size_t per_direction = node.is("LSTM") ? 3 : (node.is("GRU") ? 2 : 1);
+  const std::size_t per_direction = is_lstm(node) ? 3 : (node.is("GRU") ? 2 : 1);
   const std::vector<std::string_view> names = node.texts("activations");
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (names[index] != (per_direction > 1 && index % per_direction == 0 ? "Sigmoid" : "Tanh")) {
@@ -42,8 +68,17 @@ kit::Refusal refuse(kit::Node node) {
     }
   }
   if (!has_default_activations(node) || node.has("clip") || node.input(peepholes) ||
-      (node.is("LSTM") && node.flag("input_forget"))) {
+      (is_lstm(node) && node.flag("input_forget"))) {
     return "takes the default activations, without clip, peepholes or input_forget";
+  }
+  for (std::size_t input = weight_scale; input < node.input_count(); ++input) {
+    if (!direction_numbers(node, input, 0)) {
+      return "the scales and zero points must be constants, for each direction or each of its columns";
+    }
+  }
+  if (node.op() == quantized_lstm &&
+      std::max(node.input(weight).size(1), node.input(recurrence).size(1)) > most_int8_terms) {
+    return "its sums might not fit in int32";
   }
   return refuse_unless_float(node);
 }
@@ -58,6 +93,7 @@ struct Direction {
 
 struct Layer {
   CellKind kind;
+  bool is_quantized;
   std::int64_t features;
   std::int64_t units;
   std::int64_t gate_columns;
@@ -68,7 +104,7 @@ class PreparedLayer final : public kit::Prepared {
  public:
   PreparedLayer(const kit::Preparation& node, const Layer& layer)
       : layer_(layer),
-        is_batch_first_(node.flag("layout")),
+        is_batch_first_(!layer.is_quantized && node.flag("layout")),
         steps_(node.input(sequence).size(is_batch_first_ ? 1 : 0)),
         batch_(node.input(sequence).size(is_batch_first_ ? 0 : 1)),
         directions_(std::ssize(layer.directions)),
@@ -83,12 +119,18 @@ class PreparedLayer final : public kit::Prepared {
         node.skip_input(input);
       }
     }
+    node.skip_inputs_from(weight_scale);
     // One array for each direction.
     const auto copies = static_cast<int>(directions_);
     ScratchPlan scratch;
     gates_ = scratch.add(steps_ * batch_ * layer.gate_columns, copies);
     hidden_ = {scratch.add(batch_ * layer.units, copies), scratch.add(batch_ * layer.units, copies)};
     extra_ = scratch.add(batch_ * layer.units, copies);
+    if (layer.is_quantized) {
+      quantizer_ = {node.host(), scratch};
+      quantized_inputs_ = scratch.add<std::byte>(node.input(sequence).count() + dot_bytes);
+      quantized_hidden_ = scratch.add<std::byte>(batch_ * layer.units + dot_bytes, threads_);
+    }
     scratch.request(node);
   }
 
@@ -96,20 +138,25 @@ class PreparedLayer final : public kit::Prepared {
     check_lengths(call);
     load_state(call, call.input(first_hidden), hidden_[0]);
     load_state(call, call.input(first_cell), extra_);
+    const float* const floats = call.input(sequence).data<float>();
+    const Source inputs = layer_.is_quantized
+                              ? quantizer_.run(call, floats, quantized_inputs_.in(call), call.input(sequence).count())
+                              : floats;
     call.host().parallel_for(directions_ * input_blocks_.count(), [&](std::int64_t task, int /*worker*/) {
-      project_inputs(call, static_cast<int>(task / input_blocks_.count()), input_blocks_[task % input_blocks_.count()]);
+      project_inputs(call, inputs, static_cast<int>(task / input_blocks_.count()),
+                     input_blocks_[task % input_blocks_.count()]);
     });
     const std::int64_t phases = steps_ * phases_per_step();
     if (parts_ == 1) {
-      call.host().parallel_for(directions_, [&](std::int64_t direction, int /*worker*/) {
+      call.host().parallel_for(directions_, [&](std::int64_t direction, int worker) {
         for (std::int64_t phase = 0; phase < phases; ++phase) {
-          advance(call, static_cast<int>(direction), phase, 0);
+          advance(call, static_cast<int>(direction), phase, 0, worker);
         }
       });
     }
     for (std::int64_t phase = 0; parts_ > 1 && phase < phases; ++phase) {
-      call.host().parallel_for(directions_ * parts_, [&](std::int64_t task, int /*worker*/) {
-        advance(call, static_cast<int>(task / parts_), phase, task % parts_);
+      call.host().parallel_for(directions_ * parts_, [&](std::int64_t task, int worker) {
+        advance(call, static_cast<int>(task / parts_), phase, task % parts_, worker);
       });
     }
     store_state(call, hidden_[steps_ % 2], call.output(last_hidden));
@@ -159,18 +206,19 @@ class PreparedLayer final : public kit::Prepared {
     }
   }
 
-  void project_inputs(const kit::Call& call, int direction, const Block& block) const {
+  void project_inputs(const kit::Call& call, const Source& inputs, int direction, const Block& block) const {
     const Direction& weights = layer_.directions[direction];
     const Gemm gemm{.depth = layer_.features,
-                    .left = call.input(sequence).data<float>(),
+                    .left = inputs,
                     .left_stride = layer_.features,
                     .result = gates_.in(call, direction),
                     .result_stride = layer_.gate_columns,
+                    .scale = inputs.quantization.scale,
                     .bias = weights.bias.data()};
     weights.input_weights->multiply(block.of(gemm), block.first_column);
   }
 
-  void advance(const kit::Call& call, int direction, std::int64_t phase, std::int64_t part) const {
+  void advance(const kit::Call& call, int direction, std::int64_t phase, std::int64_t part, int worker) const {
     const Direction& weights = layer_.directions[direction];
     const std::int64_t units = layer_.units;
     const std::int64_t step = phase / phases_per_step();
@@ -182,6 +230,9 @@ class PreparedLayer final : public kit::Prepared {
     float* const gates = gates_.in(call, direction) + time * (is_batch_first_ ? 1 : batch_) * layer_.gate_columns;
     const float* const hidden = hidden_[step % 2].in(call, direction);
     float* const extra = extra_.in(call, direction);
+    // Each part quantizes the state for itself, which costs less than waiting for another to do so.
+    const Source state =
+        layer_.is_quantized ? quantize_dynamically(hidden, quantized_hidden_.in(call, worker), batch_ * units) : hidden;
 
     const bool only_resets = layer_.kind == CellKind::gru_after_reset && phase % 2 == 0;
     const std::size_t gate_count = weights.gate_weights.size();
@@ -189,7 +240,7 @@ class PreparedLayer final : public kit::Prepared {
       // Each step starts with the weights that the last one ended with, which are still in cache when not all fit.
       const std::size_t gate = step % 2 == 0 ? turn : gate_count - 1 - turn;
       float* const sums = gates + gate * units;
-      Gemm gemm{batch_, units, units, hidden, units, sums, row_stride, 1, nullptr, sums};
+      Gemm gemm{batch_, units, units, state, units, sums, row_stride, state.quantization.scale, nullptr, sums};
       if (layer_.kind == CellKind::gru_linear_before_reset && gate == gru_candidate) {
         gemm = {batch_, units, units, hidden, units, extra, units, 1, weights.candidate_bias.data()};
       } else if (layer_.kind == CellKind::gru_after_reset) {
@@ -250,20 +301,24 @@ class PreparedLayer final : public kit::Prepared {
   ScratchArray<float> gates_;
   std::array<ScratchArray<float>, 2> hidden_;  ///< Read and written in turns.
   ScratchArray<float> extra_;
+  DynamicQuantizer quantizer_;
+  ScratchArray<std::byte> quantized_inputs_;
+  ScratchArray<std::byte> quantized_hidden_;
 };
 
 class Recurrent final : public kit::Kernel {
  public:
-  Recurrent(kit::Node node)
-      : layer_{kind_of(node), node.input(weight).size(2), node.input(recurrence).size(2), node.input(weight).size(1)} {
-    const auto& [kind, features, units, columns, directions] = layer_;
+  explicit Recurrent(kit::Node node) {
+    const bool is_quantized = node.op() == quantized_lstm;
+    const std::int64_t depth_axis = is_quantized ? 1 : 2;
+    layer_ = {kind_of(node), is_quantized, node.input(weight).size(depth_axis), node.input(recurrence).size(depth_axis),
+              node.input(weight).size(3 - depth_axis)};
     for (std::int64_t index = 0; index < node.input(weight).size(0); ++index) {
       Direction& direction = layer_.directions.emplace_back(index == 1 || node.text("direction") == "reverse");
-      direction.input_weights =
-          pack_float_weights({node, node.input(weight), features, columns, true, index * columns * features});
-      for (std::int64_t first = 0; first < columns; first += units) {
-        direction.gate_weights.push_back(
-            pack_float_weights({node, node.input(recurrence), units, units, true, (index * columns + first) * units}));
+      if (is_quantized) {
+        pack_int8(node, index, direction);
+      } else {
+        pack_floats(node, index, direction);
       }
       add_biases(node, index, direction);
     }
@@ -281,7 +336,32 @@ class Recurrent final : public kit::Kernel {
     if (node.is("GRU")) {
       return node.flag("linear_before_reset") ? CellKind::gru_linear_before_reset : CellKind::gru_after_reset;
     }
-    return node.is("LSTM") ? CellKind::lstm : CellKind::plain;
+    return is_lstm(node) ? CellKind::lstm : CellKind::plain;
+  }
+
+  void pack_floats(kit::Node node, std::int64_t index, Direction& direction) const {
+    const auto& [kind, is_quantized, features, units, columns, directions] = layer_;
+    direction.input_weights =
+        pack_float_weights({node, node.input(weight), features, columns, true, index * columns * features});
+    for (std::int64_t first = 0; first < columns; first += units) {
+      direction.gate_weights.push_back(
+          pack_float_weights({node, node.input(recurrence), units, units, true, (index * columns + first) * units}));
+    }
+  }
+
+  void pack_int8(kit::Node node, std::int64_t index, Direction& direction) const {
+    const auto& [kind, is_quantized, features, units, columns, directions] = layer_;
+    const auto numbers = [&](std::size_t input) { return direction_numbers(node, input, index).value(); };
+    direction.input_weights =
+        pack_int8_weights({node, node.input(weight), features, columns, false, index * features * columns},
+                          numbers(weight_scale), numbers(weight_scale + 1));
+    const ConstantMatrix matrix{node, node.input(recurrence), units, columns, false, index * units * columns};
+    const std::vector<float> scales = numbers(recurrence_scale);
+    const std::vector<float> zero_points = numbers(recurrence_scale + 1);
+    for (std::int64_t first = 0; first < columns; first += units) {
+      direction.gate_weights.push_back(pack_int8_columns(matrix, first, std::span(scales).subspan(first, units),
+                                                         std::span(zero_points).subspan(first, units)));
+    }
   }
 
   void add_biases(kit::Node node, std::int64_t index, Direction& direction) const {
@@ -306,6 +386,7 @@ void add_recurrent_kernels(kit::Registry& registry) {
   for (const char* op : {"RNN", "GRU", "LSTM"}) {
     registry.kernel(op, {.supports = refuse, .create = create});
   }
+  registry.kernel({"com.microsoft", quantized_lstm}, {.supports = refuse, .create = create});
 }
 
 }  // namespace tenon::cpu

@@ -1,4 +1,5 @@
-// The kernels for RNN, GRU and LSTM with constant weights and the default activations.
+// The kernels for RNN, GRU, LSTM and com.microsoft's DynamicQuantizeLSTM, with constant weights and the default
+// activations.
 #pragma once
 
 #include "tenon/kit/registry.hpp"

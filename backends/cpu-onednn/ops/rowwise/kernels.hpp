@@ -32,6 +32,7 @@ kit::KernelSteps layer_normalization_steps();
 
 void add_softmax_kernels(kit::Registry& registry);
 void add_reduction_kernels(kit::Registry& registry);
+void add_cumulative_sum_kernel(kit::Registry& registry);
 /// ArgMax, ArgMin and TopK.
 void add_ranking_kernels(kit::Registry& registry);
 

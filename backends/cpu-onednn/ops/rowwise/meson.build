@@ -1,1 +1,1 @@
-cpu_sources += files('normalization.cpp', 'ranking.cpp', 'reduction.cpp', 'softmax.cpp')
+cpu_sources += files('cumulative_sum.cpp', 'normalization.cpp', 'ranking.cpp', 'reduction.cpp', 'softmax.cpp')

@@ -13,7 +13,7 @@
 namespace tenon::cpu {
 namespace {
 
-enum class ReductionKind : std::uint8_t { sum, mean, sum_of_squares, norm, lowest, highest };
+enum class ReductionKind : std::uint8_t { sum, mean, sum_of_squares, norm, lowest, highest, log_sum_exp };
 
 /// Sees the input as it is stored, as [outer, length, inner], and reduces the middle axis.
 class Reduction final : public kit::Prepared {
@@ -36,6 +36,9 @@ class Reduction final : public kit::Prepared {
       is_reduced = channels_last_shape(is_reduced);
     }
     merge_axes(sizes, is_reduced);
+    if (kind == ReductionKind::log_sum_exp && inner_ > 1) {
+      kit::unsupported("the reduced axes are not the last");
+    }
     compute_in_float32(node);
   }
 
@@ -93,8 +96,19 @@ class Reduction final : public kit::Prepared {
     switch (kind_) {
       case ReductionKind::lowest: return loops_.extremes(row, length_).lowest;
       case ReductionKind::highest: return loops_.extremes(row, length_).highest;
+      case ReductionKind::log_sum_exp: return log_sum_exp(row);
       default: return squares() ? loops_.sum_of_squares(row, length_) : loops_.sum(row, length_);
     }
+  }
+
+  float log_sum_exp(const float* row) const {
+    const float highest = loops_.extremes(row, length_).highest;
+    if (!std::isfinite(highest)) {
+      return highest;
+    }
+    double sum = 0;
+    std::for_each_n(row, length_, [&](float value) { sum += std::exp(value - highest); });
+    return static_cast<float>(highest + std::log(sum));
   }
 
   /// Combines the rows in groups, and then the groups, which keeps the rounding error of a long sum small.
@@ -141,6 +155,7 @@ void add_reduction_kernels(kit::Registry& registry) {
     registry.kernel(op, {.supports = refuse_unless_float, .prepare = prepare});
   };
   add("ReduceL2", ReductionKind::norm);
+  add("ReduceLogSumExp", ReductionKind::log_sum_exp);
   add("ReduceMax", ReductionKind::highest);
   add("ReduceMean", ReductionKind::mean);
   add("ReduceMin", ReductionKind::lowest);

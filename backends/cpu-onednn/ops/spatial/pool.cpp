@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/windows.hpp"
+#include "int8/values.hpp"
 #include "layouts/image_operands.hpp"
 #include "ops/spatial/kernels.hpp"
 
@@ -128,11 +129,18 @@ class Pool final : public kit::Prepared {
 
 }  // namespace
 
-void add_pool_kernels(kit::Registry& registry) {
-  const kit::KernelSteps steps{
-      .supports = [](kit::Node node) { return node.output(1) ? "it gives no indices" : refuse_unless_images(node); },
-      .prepare = [](const kit::Preparation& preparation) { return std::make_unique<Pool>(preparation); },
+void add_pool_kernels(kit::Registry& registry,
+                      std::unique_ptr<kit::Prepared> (*prepare_8_bit)(const kit::Preparation&)) {
+  const auto supports = [](kit::Node node) -> kit::Refusal {
+    if (node.output(1)) {
+      return "it gives no indices";
+    }
+    return is_8_bit(node.input(0).dtype()) ? refuse_unless_spatial(node) : refuse_unless_images(node);
   };
+  const auto prepare = [=](const kit::Preparation& preparation) -> std::unique_ptr<kit::Prepared> {
+    return is_8_bit(preparation.input(0).dtype()) ? prepare_8_bit(preparation) : std::make_unique<Pool>(preparation);
+  };
+  const kit::KernelSteps steps{.supports = supports, .prepare = prepare};
   registry.kernel("MaxPool", steps);
   registry.kernel("AveragePool", steps);
 }

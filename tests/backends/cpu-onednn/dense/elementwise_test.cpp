@@ -96,7 +96,17 @@ TEST_CASE("operators of several operands, integers and booleans") {
       {"y = Cast<to = 9>(x)", {mixed}},
       {"i = Cast<to = 6>(x) y = Cast<to = 1>(i)", {"int64[2] {4294967297, -5}"}},
       {"h = Cast<to = 10>(x) y = Cast<to = 1>(h)", {"float[9] {0.1, 70000, -inf, nan, 1e-7, 1, 2, 3, 4}"}, {}, 0},
-      {"y = Add(a, b)", {"double[3]", "double[3]"}, Steps{"reference:Add"}},
+      {"y = Exp(a)", {"double[3]"}, Steps{"reference:Exp"}},
+      {"s = Add(a, b) d = Sub(s, b) m = Mul(d, a) q = Div(m, b) n = Neg(q) p = Abs(n) r = Sqrt(p) l = Less(r, a) y = "
+       "Where(l, r, b)",
+       {"double[5, 3]", "double[3]"},
+       std::nullopt,
+       0},
+      {"f = Cast<to = 1>(a) i = Cast<to = 7>(a) d = Cast<to = 11>(f) e = Cast<to = 11>(i)",
+       {"double[5] {0.1, -2.5, 1e300, nan, 16777217}"},
+       std::nullopt,
+       0},
+      {"y = Cast<to = 10>(a)", {"double[1] {1.00048828125000001}"}, Steps{"reference:Cast"}},
       {"s = Add(a, b) y = Tanh(s)", {"float16[5, 33]", "const float16[33]"}, {}, half_tolerance},
   });
 }

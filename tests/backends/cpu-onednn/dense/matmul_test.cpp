@@ -57,6 +57,19 @@ TEST_CASE("Gemm transposes either side and broadcasts its bias") {
   });
 }
 
+TEST_CASE("tied embeddings are looked up in the packed weights of their matmul") {
+  const std::string tied = "table = Transpose(w) e = Gather(table, i) y = MatMul(e, w)";
+  const Steps fused{"Transpose+Gather", "MatMul"};
+  check_against_reference({
+      {tied, {"const float[20, 70]", "int64[2, 2] {0, 69, -70, 33}"}, fused},
+      {tied, {"const float16[20, 70]", "int32[1] {-1}"}, fused, half_tolerance},
+      // A Transpose that the backend does not fuse is still folded.
+      {"table = Transpose(w) e = Gather<axis = 1>(table, i) y = MatMul(e, w)",
+       {"const float[2, 5]", "int64[2] {1, 0}"},
+       Steps{"Gather", "MatMul"}},
+  });
+}
+
 TEST_CASE("a matmul takes in its bias, activation and residual") {
   const std::string input = "float[2, 70, 48]";
   const std::string weights = "const float[48, 400]";
@@ -71,7 +84,7 @@ TEST_CASE("a matmul takes in its bias, activation and residual") {
        Steps{"MatMul+Add+Div"}},
       {"p = MatMul(x, w) g = Sigmoid(p) a = Mul(p, g) u = MatMul(x, v) y = Mul(a, u)",
        {input, weights, weights},
-       Steps{"MatMul", "MatMul+Sigmoid+Mul+Mul"}},
+       Steps{"MatMul+Sigmoid+Mul|MatMul+Mul"}},
       {"p = MatMul(x, w) c = Mul(p, k) g = Sigmoid(c) y = Mul(g, p)",
        {input, weights, "const float {1.702}"},
        Steps{"MatMul+Mul+Sigmoid+Mul"}},

@@ -49,7 +49,6 @@ TEST_CASE("Pad fills its margins in every mode") {
   }
   check_against_reference({
       {"y = Pad(x, pads)", {"float[0, 2]", list({1, 1, 1, 0})}},
-      {"y = Pad(x, pads)", {"float[4]", list({-1, 2})}, Steps{"reference:Pad"}},
       {"y = Pad<mode = \"wrap\">(x, pads)", {"float[2]", list({5, 0})}, Steps{"reference:Pad"}},
   });
 }

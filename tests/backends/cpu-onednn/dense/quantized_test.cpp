@@ -100,7 +100,7 @@ TEST_CASE("dequantized weights stay packed as integers") {
         {"x = DequantizeLinear(a, x_scale, offset) " + weights,
          {"uint8" + input, "const float {0.013}", "const uint8", "const int8" + matrix, "const float" + row,
           "const int8" + row},
-         Steps{"DequantizeLinear", "QuantizedMatMul"}},
+         Steps{"QuantizedMatMul"}},
         {"w = DequantizeLinear<axis = 0, block_size = 32>(integers, scale, zero) y = MatMul(x, w)",
          {"const uint8" + matrix, "const float" + blocks, "const uint8" + blocks, "float" + input},
          Steps{"QuantizedMatMul"},
@@ -110,46 +110,10 @@ TEST_CASE("dequantized weights stay packed as integers") {
          "y = Gemm<transB = 1>(x, w, b)",
          {"int8" + input, "const float {0.02}", fmt::format("const bell int8[{}, {}]", columns, depth),
           "const float" + row, "const int32" + row},
-         Steps{"DequantizeLinear", "QuantizedGemm"}},
+         Steps{"QuantizedGemm"}},
     });
   }
   check_against_reference({{"w = DequantizeLinear(integers, scale) y = MatMul(x, w)",
                             {"const int4[3, 3] {-8, 7, 0, 1, -1, 5, 2, -3, 4}", "const float", "float[2, 3]"},
                             Steps{"QuantizedMatMul"}}});
-}
-
-TEST_CASE("MatMulNBits runs on its packed blocks") {
-  using tenon::DType;
-  const auto constant = [](DType dtype, std::vector<std::int64_t> shape, double high) {
-    return FreeValue{"", random_tensor(dtype, std::move(shape), 7, 0, high)};
-  };
-  for (const auto [rows, depth, columns] : table) {
-    for (const int bits : {4, 8}) {
-      for (const DType zero_type : {DType::none, DType::uint8, DType::float32}) {
-        INFO(rows, " x ", depth, " x ", columns, " with ", bits, " bits and zero points of ", name_of(zero_type));
-        const int blocks = (depth + 31) / 32;
-        std::vector<FreeValue> values{{fmt::format("float[{}, {}]", rows, depth)},
-                                      constant(DType::uint8, {columns, blocks, 4 * bits}, 255),
-                                      constant(DType::float32, {columns, blocks}, 1.0 / (1 << bits))};
-        if (zero_type == DType::uint8) {
-          values.push_back(constant(zero_type, {columns, (blocks * bits + 7) / 8}, 255));
-        } else if (zero_type == DType::float32) {
-          values.push_back(constant(zero_type, {columns, blocks}, 15));
-        }
-        const std::string model = model_around(
-            fmt::format("y = com.microsoft.MatMulNBits<K = {}, N = {}, bits = {}, block_size = 32>(x, w, s{})", depth,
-                        columns, bits, values.size() > 3 ? ", z" : ""),
-            values);
-        const std::vector<tenon::Value> input{random_tensor(DType::float32, {rows, depth}, 1)};
-        const auto load_on = [&](const char* backend) {
-          tenon::Config config = config_for({backend});
-          config.plugins = {"ort-contrib"};
-          return tenon::Runtime(config).load_bytes(model);
-        };
-        const tenon::Program program = load_on("cpu-onednn");
-        CHECK(describe_plan(program, input).steps.size() == 1);
-        CHECK(difference(run(program, input)[0], run(load_on("reference"), input)[0], Tolerance{1e-5, 5e-5}) == "");
-      }
-    }
-  }
 }

@@ -49,6 +49,26 @@ TEST_CASE("threads share the units of a wide layer") {
   }
 }
 
+TEST_CASE("an LSTM with 8-bit weights runs on them") {
+  // The reference does not round the hidden state to 8 bits.
+  constexpr double state_rounding = 0.02;
+  const std::string nodes =
+      R"(y, h, c = com.microsoft.DynamicQuantizeLSTM<hidden_size = {}, direction = "bidirectional">(
+                                   x, w, r, b, lengths, first_h, first_c, "", w_scale, w_zero, r_scale, r_zero))";
+  for (const int units : {19, 170}) {
+    const std::string state = fmt::format("float[2, 3, {}]", units);
+    const std::string by_column = fmt::format("[2, {}]", 4 * units);
+    check_against_reference(
+        {{fmt::format(fmt::runtime(nodes), units),
+          {"float[4, 3, 7]", fmt::format("const int8[2, 7, {}]", 4 * units),
+           fmt::format("const int8[2, {}, {}]", units, 4 * units), fmt::format("const float[2, {}]", 8 * units),
+           "int32[3] {4, 0, 2}", state, state, "const float[2] {0.01, 0.005}", "const int8[2] {3, -9}",
+           "const float" + by_column + " {0.001}", "const bell int8" + by_column},
+          Steps{"DynamicQuantizeLSTM"},
+          state_rounding}});
+  }
+}
+
 TEST_CASE("other activations and fed weights are left to the next backend") {
   const std::string input = "float[2, 1, 3]";
   check_against_reference({

@@ -1,0 +1,2 @@
+cpu_sources += files('fft.cpp', 'transforms.cpp')
+cpu_highway_sources += files('butterflies.cpp')
