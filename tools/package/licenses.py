@@ -11,7 +11,16 @@ from typing import Any, TypeAlias
 Package: TypeAlias = dict[str, Any]
 
 #: Their headers, static libraries or .proto files are compiled into Tenon's own binaries.
-COMPILED_IN = ("cli11", "libonnx", "libprotobuf", "nanobind", "nlohmann_json", "tomlplusplus", "xxhash")
+COMPILED_IN = (
+    "cli11",
+    "libonnx",
+    "libprotobuf",
+    "nanobind",
+    "nlohmann_json",
+    "onnxruntime-cpp",
+    "tomlplusplus",
+    "xxhash",
+)
 #: GCC's packages have the text of its runtime exception, but not that of the GPL, which this one has.
 GPL_PACKAGE, GPL_FILE = "patchelf", "COPYING"
 #: Of the files that a package installs. The last has the licence of utf8_range, which protobuf's package includes.

@@ -12,8 +12,9 @@ if not is_wheel
   install_data(meson.project_source_root() / 'LICENSE', install_dir: folders['data'] / 'tenon/licenses')
 endif
 
-# How projects that build against the install find it: `tenon-sdk` for a plugin, and `tenon` for an app.
-foreach package : is_wheel ? ['tenon-sdk'] : ['tenon-sdk', 'tenon']
+# How projects that build against the install find it: `tenon-sdk` for a plugin, `tenon` for an app in C++, and
+# `tenon-app` for one in C.
+foreach package : is_wheel ? ['tenon-sdk'] : ['tenon-sdk', 'tenon', 'tenon-app']
   cmake_folder = folders['lib'] / 'cmake' / package
   foreach name, folder : {
     package + '.pc': folders['lib'] / 'pkgconfig',

@@ -16,11 +16,12 @@ def main() -> None:
     stage, environment = arguments.stage, arguments.environment
     folder = stage / "lib"
 
-    # An app shares C++ types with libtenon, and so has to share its standard library. Plugins share only C.
+    # An app shares C++ types with libtenon, and so has to share its standard library. The others share only C.
     for_apps = [stage / "bin/tenon", (folder / "libtenon.so").resolve()]
-    for_python = binaries_in(folder / "tenon") + binaries_in(stage / "python")
+    others = [(folder / "libtenon-app.so").resolve(), *binaries_in(folder / "tenon"), *binaries_in(stage / "python")]
+    others += folder.glob("libtenon-onnxruntime.so")
     bundled = bundle(for_apps, environment / "lib", folder, private=False)
-    bundled += bundle(for_python, environment / "lib", folder, private=True)
+    bundled += bundle(others, environment / "lib", folder, private=True)
     if missing := licenses.gather(sorted(set(bundled)), environment, stage / "share/tenon/licenses/bundled"):
         print(f"warning: do not pass this install on: {licenses.complaint(missing, environment)}", file=sys.stderr)
 
