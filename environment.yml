@@ -20,6 +20,7 @@ dependencies:
   - cli11=2.7
   - tomlplusplus=3.3
   - nlohmann_json=3.12
+  - onnxruntime-cpp=1.24.2=*cpu  # The execution provider takes its headers alone
   # What the onnx package below needs, and ONNX's text parser for the C++ tests
   - python=3.11
   - protobuf=7.35
@@ -50,3 +51,4 @@ dependencies:
   # ONNX's .proto files, and its node tests and evaluator. PyPI has each release first.
   - pip:
       - onnx==1.24.0
+      - onnxruntime==1.32.0  # Hosts the execution provider in the tests, and is what tenon.ort is compared with
