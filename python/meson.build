@@ -29,7 +29,18 @@ nanobind_library = static_library(
 package_folder = is_wheel ? python.get_install_dir() / 'tenon' : 'python' / 'tenon'
 python.extension_module(
   '_native',
-  files('native/calls.cpp', 'native/memory.cpp', 'native/module.cpp', 'native/programs.cpp', 'native/tensor_type.cpp'),
+  files(
+    'native/awaiting.cpp',
+    'native/callbacks.cpp',
+    'native/calls.cpp',
+    'native/custom_ops.cpp',
+    'native/logging.cpp',
+    'native/maps.cpp',
+    'native/memory.cpp',
+    'native/module.cpp',
+    'native/programs.cpp',
+    'native/tensor_type.cpp',
+  ),
   implicit_include_directories: false,
   dependencies: [core, binding],
   link_with: nanobind_library,

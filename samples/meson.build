@@ -18,11 +18,16 @@ endforeach
 read_digit = executable('read_digit', 'app/read_digit.cpp', dependencies: libtenon)
 alias_target('first_run', read_digit, cpu_onednn, reference)
 
+executable('read_digit_c', 'app_c/read_digit.c', dependencies: libtenon_app, build_by_default: not is_wheel)
+
 train_digits = executable('train_digits', 'training/train_digits.cpp', dependencies: libtenon)
 
 # FOO is installed with the other backends.
 foo_sources = []
-foreach name : ['assembler', 'device', 'fusions', 'instructions', 'kernels', 'plugin', 'regions', 'simulator', 'super_operators']
+foreach name : [
+  'assembler', 'caches', 'device', 'fusions', 'instructions', 'kernels', 'plugin', 'regions', 'simulator',
+  'super_operators',
+]
   foo_sources += 'vendor_backend' / name + '.cpp'
 endforeach
 foo = shared_module('tenon_foo', foo_sources, dependencies: [backend_api, threads], kwargs: plugin_settings)

@@ -20,7 +20,7 @@ test_folders = {
   'plan': [cpu],
   'engine': [],
   'execute': [cpu, foo],
-  'eager': [cpu, foo],
+  'eager': [cpu, foo, ort_contrib],
   'backends/cpu-onednn': [cpu, ort_contrib],
   'backends/cuda': [cpu, bcq, ort_contrib],
   'backends/foo': [foo],
@@ -28,6 +28,7 @@ test_folders = {
   'tracing': [foo],
   'plugins': [cpu, bcq, ort_contrib, sample_plugins],
   'gradients': [cpu],
+  'c_api': [foo],
   'compatibility': [],
   'hardening': [cpu, foo],
 }

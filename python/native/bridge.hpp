@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tenon/array.hpp"
+#include "tenon/map.hpp"
 
 namespace tenon::python {
 
@@ -44,15 +45,27 @@ std::shared_ptr<void> keep(nb::handle object);
 /// Makes the fault the thread's Python exception.
 void set_exception(const std::exception_ptr& fault) noexcept;
 
+/// The same config, with its messages going to Python's `logging`.
+Config logging_to_python(Config config);
+/// Hands over the messages that are waiting. It needs the GIL.
+void deliver_log_messages() noexcept;
+
 /// Null if the object is no Tensor.
 const Array* array_in(PyObject* object) noexcept;
 /// A new Tensor, or null with an exception set.
 PyObject* tensor_around(Array array) noexcept;
 
+/// A new dict for a map, or a list of dicts for a sequence of maps; or null with an exception set.
+PyObject* dicts_around(const Value& value) noexcept;
+
+void bind_maps(nb::module_& module);
+void bind_logging();
+void bind_awaiting(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_tensor_type(nb::module_& module);
 void bind_calls(nb::module_& module);
+void bind_custom_ops(nb::module_& module);
 
 }  // namespace tenon::python
 
@@ -98,12 +111,16 @@ struct type_caster<tenon::DType> {
 
 template <>
 struct type_caster<tenon::Value> {
-  NB_TYPE_CASTER(tenon::Value, const_name("Dense | list[Dense] | None"))
+  NB_TYPE_CASTER(tenon::Value, const_name("Value"))
 
   bool from_python(handle source, std::uint8_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     value = {};  // One caster serves all the items of a list or dict.
     if (isinstance<tenon::Tensor>(source)) {
       value = *inst_ptr<tenon::Tensor>(source);
+    } else if (isinstance<tenon::Map>(source)) {
+      value = *inst_ptr<tenon::Map>(source);
+    } else if (isinstance<tenon::MapSequence>(source)) {
+      value = *inst_ptr<tenon::MapSequence>(source);
     } else if (std::vector<tenon::Tensor> sequence; try_cast(source, sequence)) {
       value = std::move(sequence);
     }
@@ -111,6 +128,9 @@ struct type_caster<tenon::Value> {
   }
 
   static handle from_cpp(const tenon::Value& given, rv_policy /*policy*/, cleanup_list* cleanup) noexcept {
+    if (given.is_map() || given.is_map_sequence()) {
+      return tenon::python::dicts_around(given);
+    }
     if (given.is_sequence()) {
       return make_caster<std::vector<tenon::Tensor>>::from_cpp(given.sequence(), rv_policy::copy, cleanup);
     }

@@ -166,7 +166,7 @@ void bind_gradients(nb::module_& module) {
       .value("none", GradientMode::none)
       .value("write", GradientMode::write)
       .value("accumulate", GradientMode::accumulate);
-  module.def("require_gradient", require_gradient);
+  module.def("require_gradient", require_gradient, WithoutGil());
   module.def("gradient_mode", gradient_mode);
   module.def("has_sparse_gradient", [](const Array& array) {
     const std::shared_ptr<VariableState> variable = variable_of(array);
@@ -174,8 +174,8 @@ void bind_gradients(nb::module_& module) {
   });
   module.def("is_tracked", is_tracked);
   module.def("is_recording", [] { return thread_modes().recorder != nullptr; });
-  module.def("gradient", gradient);
-  module.def("clear_gradient", clear_gradient);
+  module.def("gradient", gradient, WithoutGil());
+  module.def("clear_gradient", clear_gradient, WithoutGil());
   module.def("detach", detach, WithoutGil());
   module.def(
       "backward",

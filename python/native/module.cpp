@@ -1,4 +1,4 @@
-// The extension's entry, and its dealings with the interpreter. No worker of the runtime ever needs the GIL.
+// The extension's entry, and its dealings with the interpreter. A worker needs the GIL only as callbacks.hpp has it.
 #include <unistd.h>
 
 #include <atomic>
@@ -9,9 +9,11 @@
 #include <new>
 #include <utility>
 
+#include "core/graph/remedies.hpp"
 #include "core/observe/watch.hpp"
 #include "core/os/threads.hpp"
 #include "python/native/bridge.hpp"
+#include "python/native/callbacks.hpp"
 #include "tenon/cancellation.hpp"
 
 namespace tenon::python {
@@ -109,7 +111,10 @@ void bind_interpreter(nb::module_& module) {
   const nb::object after_fork = nb::cpp_function([] { signal_checks.unlock(); });
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = before_fork, nb::arg("after_in_parent") = after_fork, nb::arg("after_in_child") = after_fork);
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { is_exiting = true; }));
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+    finish_callbacks();
+    is_exiting = true;
+  }));
   module.attr("version") = TENON_VERSION;
 }
 
@@ -118,6 +123,7 @@ void bind_interpreter(nb::module_& module) {
 Unlocked::~Unlocked() {
   take_gil(thread_);
   release_dropped();
+  deliver_log_messages();
 }
 
 void interruptibly(const std::function<void()>& body) {
@@ -182,9 +188,14 @@ NB_MODULE(_native, module) {
   using namespace tenon::python;
   // The default runtime, and whatever a daemon thread holds, outlive the module.
   nb::set_leak_warnings(false);
+  tenon::set_frontend(tenon::Frontend::python);
   bind_interpreter(module);
+  bind_logging();
+  bind_awaiting(module);
   bind_memory(module);
+  bind_maps(module);
   bind_programs(module);
   bind_tensor_type(module);
   bind_calls(module);
+  bind_custom_ops(module);
 }

@@ -20,7 +20,7 @@ namespace tenon::python {
 namespace {
 
 using Names = std::vector<std::string>;
-using Feeds = std::map<std::string, Value>;
+using NamedTensors = std::map<std::string, Tensor>;
 
 /// Applies the keys that a call gave, as the program applies its flags.
 void override_with(Config& config, const Config& other, const Names& keys) {
@@ -55,27 +55,62 @@ void bind_config(nb::module_& module) {
       });
 }
 
-/// Each value's name, type, sizes, and whether it is a sequence, is optional and has a default.
+nb::object shape_tuple(const std::optional<std::vector<SizeInfo>>& shape) {
+  if (!shape) {
+    return nb::none();
+  }
+  nb::list sizes;
+  for (const SizeInfo& size : *shape) {
+    sizes.append(size.number               ? nb::cast(*size.number)
+                 : size.expression.empty() ? nb::none()
+                                           : nb::cast(size.expression));
+  }
+  return nb::tuple(sizes);
+}
+
+/// The fields of a ValueInfo for each.
 nb::list described(const std::vector<ValueInfo>& values) {
   nb::list rows;
   for (const ValueInfo& value : values) {
-    nb::list sizes;
-    for (const SizeInfo& size : value.shape.value_or(std::vector<SizeInfo>())) {
-      sizes.append(size.number               ? nb::cast(*size.number)
-                   : size.expression.empty() ? nb::none()
-                                             : nb::cast(size.expression));
-    }
-    rows.append(nb::make_tuple(value.name, value.dtype, value.shape ? nb::object(nb::tuple(sizes)) : nb::none(),
-                               value.is_sequence, value.is_optional, value.has_default));
+    nb::dict row;
+    row["name"] = value.name;
+    row["dtype"] = value.dtype;
+    row["shape"] = shape_tuple(value.shape);
+    row["is_sequence"] = value.is_sequence;
+    row["is_optional"] = value.is_optional;
+    row["has_default"] = value.has_default;
+    row["key_dtype"] = value.key_dtype;
+    row["declared_shape"] = shape_tuple(value.declared_shape);
+    rows.append(row);
   }
   return rows;
 }
 
+nb::dict metadata_of(const Program& program) {
+  const Metadata& metadata = program.metadata();
+  nb::dict fields;
+  fields["producer_name"] = metadata.producer_name;
+  fields["producer_version"] = metadata.producer_version;
+  fields["domain"] = metadata.domain;
+  fields["model_version"] = metadata.model_version;
+  fields["doc_string"] = metadata.doc_string;
+  fields["graph_name"] = metadata.graph_name;
+  fields["graph_doc_string"] = metadata.graph_doc_string;
+  fields["properties"] = metadata.properties;
+  return fields;
+}
+
 template <typename Runner>
-Feeds run(Runner& runner, const Feeds& feeds) {
+Values run(Runner& runner, const Values& feeds) {
   Values outputs;
-  interruptibly([&] { outputs = runner.run(Values(feeds.begin(), feeds.end())); });
-  return {outputs.begin(), outputs.end()};
+  interruptibly([&] { outputs = runner.run(feeds); });
+  return outputs;
+}
+
+template <typename Runner>
+Values run_into(Runner& runner, const Values& feeds, Values outputs) {
+  interruptibly([&] { runner.run_into(feeds, outputs); });
+  return outputs;
 }
 
 std::string plan_report(const Program& program, const std::vector<Value>& feed) {
@@ -94,7 +129,7 @@ std::string profile_report(const Program& program, const std::vector<Value>& fee
 }
 
 std::string shapes_report(const std::string& file, const Config& config) {
-  return document(as_json(InferredModel(file, config).typed()));
+  return document(as_json(InferredModel(file, logging_to_python(config)).typed()));
 }
 
 nb::bytes as_bytes(const Program& program) {
@@ -123,10 +158,23 @@ nb::list hash_files(const Program& program, const nb::callable& hash) {
   return digests;
 }
 
-Program load_bytes(const Runtime& runtime, const nb::bytes& model) {
+/// The buffers are tensors of bytes. Those that nobody can write to need no copy.
+LoadOptions load_options(const std::string& folder, const NamedTensors& buffers, bool are_immutable,
+                         const NamedTensors& initializers) {
+  LoadOptions options;
+  options.external_folder = folder;
+  for (const auto& [location, bytes] : buffers) {
+    options.external_buffers[location] = {static_cast<const char*>(bytes.data()), bytes.byte_size()};
+  }
+  options.buffer_owner = are_immutable ? std::make_shared<NamedTensors>(buffers) : nullptr;
+  options.initializers.insert(initializers.begin(), initializers.end());
+  return options;
+}
+
+Program load_bytes(const Runtime& runtime, const nb::bytes& model, const LoadOptions& options) {
   const std::string_view bytes(model.c_str(), model.size());
   const Unlocked unlocked;
-  return runtime.load_bytes(bytes);
+  return runtime.load_bytes(bytes, options);
 }
 
 }  // namespace
@@ -136,24 +184,39 @@ void bind_programs(nb::module_& module) {
   module.def("printable", [](const std::string& text) { return printable(text); });
   module.def("shapes", shapes_report, WithoutGil());
 
+  nb::class_<LoadOptions>(module, "LoadOptions").def_static("of", load_options, nb::keep_alive<0, 2>());
+
   nb::class_<Runtime>(module, "Runtime")
       .def_static(
-          "start", [](const Config& config) { return Runtime(config); }, WithoutGil())
+          "start", [](const Config& config) { return Runtime(logging_to_python(config)); }, WithoutGil())
       .def(
-          "load", [](const Runtime& runtime, const std::string& file) { return runtime.load(file); }, WithoutGil())
+          "load",
+          [](const Runtime& runtime, const std::string& file, const LoadOptions& options) {
+            return runtime.load(file, options);
+          },
+          WithoutGil())
       .def("load_bytes", load_bytes)
       .def("operator_names", [](const Runtime& runtime) { return operator_names(runtime); })
       .def("seed", [](const Runtime& runtime, std::uint64_t number) { seed(number, runtime); })
       .def("wait", [](const Runtime& runtime) { interruptibly([&] { wait_for_all(runtime); }); })
       .def("trim_memory", [](const Runtime& runtime) { interruptibly([&] { trim_memory(runtime); }); });
 
-  nb::class_<Context>(module, "Context").def("run", run<Context>).def("reset", &Context::reset);
+  nb::class_<Context>(module, "Context")
+      .def("run", run<Context>)
+      .def("run_into", run_into<Context>)
+      .def(
+          "carried", [](const Context& context) { return context.carried(); }, WithoutGil())
+      .def("reset", &Context::reset);
 
   nb::class_<Program>(module, "Program")
       .def("inputs", [](const Program& program) { return described(program.inputs()); })
       .def("outputs", [](const Program& program) { return described(program.outputs()); })
+      .def("metadata", metadata_of)
+      .def("default_value",
+           [](const Program& program, const std::string& input) { return program.default_value(input); })
       .def("run", run<const Program>)
-      .def("make_context", &Program::make_context)
+      .def("run_into", run_into<const Program>)
+      .def("make_context", [](const Program& program, const Carry& carry) { return program.make_context(carry); })
       .def("plan", plan_report)
       .def("profile", profile_report)
       .def(

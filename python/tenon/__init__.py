@@ -10,14 +10,17 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import _native, _pickles, ops, sparse  # noqa: F401
+from ._awaiting import ready
 from ._calls import call
 from ._creation import from_dlpack, from_numpy, full, ones, tensor, zeros
+from ._custom_ops import custom_op
 from ._errors import Error, FailedError, InvalidError, UnsupportedError
 from ._modes import bulk, cancellation, deferred, gradients, monitor, profile, record, scope, training
 from ._native import OperatorState
 from ._program import Context, Program, load, shapes
-from ._records import NodeEvent, Profile, ProfileEntry, ValueInfo
+from ._records import Metadata, NodeEvent, Profile, ProfileEntry, ValueInfo
 from ._runtime import Runtime, configure, default_runtime, seed, wait
+from ._sizes import Size, require
 from ._tensor import Tensor
 from ._trace import trace
 
@@ -27,12 +30,14 @@ __all__ = [
     "Error",
     "FailedError",
     "InvalidError",
+    "Metadata",
     "NodeEvent",
     "OperatorState",
     "Profile",
     "ProfileEntry",
     "Program",
     "Runtime",
+    "Size",
     "Tensor",
     "UnsupportedError",
     "ValueInfo",
@@ -40,6 +45,7 @@ __all__ = [
     "call",
     "cancellation",
     "configure",
+    "custom_op",
     "default_runtime",
     "deferred",
     "from_dlpack",
@@ -52,7 +58,9 @@ __all__ = [
     "ops",
     "prefix",
     "profile",
+    "ready",
     "record",
+    "require",
     "scope",
     "seed",
     "shapes",
@@ -81,10 +89,11 @@ for _name in __all__:
 
 if TYPE_CHECKING:
     from . import backend as backend
+    from . import ort as ort
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        # Only `backend` needs onnx.
-        if name == "backend":
-            return importlib.import_module(".backend", __name__)
+        # Only `backend` needs onnx, and few programs need `ort`.
+        if name in ("backend", "ort"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module 'tenon' has no attribute {name!r}")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias, cast
 
 import ml_dtypes
 import numpy as np
@@ -13,8 +14,8 @@ from . import _native
 from ._errors import InvalidError, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
-#: What a model takes and gives: an array, a sequence of them, or an optional with no value.
-Value: TypeAlias = Array | list[Array] | None
+#: What a model takes and gives: an array, a map, a sequence of either, or an optional with no value.
+Value: TypeAlias = Array | list[Array] | dict[Any, Any] | list[dict[Any, Any]] | None
 
 _NAMES = """
     float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64 complex64 complex128 bfloat16
@@ -166,10 +167,19 @@ def to_dense(array: Array) -> _native.Dense:
     return _native.Dense.borrow(elements, number, array.shape)
 
 
-def to_numpy(value: _native.Dense | list[_native.Dense] | None) -> Value:
-    if isinstance(value, list):
+def to_map(entries: object, key_dtype: DTypeLike, dtype: DTypeLike) -> _native.Map:
+    if not isinstance(entries, dict | Mapping):
+        raise TypeError(f"a map must be a dict, got {type(entries).__name__}")
+    return _native.Map.of(dict(entries), number_of(key_dtype), number_of(dtype))
+
+
+def to_numpy(value: Any) -> Value:
+    """Of a value that the extension gives, in which maps are dicts already."""
+    if isinstance(value, _native.Dense):
+        return dense_to_numpy(value)
+    if isinstance(value, list) and value and isinstance(value[0], _native.Dense):
         return [dense_to_numpy(element) for element in value]
-    return None if value is None else dense_to_numpy(value)
+    return cast(Value, value)
 
 
 def dense_to_numpy(dense: _native.Dense) -> Array:

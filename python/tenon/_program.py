@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
@@ -16,8 +16,9 @@ import numpy as np
 from . import _native
 from ._calls import as_operand, device_of
 from ._errors import Error, InvalidError
-from ._memory import DTYPES, as_array, refuse_if_recorded, to_dense, to_numpy
-from ._records import ValueInfo
+from ._memory import DTYPES, Array, as_array, dense_to_numpy, refuse_if_recorded, to_dense, to_map, to_numpy
+from ._outputs import run_for
+from ._records import Metadata, ValueInfo
 from ._runtime import Runtime, default_runtime
 from ._settings import Options, PathLike, Settings, path_text
 from ._tensor import Tensor
@@ -30,18 +31,8 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-def _described(rows: list[tuple[Any, ...]]) -> tuple[ValueInfo, ...]:
-    return tuple(
-        ValueInfo(
-            name=name,
-            dtype=DTYPES.get(number),
-            shape=shape,
-            is_sequence=is_sequence,
-            is_optional=is_optional,
-            has_default=has_default,
-        )
-        for name, number, shape, is_sequence, is_optional, has_default in rows
-    )
+def _described(rows: list[dict[str, Any]]) -> tuple[ValueInfo, ...]:
+    return tuple(ValueInfo(**row | {key: DTYPES.get(row[key]) for key in ("dtype", "key_dtype")}) for row in rows)
 
 
 def _quoted(name: str) -> str:
@@ -71,12 +62,28 @@ class Program:
     def runtime(self) -> Runtime:
         return self._runtime
 
-    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Takes arrays by name, and returns every output as a NumPy array of its own.
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(**self._native.metadata())
 
-        A sequence is a list of arrays, and an optional with no value is None. Operator state starts afresh.
+    def default_value(self, name: str) -> Array:
+        """A copy of an input's default."""
+        return dense_to_numpy(self._native.default_value(name))
+
+    def run(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        outputs: Iterable[str] | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Takes arrays by name, and returns each output as a NumPy array of its own.
+
+        A sequence is a list, a map is a dict, and an optional with no value is None. Operator state starts afresh.
+        `outputs` chooses some, and only what they need is computed or has to be fed. `out` gives arrays of the right
+        type and shape to write outputs to, which are then the ones returned.
         """
-        return self._results(self._native.run(self._feeds(feeds)))
+        return self._run_on(self._native, feeds, outputs, out)
 
     def __call__(self, *inputs: Any) -> Any:
         """Queues a run on tensors, by position. It gives a Tensor, or a tuple if the model has several outputs."""
@@ -89,9 +96,13 @@ class Program:
         outputs = _native.call_program(self._native, operands, _native.CallOptions(device, None, 0))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def context(self) -> Context:
-        """For runs that keep operator state from one to the next."""
-        return Context(self)
+    def context(self, *, carry: Mapping[str, str] | None = None) -> Context:
+        """For runs that keep state from one to the next: that of operators, and the outputs that are carried.
+
+        `carry` maps an output to the input that it becomes in the next call, as a KV cache does. Such an output is not
+        returned, feeding its input starts it afresh, and a call that fails leaves it as it was.
+        """
+        return Context(self, carry)
 
     def plan(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """What `tenon plan --json` prints. An input that is not fed is zeros, if its sizes are all numbers."""
@@ -133,6 +144,19 @@ class Program:
         """The SHA-256 of the model's file as it was loaded, and then of each file of external data."""
         return tuple(self._native.hash_files(lambda contents: hashlib.sha256(contents).hexdigest()))
 
+    def _run_on(
+        self,
+        runner: _native.Program | _native.Context,
+        feeds: Mapping[str, Any] | None,
+        outputs: Iterable[str] | None,
+        out: Mapping[str, Any] | None,
+        carried: Container[str] = (),
+    ) -> dict[str, Any]:
+        if outputs is None and out is None:
+            return self._results(runner.run(self._feeds(feeds)))
+        names = [info.name for info in self._outputs if info.name not in carried] if outputs is None else outputs
+        return run_for(runner, self._feeds(feeds), names, {} if out is None else out)
+
     def _feeds(self, feeds: Mapping[str, Any] | None) -> dict[str, Value]:
         if feeds is None:
             return {}
@@ -147,6 +171,12 @@ class Program:
         if info is None or given is None:
             return None
         try:
+            if type(given) is np.ndarray and info.key_dtype is None:
+                return to_dense(given)  # First, since a decoder may be fed a hundred arrays for each token.
+            if info.key_dtype is not None and info.dtype is not None:
+                if info.is_sequence and isinstance(given, list | tuple):
+                    return _native.MapSequence.of([to_map(entries, info.key_dtype, info.dtype) for entries in given])
+                return to_map(given, info.key_dtype, info.dtype)
             if info.is_sequence and isinstance(given, list | tuple):
                 return [to_dense(as_array(element, info.dtype)) for element in given]
             if isinstance(given, _native.TensorBase):
@@ -172,24 +202,39 @@ class Program:
         return [values.get(info.name) for info in self.inputs]
 
     def _results(self, values: dict[str, Value]) -> dict[str, Any]:
-        return {info.name: to_numpy(values[info.name]) for info in self._outputs}
+        return {info.name: to_numpy(values[info.name]) for info in self._outputs if info.name in values}
 
 
 class Context:
-    """The memory and the operator state of a series of runs, from `Program.context`. Threads take turns."""
+    """The memory and the state of a series of runs, from `Program.context`. Threads take turns."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, carry: Mapping[str, str] | None = None) -> None:
+        pairs = {} if carry is None else carry
+        if not isinstance(pairs, Mapping) or not all(isinstance(name, str) for pair in pairs.items() for name in pair):
+            raise TypeError(f"carry must be a dict from output names to input names, got {carry!r}")
         self._program = program
-        self._native = program._native.make_context()
+        self._carry = dict(pairs)
+        self._native = program._native.make_context(self._carry)
         self._turns: dict[int, threading.Lock] = {}
 
-    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """As `Program.run`."""
+    def run(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        outputs: Iterable[str] | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """As `Program.run`, but carried outputs are not returned, and their inputs need be fed only once."""
         with self._turn():
-            return self._program._results(self._native.run(self._program._feeds(feeds)))
+            return self._program._run_on(self._native, feeds, outputs, out, self._carry)
+
+    def carried(self) -> dict[str, Any]:
+        """Copies of what the carried inputs now hold, by name. Feeding them brings any Context to this state."""
+        with self._turn():
+            return {name: to_numpy(value) for name, value in self._native.carried().items()}
 
     def reset(self) -> None:
-        """Forgets operator state, and starts random operators again from the seed."""
+        """Forgets carried values and operator state, and starts random operators again from the seed."""
         with self._turn():
             self._native.reset()
 
@@ -198,26 +243,53 @@ class Context:
         return self._turns.setdefault(os.getpid(), threading.Lock())
 
 
+def _bytes_of(buffer: Any) -> _native.Dense:
+    if isinstance(buffer, np.ndarray):
+        return to_dense(np.ravel(buffer).view(np.uint8))
+    return to_dense(np.frombuffer(buffer, np.uint8))
+
+
+def _load_options(
+    external_data: PathLike | Mapping[str, Any] | None, initializers: Mapping[str, Any]
+) -> _native.LoadOptions:
+    buffers = external_data if isinstance(external_data, Mapping) else {}
+    folder = "" if external_data is None or isinstance(external_data, Mapping) else path_text(external_data) or "."
+    return _native.LoadOptions.of(
+        folder,
+        {path_text(location): _bytes_of(buffer) for location, buffer in buffers.items()},
+        all(isinstance(buffer, bytes) for buffer in buffers.values()),
+        {name: to_dense(as_array(given)) for name, given in initializers.items()},
+    )
+
+
 def load(
-    model: PathLike | bytes | ModelProto, *, runtime: Runtime | None = None, **options: Unpack[Options]
+    model: PathLike | bytes | ModelProto,
+    *,
+    runtime: Runtime | None = None,
+    external_data: PathLike | Mapping[str, Any] | None = None,
+    initializers: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
 ) -> Program:
     """Compiles an ONNX model: a file, its bytes, or an `onnx.ModelProto`.
 
     With any setting it starts a runtime of its own. With none it uses `runtime`, or else the default one.
+    `external_data` is the folder of the model's data files, or their contents by location. `initializers` replaces
+    weights by name.
     """
     if any(value is not None or name not in Options.__annotations__ for name, value in options.items()):
         if runtime is not None:
             raise TypeError("give either a runtime or settings, since a runtime has its own")
         runtime = Runtime(**options)
     runtime = runtime or default_runtime()
+    weights = _load_options(external_data, initializers or {})
     if isinstance(model, str | os.PathLike):
         path = path_text(model)
-        return Program(runtime._native.load(path), runtime, Path(path).absolute())
+        return Program(runtime._native.load(path, weights), runtime, Path(path).absolute())
     if isinstance(model, bytes | bytearray | memoryview):
-        return Program(runtime._native.load_bytes(bytes(model)), runtime)
+        return Program(runtime._native.load_bytes(bytes(model), weights), runtime)
     if not hasattr(model, "SerializeToString"):
         raise TypeError(f"a model must be a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
-    return Program(runtime._native.load_bytes(model.SerializeToString()), runtime)
+    return Program(runtime._native.load_bytes(model.SerializeToString(), weights), runtime)
 
 
 def shapes(model: PathLike, **options: Unpack[Options]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Plain data that Programs and `with` blocks report. Fields go by name, so that a later release can add some."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,25 @@ class ValueInfo:
     is_optional: bool
     #: An input that need not be fed.
     has_default: bool
+    #: Set for a map, or with `is_sequence` for a sequence of maps. Their values are of `dtype`.
+    key_dtype: np.dtype[Any] | None = None
+    #: As the file states it, right or wrong, with the file's own labels.
+    declared_shape: tuple[int | str | None, ...] | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metadata:
+    """What a model's file says about the model. A field that it leaves out is empty, or 0."""
+
+    producer_name: str
+    producer_version: str
+    domain: str
+    model_version: int
+    doc_string: str
+    graph_name: str
+    graph_doc_string: str
+    #: ONNX's `metadata_props`.
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)

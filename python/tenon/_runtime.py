@@ -18,6 +18,12 @@ class Runtime:
         self._settings = settings
         self._native = _native.Runtime.start(settings.resolve())
 
+    @classmethod
+    def _with(cls, settings: Settings) -> Runtime:
+        runtime = cls.__new__(cls)
+        runtime._start(settings)
+        return runtime
+
     def operators(self) -> list[str]:
         """The operators that can be called, each with its domain in front unless it is a standard one."""
         return self._native.operator_names()
@@ -52,14 +58,14 @@ def configure(**options: Unpack[Options]) -> Runtime:
     return runtime
 
 
+def default_settings() -> Settings:
+    current = _default.get(None)
+    return current._settings if current else Settings.of({})
+
+
 def runtime_with(settings: Settings) -> Runtime:
     """The default runtime if it has these settings, else a new one."""
-    current = _default.get(None)
-    if settings == (current._settings if current else Settings.of({})):
-        return default_runtime()
-    runtime = Runtime.__new__(Runtime)
-    runtime._start(settings)
-    return runtime
+    return default_runtime() if settings == default_settings() else Runtime._with(settings)
 
 
 def find_device(name: str | None, runtime: Runtime | None) -> _native.Device:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._arithmetic import OPERATORS, cast, operate, summed_type
+from ._awaiting import ready
 from ._calls import as_operand, call
 from ._errors import InvalidError, UnsupportedError
 from ._indexing import indexed
@@ -88,6 +89,9 @@ class Tensor(_native.TensorBase):
     def wait(self) -> Self:
         _native.wait(self)
         return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return ready(self).__await__()
 
     def numpy(self, *, copy: bool | None = None) -> Array:
         """The elements, in the tensor's own memory if it is dense and on the host. From then on, calls that use the

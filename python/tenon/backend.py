@@ -41,7 +41,10 @@ class BackendRep(base.BackendRep):
         self._outputs = base.namedtupledict("Outputs", [info.name for info in program.outputs])
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a dict, one array, or a list: of all inputs, or of those with no default. Outputs go by name too."""
+        """Takes a dict, one array, or a list: of all inputs, or of those with no default. Outputs go by name too.
+
+        A dict holds the inputs by name, so a model's one map goes in a list.
+        """
         if not isinstance(inputs, Mapping):
             given = inputs if isinstance(inputs, list | tuple) else [inputs]
             is_all = len(given) == len(self.program.inputs)
@@ -54,6 +57,12 @@ class BackendRep(base.BackendRep):
 
 
 def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, Mapping):
+        if not value:
+            raise InvalidError(f'input "{name}" is an empty dict, which does not tell its types')
+        key_type, value_type = (number_of(as_array(list(side)).dtype) for side in (value.keys(), value.values()))
+        values = onnx.helper.make_tensor_type_proto(value_type, [])
+        return onnx.helper.make_value_info(name, onnx.helper.make_map_type_proto(key_type, values))
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return onnx.helper.make_tensor_sequence_value_info(name, number_of(value[0].dtype), None)
     array = as_array(value)

@@ -12,7 +12,7 @@ import feeds
 import peer
 import report
 from cases import CASES, Case
-from engines import CaseFailed, Settings, check_agreement, race
+from engines import CaseFailed, Settings, check_agreement, fixed_sizes, race
 from results import FIGURES, Result, Results
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,6 +37,7 @@ RESULTS = Results(
         ),
         Result("one", "Alone", "Second", {"tenon": rounds((250, 1, 1)), "onnxruntime": rounds((125, 3, 1))}),
     ],
+    [],
 )
 
 
@@ -53,6 +54,18 @@ def test_the_table_marks_where_tenon_is_behind():
         "",
         "- Hardware: an abacus",
     ]
+
+
+def test_the_provider_is_no_peer_and_generation_has_its_own_table():
+    times = {"tenon": 2, "provider": 1, "onnxruntime": 4}
+    case = Result("net", "Net", "First", {engine: rounds((time, 1, 1)) for engine, time in times.items()})
+    times = {"tenon": (10, 3), "genai": (20, 4), "onnxruntime": (40, 2)}
+    phases = {engine: [{"prompt_ms": prompt, "token_ms": token}] for engine, (prompt, token) in times.items()}
+    lines = report.markdown(Results({}, [case], [Result("chat", "Chat", "", phases)])).splitlines()
+    assert case.ratio("latency_ms") == 0.5
+    assert "| `net` | 1.00 | 0.50 | 0.25 |" in lines
+    assert "| `chat` | Chat | Prompt | 10.0 | 20.0 | 40.0 | 0.50 |" in lines
+    assert "| `chat` | Chat | Token | 3.00 | 4.00 | 2.00 | **1.50** |" in lines
 
 
 def test_the_chart_has_a_bar_for_each_ratio():
@@ -86,8 +99,9 @@ def test_answers_that_differ_or_say_nothing_fail(actual, expected):
 
 
 def test_peers_are_told_just_the_sizes_that_never_change():
-    assert feeds.fixed_sizes(CASES["minilm"].feeds()) == {"batch": 1, "length": 128, "context": 128}
-    assert feeds.fixed_sizes([feeds.LLAMA_CACHE.step(past) for past in (1, 2)]) == {"batch": 1, "length": 1}
+    graph = onnx.parser.parse_graph("g (int64[batch, length] tokens, int64[batch, 5] mask) => (y) { y = Neg(mask) }")
+    assert fixed_sizes(graph, feeds.sentences(1, 5)) == {"batch": 1, "length": 5}
+    assert fixed_sizes(graph, feeds.sentences(2, 5, 6)) == {"batch": 2}
     assert len({feed["tokens"].shape for feed in CASES["sizes_2000"].feeds()}) == 2000
 
 

@@ -15,7 +15,6 @@ UNDEFINED = {
     "Constant": "import turns it into a constant",
     "ImageDecoder": "it needs image codecs",
     "Gradient": "tenon.differentiate does its job",
-    **dict.fromkeys(["SVMClassifier", "SVMRegressor", "CastMap", "DictVectorizer", "ZipMap"], "not implemented yet"),
 }
 SCHEMAS = {".".join(filter(None, [schema.domain, schema.name])): schema for schema in onnx.defs.get_all_schemas()}
 

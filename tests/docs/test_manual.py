@@ -73,6 +73,7 @@ def test_a_plugin_guide_opens_with_a_whole_sample(guide):
     ("page", "last_line", "printed"),
     [
         ("guides/apps.md", "", "7\n"),
+        ("guides/onnxruntime.md", "", "TenonExecutionProvider\n"),
         ("reference/python.md", "print(w.shape, total.shape, chances.shape)", "(2, 1) (1, 4, 4) (1, 10)\n"),
     ],
 )

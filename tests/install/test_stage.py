@@ -99,13 +99,13 @@ def test_a_moved_stage_uses_nothing_of_the_checkout(moved):
     assert len(own) >= 4 and all(Path(file).is_relative_to(moved) for file in own), own
 
 
-def test_the_python_package_works_beside_an_older_standard_library(tmp_path):
+def test_the_python_package_and_the_c_api_work_beside_an_older_standard_library(tmp_path):
     """NumPy from PyPI loads the system's libstdc++, which may lack what Tenon needs. This one lacks everything."""
     (tmp_path / "empty.c").write_text("int nothing;")
     old = tmp_path / "libstdc++.so.6"
     output_of(*os.environ["CC"].split(), "-shared", f"-Wl,-soname,{old.name}", "-o", old, tmp_path / "empty.c")
     package = STAGE / "python/tenon"
-    binaries = [*package.glob("_native*.so"), *(STAGE / "lib/tenon").rglob("*.so")]
+    binaries = [*package.glob("_native*.so"), STAGE / "lib/libtenon-app.so", *(STAGE / "lib/tenon").rglob("*.so")]
     script = "import ctypes, sys; [ctypes.CDLL(file) for file in sys.argv[1:]]"
     output_of(sys.executable, "-c", script, old, *(file for file in binaries if "cuda" not in file.name))
 
@@ -138,6 +138,25 @@ def test_the_sample_app_builds_against_a_moved_stage(system, moved, tmp_path):
     report = output_of(tmp_path / "read_digit", DIGITS / "digits.onnx", DIGITS / "seven.txt", env={})
     assert "input drawing: float32[batch, 1, 16, 16]" in report
     assert "The digit is 7" in report
+
+
+@pytest.mark.parametrize("system", ["meson", "cmake", "cargo"])
+def test_the_samples_of_the_c_api_build_against_a_moved_stage(system, moved, tmp_path):
+    if not shutil.which(system):
+        pytest.skip(f"there is no {system}")
+    app = shutil.copytree(ROOT / "samples" / ("app_rust" if system == "cargo" else "app_c"), tmp_path / "app")
+    steps = {
+        "meson": ["meson setup debug", "ninja -C debug"],
+        "cmake": ["cmake -G Ninja -B debug", "ninja -C debug"],
+        "cargo": ["cargo build --offline --target-dir ."],
+    }
+    places = {"PKG_CONFIG_PATH": f"{moved}/lib/pkgconfig", "CMAKE_PREFIX_PATH": str(moved), "TENON_PREFIX": str(moved)}
+    for step in steps[system]:
+        output_of(*step.split(), env=os.environ | places, cwd=app)
+    command = [app / "debug/read_digit", DIGITS / "digits.onnx", DIGITS / "seven.txt"]
+    assert "The digit is 7" in output_of(*command, env={})
+    failure = subprocess.run(command, env={"TENON_BACKENDS": "absent"}, capture_output=True, text=True, check=False)
+    assert failure.returncode == 1 and '"absent"' in failure.stderr
 
 
 def test_a_plugin_builds_with_cmake_against_a_moved_stage(moved, tmp_path):

@@ -58,6 +58,24 @@ def test_it_runs_a_model_from_python_and_from_the_command_line(environment):
     assert "cpu-onednn" in listing and "error" not in listing
 
 
+def test_it_runs_an_onnxruntime_app_both_ways(environment, package, tmp_path):
+    (tmp_path / "app.py").write_text(
+        """if True:
+        import sys, numpy, onnxruntime, tenon.ort
+        onnxruntime.register_execution_provider_library("tenon", tenon.ort.provider_library())
+        session = onnxruntime.InferenceSession(sys.argv[1], providers=["TenonExecutionProvider"])
+        drawing = [[letter == "#" for letter in line] for line in open(sys.argv[2]).read().split()]
+        (chances,) = session.run(None, {"drawing": numpy.float32([[drawing]])})
+        print(onnxruntime.__name__, session.get_providers()[0], chances.argmax())
+        """
+    )
+    app = tmp_path / "app.py", DIGITS, DIGITS.with_name("seven.txt")
+    printed = output_of(environment / "bin/python", "-m", "tenon.ort", *app, env={})
+    assert printed == "tenon.ort TenonExecutionProvider 7\n"
+    variables = {"PYTHONPATH": str(package.parent), "ORT_DISABLE_TELEMETRY": "1"}
+    assert output_of(sys.executable, *app, env=variables) == "onnxruntime TenonExecutionProvider 7\n"
+
+
 def test_it_shares_no_library_and_no_symbol_with_other_packages(package):
     for binary in [package / "bin/tenon", *package.rglob("*.so*")]:
         for name in output_of("patchelf", "--print-needed", binary).split():
@@ -107,3 +125,19 @@ def test_a_plugin_builds_against_it(environment, package, tmp_path):
     output_of("meson", "setup", tmp_path, source, env=variables)
     output_of("ninja", "-C", tmp_path)
     output_of(environment / "bin/tenon", "plugin", "check", tmp_path / "libtenon_leaky.so", env={})
+
+
+def test_a_new_operator_builds_as_a_wheel_that_is_found_by_name(environment, package, tmp_path):
+    tenon = environment / "bin/tenon"
+    output_of(tenon, "plugin", "new", "op", "my-ops", "--wheel", cwd=tmp_path)
+    (tmp_path / "sdk").mkdir()
+    (tmp_path / "sdk/tenon").symlink_to(package)
+    options = {"cwd": tmp_path / "my-ops"}
+    pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+    # The toolchain's Python has meson-python.
+    building = os.environ | {"PYTHONPATH": str(tmp_path / "sdk")}
+    output_of(*pip, "wheel", "--no-build-isolation", "--no-deps", ".", env=building, **options)
+    (wheel,) = (tmp_path / "my-ops").glob("tenon_my_ops-1.0-*.whl")
+    output_of(*pip, "install", "--no-index", "--no-deps", "--target", tmp_path / "site", wheel)
+    installed = {"PYTHONPATH": str(tmp_path / "site")}
+    assert "SwiGLU" in output_of(tenon, "plan", "model.onnx", "--plugin", "my-ops", env=installed, **options)

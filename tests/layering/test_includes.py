@@ -98,11 +98,20 @@ def test_a_plugin_includes_only_the_backend_api(folder):
     assert trespasses(folder, [API, folder]) == []
 
 
+def test_the_c_api_uses_the_public_api_alone():
+    assert trespasses(ROOT / "core/api/c", [API, ROOT / "core/include", ROOT / "core/api/c"]) == []
+
+
 def test_samples_include_only_installed_headers():
     assert trespasses(ROOT / "samples", [API, ROOT / "core/include", ROOT / "samples"]) == []
 
 
-def test_installed_headers_include_no_dependency():
+def test_integrations_use_the_public_api_alone():
+    assert trespasses(ROOT / "integrations", [API, ROOT / "core/include", ROOT / "integrations"]) == []
+
+
+def test_only_the_regex_header_of_the_installed_ones_includes_a_dependency():
+    assert [header.name for header in sources(API) if "pcre2.h" in includes(header)] == ["regex.hpp"]
     for header in sources(API) + sources(ROOT / "core/include"):
         assert [name for name in includes(header) if "/" in name and not name.startswith("tenon/")] == [], header
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,21 @@ def test_a_file_is_mapped_only_on_request(export, maps):
     program = tenon.load(path, config={"map_model_files": maps})
     assert (str(path) in Path("/proc/self/maps").read_text()) == maps
     assert_array_equal(program.run(ROWS)["y"], answer)
+
+
+def test_a_file_that_is_copied_in_parts_keeps_every_byte(tmp_path):
+    table = np.arange(5 << 20, dtype=np.int32)
+    table[1 << 20 : 3 << 20] = 0
+    graph = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> g (int32 x) => (int32[N] y) {y = Add(x, w)}'
+    )
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(table, "w"))
+    onnx.save(graph, tmp_path / "dense.onnx")
+    subprocess.run(["cp", "--sparse=always", tmp_path / "dense.onnx", tmp_path / "sparse.onnx"], check=True)
+    for path in (tmp_path / "dense.onnx", tmp_path / "sparse.onnx"):
+        program = tenon.load(path)
+        path.write_bytes(b"")
+        assert_array_equal(program.run({"x": np.int32(1)})["y"], table + 1)
 
 
 def test_a_large_file_loads_where_no_copy_can_be_written(export, python):

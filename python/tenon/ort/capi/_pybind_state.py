@@ -1,0 +1,3 @@
+"""Another name for the same."""
+
+from .onnxruntime_pybind11_state import *  # noqa: F403
