@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import published
 from feeds import GPT2_CACHE, LLAMA_CACHE, Feed, distinct_sizes, features, images, random_sentences, sentences
 
 PEERS = ("onnxruntime", "openvino")
@@ -22,9 +23,21 @@ class Case:
     # For a case that is too long to repeat.
     rounds: int | None = None
     peers: tuple[str, ...] = PEERS
-    plugin: str | None = None
+    # Whether to time Tenon as an execution provider of ONNX Runtime too.
+    has_provider: bool = False
     # Of the largest magnitude in each output.
     tolerance: float = 1e-3
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A language model that reads a prompt of each length, and then writes tokens."""
+
+    name: str
+    description: str
+    lengths: tuple[int, ...]
+    # Of the first tokens, how many must be ONNX Runtime's. Rounding soon sends a quantized model another way.
+    agreed_tokens: int
 
 
 def _sentence() -> list[Feed]:
@@ -35,25 +48,34 @@ def _llama_step() -> list[Feed]:
     return [LLAMA_CACHE.step(past=128)]
 
 
+def _core(name: str, description: str, feeds: Callable[[], list[Feed]]) -> Case:
+    return Case(name, description, feeds, has_provider=True)
+
+
 def _sizes(count: int) -> Case:
     description = f"A tiny encoder on {count:,} distinct sizes"
     feeds = partial(distinct_sizes, count)
     return Case(f"sizes_{count}", description, feeds, "tiny_encoder", rounds=1, peers=("onnxruntime",))
 
 
-def _quantised(name: str, description: str, feeds: Callable[[], list[Feed]], plugin: str | None = None) -> Case:
+def _quantised(name: str, description: str, feeds: Callable[[], list[Feed]]) -> Case:
     """Engines may round an activation to different integers, and the difference grows from layer to layer."""
-    return Case(name, description, feeds, peers=("onnxruntime",), plugin=plugin, tolerance=0.05)
+    return Case(name, description, feeds, peers=("onnxruntime",), tolerance=0.05)
 
 
 GROUPS = {
     "Core models": [
-        Case("resnet50", "ResNet-50", images),
-        Case("mobilenet_v2", "MobileNetV2", images),
-        Case("minilm", "MiniLM, 128 tokens", _sentence),
-        Case("bert_base", "BERT-base, 128 tokens", _sentence),
-        Case("distilgpt2_step", "DistilGPT-2, one token after 128", lambda: [GPT2_CACHE.step(past=128)]),
-        Case("small_ops", "600 tiny operators", lambda: features(1, 16)),
+        _core("resnet50", "ResNet-50", images),
+        _core("mobilenet_v2", "MobileNetV2", images),
+        _core("minilm", "MiniLM, 128 tokens", _sentence),
+        _core("bert_base", "BERT-base, 128 tokens", _sentence),
+        _core("distilgpt2_step", "DistilGPT-2, one token after 128", lambda: [GPT2_CACHE.step(past=128)]),
+        _core("small_ops", "600 tiny operators", lambda: features(1, 16)),
+    ],
+    "Published models, with real weights": [
+        Case("hub_minilm", "all-MiniLM-L6-v2, 128 tokens", published.passage),
+        Case("hub_minilm_int8", "Its int8 file from the hub", published.passage, tolerance=0.1),
+        Case("hub_piper", "Piper, a sentence of speech", published.utterance, tolerance=0.02),
     ],
     "Other architectures": [
         Case("regnet", "RegNetX-800MF: grouped", images),
@@ -91,9 +113,17 @@ GROUPS = {
         _quantised("minilm_int8", "MiniLM, dynamic int8", _sentence),
         _quantised("llama_int8", "Llama step, dynamic int8", _llama_step),
         _quantised("resnet18_qdq", "ResNet-18, int8 QDQ", images),
-        _quantised("llama_int4", "Llama step, 4-bit MatMulNBits", _llama_step, plugin="ort-contrib"),
+        _quantised("llama_int4", "Llama step, 4-bit MatMulNBits", _llama_step),
         Case("minilm_float16", "MiniLM, float16", _sentence, tolerance=0.02),
     ],
 }
 
 CASES = {case.name: case for group in GROUPS.values() for case in group}
+
+GENERATIONS = {
+    case.name: case
+    for case in (
+        Generation("smollm_int4", "SmolLM2-135M, 4 bits", (32, 1000, 4000), agreed_tokens=1),
+        Generation("smollm_float32", "SmolLM2-135M, float32", (32, 1000), agreed_tokens=32),
+    )
+}

@@ -1,6 +1,7 @@
 """Runs one case on each engine in turns, every time in a new process, and checks that their answers agree."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import feeds
-from cases import Case
-from results import ENGINES, FIGURES, Figures
+import published
+from cases import Case, Generation
+from results import FIGURES, GENERATORS, NAMES, PHASES, Figures
 
 # With several feeds, one pass over them is timed: the least time that `tenon bench` takes asks for that.
 ONE_PASS = 0.001
@@ -27,6 +30,10 @@ class Settings:
     threads: int
     seconds: float
     rounds: int
+
+    def environment(self) -> dict[str, str]:
+        """With the Python package of the same install."""
+        return os.environ | {"PYTHONPATH": str(self.tenon.parents[1] / "python")}
 
 
 def check_agreement(actual: feeds.Feed, expected: feeds.Feed, tolerance: float, peer: str) -> None:
@@ -44,38 +51,69 @@ def check_agreement(actual: feeds.Feed, expected: feeds.Feed, tolerance: float, 
             )
 
 
-def _execute(engine: str, command: list[object], folder: Path) -> str:
-    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+def _execute(engine: str, command: list[object], folder: Path, settings: Settings, given: str = "") -> str:
+    words = list(map(str, command))
+    done = subprocess.run(words, cwd=folder, env=settings.environment(), input=given, capture_output=True, text=True)
     if done.returncode:
-        raise CaseFailed(f"{ENGINES[engine]} ended with status {done.returncode}:\n{done.stderr.strip()}")
+        raise CaseFailed(f"{NAMES[engine]} ended with status {done.returncode}:\n{done.stderr.strip()}")
     return done.stdout
+
+
+def fixed_sizes(graph: onnx.GraphProto, all_feeds: list[feeds.Feed]) -> dict[str, int]:
+    """The named sizes that are the same in all the feeds."""
+    seen: dict[str, set[int]] = {}
+    for value in graph.input:
+        for axis, size in enumerate(value.type.tensor_type.shape.dim):
+            seen.setdefault(size.dim_param, set()).update(feed[value.name].shape[axis] for feed in all_feeds)
+    return {label: sizes.pop() for label, sizes in seen.items() if label and len(sizes) == 1}
 
 
 def race(case: Case, model: Path, settings: Settings) -> dict[str, list[Figures]]:
     """Returns each engine's figures in each round."""
     threads = ["--threads", case.threads or settings.threads]
-    plugin = ["--plugin", case.plugin] if case.plugin else []
+    graph, all_feeds = onnx.load(model).graph, case.feeds()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        inputs = [feeds.save(feed, folder / str(index)).name for index, feed in enumerate(case.feeds())]
+        inputs = [feeds.save(feed, folder / str(index)).name for index, feed in enumerate(all_feeds)]
         timing = [model, *threads, "--callers", case.callers]
         timing += ["--seconds", settings.seconds if len(inputs) == 1 else ONE_PASS]
         timing += [word for name in inputs for word in ("--inputs", name)]
-        commands: dict[str, list[object]] = {"tenon": [settings.tenon, "bench", *timing, *plugin, "--json"]}
-        commands |= {peer: [sys.executable, Path(__file__).with_name("peer.py"), peer, *timing] for peer in case.peers}
+        commands: dict[str, list[object]] = {"tenon": [settings.tenon, "bench", *timing, "--json"]}
+        sizes = ["--fixed-sizes", json.dumps(fixed_sizes(graph, all_feeds))]
+        for peer in (*case.peers, *["provider"] * case.has_provider):
+            commands[peer] = [sys.executable, Path(__file__).with_name("peer.py"), peer, *timing, *sizes]
         # A median would hide the slow calls of changing sizes, and a caller that starves.
         latency = "median_ms" if len(inputs) == 1 and case.callers == 1 else "mean_ms"
 
-        run = [settings.tenon, "run", model, *threads, *plugin, "--inputs", inputs[0], "--outputs", "tenon"]
-        _execute("tenon", run, folder)
+        run = [settings.tenon, "run", model, *threads, "--inputs", inputs[0], "--outputs", "tenon"]
+        _execute("tenon", run, folder, settings)
+        by_name = feeds.load(folder / "tenon")
+        answers = {f"output_{index}": by_name[value.name] for index, value in enumerate(graph.output)}
         rounds: dict[str, list[Figures]] = {engine: [] for engine in commands}
         for turn in range(case.rounds or settings.rounds):
             for engine, command in commands.items():
-                is_checked = turn == 0 and engine != "tenon"
-                answer = json.loads(_execute(engine, command + (["--outputs", engine] if is_checked else []), folder))
-                if is_checked:
-                    outputs = feeds.load(folder / "tenon"), feeds.load(folder / engine)
-                    check_agreement(*outputs, case.tolerance, ENGINES[engine])
-                answer["latency_ms"] = answer[latency]
-                rounds[engine].append({figure: answer[figure] for figure in FIGURES})
+                saving = ["--outputs", engine] if turn == 0 and engine != "tenon" else []
+                figures = json.loads(_execute(engine, [*command, *saving], folder, settings))
+                if saving:
+                    check_agreement(answers, feeds.load(folder / engine), case.tolerance, NAMES[engine])
+                figures["latency_ms"] = figures[latency]
+                rounds[engine].append({figure: figures[figure] for figure in FIGURES})
+    return rounds
+
+
+def race_generation(case: Generation, folder: Path, settings: Settings) -> dict[int, dict[str, list[Figures]]]:
+    """Returns, for each length of prompt, each engine's figures in each round."""
+    prompts = json.dumps([published.prompt(length) for length in case.lengths])
+    rounds: dict[int, dict[str, list[Figures]]] = {length: {} for length in case.lengths}
+    texts: dict[str, list[list[int]]] = {}
+    for _ in range(settings.rounds):
+        for engine in GENERATORS:
+            script = Path(__file__).with_name("generator.py")
+            command = [sys.executable, script, engine, folder, "--threads", settings.threads]
+            answers = json.loads(_execute(engine, command, folder, settings, prompts))
+            texts[engine] = [answer["tokens"][: case.agreed_tokens] for answer in answers]
+            for length, answer in zip(case.lengths, answers, strict=True):
+                rounds[length].setdefault(engine, []).append({phase: answer[phase] for phase in PHASES})
+        if texts["tenon"] != texts["onnxruntime"]:
+            raise CaseFailed(f"Tenon wrote the tokens {texts['tenon']}, and ONNX Runtime {texts['onnxruntime']}")
     return rounds

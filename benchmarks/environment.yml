@@ -4,8 +4,10 @@ dependencies:
   - python=3.11
   - pip
   - numpy=2.4
-  - onnx=1.22
-  - onnx-ir=0.1  # ONNX Runtime's 4-bit quantiser imports it
+  - ml_dtypes=0.5
   - pytorch=2.13=cpu*
   - torchvision=0.28=cpu*
   - transformers=5.17
+  - pip:
+      - onnx==1.24.0
+      - onnx-ir  # ONNX Runtime's 4-bit quantiser and genai's builder import it

@@ -25,16 +25,6 @@ def open_axes(name: str) -> dict[int, str]:
     return _OPEN_AXES[name.partition("_")[0]]
 
 
-def fixed_sizes(feeds: list[Feed]) -> dict[str, int]:
-    """The open axes that have one size in all the feeds."""
-    seen: dict[str, set[int]] = {}
-    for feed in feeds:
-        for name, array in feed.items():
-            for axis, label in open_axes(name).items():
-                seen.setdefault(label, set()).add(array.shape[axis])
-    return {label: sizes.pop() for label, sizes in seen.items() if len(sizes) == 1}
-
-
 def _normal(*shape: int, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 

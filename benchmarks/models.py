@@ -1,6 +1,7 @@
-"""Makes the benchmark's ONNX files from fixed seeds: models.py FOLDER NAME..."""
+"""Makes the benchmark's ONNX files, from fixed seeds or from the hub: models.py FOLDER NAME..."""
 
 import logging
+import shutil
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import architectures
+import published
 from feeds import GPT2_CACHE, LLAMA_CACHE, Feed, distinct_sizes, features, images, open_axes, sentences
 
 # Each network is traced on a feed with no open size of 1, which the tracer would take for a constant.
@@ -113,8 +115,11 @@ def make(name: str, folder: Path) -> Path:
     if file.exists():
         return file
     print(f"Making {name}", file=sys.stderr)
-    unfinished = folder / "unfinished.onnx"
-    if name in CONVERSIONS:
+    unfinished = folder / f"unfinished_{name}.onnx"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    if name in published.MAKERS:
+        published.MAKERS[name](unfinished)
+    elif name in CONVERSIONS:
         source, convert = CONVERSIONS[name]
         convert(make(source, folder), unfinished)
     else:

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,15 +20,35 @@ from feeds import Feed
 Call = Callable[[Feed], Any]
 
 
-def load_onnxruntime(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
+def _session_options(options: argparse.Namespace) -> Any:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = options.threads
     settings.log_severity_level = 3
-    for label, size in feeds.fixed_sizes(inputs).items():
+    return settings
+
+
+def load_onnxruntime(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
+    import onnxruntime
+
+    settings = _session_options(options)
+    for label, size in options.fixed_sizes.items():
         settings.add_free_dimension_override_by_name(label, size)
     session = onnxruntime.InferenceSession(options.model, settings, providers=["CPUExecutionProvider"])
+    return [lambda feed: session.run(None, feed) for _ in range(options.callers)]
+
+
+def load_provider(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
+    """Tenon inside ONNX Runtime, with its sizes open as in `tenon bench`."""
+    import onnxruntime
+    import tenon.ort
+
+    onnxruntime.register_execution_provider_library("tenon", tenon.ort.provider_library())
+    providers = [("TenonExecutionProvider", {"threads": str(options.threads)})]
+    session = onnxruntime.InferenceSession(options.model, _session_options(options), providers=providers)
+    if session.get_providers()[0] != "TenonExecutionProvider":
+        sys.exit("ONNX Runtime did not take the provider")
     return [lambda feed: session.run(None, feed) for _ in range(options.callers)]
 
 
@@ -55,7 +76,7 @@ def load_openvino(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]
     return [make_call() for _ in range(options.callers)]
 
 
-LOADERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
+LOADERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino, "provider": load_provider}
 
 
 def time_calls(call: Call, inputs: list[Feed], seconds: float) -> list[float]:
@@ -78,7 +99,7 @@ def memory_mb(field: str) -> float:
 def measure(options: argparse.Namespace) -> dict[str, float]:
     idle_mb = memory_mb("VmRSS")
     # Much of an import's time is Python's and not the engine's, so none of it counts.
-    importlib.import_module(options.peer)
+    importlib.import_module("onnxruntime" if options.peer == "provider" else options.peer)
     start = time.perf_counter()
     inputs = [feeds.load(folder) for folder in options.inputs]
     calls = LOADERS[options.peer](options, inputs)
@@ -110,6 +131,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--inputs", type=Path, action="append", required=True)
     parser.add_argument("--outputs", type=Path, help="where to write the first feed's outputs")
+    parser.add_argument("--fixed-sizes", type=json.loads, default={}, help="the open sizes that never change")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--callers", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import chart
-from results import ENGINES, FIGURES, Result, Results, is_behind
+from results import ENGINES, FIGURES, GENERATORS, PHASES, Result, Results, is_behind
 
 BEGIN = "<!-- `./dev bench --update-docs` writes from here... -->"
 END = "<!-- ...to here. -->"
@@ -31,18 +31,40 @@ def _case_row(case: Result) -> str:
     return _row(cells)
 
 
+def _table(labels: list[str], figures: list[str], rows: list[str]) -> list[str]:
+    """Nothing if there are no rows."""
+    return rows and [_row([*labels, *figures]), _row(len(labels) * ["---"] + len(figures) * ["---:"]), *rows, ""]
+
+
+def _cases_table(results: Results) -> list[str]:
+    rows = list(map(_case_row, results.cases))
+    if rows:
+        rows.append(_row(["", "Geometric mean", "", "", "", *(_ratio(results.mean_ratio(each)) for each in FIGURES)]))
+    return _table(["Case", "Runs"], [*(f"{engine}, ms" for engine in ENGINES.values()), *FIGURES.values()], rows)
+
+
+def _generation_table(results: Results) -> list[str]:
+    rows = []
+    for case in results.generations:
+        for phase, label in PHASES.items():
+            times = [_number(case.figure(engine, phase)) for engine in GENERATORS]
+            rows.append(_row([f"`{case.name}`", case.description, label, *times, _ratio(case.ratio(phase))]))
+    return _table(
+        ["Generating text", "Runs", "Time of"], [*(f"{each}, ms" for each in GENERATORS.values()), "Ratio"], rows
+    )
+
+
+def _provider_table(results: Results) -> list[str]:
+    rows = []
+    for case in (case for case in results.cases if "provider" in case.rounds):
+        own, inside, peer = (case.figure(engine, "latency_ms") for engine in ("tenon", "provider", "onnxruntime"))
+        rows.append(_row([f"`{case.name}`", _number(inside), f"{inside / own:.2f}", _ratio(inside / peer)]))
+    return _table(["As an execution provider"], ["ms", "Over Tenon alone", "Over ONNX Runtime alone"], rows)
+
+
 def markdown(results: Results) -> str:
-    times = [f"{engine}, ms" for engine in ENGINES.values()]
-    means = [_ratio(results.mean_ratio(figure)) for figure in FIGURES]
-    lines = [
-        _row(["Case", "Runs", *times, *FIGURES.values()]),
-        _row(2 * ["---"] + 6 * ["---:"]),
-        *map(_case_row, results.cases),
-        _row(["", "Geometric mean", "", "", "", *means]),
-        "",
-        *(f"- {label}: {value}" for label, value in results.setup.items()),
-    ]
-    return "\n".join(lines) + "\n"
+    lines = [*_cases_table(results), *_generation_table(results), *_provider_table(results)]
+    return "\n".join([*lines, *(f"- {label}: {value}" for label, value in results.setup.items())]) + "\n"
 
 
 def save(results: Results, folder: Path) -> None:

@@ -6,9 +6,12 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 ENGINES = {"tenon": "Tenon", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+GENERATORS = {"tenon": "Tenon", "genai": "onnxruntime-genai", "onnxruntime": "ONNX Runtime"}
+NAMES = ENGINES | GENERATORS | {"provider": "Tenon's execution provider"}
+PHASES = {"prompt_ms": "Prompt", "token_ms": "Token"}
 FIGURES = {"latency_ms": "Latency", "first_result_ms": "Time to first result", "peak_rss_mb": "Peak memory"}
 
-# A value for each of FIGURES.
+# A value for each of FIGURES, or of PHASES.
 Figures = dict[str, float]
 
 
@@ -25,7 +28,7 @@ class Result:
 
     def ratio(self, figure: str) -> float:
         """Tenon's figure over that of the peer that is better at it, so under 1 is ahead."""
-        best = min(self.figure(engine, figure) for engine in self.rounds if engine != "tenon")
+        best = min(self.figure(engine, figure) for engine in self.rounds if engine not in ("tenon", "provider"))
         return self.figure("tenon", figure) / best
 
 
@@ -34,6 +37,8 @@ class Results:
     # The hardware, the versions and the options, as labels and values.
     setup: dict[str, str]
     cases: list[Result]
+    # One for each model and length of prompt.
+    generations: list[Result]
 
     def groups(self) -> dict[str, list[Result]]:
         return {case.group: [other for other in self.cases if other.group == case.group] for case in self.cases}
@@ -48,7 +53,7 @@ class Results:
     @classmethod
     def from_json(cls, text: str) -> Self:
         document = json.loads(text)
-        return cls(document["setup"], [Result(**case) for case in document["cases"]])
+        return cls(document["setup"], *([Result(**row) for row in document[key]] for key in ("cases", "generations")))
 
 
 def is_behind(ratio: float) -> bool:

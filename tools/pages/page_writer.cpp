@@ -63,7 +63,7 @@ One that depends on sizes is there from *prepare* on.
 
 A kernel names the revision that it was written for, and is never offered a node that needs a later one. A node needs
 revision 1 unless it uses what the last column lists under a later revision, so an older kernel still gets all the nodes
-that it would run correctly. Passes see only nodes of revision 1. Operators that never reach a backend are left out.
+that it would run correctly. Passes see revision 1 by default. Operators that never reach a backend are left out.
 [The table of operators](../docs/reference/operators.md) has those, and the notation of signatures.
 
 | Operator | Revision | Signature | Attributes | Form |
