@@ -14,18 +14,6 @@ unused_targets = [
   'HWY_RVV',
 ]
 
-cpu_sources = files('plugin.cpp')
-# These include themselves again for each target, so no two can share a translation unit.
-cpu_highway_sources = []
-subdir('base')
-subdir('gemm')
-subdir('int8')
-subdir('layouts')
-subdir('onednn')
-subdir('ops')
-subdir('passes')
-subdir('simd')
-
 cpu_settings = {
   'cpp_args': '-DHWY_DISABLED_TARGETS=(@0@)'.format('|'.join(unused_targets)),
   'dependencies': [backend_api, highway, pcre2, dependency('dl')],
@@ -34,15 +22,40 @@ cpu_settings = {
 # With no optimisation at all, each vector operation would be a call.
 cpu_optimization = {'optimization': get_option('optimization') == '0' ? '1' : '3'}
 
-cpu_onednn = shared_module(
-  'tenon_cpu-onednn',
-  cpu_sources,
-  link_whole: static_library(
-    'highway_kernels',
-    cpu_highway_sources,
-    override_options: cpu_optimization + {'unity': 'off'},
-    kwargs: cpu_settings,
-  ),
-  override_options: cpu_optimization,
-  kwargs: plugin_settings + cpu_settings,
+# Each folder is one translation unit. Its meson.build adds to cpu_sources, and to cpu_highway_sources those that
+# include themselves again for each target, of which no two can share a unit.
+cpu_folders = [
+  'base',
+  'gemm',
+  'int8',
+  'layouts',
+  'onednn',
+  'ops/attention',
+  'ops/classical',
+  'ops/convolution',
+  'ops/elementwise',
+  'ops/matmul',
+  'ops/movement',
+  'ops/quantized',
+  'ops/recurrent',
+  'ops/rowwise',
+  'ops/signal',
+  'ops/spatial',
+  'passes',
+  'simd',
+]
+cpu_highway_sources = []
+cpu_parts = []
+foreach folder : cpu_folders
+  cpu_sources = []
+  subdir(folder)
+  cpu_parts += static_library(folder.underscorify(), cpu_sources, override_options: cpu_optimization, kwargs: cpu_settings)
+endforeach
+cpu_parts += static_library(
+  'highway_kernels',
+  cpu_highway_sources,
+  override_options: cpu_optimization + {'unity': 'off'},
+  kwargs: cpu_settings,
 )
+
+cpu_onednn = shared_module('tenon_cpu-onednn', 'plugin.cpp', link_whole: cpu_parts, kwargs: plugin_settings + cpu_settings)

@@ -97,6 +97,14 @@ struct PreparedKernel::Slots {
     }
   }
 
+  static void describe(tenon_preparation* preparation, const char* text) {
+    try {
+      of(preparation).description_ = text != nullptr ? text : "";
+    } catch (const std::bad_alloc&) {
+      of(preparation).description_.clear();
+    }
+  }
+
   static const tenon_layout* arriving(tenon_preparation* preparation, std::uint64_t input) {
     const std::vector<Offer::Input>& inputs = of(preparation).offer_.inputs;
     return input < inputs.size() ? inputs[input].layout : nullptr;
@@ -115,7 +123,7 @@ struct PreparedKernel::Slots {
   }
 
   static constexpr tenon_preparation_api requests{sizeof(tenon_preparation_api), request_scratch, allow_in_place,
-                                                  skip_input};
+                                                  skip_input, describe};
   static constexpr tenon_layouts_api layouts{sizeof(tenon_layouts_api), arriving, want, make};
 };
 
@@ -204,6 +212,7 @@ void PreparedKernel::prepare() {
   }
   in_place_.reserve(inputs_.size() + outputs_.size());
   prepared_ = nullptr;
+  description_.clear();
   call_plugin([&](tenon_error* error) { return table.prepare(created_.state(), this, &prepared_, error); });
   needs_release_ = table.release != nullptr;
   check_capacities();

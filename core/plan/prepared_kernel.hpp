@@ -91,6 +91,8 @@ class PreparedKernel : public tenon_preparation {
   const Offer& offer() const { return offer_; }
   void* prepared() const { return prepared_; }
   std::size_t scratch_bytes() const { return scratch_bytes_; }
+  /// What the kernel called the implementation that it chose; empty if it did not say.
+  const std::string& description() const { return description_; }
   const std::vector<Input>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   /// Pairs of an output and an input that may share memory.
@@ -116,6 +118,7 @@ class PreparedKernel : public tenon_preparation {
   Offer offer_;
   void* prepared_ = nullptr;
   std::size_t scratch_bytes_ = 0;
+  std::string description_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::vector<std::pair<std::size_t, std::size_t>> in_place_;

@@ -37,6 +37,8 @@ struct StepReport {
   std::string subgraph = {};
   /// False in a subgraph that these inputs do not reach. Such a step is a placed node, whose sizes may be symbolic.
   bool is_reached = true;
+  /// The implementation that the backend chose, as in "onednn, bfloat16". Empty if it does not say.
+  std::string kernel = {};
 };
 
 struct PlanReport {

@@ -50,6 +50,8 @@ struct Limits {
 struct TENON_API Config {
   /// Each node goes to the first of these that supports it.
   std::vector<std::string> backends = {"cpu-onednn", "reference"};
+  /// Those of `backends` that each run in a process of their own, so that a crash fails one call and not the app.
+  std::vector<std::string> isolate;
   /// Operator plugins, by name or by path.
   std::vector<std::string> plugins;
   /// Folders that are searched for a plugin's name, before those of the install.

@@ -18,6 +18,9 @@ typedef struct tenon_preparation_api {
   /* Says that `run` does not read the input's elements, say because `create` packed them. The host
    * then spends no copy, conversion or device memory on it, and passes it with no memory. */
   void (*skip_input)(tenon_preparation* preparation, uint64_t input);
+  /* Names the implementation that was chosen for these sizes, in a few words, for plans and profiles.
+   * Since 1.1: see that `size` covers it. [borrows `text` for the call] */
+  void (*describe)(tenon_preparation* preparation, const char* text);
 } tenon_preparation_api;
 
 /* [host-owned; valid during `prepare`] */

@@ -41,6 +41,12 @@ class Preparation : public Node {
       }
     }
   }
+  /// Names the implementation that was chosen, for plans and profiles. A host of ABI 1.0 shows none.
+  void describe(const char* text) const {
+    if (preparation_->api->size > offsetof(tenon_preparation_api, describe)) {
+      preparation_->api->describe(preparation_, text);
+    }
+  }
   /// Has `step` called after each run of what is being prepared, in place of any step that was named before. Code that
   /// many kernels share can so keep a promise about their outputs, such as one that a layout makes.
   void after_each_run(AfterRun step) const { *after_run_ = step; }
