@@ -33,6 +33,24 @@ void compute_sums(const Gemm& gemm, const Weights& weights, std::int64_t first_c
   }
 }
 
+/// Has a block of floats meet its addend in an Add or a Mul.
+void combine_late(const Transfer& block, Loop combine) {
+  if (block.source.is_quantized()) {
+    add_values(block);
+    return;
+  }
+  std::array<float, cached_results / tile_rows> widened;
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    Source addend = block.source + row * block.source_stride;
+    if (addend.is_bfloat16()) {
+      copy_values({addend, 0, widened.data(), 0, 1, block.columns});
+      addend = widened.data();
+    }
+    float* const results = block.target.floats() + row * block.target_stride;
+    combine({{results, addend.floats()}, results, block.columns});
+  }
+}
+
 /// Passes the results through a buffer of floats, a block at a time.
 void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
                        Source addend) {
@@ -50,10 +68,17 @@ void multiply_buffered(const Gemm& gemm, const Weights& weights, std::int64_t fi
                       .column_range(column, std::min(columns, gemm.columns - column));
       const Target result = std::exchange(part.result, buffer.data());
       part.result_stride = part.columns;
+      const Transfer addends{
+          addend + (row * stride + column), stride, buffer.data(), part.columns, part.rows, part.columns};
+      const bool adds_early = addend && !addend.is_quantized() && epilogue.combine == nullptr;
+      if (adds_early) {
+        copy_values(addends);
+        part.addend = buffer.data();
+      }
       compute_sums(part, weights, first_column + column, epilogue);
       apply_all(epilogue.activations, buffer.data(), part.rows * part.columns);
-      if (addend) {
-        add_values({addend + (row * stride + column), stride, buffer.data(), part.columns, part.rows, part.columns});
+      if (addend && !adds_early) {
+        combine_late(addends, epilogue.combine);
       }
       apply_all(epilogue.late_activations, buffer.data(), part.rows * part.columns);
       copy_values({buffer.data(), part.columns, result, stride, part.rows, part.columns});
@@ -106,7 +131,14 @@ void Epilogue::finish(float* block, const float* addend, std::int64_t rows, std:
 void multiply(Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
               const Source& addend) {
   gemm.clamp = epilogue.clamp;
-  if (addend.is_quantized() || gemm.result.is_quantized()) {
+  const bool is_narrow = (addend && addend.is_bfloat16()) || gemm.result.is_bfloat16();
+  if (is_narrow && gemm.left.is_bfloat16() && !epilogue.needs_finish() && !epilogue.requantization) {
+    gemm.addend = addend;
+    weights.multiply(gemm, first_column);
+    return;
+  }
+  if (is_narrow || addend.is_quantized() || gemm.result.is_quantized()) {
+    gemm.addend = {};
     multiply_buffered(gemm, weights, first_column, epilogue, addend);
     return;
   }

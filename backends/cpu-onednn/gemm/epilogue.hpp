@@ -49,7 +49,7 @@ struct Epilogue {
 };
 
 /// Gives the Gemm the epilogue's clamp and addend, runs it, and finishes the results. The addend may be null. It and
-/// the result may be quantized, if the epilogue adds it late.
+/// the result may be bfloat16, or quantized if the epilogue adds it late.
 void multiply(Gemm& gemm, const Weights& weights, std::int64_t first_column, const Epilogue& epilogue,
               const Source& addend);
 

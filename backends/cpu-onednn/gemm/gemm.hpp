@@ -1,4 +1,4 @@
-// GEMM on one thread, in float32 or int8: the micro-kernels under every matmul, convolution and attention.
+// GEMM on one thread, in float32, bfloat16 or int8: the micro-kernels under every matmul, convolution and attention.
 #pragma once
 
 #include <array>
@@ -31,6 +31,7 @@ struct GemmFormat {
   std::int64_t panel_width;  ///< The columns that are packed together.
   std::int64_t tile_width;   ///< The columns that a tile holds in registers: one panel or two.
   Dot fastest_dot;
+  bool has_bfloat16;  ///< Whether a Gemm may multiply in bfloat16.
 };
 
 GemmFormat gemm_format();
@@ -57,15 +58,17 @@ struct Gemm {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;  ///< Of each tap.
-  /// Float32, or uint8 whose zero point is taken off, and whose rows are read in whole groups of `dot_bytes`.
+  /// Float32, or uint8 whose zero point is taken off, and whose rows are read in whole groups of `dot_bytes`, or
+  /// bfloat16 of an even depth.
   Source left;
   std::int64_t left_stride = 0;
-  /// Float32, or for a uint8 `left` the plain sums as int32.
+  /// Float32, or for a uint8 `left` the plain sums as int32, or for a bfloat16 `left` bfloat16.
   Target result;
   std::int64_t result_stride = 0;
   float scale = 1;
-  const float* bias = nullptr;    ///< One for each column, or null.
-  const float* addend = nullptr;  ///< Null, or laid out like the result, which it may be.
+  const float* bias = nullptr;  ///< One for each column, or null.
+  /// Null, or laid out like the result, which it may be. Float32, or for a bfloat16 `left` bfloat16.
+  Source addend = {};
   std::optional<Clamp> clamp = std::nullopt;
   Indirection indirection = {};  ///< With a table, `left` gives only the type and the zero point.
   /// If the right operand stays in the cache, each tile of rows meets all its panels, and results leave in order.
@@ -78,7 +81,7 @@ struct Gemm {
     part.left = left + first * left_stride;
     part.indirection.table = advanced(indirection.table, first);
     part.result = result + first * result_stride;
-    part.addend = advanced(addend, first * result_stride);
+    part.addend = addend + first * result_stride;
     return part;
   }
 
@@ -87,17 +90,17 @@ struct Gemm {
     part.columns = count;
     part.result = result + first;
     part.bias = advanced(bias, first);
-    part.addend = advanced(addend, first);
+    part.addend = addend + first;
     return part;
   }
 
-  /// For floats without a table. Each range after the first adds to what those before it wrote.
+  /// For a float32 result and no table. Each range after the first adds to what those before it wrote.
   Gemm depth_range(std::int64_t first, std::int64_t count) const {
     Gemm part = *this;
     part.depth = count;
     part.left = left + first;
     part.bias = first > 0 ? nullptr : bias;
-    part.addend = first > 0 ? result.floats() : addend;
+    part.addend = first > 0 ? result.readable() : addend;
     part.clamp = first + count < depth ? std::nullopt : clamp;
     return part;
   }
@@ -121,8 +124,9 @@ struct Int8Panel {
   std::vector<ExtraGroup> extra_groups;
 };
 
-/// A right operand cut into panels of [depth][columns] floats, or of [depth / dot_bytes][columns][dot_bytes] int8.
-/// Columns are read in whole vectors. A row-major matrix of whole panels can also be read where it lies.
+/// A right operand cut into panels of [depth][columns] floats, of [depth / 2][columns][2] bfloat16, or of
+/// [depth / dot_bytes][columns][dot_bytes] int8. Columns are read in whole vectors. A row-major matrix of floats in
+/// whole panels can also be read where it lies.
 struct Panels {
   const std::byte* data;
   std::int64_t panel_bytes;  ///< From one panel to the next.

@@ -1,5 +1,5 @@
 // The micro-kernel, compiled once per target: include it after highway.h. A term of a sum is four bytes of the left
-// operand, which are one float or a group of uint8, so one loop serves both.
+// operand, which are one float, a pair of bfloat16 or a group of uint8, so one loop serves all three.
 #if defined(TENON_CPU_MICROKERNEL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_CPU_MICROKERNEL_INL
 #undef TENON_CPU_MICROKERNEL_INL
@@ -20,6 +20,12 @@ namespace tenon::cpu::HWY_NAMESPACE::tiles {
 
 inline constexpr std::int64_t term_bytes = 4;
 inline constexpr std::int64_t vector_bytes = lanes * term_bytes;
+
+/// The terms of each sum, for one tap.
+template <typename Input>
+HWY_INLINE std::int64_t terms_of(const Gemm& gemm) {
+  return divide_up(gemm.depth, term_bytes / std::int64_t{sizeof(Input)});
+}
 
 inline constexpr bool has_saturating_dot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
@@ -83,42 +89,45 @@ HWY_INLINE const std::byte* piece_of(const Gemm& gemm, std::int64_t row, std::in
                                  : gemm.left.data + row * gemm.left_stride * element_bytes;
 }
 
-/// `Lane` is the type of the sums. A `Skinny` tile has too few rows to hide the fetch of the next panel, so it fetches
-/// ahead of itself, and may be several panels wide: memory serves several streams faster than one.
-template <typename Lane, int Rows, int Vectors, bool Skinny = false>
+/// `Input` is the left operand's type. A `Skinny` tile has too few rows to hide the fetch of the next panel, so it
+/// fetches ahead of itself, and may be several panels wide: memory serves several streams faster than one.
+template <typename Input, int Rows, int Vectors, bool Skinny = false>
 class Microkernel {
  public:
   /// Computes `Rows` rows, from the tile's first column to its end.
   static HWY_NOINLINE HWY_FLATTEN void run(const Tile& tile) {
     const Gemm& gemm = tile.gemm;
     for (std::int64_t column = tile.column; column < tile.end_column; column += Vectors * lanes) {
-      const float* const touched = gemm.addend != nullptr ? gemm.addend : gemm.result.floats();
+      const Source touched = gemm.addend ? gemm.addend : gemm.result.readable();
+      const std::int64_t touched_bytes = is_bfloat16 ? touched.element_bytes() : term_bytes;
       TENON_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        prefetch<1>(address_of(touched + (tile.row + row) * gemm.result_stride + column));
+        prefetch<1>(address_of(touched.data) + ((tile.row + row) * gemm.result_stride + column) * touched_bytes);
       }
       Accumulators sums;
       if constexpr (is_int8) {
         run_int8(tile, column, sums);
       } else {
         add_all_terms(tile, column, sums);
-        store_tile(gemm, tile.row, column, sums,
-                   [&](int /*vector*/) HWY_ATTR { return hn::Set(Floats(), gemm.scale); });
+        store_tile<is_bfloat16>(gemm, tile.row, column, sums,
+                                [&](int /*vector*/) HWY_ATTR { return hn::Set(Floats(), gemm.scale); });
       }
     }
   }
 
  private:
+  static constexpr bool is_int8 = std::is_same_v<Input, std::uint8_t>;
+  static constexpr bool is_bfloat16 = std::is_same_v<Input, hwy::bfloat16_t>;
+  using Lane = std::conditional_t<is_int8, std::int32_t, float>;
   using Accumulators = Sums<Rows, Vectors, Lane>;
   using Tag = hn::ScalableTag<Lane>;
   using Inputs = std::array<const std::byte*, Rows>;
-  static constexpr bool is_int8 = std::is_same_v<Lane, std::int32_t>;
   static constexpr int panels = divide_up(Vectors, panel_vectors);
 
   static HWY_INLINE void locate(const Tile& tile, std::int64_t tap, Inputs& inputs) {
     TENON_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      inputs[row] = piece_of(tile.gemm, tile.row + row, tap, is_int8 ? 1 : term_bytes);
+      inputs[row] = piece_of(tile.gemm, tile.row + row, tap, sizeof(Input));
     }
   }
 
@@ -134,15 +143,17 @@ class Microkernel {
     const auto factors = hn::LoadU(Tag(), static_cast<const Lane*>(weights));
     if constexpr (is_int8) {
       add_dots<Kind>(hn::Set(Tag(), term), factors, half, sum);
+    } else if constexpr (is_bfloat16) {
+      add_pair_dots(hn::Set(Tag(), term), factors, sum);
     } else {
       sum = hn::MulAdd(hn::Set(Tag(), term), factors, sum);
     }
   }
 
-  /// `Kind` means nothing for floats.
+  /// `Kind` matters only to int8.
   template <Dot Kind, bool Fetches = true>
   static HWY_INLINE void add_taps(const Tile& tile, std::int64_t column, Accumulators& sums) {
-    const std::int64_t piece_bytes = is_int8 ? round_up(tile.gemm.depth, dot_bytes) : tile.gemm.depth * term_bytes;
+    const std::int64_t piece_bytes = terms_of<Input>(tile.gemm) * term_bytes;
     const std::int64_t panel_bytes = tile.right.panel_bytes;
     const std::int64_t row_bytes = tile.right.row_bytes;
     const std::byte* weights = tile.right.data + column / panel_width * panel_bytes;

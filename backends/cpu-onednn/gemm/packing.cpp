@@ -2,10 +2,12 @@
 #include "gemm/packing.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/arithmetic.hpp"
 #include "base/transpose.hpp"
+#include "gemm/bfloat16.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -48,6 +50,28 @@ void pack_panels(MatrixView source, std::int64_t depth, std::int64_t columns, fl
     for (std::int64_t column = 0; column < columns; column += width) {
       pack_panel(source.from(row, column), std::min(band, depth - row), std::min(width, columns - column),
                  target + column / width * panel_stride + row * width, width);
+    }
+  }
+}
+
+void pack_bfloat16_panels(MatrixView source, std::int64_t depth, std::int64_t columns, float* target,
+                          std::int64_t panel_stride) {
+  constexpr std::int64_t band = 32;
+  const std::int64_t width = gemm_format().panel_width;
+  alignas(cache_line) std::array<float, band * widest_panel> floats;
+  const auto pack = [&](std::int64_t row, std::int64_t column) {
+    const std::int64_t rows = std::min(band, depth - row);
+    pack_panel(source.from(row, column), rows, std::min(width, columns - column), floats.data(), width);
+    pair_rows(floats.data(), width, target + column / width * panel_stride + row / 2 * width, width, rows, width);
+  };
+  // The inner loop goes the way in which the source is stored.
+  const std::int64_t bands = divide_up(depth, band);
+  const std::int64_t panels = divide_up(columns, width);
+  for (std::int64_t index = 0; index < bands * panels; ++index) {
+    if (source.column_stride == 1) {
+      pack(index / panels * band, index % panels * width);
+    } else {
+      pack(index % bands * band, index / bands * width);
     }
   }
 }

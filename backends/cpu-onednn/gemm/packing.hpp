@@ -32,6 +32,12 @@ inline Panels packed_panels(const float* packed, std::int64_t depth, std::int64_
 /// Writes the same rows of each panel, and fills the last panel with zeros.
 void pack_panels(MatrixView source, std::int64_t depth, std::int64_t columns, float* target, std::int64_t panel_stride);
 
+/// The same for a GEMM in bfloat16. It writes rows of pairs, so `packed_size(pairs_in(depth), columns)` floats' worth.
+void pack_bfloat16_panels(MatrixView source, std::int64_t depth, std::int64_t columns, float* target,
+                          std::int64_t panel_stride);
+
+inline std::int64_t pairs_in(std::int64_t depth) { return divide_up(depth, 2); }
+
 /// A right operand that is not a constant. It is packed only if enough rows will read it to repay that.
 class RightOperand {
  public:

@@ -8,11 +8,13 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
 #include "gemm/destination-inl.hpp"
 #include "gemm/gemm.hpp"
+#include "simd/bfloat16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE::tiles {
@@ -70,19 +72,47 @@ HWY_INLINE void prefetch(std::uintptr_t address) {
 }
 
 /// Writes the last columns of some rows, whose last vector is not full.
-inline HWY_NOINLINE void store_edge(const Gemm& gemm, std::int64_t offset, std::int64_t rows, std::int64_t columns,
-                                    const float* results) {
-  const Destination destination(gemm.result.floats(), gemm.addend, gemm.clamp);
+template <bool Narrow>
+HWY_NOINLINE void store_edge(const Gemm& gemm, std::int64_t offset, std::int64_t rows, std::int64_t columns,
+                             const float* results) {
   for (std::int64_t row = 0; row < rows; ++row, offset += gemm.result_stride) {
     for (std::int64_t column = 0; column < columns; column += lanes, results += lanes) {
-      destination.put<false>(hn::LoadU(Floats(), results), offset + column, columns - column);
+      const std::int64_t count = std::min(lanes, columns - column);
+      Vector sums = hn::LoadU(Floats(), results);
+      if (const Source addend = gemm.addend + (offset + column)) {
+        sums = hn::Add(sums, Narrow && addend.is_bfloat16() ? load_bfloat16<false>(addend.data, count)
+                                                            : load<false>(addend.floats(), count));
+      }
+      sums = gemm.clamp ? clamp(sums, *gemm.clamp) : sums;
+      if (const Target result = gemm.result + (offset + column); Narrow && result.is_bfloat16()) {
+        store_bfloat16<false>(round_to_bfloat16(sums, sums), result.data, count);
+      } else {
+        store<false>(sums, result.floats(), count);
+      }
+    }
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void store_rounded(const Sums<Rows, Vectors>& sums, std::byte* result, std::int64_t stride) {
+  TENON_UNROLL
+  for (int row = 0; row < Rows; ++row, result += 2 * stride) {
+    const auto& values = sums.at[row];
+    TENON_UNROLL
+    for (int vector = 0; vector + 1 < Vectors; vector += 2) {
+      store_bfloat16<true>(round_natively(values[vector], values[vector + 1]), result + 2 * lanes * vector, 2 * lanes);
+    }
+    if constexpr (Vectors % 2 == 1) {
+      const Vector last = values[Vectors - 1];
+      store_bfloat16<false>(round_natively(last, last), result + 2 * lanes * (Vectors - 1), lanes);
     }
   }
 }
 
 /// Finishes the tile whose first result is at `first_row` and `column`. Only its last vector may cross the last
-/// column. `scale_of(vector)` takes the place of the Gemm's scale.
-template <int Rows, int Vectors, typename Scale>
+/// column. `scale_of(vector)` takes the place of the Gemm's scale. Only a `Narrow` tile may have an addend or a result
+/// of bfloat16.
+template <bool Narrow = false, int Rows, int Vectors, typename Scale>
 HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_t column, Sums<Rows, Vectors>& sums,
                            const Scale& scale_of) {
   const std::int64_t columns = gemm.columns - column;
@@ -105,16 +135,27 @@ HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_
   if (columns < Vectors * lanes) {
     std::array<float, Rows * Vectors * lanes> results;
     sums.copy_to(results.data());
-    store_edge(gemm, offset, Rows, columns, results.data());
+    store_edge<Narrow>(gemm, offset, Rows, columns, results.data());
     return;
   }
-  if (const float* const addend = gemm.addend) {
+  if (Narrow && gemm.addend && gemm.addend.is_bfloat16()) {
+    const std::byte* const addend = gemm.addend.data + 2 * offset;
+    sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
+      sum = hn::Add(sum, load_bfloat16<true>(addend + 2 * (row * stride + vector * lanes), lanes));
+    });
+  } else if (const float* const addend = gemm.addend.floats()) {
     sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
       sum = hn::Add(sum, hn::LoadU(Floats(), addend + offset + row * stride + vector * lanes));
     });
   }
   if (gemm.clamp) {
     sums.for_each([&](Vector& sum, int /*row*/, int /*vector*/) HWY_ATTR { sum = clamp(sum, *gemm.clamp); });
+  }
+  if constexpr (Narrow) {
+    if (gemm.result.is_bfloat16()) {
+      store_rounded(sums, gemm.result.data + 2 * offset, stride);
+      return;
+    }
   }
   float* const result = gemm.result.floats() + offset;
   sums.for_each([&](Vector& sum, int row, int vector)

@@ -2,42 +2,69 @@
 #include "gemm/weights.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "base/arithmetic.hpp"
 #include "layouts/widened.hpp"
+#include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {
 namespace {
 
+/// A slab as float32, in `floats` if it has to be widened.
+MatrixView floats_of(const ConstantMatrix& matrix, const Slab& slab, std::vector<float>& floats) {
+  MatrixView view =
+      matrix.is_transposed ? MatrixView{slab.data, 1, matrix.depth} : MatrixView{slab.data, matrix.columns, 1};
+  if (matrix.tensor.dtype() == DType::float32) {
+    return view;
+  }
+  floats.resize(slab.rows * slab.columns);
+  if (matrix.tensor.dtype() == DType::float16) {
+    widen(slab.data, floats.data(), std::ssize(floats));
+  } else {
+    for (std::size_t index = 0; index < floats.size(); ++index) {
+      kit::BFloat16 number{};
+      std::memcpy(&number.bits, slab.data + index * sizeof number, sizeof number);
+      floats[index] = number;
+    }
+  }
+  view.data = reinterpret_cast<const std::byte*>(floats.data());
+  return view;
+}
+
+/// Panels of float32, or of bfloat16 pairs.
 class FloatWeights final : public Weights {
  public:
-  FloatWeights(const ConstantMatrix& matrix)
-      : depth_(matrix.depth), buffer_(allocate_weights(packed_size(matrix.depth, matrix.columns) * sizeof(float))) {
+  FloatWeights(const ConstantMatrix& matrix, bool has_pairs)
+      : terms_(has_pairs ? pairs_in(matrix.depth) : matrix.depth),
+        buffer_(allocate_weights(packed_size(terms_, matrix.columns) * sizeof(float))) {
     consume_in_slabs(matrix, [&](const Slab& slab) {
-      MatrixView source =
-          matrix.is_transposed ? MatrixView{slab.data, 1, depth_} : MatrixView{slab.data, matrix.columns, 1};
       std::vector<float> floats;
-      if (matrix.tensor.dtype() == DType::float16) {
-        floats.resize(slab.rows * slab.columns);
-        widen(slab.data, floats.data(), slab.rows * slab.columns);
-        source.data = reinterpret_cast<const std::byte*>(floats.data());
-      }
-      pack_panels(source, slab.rows, slab.columns, panel(slab.first_column) + slab.first_row * width_, depth_ * width_);
+      float* const target = panel(slab.first_column) + slab.first_row / (has_pairs ? 2 : 1) * width_;
+      (has_pairs ? pack_bfloat16_panels : pack_panels)(floats_of(matrix, slab, floats), slab.rows, slab.columns, target,
+                                                       terms_ * width_);
     });
   }
 
   void multiply(const Gemm& gemm, std::int64_t first_column) const override {
-    multiply_panels(gemm, packed_panels(panel(0), depth_, width_), first_column);
+    multiply_panels(gemm, packed_panels(panel(0), terms_, width_), first_column);
   }
 
-  float* panel(std::int64_t column) const { return reinterpret_cast<float*>(buffer_.get()) + column * depth_; }
+  float* panel(std::int64_t column) const { return reinterpret_cast<float*>(buffer_.get()) + column * terms_; }
 
  private:
   std::int64_t width_ = gemm_format().panel_width;
-  std::int64_t depth_;
+  std::int64_t terms_;
   WeightBuffer buffer_;
 };
+
+std::shared_ptr<const FloatWeights> share_float_weights(const ConstantMatrix& matrix, bool has_pairs) {
+  WeightKey key = key_of(matrix);
+  key.back() = has_pairs ? 1 : 0;
+  return std::static_pointer_cast<const FloatWeights>(
+      share_weights(key, [&] { return std::make_shared<FloatWeights>(matrix, has_pairs); }));
+}
 
 }  // namespace
 
@@ -67,12 +94,15 @@ WeightKey key_of(const ConstantMatrix& matrix) {
 }
 
 std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix) {
-  return std::static_pointer_cast<const FloatWeights>(
-      share_weights(key_of(matrix), [&] { return std::make_shared<FloatWeights>(matrix); }));
+  return share_float_weights(matrix, false);
 }
 
-std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix) {
-  const auto weights = std::static_pointer_cast<const FloatWeights>(pack_float_weights(matrix));
+std::shared_ptr<const Weights> pack_bfloat16_weights(const ConstantMatrix& matrix) {
+  return share_float_weights(matrix, true);
+}
+
+std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix, DType type) {
+  const std::shared_ptr<const FloatWeights> weights = share_float_weights(matrix, type == DType::bfloat16);
   return {weights, weights->panel(0)};
 }
 

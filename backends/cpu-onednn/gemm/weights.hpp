@@ -21,7 +21,7 @@ class Weights {
   virtual std::int64_t streamed_panels() const { return 4; }
 };
 
-/// Floats that are packed in panels of this depth and width, in memory that it does not own.
+/// Floats, or pairs of bfloat16, that are packed in panels of this depth and width, in memory that it does not own.
 class FloatPanels final : public Weights {
  public:
   FloatPanels(const float* packed, std::int64_t depth, std::int64_t width)
@@ -60,9 +60,11 @@ void consume_in_slabs(const ConstantMatrix& matrix, const std::function<void(con
 /// For `share_weights`. It holds the element type, so packings of floats and of integers never meet.
 WeightKey key_of(const ConstantMatrix& matrix);
 
-/// From float32 or float16. Nodes that read the same matrix share one packing.
+/// From float32, float16 or bfloat16. Nodes that read the same matrix share one packing.
 std::shared_ptr<const Weights> pack_float_weights(const ConstantMatrix& matrix);
-/// That same packing, as [panel][depth][panel_width].
-std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix);
+/// The same for a left operand of bfloat16.
+std::shared_ptr<const Weights> pack_bfloat16_weights(const ConstantMatrix& matrix);
+/// One of those two packings, as [panel][depth][panel_width] floats or [panel][depth / 2][panel_width] pairs.
+std::shared_ptr<const float> pack_float_panels(const ConstantMatrix& matrix, DType type = DType::float32);
 
 }  // namespace tenon::cpu

@@ -1,4 +1,4 @@
-// Quantizes and dequantizes, with exactly the results of the operators.
+// Quantizes, dequantizes and rounds, with exactly the results of the operators.
 #include "int8/values.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -6,7 +6,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "simd/channel_vectors-inl.hpp"
+#include "simd/bfloat16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -64,6 +64,15 @@ struct FloatReader {
   const float* floats;
 };
 
+struct BFloat16Reader {
+  template <bool Whole>
+  HWY_INLINE Vector get(std::int64_t index, std::int64_t count) const {
+    return load_bfloat16<Whole>(halves + 2 * index, count);
+  }
+
+  const std::byte* halves;
+};
+
 struct ByteReader {
   template <bool Whole>
   HWY_INLINE Vector get(std::int64_t index, std::int64_t count) const {
@@ -94,6 +103,15 @@ struct FloatWriter {
   }
 
   float* floats;
+};
+
+struct BFloat16Writer {
+  template <bool Whole>
+  HWY_INLINE void put(Vector low, Vector high, std::int64_t index, std::int64_t count) const {
+    store_bfloat16<Whole>(round_to_bfloat16(low, high), halves + 2 * index, count);
+  }
+
+  std::byte* halves;
 };
 
 struct ByteWriter {
@@ -140,6 +158,8 @@ template <typename Writer>
 HWY_INLINE void move_to(const Transfer& block, Writer writer) {
   if (block.source.is_quantized()) {
     move_block(block, ByteReader{block.source}, writer);
+  } else if (block.source.is_bfloat16()) {
+    move_block(block, BFloat16Reader{block.source.data}, writer);
   } else {
     move_block(block, FloatReader{block.source.floats()}, writer);
   }
@@ -169,6 +189,8 @@ void target_copy_values(const Transfer& block) {
     move_integers(block);
   } else if (block.target.is_quantized()) {
     move_to(block, ByteWriter{block.target});
+  } else if (block.target.is_bfloat16()) {
+    move_to(block, BFloat16Writer{block.target.data});
   } else {
     move_to(block, FloatWriter<false>{block.target.floats()});
   }

@@ -1,4 +1,4 @@
-// Activations that are stored as float32 or quantized to 8 bits, and the conversions between the two.
+// Activations that are stored as float32 or bfloat16 or quantized to 8 bits, and the conversions between them.
 #pragma once
 
 #include <array>
@@ -28,8 +28,8 @@ struct Quantization {
   bool operator==(const Quantization&) const = default;
 };
 
-/// A pointer to float32, uint8, int8 or int32 elements, which may be null. Floats that are known to be dequantized
-/// may keep their quantization too.
+/// A pointer to float32, bfloat16, uint8, int8 or int32 elements, which may be null. Floats that are known to be
+/// dequantized may keep their quantization too.
 template <typename Byte>
 struct Values {
   using Float = std::conditional_t<std::is_const_v<Byte>, const float, float>;
@@ -40,7 +40,8 @@ struct Values {
 
   explicit operator bool() const { return data != nullptr; }
   bool is_quantized() const { return is_8_bit(dtype); }
-  std::int64_t element_bytes() const { return is_quantized() ? 1 : 4; }
+  bool is_bfloat16() const { return dtype == DType::bfloat16; }
+  std::int64_t element_bytes() const { return is_quantized() ? 1 : is_bfloat16() ? 2 : 4; }
   Float* floats() const { return reinterpret_cast<Float*>(data); }
   Values<const Byte> readable() const { return {data, dtype, quantization}; }
   Values operator+(std::int64_t count) const {
@@ -74,6 +75,7 @@ struct Transfer {
 };
 
 /// Gives what DequantizeLinear gives for a quantized source, and what QuantizeLinear gives for a quantized target.
+/// A target of bfloat16 gets the nearest numbers.
 void copy_values(const Transfer& transfer);
 void copy_values(kit::Host host, Source source, Target target, std::int64_t count);
 
