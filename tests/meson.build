@@ -1,7 +1,7 @@
 # Each folder builds to a program of its own: ops/math to tests/ops_math_tests. Beside it stand the backends and
 # plugins that it loads, other than `reference`. Its meson.build adds to test_sources, and may add to
 # test_dependencies, to test_plugins that are built only for it, and to test_runs, the arguments of each further run.
-cpu = [cpu_onednn, onednn_kernels]
+cpu = [cpu_onednn, onednn_api]
 test_folders = {
   'shape_inference': [],
   'os': [],

@@ -1,4 +1,5 @@
 highway = dependency('libhwy', include_type: 'system')
+onednn = dependency('dnnl', method: 'cmake', modules: 'DNNL::dnnl', include_type: 'system')
 
 # Highway compiles each kernel once per target. These are left out, which keeps SSE2, AVX2 and AVX-512 on x86 and
 # NEON on Arm: the kernels hold their tiles in arrays of vectors, which needs vectors of a fixed size.

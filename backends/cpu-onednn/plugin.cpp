@@ -1,4 +1,4 @@
-// The fast CPU backend: Highway kernels chosen at run time, and oneDNN on the host's threads.
+// The fast CPU backend: oneDNN on the host's threads, and Highway kernels where they are faster.
 #include "ops/attention/attention.hpp"
 #include "ops/backend.hpp"
 #include "ops/classical/kernels.hpp"
@@ -17,8 +17,28 @@
 #include "tenon/abi/pass_revisions.h"
 
 namespace tenon::cpu {
+namespace {
 
-Backend::Backend(kit::Host /*host*/, const kit::Settings& settings) : winograd_(settings.flag("winograd", true)) {
+KernelPolicy read_policy(const kit::Settings& settings) {
+  const std::string kernels = settings.text("kernels").value_or("auto");
+  if (kernels != "auto" && kernels != "onednn" && kernels != "highway") {
+    kit::invalid(R"(kernels must be "auto", "onednn" or "highway", got )", kernels);
+  }
+  const std::string precision = settings.text("precision").value_or("float32");
+  if (precision != "float32" && precision != "bfloat16") {
+    kit::invalid(R"(precision must be "float32" or "bfloat16", got )", precision);
+  }
+  KernelPolicy policy{.allows_bfloat16 = precision == "bfloat16", .processor = this_processor()};
+  if (kernels != "auto") {
+    policy.library = kernels == "onednn" ? Library::onednn : Library::highway;
+  }
+  return policy;
+}
+
+}  // namespace
+
+Backend::Backend(kit::Host /*host*/, const kit::Settings& settings)
+    : winograd_(settings.flag("winograd", true)), policy_(read_policy(settings)) {
   // Larger patterns come first, since a chain would claim their scales, biases, activations and sums.
   add_pass("convolution", fuse_convolutions);
   add_pass("channel-norm", fuse_channel_normalizations);

@@ -1,1 +1,1 @@
-cpu_sources += files('strided_copy.cpp', 'transpose.cpp', 'weight_memory.cpp', 'windows.cpp')
+cpu_sources += files('processor.cpp', 'strided_copy.cpp', 'transpose.cpp', 'weight_memory.cpp', 'windows.cpp')

@@ -4,10 +4,32 @@
 #include <array>
 
 #include "base/strided_copy.hpp"
+#include "layouts/narrowed.hpp"
 #include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {
 namespace {
+
+template <typename Visit>
+void with_float_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::float16) {
+    visit(kit::Float16());
+  } else if (dtype == DType::bfloat16) {
+    visit(kit::BFloat16());
+  } else {
+    visit(0.0F);
+  }
+}
+
+template <typename From, typename To>
+void convert_floats(kit::Host host, kit::Tensor source, kit::Tensor target) {
+  const From* const from = source.data<From>();
+  To* const to = target.data<To>();
+  const bool to_dense = target.layout() == nullptr;
+  for_each_stored_element(host, source.shape(), [=](std::int64_t dense, std::int64_t stored) {
+    to[to_dense ? dense : stored] = To(static_cast<float>(from[to_dense ? stored : dense]));
+  });
+}
 
 void convert(const kit::Call& call) {
   const kit::Tensor source(call.raw()->inputs[0]);
@@ -15,13 +37,10 @@ void convert(const kit::Call& call) {
   if (source.count() == 0) {
     return;
   }
-  if (source.layout() == &widened_channels_last) {
-    for_each_stored_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
-      target.data<kit::Float16>()[dense] = kit::Float16(source.data<float>()[stored]);
-    });
-  } else if (target.layout() == &widened_channels_last) {
-    for_each_stored_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
-      target.data<float>()[stored] = source.data<kit::Float16>()[dense];
+  if (stored_type(source) != stored_type(target)) {
+    with_float_type(stored_type(source), [&]<typename From>(From) {
+      with_float_type(stored_type(target),
+                      [&]<typename To>(To) { convert_floats<From, To>(call.host(), source, target); });
     });
   } else {
     const std::array shape{source.size(0), source.size(1), kit::product(source.shape().subspan(2))};
@@ -35,7 +54,7 @@ void convert(const kit::Call& call) {
 
 std::uint64_t stored_bytes(const tenon_layout* layout, const tenon_tensor* tensor) {
   const kit::Tensor stored(tensor);
-  return byte_size(layout == &widened_channels_last ? DType::float32 : stored.dtype(), stored.count());
+  return byte_size(stored_type(stored.dtype(), layout), stored.count());
 }
 
 tenon_status guarded_convert(const tenon_layout* /*layout*/, const tenon_call* call, tenon_error* error) {
@@ -47,5 +66,7 @@ tenon_status guarded_convert(const tenon_layout* /*layout*/, const tenon_call* c
 const tenon_layout channels_last{sizeof(tenon_layout), "channels-last", nullptr, stored_bytes, guarded_convert};
 const tenon_layout widened_channels_last{sizeof(tenon_layout), "widened channels-last", nullptr, stored_bytes,
                                          guarded_convert};
+const tenon_layout narrowed_channels_last{sizeof(tenon_layout), "bfloat16 channels-last", nullptr, stored_bytes,
+                                          guarded_convert};
 
 }  // namespace tenon::cpu

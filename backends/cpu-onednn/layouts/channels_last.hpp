@@ -14,8 +14,11 @@ namespace tenon::cpu {
 /// Serves elements of 1, 2, 4 or 8 bytes, and takes as many bytes as the dense layout.
 extern const tenon_layout channels_last;
 
-/// The same order for a float16 tensor that is stored as float32: see widened.hpp.
+/// The same order for 16-bit floats that are stored as float32: see widened.hpp.
 extern const tenon_layout widened_channels_last;
+
+/// And for other floats that are stored as bfloat16: see narrowed.hpp.
+extern const tenon_layout narrowed_channels_last;
 
 /// Whether the two layouts order the elements of this shape differently. They do not below rank 3, with one
 /// channel, or with one pixel: such a tensor is always called dense, so that nothing converts it.

@@ -25,15 +25,15 @@ inline bool is_inference_batch_norm(kit::Node node) {
 
 inline bool image_arrives_channels_last(const kit::Preparation& preparation, std::size_t input) {
   const tenon_layout* layout = preparation.arriving_layout(input);
-  return layout == &channels_last || layout == &widened_channels_last;
+  return layout == &channels_last || layout == &widened_channels_last || layout == &narrowed_channels_last;
 }
 
 inline const tenon_layout* image_layout(kit::Tensor image, bool with_channels_last) {
-  const bool is_half = image.dtype() == DType::float16;
+  const bool widens = is_half(image.dtype());
   if (with_channels_last && layouts_differ(image.shape())) {
-    return is_half ? &widened_channels_last : &channels_last;
+    return widens ? &widened_channels_last : &channels_last;
   }
-  return is_half ? &widened : nullptr;
+  return widens ? &widened : nullptr;
 }
 
 inline void want_image(const kit::Preparation& preparation, std::size_t input, bool with_channels_last = true) {

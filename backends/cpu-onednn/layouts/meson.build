@@ -1,2 +1,2 @@
-cpu_sources += files('channels_last.cpp')
+cpu_sources += files('channels_last.cpp', 'narrowed.cpp')
 cpu_highway_sources += files('widened.cpp')

@@ -1,10 +1,10 @@
-# The backend opens this file when a model first needs it: see kernels.hpp.
-onednn_kernels = shared_module(
-  'kernels',
-  files('lrn.cpp', 'primitive.cpp'),
+# The backend opens this file when a model first needs oneDNN: see api.hpp.
+onednn_api = shared_module(
+  'api',
+  files('api.cpp'),
   name_prefix: '',
   include_directories: '..',
-  dependencies: [backend_api, dependency('dnnl', method: 'cmake', modules: 'DNNL::dnnl', include_type: 'system')],
+  dependencies: onednn,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,--no-undefined'],
   link_depends: 'exports.map',
@@ -13,4 +13,4 @@ onednn_kernels = shared_module(
   install_rpath: '$ORIGIN/../..',
 )
 
-cpu_sources += files('kernels.cpp')
+cpu_sources += files('descriptors.cpp', 'library.cpp', 'packed_weights.cpp', 'post_ops.cpp', 'primitive.cpp')

@@ -1,11 +1,11 @@
 // Lends the host's thread pool to oneDNN.
 #include "onednn/primitive.hpp"
 
-#include <oneapi/dnnl/dnnl_threadpool.hpp>
-#include <unordered_map>
-#include <utility>
+#include <algorithm>
+#include <array>
+#include <oneapi/dnnl/dnnl_threadpool_iface.hpp>
 
-namespace tenon::cpu {
+namespace tenon::cpu::onednn {
 namespace {
 
 class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
@@ -36,60 +36,68 @@ class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
   kit::Host host_;
 };
 
-const dnnl::engine& shared_engine() {
-  // Never freed: a runtime with static lifetime may still hold primitives at exit.
-  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *engine;
-}
-
-dnnl::primitive build(const dnnl::primitive_desc_base& description) {
-  if (!description) {
-    kit::unsupported("oneDNN has no implementation for these types and sizes");
+/// The arguments of one run, wrapped for oneDNN.
+class BoundArguments {
+ public:
+  void add(int role, const_dnnl_memory_desc_t form, const void* data) {
+    auto& owner = owners_.at(count_);
+    dnnl_memory_t memory = nullptr;
+    check(api().create_memory(&memory, form, engine(), const_cast<void*>(data)), "wrap an operand");
+    owner.reset(memory);
+    list_[count_++] = {role, memory};
   }
-  return {description.get()};
-}
+
+  int count() const { return count_; }
+  const dnnl_exec_arg_t* list() const { return list_.data(); }
+
+ private:
+  static constexpr std::size_t capacity = 12;
+
+  std::array<std::unique_ptr<dnnl_memory, Destroyer<&Api::destroy_memory>>, capacity> owners_;
+  std::array<dnnl_exec_arg_t, capacity> list_{};
+  int count_ = 0;
+};
 
 }  // namespace
 
-const dnnl::engine& onednn_engine(kit::Host host) {
-  dnnl_threadpool_interop_set_max_concurrency(host.thread_count());
-  return shared_engine();
+Primitive::Primitive(PrimitiveDesc description, Parameters parameters)
+    : description_(std::move(description)), parameters_(std::move(parameters)) {
+  if (!description_) {
+    kit::unsupported("oneDNN has no implementation for these types and sizes");
+  }
+  const LockingCall creating;
+  api().set_max_concurrency(description_.threads());
+  dnnl_primitive_t made = nullptr;
+  check(api().create_primitive(&made, description_.raw()), "make a primitive");
+  handle_.reset(made, Destroyer<&Api::destroy_primitive>());
+  scratch_bytes_ = api().memory_bytes(description_.raw_operand(DNNL_ARG_SCRATCHPAD));
 }
 
-dnnl::primitive_attr reentrant_attributes() {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return attributes;
+const_dnnl_memory_desc_t Primitive::form_of(int role) const {
+  const auto found = std::ranges::find(parameters_, role, &Parameters::value_type::first);
+  return found != parameters_.end() ? found->second.raw() : description_.raw_operand(role);
 }
-
-Primitive::Primitive(const dnnl::primitive_desc_base& description)
-    : primitive_(build(description)), scratch_bytes_(description.scratchpad_desc().get_size()) {}
 
 void Primitive::run(kit::Host host, std::initializer_list<Argument> arguments, void* scratch) const {
-  const dnnl::engine& engine = onednn_engine(host);
-  std::unordered_map<int, dnnl::memory> memories;
-  const auto bind = [&](int role, const void* data) {
-    if (data == nullptr) {
-      return;
+  BoundArguments bound;
+  for (const auto [role, data] : arguments) {
+    if (data != nullptr) {
+      bound.add(role, form_of(role), data);
     }
-    dnnl::memory& owner = memories[role];
-    dnnl_memory_t memory = nullptr;
-    const auto* form = dnnl_primitive_desc_query_md(primitive_.get_primitive_desc(), dnnl_query_exec_arg_md, role);
-    dnnl::error::wrap_c_api(dnnl_memory_create(&memory, form, engine.get(), const_cast<void*>(data)),
-                            "oneDNN could not wrap an operand");
-    owner.reset(memory);
-  };
-  for (const Argument& argument : arguments) {
-    bind(argument.role, argument.data);
   }
-  bind(DNNL_ARG_SCRATCHPAD, scratch_bytes_ > 0 ? scratch : nullptr);
+  if (scratch_bytes_ > 0) {
+    bound.add(DNNL_ARG_SCRATCHPAD, form_of(DNNL_ARG_SCRATCHPAD), scratch);
+  }
 
   // oneDNN holds on to the thread's pool if a primitive throws, and uses it for the next one.
   thread_local HostPool pool(host);
   pool.serve(host);
-  dnnl::stream stream = dnnl::threadpool_interop::make_stream(engine, &pool);
-  primitive_.execute(stream, memories);
-  stream.wait();
+  api().set_max_concurrency(description_.threads());
+  dnnl_stream_t made = nullptr;
+  check(api().create_stream(&made, engine(), static_cast<dnnl::threadpool_interop::threadpool_iface*>(&pool)),
+        "make a stream");
+  const std::unique_ptr<dnnl_stream, Destroyer<&Api::destroy_stream>> stream(made);
+  check(api().execute(handle_.get(), stream.get(), bound.count(), bound.list()), "run a primitive");
 }
 
-}  // namespace tenon::cpu
+}  // namespace tenon::cpu::onednn

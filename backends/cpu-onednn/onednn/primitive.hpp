@@ -1,38 +1,41 @@
-// Runs oneDNN primitives on the host's threads. The header is heavy: include it in source files only.
+// Runs oneDNN's primitives on the host's threads.
 #pragma once
 
 #include <cstddef>
 #include <initializer_list>
-#include <oneapi/dnnl/dnnl.hpp>
+#include <memory>
+#include <utility>
+#include <vector>
 
-#include "tenon/kit/host.hpp"
+#include "onednn/descriptors.hpp"
 
-namespace tenon::cpu {
+namespace tenon::cpu::onednn {
 
-/// The process's CPU engine, made on first use. Primitives that this thread describes next are sized for the host's
-/// threads, so call it for each one.
-const dnnl::engine& onednn_engine(kit::Host host);
-
-/// Attributes that leave scratch memory to the caller, without which a primitive cannot run twice at once.
-dnnl::primitive_attr reentrant_attributes();
-
+/// Generated code for one set of sizes. Copies share it, and many threads may run it at once.
 class Primitive {
  public:
   struct Argument {
     int role;  ///< DNNL_ARG_SRC and so on.
     const void* data;
   };
+  /// The forms of scales and zero points, by role, which a PrimitiveDesc does not know.
+  using Parameters = std::vector<std::pair<int, MemoryDesc>>;
 
-  /// Declines the node if oneDNN has no implementation, which leaves a description made with `allow_empty` empty.
-  explicit Primitive(const dnnl::primitive_desc_base& description);
+  /// Declines the node if oneDNN has no implementation.
+  explicit Primitive(PrimitiveDesc description, Parameters parameters = {});
 
+  const PrimitiveDesc& description() const { return description_; }
   std::size_t scratch_bytes() const { return scratch_bytes_; }
   /// Each argument has the form that the description gives it. One without data is left out.
   void run(kit::Host host, std::initializer_list<Argument> arguments, void* scratch) const;
 
  private:
-  dnnl::primitive primitive_;
-  std::size_t scratch_bytes_;
+  const_dnnl_memory_desc_t form_of(int role) const;
+
+  PrimitiveDesc description_;
+  Parameters parameters_;
+  std::shared_ptr<dnnl_primitive> handle_;
+  std::size_t scratch_bytes_ = 0;
 };
 
-}  // namespace tenon::cpu
+}  // namespace tenon::cpu::onednn

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "layouts/widened.hpp"
 #include "simd/loops.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -110,10 +109,6 @@ void power(const Arrays& arrays) {
   std::transform(base, base + arrays.count, exponent, static_cast<float*>(arrays.result), powf);
 }
 
-void round_to_half(const Arrays& arrays) {
-  round_to_float16(static_cast<const float*>(arrays.operands[0]), static_cast<float*>(arrays.result), arrays.count);
-}
-
 Loop find_float_loop(std::string_view name) {
   struct Row {
     std::string_view name;
@@ -149,7 +144,6 @@ Loop find_float_loop(std::string_view name) {
       {"Reciprocal", unary<reciprocal>},
       {"Relu", unary<relu>},
       {"Round", unary<round_to_even>},
-      {"RoundToHalf", round_to_half},
       {"Selu", unary<selu>},
       {"Sigmoid", unary<math::sigmoid<Vector>>},
       {"Sign", unary<sign>},

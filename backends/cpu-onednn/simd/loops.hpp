@@ -23,7 +23,7 @@ using Loop = void (*)(const Arrays&);
 // Each lookup gives null if there is no such loop.
 
 /// Operations from float32 to float32, for this processor. They have the names of ONNX's operators, with these added:
-/// GeluTanh, Square, Cube, MulByAlpha, DivByAlpha and RoundToHalf.
+/// GeluTanh, Square, Cube, MulByAlpha and DivByAlpha.
 Loop float_loop(std::string_view name);
 
 /// Comparisons, logic, Where, and arithmetic on integers and float64, by the type of the last operand.

@@ -116,11 +116,12 @@ Operation any_operation(kit::Node node) {
   }
   const bool folds = node.is("Sum") || node.is("Max") || node.is("Min");
   if (node.is("Cast") || (folds && node.input_count() == 1)) {
-    // By way of float32, a float64 would be rounded twice.
-    if (first == DType::float64 && node.output().dtype() == DType::float16) {
+    // By way of float32, a float64 would be rounded twice, and so would an integer that only bfloat16 can hold.
+    const DType to = node.output().dtype();
+    if (first == DType::float64 ? is_half(to) : to == DType::bfloat16 && bits_of(first) >= 32 && is_integer(first)) {
       return {};
     }
-    return {cast_loop(first, computed_type(node.output().dtype()))};
+    return {cast_loop(first, computed_type(to))};
   }
   Operation operation = first == DType::float32 ? float_operation(node) : Operation{};
   const bool lacks_bound = node.is("Clip") && (!node.input(1) || !node.input(2));

@@ -34,6 +34,7 @@ void read(const StoredWeights& weights, std::int64_t first, std::int64_t step, s
   const float factor = weights.scale.empty() ? 1.0F : weights.scale[channel];
   switch (weights.dtype) {
     case DType::float16: return read_elements<kit::Float16>(source, step, zero_point, factor, row);
+    case DType::bfloat16: return read_elements<kit::BFloat16>(source, step, zero_point, factor, row);
     case DType::int8: return read_elements<std::int8_t>(source, step, zero_point, factor, row);
     case DType::uint8: return read_elements<std::uint8_t>(source, step, zero_point, factor, row);
     default: return read_elements<float>(source, step, zero_point, factor, row);

@@ -20,7 +20,7 @@ void read_rows(const Filter& filter, std::int64_t first, std::int64_t count, std
 bool is_finite(std::span<const float> weights);
 
 struct StoredWeights {
-  const std::byte* data = nullptr;  ///< Float32, float16, int8 or uint8, at any address.
+  const std::byte* data = nullptr;  ///< Floats, int8 or uint8, at any address.
   DType dtype = DType::float32;
   /// A factor for each output channel, from what was folded into the convolution. Empty if there is none.
   std::span<const float> scale;

@@ -20,10 +20,15 @@ constexpr std::int64_t operations_per_thread = 16384;
 
 std::int64_t element_bytes(kit::Tensor tensor) { return bits_of(computed_type(tensor.dtype())) / 8; }
 
-/// Whether a node that is computed in float32 can give a number that its float16 output cannot hold.
+/// Whether a node that is computed in float32 can give a number that its 16-bit output cannot hold.
 bool needs_rounding(kit::Node node) {
   constexpr std::array exact{"Abs", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "Relu", "Round", "Sign", "Where"};
-  return node.output().dtype() == DType::float16 && std::ranges::count(exact, node.op()) == 0;
+  return is_half(node.output().dtype()) && std::ranges::count(exact, node.op()) == 0;
+}
+
+template <DType Half>
+void round_to_half(const Arrays& arrays) {
+  round_to(Half, static_cast<const float*>(arrays.operands[0]), static_cast<float*>(arrays.result), arrays.count);
 }
 
 /// Values are numbered: the node's inputs, then the result of each step.
@@ -116,7 +121,7 @@ class PreparedChain final : public kit::Prepared {
   /// The output keeps that layout if at least as many inputs arrive in it as would have to be converted to it.
   static bool keeps_channels_last(const kit::Preparation& node, const std::vector<std::size_t>& used) {
     const auto has_channels_last = [&](std::size_t input) {
-      return arrives_channels_last(node, input) && node.input(input).dtype() != DType::float16 &&
+      return arrives_channels_last(node, input) && !is_half(node.input(input).dtype()) &&
              node.input(input).rank() == node.output().rank();
     };
     const auto needs_converting = [&](std::size_t input) {
@@ -124,8 +129,7 @@ class PreparedChain final : public kit::Prepared {
       return !has_channels_last(input) && !tensor.is_constant() && tensor.count() == node.output().count();
     };
     const std::int64_t arriving = std::ranges::count_if(used, has_channels_last);
-    return node.output().dtype() != DType::float16 && arriving > 0 &&
-           arriving >= std::ranges::count_if(used, needs_converting);
+    return !is_half(node.output().dtype()) && arriving > 0 && arriving >= std::ranges::count_if(used, needs_converting);
   }
 
   /// A small input is read through strides in the layout that it has. One as large as the output is better converted.
@@ -136,7 +140,7 @@ class PreparedChain final : public kit::Prepared {
     if (tensor.count() == node.output().count()) {
       is_channels_last = tensor.rank() == node.output().rank() && channels_go_last;
     }
-    is_channels_last = is_channels_last && tensor.dtype() != DType::float16;
+    is_channels_last = is_channels_last && !is_half(tensor.dtype());
     if (is_channels_last) {
       want_channels_last(node, input);
     }
@@ -223,7 +227,9 @@ class Chain final : public kit::Kernel {
       result = add_step(operation, {result, operand(std::min<std::size_t>(1, last)), operand(last)});
     }
     if (needs_rounding(member)) {
-      result = add_step({float_loop("RoundToHalf")}, {result, result, result});
+      const bool is_float16 = member.output().dtype() == DType::float16;
+      result = add_step({is_float16 ? round_to_half<DType::float16> : round_to_half<DType::bfloat16>},
+                        {result, result, result});
     }
     values[result] = member.output();
   }

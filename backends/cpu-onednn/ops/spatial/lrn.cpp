@@ -1,6 +1,6 @@
 // Local response normalisation, by oneDNN.
 #include "layouts/image_operands.hpp"
-#include "onednn/kernels.hpp"
+#include "onednn/primitive.hpp"
 #include "ops/spatial/kernels.hpp"
 
 namespace tenon::cpu::spatial {
@@ -14,7 +14,18 @@ kit::Refusal refuse_lrn(kit::Node node) {
 std::unique_ptr<kit::Prepared> prepare_lrn(const kit::Preparation& preparation) {
   want_image(preparation, 0);
   make_image(preparation);
-  return prepare_with_onednn("tenon_onednn_lrn", preparation);
+  const kit::Tensor input = preparation.input(0);
+  const auto images = onednn::MemoryDesc::channels_last(
+      {input.size(0), input.size(1), kit::product(input.shape().subspan(2)), 1}, DType::float32);
+  const onednn::Primitive primitive(onednn::PrimitiveDesc::lrn(preparation.host(), images, preparation.integer("size"),
+                                                               preparation.real("alpha"), preparation.real("beta"),
+                                                               preparation.real("bias")));
+  preparation.request_scratch(primitive.scratch_bytes());
+  preparation.describe("onednn");
+  return kit::prepared([primitive](const kit::Call& call) {
+    primitive.run(call.host(), {{DNNL_ARG_SRC, call.input(0).data()}, {DNNL_ARG_DST, call.output().data()}},
+                  call.scratch());
+  });
 }
 
 }  // namespace
