@@ -1,9 +1,9 @@
 // Instantiates the launch of every job, for the one source of a plugin that defines the two launches of launch.hpp.
 #pragma once
 
+#include "attention/attention_job.hpp"
 #include "convolution/direct_job.hpp"
 #include "epilogue/epilogue_job.hpp"
-#include "kernels/attention_job.hpp"
 #include "kernels/chain_job.hpp"
 #include "kernels/copy_job.hpp"
 #include "kernels/indexing_jobs.hpp"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "convolution/algorithms.hpp"
+#include "cudnn/algorithms.hpp"
 #include "device/device.hpp"
 #include "device/extensions.hpp"
 #include "families.hpp"

@@ -1,61 +1,15 @@
 // The two global functions, which run the jobs on a device. It is the backend's only source for nvcc, which spends
 // longer on a source's headers than on its kernels.
-#include <cstring>
-
 #include "all_jobs.hpp"
+#include "kernels/block_team.hpp"
 #include "kernels/launch.hpp"
 #include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
 
-inline constexpr int warp_lanes = 32;
 inline constexpr int each_lanes = 256;
 /// Many times what a device holds at once. The blocks of a larger job loop.
 inline constexpr std::int64_t most_blocks = 1 << 20;
-
-struct BlockTeam {
-  int lanes;
-  float* shared;
-
-  template <typename Step>
-  __device__ void each(const Step& step) const {
-    step(static_cast<int>(threadIdx.x));
-    __syncthreads();
-  }
-
-  template <typename Part, typename Combine>
-  __device__ auto reduce(const Part& part, const Combine& combine) const {
-    auto value = part(static_cast<int>(threadIdx.x));
-    for (int distance = warp_lanes / 2; distance > 0; distance /= 2) {
-      value = combine(value, exchanged(value, distance));
-    }
-    __shared__ decltype(value) of_warps[warp_lanes];
-    if (threadIdx.x % warp_lanes == 0) {
-      of_warps[threadIdx.x / warp_lanes] = value;
-    }
-    __syncthreads();
-    value = of_warps[0];
-    for (int warp = 1; warp < lanes / warp_lanes; ++warp) {
-      value = combine(value, of_warps[warp]);
-    }
-    // The next reduction writes the same memory.
-    __syncthreads();
-    return value;
-  }
-
- private:
-  template <typename T>
-  __device__ static T exchanged(T value, int distance) {
-    static_assert(sizeof(T) % sizeof(int) == 0);
-    int words[sizeof(T) / sizeof(int)];
-    memcpy(words, &value, sizeof(T));
-    for (int& word : words) {
-      word = __shfl_xor_sync(0xFFFFFFFFU, word, distance);
-    }
-    memcpy(&value, words, sizeof(T));
-    return value;
-  }
-};
 
 template <typename Job>
 __global__ void __launch_bounds__(each_lanes) run_each(const __grid_constant__ Job job) {

@@ -61,7 +61,9 @@ compile_cuda = generator(
 )
 
 cuda_sources = files('backend.cpp', 'status.cpp')
+subdir('attention')
 subdir('convolution')
+subdir('cudnn')
 subdir('device')
 subdir('epilogue')
 subdir('kernels')

@@ -2,8 +2,8 @@
 #include <map>
 #include <utility>
 
-#include "convolution/algorithms.hpp"
 #include "convolution/direct_job.hpp"
+#include "cudnn/algorithms.hpp"
 #include "device/device.hpp"
 #include "epilogue/epilogue.hpp"
 #include "families.hpp"

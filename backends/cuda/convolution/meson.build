@@ -1,1 +1,1 @@
-cuda_sources += files('algorithms.cpp', 'convolution.cpp', 'descriptor.cpp', 'operations.cpp', 'problem.cpp')
+cuda_sources += files('convolution.cpp', 'operations.cpp', 'problem.cpp')

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "convolution/descriptor.hpp"
 #include "convolution/problem.hpp"
+#include "cudnn/descriptor.hpp"
 
 namespace tenon::cuda {
 

@@ -1,6 +1,4 @@
 cuda_sources += files(
-  'attention.cpp',
-  'attention_pass.cpp',
   'chain_program.cpp',
   'chains.cpp',
   'channels_last.cpp',

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "convolution/algorithms.hpp"
+#include "cudnn/algorithms.hpp"
 #include "tests/backends/cuda/drawing.hpp"
 
 namespace tenon::testing {

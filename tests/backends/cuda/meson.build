@@ -14,6 +14,16 @@ if has_cuda
   )
   # Without a GPU, this run is reported as skipped.
   test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}
+  if finds_races
+    test_plugins += cuda_on_threads
+    test(
+      'backends/cuda',
+      find_program('find_races.sh'),
+      args: [meson.project_build_root() / 'tests/backends_cuda_tests', thread_sanitizer],
+      suite: 'races',
+      timeout: 600,
+    )
+  endif
   test(
     'backends/cuda',
     tenon_program,

@@ -24,9 +24,12 @@ struct Subject {
   std::string bcq_kernels;
 };
 
+/// The search for races names its own build of the simulation.
 inline Subject simulated() {
   const std::filesystem::path folder = build_tree() / "tests/backends/cuda/simulation";
-  return {"cuda-on-host", config_for({folder / "libtenon_cuda-on-host.so"}), folder / "libtenon_bcq-cuda-on-host.so"};
+  const char* named = std::getenv("TENON_SIMULATION");
+  const std::string library = std::string("libtenon_") + (named != nullptr ? named : "cuda-on-host") + ".so";
+  return {"cuda-on-host", config_for({folder / library}), folder / "libtenon_bcq-cuda-on-host.so"};
 }
 
 inline int gpu_count() {

@@ -9,6 +9,10 @@
 #include "machine.hpp"
 #include "tenon/cuda_launch.hpp"
 
+#ifdef TENON_FINDS_RACES
+#include "race_check.hpp"
+#endif
+
 namespace tenon::cuda {
 namespace {
 
@@ -40,6 +44,7 @@ struct LoopTeam {
 
 template <typename Job>
 void launch_each(const kit::Call& call, const Job& job) {
+  static_assert(sizeof(Job) <= 4096, "a kernel's parameters are limited");
   const auto loop = [job] {
     for (std::int64_t position = job.count - 1; position >= 0; --position) {
       job(position);
@@ -50,11 +55,17 @@ void launch_each(const kit::Call& call, const Job& job) {
 
 template <typename Job>
 void launch_teams(const kit::Call& call, const Job& job, TeamSize size) {
+  static_assert(sizeof(Job) <= 4096, "a kernel's parameters are limited");
   if (size.lanes % 32 != 0 || size.lanes > Job::most_lanes || size.shared_floats > TeamSize::most_shared_floats) {
     kit::failed("no device launches ", size.lanes, " lanes with ", size.shared_floats, " shared floats");
   }
   const auto loop = [job, size] {
-    for (std::int64_t item = job.count - 1; item >= 0; --item) {
+#ifdef TENON_FINDS_RACES
+    const std::int64_t done = simulation::run_first_items_on_threads(job, size);
+#else
+    const std::int64_t done = 0;
+#endif
+    for (std::int64_t item = job.count - 1; item >= done; --item) {
       // A read of what was never written spreads NaN, and a write past the end changes the guard.
       std::vector<float> shared(size.shared_floats + 1, NAN);
       job(item, LoopTeam{size.lanes, shared.data()});

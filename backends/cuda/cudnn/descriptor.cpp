@@ -1,5 +1,5 @@
 // Makes, fills and reads descriptors of cuDNN's graph API.
-#include "convolution/descriptor.hpp"
+#include "cudnn/descriptor.hpp"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 #include <optional>
 #include <utility>
 
+#include "attention/attention.hpp"
 #include "families.hpp"
-#include "kernels/attention.hpp"
 #include "kernels/launch.hpp"
 #include "tenon/kit/attention.hpp"
 

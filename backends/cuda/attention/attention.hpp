@@ -1,7 +1,7 @@
 // Builds the attention job, for the operator and for the spelled-out forms alike.
 #pragma once
 
-#include "kernels/attention_job.hpp"
+#include "attention/attention_job.hpp"
 #include "kernels/strides.hpp"
 
 namespace tenon::cuda {

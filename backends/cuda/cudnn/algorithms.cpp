@@ -1,5 +1,5 @@
 // Asks cuDNN's heuristics for engines, and takes the first that runs or the fastest that it times.
-#include "convolution/algorithms.hpp"
+#include "cudnn/algorithms.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Chooses the tiles of attention, and serves the Attention operator.
-#include "kernels/attention.hpp"
+#include "attention/attention.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -1,0 +1,54 @@
+// Chooses the items of team jobs that run on threads, and sees to it that no job is left out.
+#pragma once
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "kernels/launch.hpp"
+#include "thread_block.hpp"
+
+namespace tenon::simulation {
+
+/// The sizes of team in which one job has run on threads.
+struct CheckedTeams {
+  ~CheckedTeams() {
+    std::printf("%s: %zu sizes of team ran on threads\n", job, sizes.size());
+    std::fflush(stdout);
+    if (sizes.empty()) {
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
+
+  const char* job;
+  std::set<std::pair<int, int>> sizes;
+};
+
+template <typename Job>
+inline CheckedTeams checked_teams{Job::name, {}};
+
+/// Runs the job's first items in one block, and gives their number. There are two, since a block that goes on to
+/// another item uses its shared memory again. Threads are slow, so each size of team has one launch, and the largest
+/// teams have none once the job has had any.
+template <typename Job>
+std::int64_t run_first_items_on_threads(const Job& job, cuda::TeamSize size) {
+  constexpr int many_lanes = 256;
+  auto& sizes = checked_teams<Job>.sizes;
+  const std::int64_t items = std::min<std::int64_t>(job.count, 2);
+  if (items == 0 || (size.lanes > many_lanes && !sizes.empty()) ||
+      !sizes.emplace(size.lanes, size.shared_floats).second) {
+    return 0;
+  }
+  std::vector<float> shared(size.shared_floats, NAN);
+  run_block(size.lanes, [&] {
+    for (std::int64_t item = 0; item < items; ++item) {
+      job(item, cuda::BlockTeam{size.lanes, shared.data()});
+    }
+  });
+  return items;
+}
+
+}  // namespace tenon::simulation
