@@ -53,8 +53,8 @@ std::string as_text(const PlanReport& plan) {
                step.segment != plan.steps[index - 1].segment) {
       table.add({"--", "", "", "sizes depend on data"});
     }
-    table.add({std::to_string(index), indent + step.op, step.backend, step_label(step), operand_types(step.outputs),
-               step.reason});
+    table.add({std::to_string(index), indent + step.op, backend_label(step), step_label(step),
+               operand_types(step.outputs), step.reason});
     ++(step.is_reached ? steps_by_backend[step.backend] : unreached);
   }
 

@@ -254,13 +254,19 @@ void BoundPlan::run_step(const Step& step, KernelCall& call) {
     case Step::Kind::kernel: run_kernel(step, call); break;
     case Step::Kind::view: break;
     case Step::Kind::wait:
-      if (!step.is_final || step.backend != call.workspace.async_device()) {
+      if (step.event != no_index) {
+        call.workspace.stream(*step.backend).event(step.event).wait();
+      } else if (!step.is_final || step.backend != call.workspace.async_device()) {
         call.workspace.stream(*step.backend).wait();
       }
       break;
     case Step::Kind::copy:
       copy_elements(*operands[0], plan_->tensors[plan_->inputs(step).front()].capacity, *operands[1], step.backend,
                     call.workspace);
+      if (step.event != no_index) {
+        Stream& stream = call.workspace.stream(*step.backend);
+        stream.record(stream.event(step.event));
+      }
       break;
     case Step::Kind::convert: convert_layout(*operands[0], *operands[1], *step.backend, call.workspace); break;
   }
@@ -307,8 +313,9 @@ void BoundPlan::run_observed(KernelCall& call, std::size_t segment) {
   if (const Place device = call.workspace.async_device()) {
     call.workspace.stream(*device).wait();  // Earlier work is not the first step's.
   }
+  const bool waits_after_each = call.workspace.watch()->waits_for_devices();
   for (const Step& step : plan_->steps) {
-    if (step.kind != Step::Kind::wait) {  // Every step is waited for.
+    if (step.kind != Step::Kind::wait || !waits_after_each) {
       call.step = &step;
       run_and_show_step(call, segment, [&] { run_step(step, call); });
     }

@@ -4,6 +4,7 @@
 
 #include "core/execute/pruning.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/plan/placement_review.hpp"
 
 namespace tenon {
 namespace {
@@ -113,6 +114,9 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
     outputs_.back().declared_shape = declared_shape_of(source_.values[output]);
   }
   usual_ = compile(platform_, policy_, std::move(typed), {});
+  if (policy == nullptr) {
+    review_placement(*usual_->main);
+  }
 }
 
 std::shared_ptr<const Model> Model::placed_by(const PlacementPolicy& policy) const {

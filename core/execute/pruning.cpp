@@ -29,7 +29,7 @@ bool is_partly_live_region(const Node& node, const Liveness& after) {
 
 bool runs_alone_on(const Backend* backend, const Node& member, const GraphContext& context) {
   return !needs_kernel(member) ||
-         std::ranges::any_of(context.policy.candidates(member, backend), [&](const Candidate& candidate) {
+         std::ranges::any_of(context.policy.candidates(member, {.only = backend}), [&](const Candidate& candidate) {
            return !context.policy.refusal(*candidate.kernel, member, {context.graph, context.is_result});
          });
 }

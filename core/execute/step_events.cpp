@@ -54,7 +54,10 @@ void run_and_show_step(const KernelCall& call, std::size_t segment, const std::f
   event.start = Clock::now();
   run();
   if (step.backend != nullptr && !step.backend->is_on_host()) {
-    call.workspace.stream(*step.backend).wait();
+    event.stream = &call.workspace.stream(*step.backend);
+    if (watch.waits_for_devices()) {
+      event.stream->wait();
+    }
   }
   event.end = Clock::now();
 

@@ -185,6 +185,7 @@ struct Plugins::State {
       Backend& backend = backends.emplace_back();
       try {
         backend = start_backend(plugin.info, plugin.backend, settings, host);
+        backend.listed_as = listed;
       } catch (...) {
         backends.pop_back();
         throw;

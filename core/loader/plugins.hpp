@@ -51,6 +51,8 @@ struct Pass {
 /// A started backend. Its extension tables are checked copies, all zeros where it lacks one.
 struct detail::Backend {
   std::string name;
+  /// As the config lists it: by name or by path.
+  std::string listed_as;
   std::string device_kind;
   void* instance = nullptr;
   std::uint32_t device = 0;  ///< Which of its devices the config chose.

@@ -3,15 +3,44 @@
 #include "core/loader/abi_tables.hpp"
 
 namespace tenon {
+namespace {
 
 template <typename Slot>
-void Stream::call(const char* action, const Slot& slot) const {
-  backend_.require_usable();
+void call_device(const Backend& backend, const char* action, const Slot& slot) {
+  backend.require_usable();
   try {
     call_plugin(slot);
   } catch (const Error& fault) {
-    throw located(fmt::format("{} failed to {}", backend_.name, action), fault);
+    throw located(fmt::format("{} failed to {}", backend.name, action), fault);
   }
+}
+
+}  // namespace
+
+Event::Event(const Backend& backend) : backend_(backend) {
+  if (backend.streams.create_event != nullptr) {
+    call_device(backend, "create an event", [&](tenon_error* error) {
+      return backend.streams.create_event(backend.instance, backend.device, &event_, error);
+    });
+  }
+}
+
+Event::~Event() {
+  if (event_ != nullptr && !backend_.is_inherited()) {
+    backend_.streams.destroy_event(backend_.instance, event_);
+  }
+}
+
+void Event::wait() const {
+  if (backend_.streams.wait_for_event != nullptr) {
+    call_device(backend_, "finish its work",
+                [&](tenon_error* error) { return backend_.streams.wait_for_event(backend_.instance, event_, error); });
+  }
+}
+
+template <typename Slot>
+void Stream::call(const char* action, const Slot& slot) const {
+  call_device(backend_, action, slot);
 }
 
 Stream::Stream(const Backend& backend, Listener on_idle) : backend_(backend), on_idle_(std::move(on_idle)) {
@@ -52,17 +81,23 @@ void Stream::follow(Stream& other) {
   if (!other.is_busy_) {
     return;
   }
-  const tenon_streams_api& api = backend_.streams;
-  void* instance = backend_.instance;
-  tenon_event* made = nullptr;
-  call("create an event",
-       [&](tenon_error* error) { return api.create_event(instance, other.backend_.device, &made, error); });
-  const auto destroy = [&](tenon_event* ended) { api.destroy_event(instance, ended); };
-  const std::unique_ptr<tenon_event, decltype(destroy)> event(made, destroy);
-  call("record an event", [&](tenon_error* error) { return api.record_event(instance, made, other.stream_, error); });
+  Event event(other.backend_);
+  other.record(event);
   is_busy_ = true;
-  call("wait for an event", [&](tenon_error* error) { return api.queue_wait(instance, stream_, made, error); });
+  call("wait for an event", [&](tenon_error* error) {
+    return backend_.streams.queue_wait(backend_.instance, stream_, event.event_, error);
+  });
 }
+
+void Stream::record(Event& event) {
+  if (stream_ != nullptr) {
+    call("record an event", [&](tenon_error* error) {
+      return backend_.streams.record_event(backend_.instance, event.event_, stream_, error);
+    });
+  }
+}
+
+Event& Stream::event(std::size_t number) { return events_.try_emplace(number, backend_).first->second; }
 
 void Stream::wait() {
   if (stream_ == nullptr) {

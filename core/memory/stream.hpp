@@ -3,11 +3,30 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 
 #include "core/loader/plugins.hpp"
 
 namespace tenon {
+
+/// A point in a stream's work, like a CUDA event. On a backend without streams it has always been reached.
+class Event {
+ public:
+  explicit Event(const Backend& backend);
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();
+
+  /// Blocks until the stream has done what it held when it recorded this. Any thread may call it.
+  void wait() const;
+
+ private:
+  friend class Stream;
+
+  const Backend& backend_;
+  tenon_event* event_ = nullptr;
+};
 
 /// Every fault is an Error that names the backend.
 class Stream {
@@ -34,6 +53,9 @@ class Stream {
   void copy(const tenon_tensor& source, const tenon_tensor& target, std::size_t bytes);
   /// Has later work here wait for all that another stream of the same started backend holds now. It does not block.
   void follow(Stream& other);
+  void record(Event& event);
+  /// The events that plans share, each made on first use.
+  Event& event(std::size_t number);
   void wait();
   /// Waits, and throws no fault: for when one is being reported already.
   void drain() noexcept;
@@ -52,6 +74,7 @@ class Stream {
   void* native_ = nullptr;
   Listener on_idle_;
   bool is_busy_ = false;
+  std::map<std::size_t, Event> events_;
 };
 
 }  // namespace tenon

@@ -16,6 +16,7 @@
 namespace tenon {
 
 using detail::Observer;
+class Stream;
 
 /// A step that has just run. Its base is the part that the public API shows, in which the inputs and outputs are there
 /// only if an observer asks for them.
@@ -35,6 +36,8 @@ struct StepEvent : NodeEvent {
   const Plan* plan = nullptr;
   const Step* step = nullptr;
   const tenon_call* call = nullptr;
+  /// Set for a step on a device.
+  Stream* stream = nullptr;
   /// Set instead for an operator that the core runs: its operands themselves.
   std::span<const Value> core_inputs;
   std::span<const Value> core_outputs;
@@ -51,7 +54,7 @@ struct StepEvent : NodeEvent {
 /// Which operands an observer needs copies of.
 enum class ObservedValues : std::uint8_t { none, outputs, all };
 
-/// Thread-safe. It is shown one step at a time, and the host waits for devices after each.
+/// Thread-safe. It is shown one step at a time.
 class detail::Observer {
  public:
   struct Options {
@@ -59,6 +62,8 @@ class detail::Observer {
     std::function<void(const StepEvent&)> on_step;
     ObservedValues values = ObservedValues::none;
     bool sees_subgraphs = true;
+    /// Otherwise a device's step is shown once it is queued, and the plan's own waits are shown as steps.
+    bool waits_for_devices = true;
     /// Before each planned segment of the main graph. If it returns false, the run ends there with no outputs.
     std::function<bool(const Schedule&, std::size_t segment, const Plan&)> on_plan;
   };
@@ -66,6 +71,7 @@ class detail::Observer {
   explicit Observer(Options options) : options_(std::move(options)) {}
 
   bool sees(bool is_in_subgraph) const { return options_.sees_subgraphs || !is_in_subgraph; }
+  bool waits_for_devices() const { return options_.waits_for_devices; }
   ObservedValues values() const { return options_.values; }
   void show(const StepEvent& event);
   bool show(const Schedule& schedule, std::size_t segment, const Plan& plan);

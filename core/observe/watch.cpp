@@ -59,6 +59,8 @@ bool Watch::observes(bool is_in_subgraph) const {
   return std::ranges::any_of(observers, [&](const auto& observer) { return observer->sees(is_in_subgraph); });
 }
 
+bool Watch::waits_for_devices() const { return std::ranges::any_of(observers, &Observer::waits_for_devices); }
+
 ObservedValues Watch::values() const {
   ObservedValues most = ObservedValues::none;
   for (const std::shared_ptr<Observer>& observer : observers) {

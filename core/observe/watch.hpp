@@ -47,6 +47,7 @@ struct Watch final : Interruption {
 
   void check() const override;
   bool observes(bool is_in_subgraph) const;
+  bool waits_for_devices() const;
   /// The most that any observer needs.
   ObservedValues values() const;
   /// Fills in the scope.

@@ -60,8 +60,8 @@ class PassView : public tenon_graph {
       return false;
     }
     const PlacedNode& placed = nodes_[number];
-    return placed.choice.backend == nullptr && (placed.pinned == nullptr || placed.pinned == &backend_) &&
-           setting_.is_movable(placed.node) && placed.node.definition->execution != Execution::contents &&
+    return placed.choice.backend == nullptr && placed.pin.allows(backend_) && setting_.is_movable(placed.node) &&
+           placed.node.definition->execution != Execution::contents &&
            std::ranges::count(backend_.hidden_operators, placed.node.definition) == 0 && knows_revision_of(placed.node);
   }
 
@@ -181,7 +181,7 @@ class PassView : public tenon_graph {
       body_positions.emplace(member, node.body.size());
       node.body.push_back(nodes_[member].node);
       node.origins.insert(node.origins.end(), node.body.back().origins.begin(), node.body.back().origins.end());
-      placed.pinned = placed.pinned != nullptr ? placed.pinned : nodes_[member].pinned;
+      placed.pin.narrow(nodes_[member].pin);
     }
     for (const std::size_t member : listed) {
       fused->members.push_back(body_positions.at(member));
@@ -258,7 +258,7 @@ class PassView : public tenon_graph {
       if (node.is_open || !node.definition->is_pure()) {
         invalid("the new node {} must have no effects, and sizes that follow from its inputs' sizes", node.op);
       }
-      added.push_back({std::move(node), {}, nullptr, nodes_[region.members.front()].reason});
+      added.push_back({std::move(node), {}, {}, nodes_[region.members.front()].reason});
     }
     for (Check& check : checks.take()) {
       setting_.checks.add(std::move(check));

@@ -7,6 +7,7 @@ core_sources += files(
   'formula_reader.cpp',
   'graph_views.cpp',
   'merge_repeats.cpp',
+  'overlap.cpp',
   'placement.cpp',
   'placement_policy.cpp',
   'raise_attention.cpp',

@@ -15,6 +15,10 @@ constexpr int deepest_split = 16;
 
 bool is_waiting(const PlacedNode& placed) { return placed.choice.backend == nullptr && needs_kernel(placed.node); }
 
+void add_reason(PlacedNode& placed, const Backend& backend, std::string_view refusal) {
+  placed.reason += fmt::format("{}{}: {}", placed.reason.empty() ? "" : "; ", backend.name, refusal);
+}
+
 class Placer {
  public:
   Placer(Graph& graph, const Inference& inference, const PlacementPolicy& policy, const PassSwitches& switches,
@@ -32,17 +36,22 @@ class Placer {
       checks_.add(std::move(check));
     }
     for (Node& node : std::exchange(graph_.nodes, {})) {
-      const Backend* pinned = policy_.pinned(node);
-      nodes_.push_back({std::move(node), {}, pinned, {}});
+      Pin pin = policy_.pin_of(node);
+      nodes_.push_back({std::move(node), {}, std::move(pin), {}});
     }
     if (switches_.is_on(pass_names::raise_composites)) {
       const std::array<Pattern, 2> patterns{recognise_gelu, recognise_normalization};
       raise_composites(patterns, setting(), nodes_, [](const Node& /*composite*/) { return true; });
+      pin_new_nodes();
     }
     for (int depth = 0; depth == 0 || split_leftovers(depth); ++depth) {
-      for (const Backend* backend : policy_.backends()) {
-        offer_to(*backend);
-      }
+      // A pass may make a node that is pinned to a backend whose turn has passed.
+      do {
+        has_new_pins_ = false;
+        for (const Backend* backend : policy_.backends()) {
+          offer_to(*backend);
+        }
+      } while (has_new_pins_ && std::ranges::any_of(nodes_, is_waiting));
     }
     graph_.checks = checks_.take();
     return std::move(nodes_);
@@ -57,7 +66,31 @@ class Placer {
   PassSetting setting() { return {graph_, inference_, checks_, is_result_, is_movable_, policy_.host()}; }
 
   bool may_go_to(const PlacedNode& placed, const Backend& backend) const {
-    return is_waiting(placed) && (placed.pinned == nullptr || placed.pinned == &backend);
+    return is_waiting(placed) && placed.pin.allows(backend);
+  }
+
+  /// The rules also hold for what passes have made, under the names that a plan shows. A fusion that may not run where
+  /// it was made is taken apart again, and its members get its rule.
+  void pin_new_nodes() {
+    if (!policy_.has_rules()) {
+      return;
+    }
+    for (PlacedNode& placed : std::exchange(nodes_, {})) {
+      const Pin own = policy_.pin_of(placed.node);
+      has_new_pins_ =
+          has_new_pins_ || (own.only != nullptr && placed.pin.only == nullptr && placed.pin.allows(*own.only));
+      if (!placed.node.fused || own.allows(*placed.choice.backend)) {
+        placed.pin.narrow(own);
+        nodes_.push_back(std::move(placed));
+        continue;
+      }
+      for (Node& member : placed.node.body) {
+        Pin pin = policy_.pin_of(member);
+        pin.narrow(own);
+        pin.narrow({.excluded = placed.pin.excluded});
+        nodes_.push_back({std::move(member), {}, std::move(pin), placed.reason});
+      }
+    }
   }
 
   void offer_to(const Backend& backend) {
@@ -73,17 +106,19 @@ class Placer {
     if (switches_.is_on(pass_names::raise_composites)) {
       raise_attention(backend, setting(), nodes_, [&](const Node& whole) { return takes_whole(whole, backend); });
     }
+    pin_new_nodes();
     for (PlacedNode& placed : nodes_) {
-      if (!may_go_to(placed, backend)) {
+      if (!is_waiting(placed) || (placed.pin.only != nullptr && placed.pin.only != &backend)) {
         continue;
       }
-      std::string refusal;
-      placed.choice = first_taker(placed.node, backend, refusal);
+      std::string refusal = "the config excludes it";
+      placed.choice = placed.pin.allows(backend) ? first_taker(placed.node, backend, refusal) : Candidate();
       if (placed.choice.backend == nullptr) {
-        placed.reason += fmt::format("{}{}: {}", placed.reason.empty() ? "" : "; ", backend.name, refusal);
+        const std::string part = std::exchange(placed.missing_part, {});
+        add_reason(placed, backend, part.empty() ? refusal : fmt::format("{}, and lacks its part {}", refusal, part));
       } else {
         keep_body_for_declines(placed);
-        placed.reason = placed.pinned != nullptr ? "placed by the config" : placed.reason;
+        placed.reason = placed.pin.only != nullptr ? "placed by the config" : placed.reason;
       }
     }
   }
@@ -91,7 +126,7 @@ class Placer {
   Candidate first_taker(const Node& node, const Backend& backend, std::string& refusal) const {
     refusal = node.definition != nullptr ? backend.why_no_kernel(*node.definition, node.revision)
                                          : "it has no kernel for " + node.op;
-    for (const Candidate& candidate : policy_.candidates(node, &backend)) {
+    for (const Candidate& candidate : policy_.candidates(node, {.only = &backend})) {
       try {
         std::optional<std::string> reason = policy_.refusal(*candidate.kernel, node, {graph_, is_result_});
         if (!reason) {
@@ -138,6 +173,8 @@ class Placer {
     bool takes_all = true;
     bool takes_heavy = false;
     bool takes_any = false;
+    /// The first part that it does not take, and why.
+    std::string missing = {};
   };
 
   Coverage coverage_of(const std::vector<Node>& parts, const Backend& backend, int depth) {
@@ -146,15 +183,17 @@ class Placer {
       if (!needs_kernel(part) || is_size_arithmetic(part)) {
         continue;
       }
-      if (takes_whole(part, backend)) {
+      std::string refusal;
+      if (first_taker(part, backend, refusal).backend != nullptr) {
         coverage.takes_heavy = coverage.takes_heavy || part.definition->is_heavy;
         coverage.takes_any = true;
         continue;
       }
       const std::optional<Parts> inner = is_composite(part) && depth < deepest_split ? parts_of(part) : std::nullopt;
-      const Coverage deeper = inner ? coverage_of(inner->nodes, backend, depth + 1) : Coverage{.takes_all = false};
+      const Coverage deeper = inner ? coverage_of(inner->nodes, backend, depth + 1)
+                                    : Coverage{.takes_all = false, .missing = fmt::format("{} ({})", part.op, refusal)};
       coverage = {coverage.takes_all && deeper.takes_all, coverage.takes_heavy || deeper.takes_heavy,
-                  coverage.takes_any || deeper.takes_any};
+                  coverage.takes_any || deeper.takes_any, coverage.takes_all ? deeper.missing : coverage.missing};
     }
     return coverage;
   }
@@ -169,16 +208,21 @@ class Placer {
   /// A composite is split for a backend that takes all its parts, or the parts that cost the most. For less, it waits
   /// for a later backend with a kernel for the whole. If there is none, and an earlier backend takes some of the parts,
   /// it is left over, so that every backend is offered them in turn.
-  bool is_split_for(const PlacedNode& placed, const std::vector<Node>& parts, const Backend& backend, int depth) {
+  bool is_split_for(PlacedNode& placed, const std::vector<Node>& parts, const Backend& backend, int depth) {
     const Coverage coverage = coverage_of(parts, backend, depth);
     if (!coverage.takes_all && !coverage.takes_heavy) {
+      placed.missing_part = coverage.missing;
       return false;
     }
     const std::vector<const Backend*>& backends = policy_.backends();
     const auto own = std::ranges::find(backends, &backend);
-    const auto takes_it = [&](const Backend* later) { return takes_whole(placed.node, *later); };
-    const auto takes_a_part = [&](const Backend* earlier) { return coverage_of(parts, *earlier, depth).takes_any; };
-    return placed.pinned != nullptr || std::none_of(backends.begin(), own, takes_a_part) ||
+    const auto takes_it = [&](const Backend* later) {
+      return placed.pin.allows(*later) && takes_whole(placed.node, *later);
+    };
+    const auto takes_a_part = [&](const Backend* earlier) {
+      return placed.pin.allows(*earlier) && coverage_of(parts, *earlier, depth).takes_any;
+    };
+    return placed.pin.only != nullptr || std::none_of(backends.begin(), own, takes_a_part) ||
            std::any_of(own + 1, backends.end(), takes_it);
   }
 
@@ -202,8 +246,9 @@ class Placer {
     }
     std::vector<PlacedNode> placed;
     for (Node& part : fold_sizes(graph_, std::move(parts.nodes), is_movable_)) {
-      const Backend* pinned = whole.pinned != nullptr ? whole.pinned : policy_.pinned(part);
-      placed.push_back({std::move(part), {}, pinned, whole.reason});
+      Pin pin = whole.pin;
+      pin.narrow(policy_.pin_of(part));
+      placed.push_back({std::move(part), {}, std::move(pin), whole.reason});
     }
     return placed;
   }
@@ -239,7 +284,7 @@ class Placer {
   /// The reference backend has a kernel for every standard operator.
   std::string remedy_for(const PlacedNode& placed) const {
     const bool is_listed = std::ranges::count(policy_.backends(), "reference", &Backend::name) > 0;
-    const bool would_help = !is_listed && placed.pinned == nullptr && placed.node.definition->plugin.empty();
+    const bool would_help = !is_listed && placed.pin.only == nullptr && placed.node.definition->plugin.empty();
     return would_help ? fmt::format("; list reference last {}", how_to_list_backends()) : "";
   }
 
@@ -248,7 +293,7 @@ class Placer {
     const auto split = split_wholes_.find(placed.node.origins.front());
     const PlacedNode& whole = split != split_wholes_.end() ? split->second : placed;
     const char* who =
-        whole.pinned != nullptr ? "the backend that the config names does not support" : "no backend supports";
+        whole.pin.only != nullptr ? "the backend that the config names does not support" : "no backend supports";
     const std::string part = &whole != &placed ? ", nor its part " + why_unplaced(placed) : "";
     const std::string reason = fmt::format("{} this {}{}", who, why_unplaced(whole), part);
     if (refusals_ == nullptr) {
@@ -264,7 +309,7 @@ class Placer {
     Node& node = placed.node;
     const bool may_need_body = node.body.empty() && !node.is_open && is_composite(node) &&
                                placed.choice.kernel->table.prepare != nullptr &&
-                               policy_.candidates(node, placed.pinned).back().kernel == placed.choice.kernel;
+                               policy_.candidates(node, placed.pin).back().kernel == placed.choice.kernel;
     std::optional<Parts> parts = may_need_body ? parts_of(node) : std::nullopt;
     if (parts && std::ranges::none_of(parts->nodes, &Node::is_open)) {
       node.body = std::move(parts->nodes);
@@ -280,6 +325,7 @@ class Placer {
   Movable is_movable_;
   CheckList checks_;
   std::vector<PlacedNode> nodes_;
+  bool has_new_pins_ = false;
   /// The composites that no backend took whole, by the name that their parts inherit.
   std::map<std::string, PlacedNode> split_wholes_;
 };

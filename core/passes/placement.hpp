@@ -15,10 +15,11 @@ struct PlacedNode {
   Node node;
   /// Both are null for a node that the core computes.
   Candidate choice;
-  /// The one backend that the config allows it, or null for any.
-  const Backend* pinned = nullptr;
+  Pin pin;
   /// What the backends before its own said.
   std::string reason;
+  /// For a composite: the part that keeps it from the backend whose turn it is.
+  std::string missing_part = {};
 };
 
 /// Why no backend takes a node, by the name that the file gives it.

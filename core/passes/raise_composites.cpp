@@ -51,7 +51,8 @@ void raise_composites(std::span<const Pattern> patterns, const PassSetting& sett
   std::vector<bool> is_free;
   for (const PlacedNode& placed : nodes) {
     list.push_back(&placed.node);
-    is_free.push_back(placed.choice.backend == nullptr && placed.pinned == nullptr && setting.is_movable(placed.node));
+    is_free.push_back(placed.choice.backend == nullptr && placed.pin.only == nullptr &&
+                      setting.is_movable(placed.node));
   }
   RegionEditor editor(list, setting.graph.values.size(), setting.is_result);
   std::vector<std::vector<PlacedNode>> replacements;
@@ -65,9 +66,13 @@ void raise_composites(std::span<const Pattern> patterns, const PassSetting& sett
         const RegionEditor::Region region = editor.examine(match->members);
         std::vector<Node> written = write(*match, region, setting, list);
         if (!written.empty() && is_wanted(written.back())) {
+          Pin pin;
+          for (const std::size_t member : region.members) {
+            pin.narrow(nodes[member].pin);
+          }
           replacements.emplace_back();
           for (Node& node : written) {
-            replacements.back().push_back({std::move(node), {}, nullptr, nodes[number].reason});
+            replacements.back().push_back({std::move(node), {}, pin, nodes[number].reason});
           }
           editor.replace(region);
         }

@@ -14,9 +14,10 @@ constexpr std::string_view every_pass = "all";
 PassSwitches::PassSwitches(const Config& config, const std::deque<Backend>& backends)
     : disabled_(config.disabled_passes) {
   std::vector<std::string> known;
-  for (const std::string_view name : {every_pass, pass_names::fold_sizes, pass_names::fold_constants,
-                                      pass_names::drop_copies, pass_names::merge_repeats, pass_names::raise_composites,
-                                      pass_names::remove_dead, pass_names::reuse_in_place, pass_names::capture}) {
+  for (const std::string_view name :
+       {every_pass, pass_names::fold_sizes, pass_names::fold_constants, pass_names::drop_copies,
+        pass_names::merge_repeats, pass_names::raise_composites, pass_names::remove_dead, pass_names::reuse_in_place,
+        pass_names::overlap, pass_names::capture}) {
     known.emplace_back(name);
   }
   for (const Backend& backend : backends) {

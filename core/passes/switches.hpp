@@ -19,6 +19,7 @@ inline constexpr std::string_view merge_repeats = "merge-repeats";
 inline constexpr std::string_view raise_composites = "raise-composites";
 inline constexpr std::string_view remove_dead = "remove-dead";
 inline constexpr std::string_view reuse_in_place = "reuse-in-place";
+inline constexpr std::string_view overlap = "overlap";
 inline constexpr std::string_view capture = "capture";
 }  // namespace pass_names
 

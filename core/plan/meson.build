@@ -5,6 +5,7 @@ core_sources += files(
   'compile_cache.cpp',
   'concrete_types.cpp',
   'operation.cpp',
+  'placement_review.cpp',
   'plan.cpp',
   'plan_writer.cpp',
   'planner.cpp',

@@ -91,7 +91,7 @@ void Operation::list_fallbacks() {
   // Those before the chosen one have refused already.
   bool is_past_choice = placed_.choice.kernel == nullptr;
   std::list<Attempt> fallbacks;
-  for (const Candidate& candidate : graph_context_.policy.candidates(node(), placed_.pinned)) {
+  for (const Candidate& candidate : graph_context_.policy.candidates(node(), placed_.pin)) {
     if (is_past_choice) {
       fallbacks.push_back({candidate, nullptr, std::nullopt});
     }
@@ -154,7 +154,9 @@ std::list<Operation>& Operation::parts() {
   if (parts_.empty()) {
     std::list<Operation> made;
     for (const Node& member : node().body) {
-      made.emplace_back(PlacedNode{member, {}, graph_context_.policy.pinned(member), {}}, graph_context_);
+      Pin pin = graph_context_.policy.pin_of(member);
+      pin.narrow({.excluded = placed_.pin.excluded});
+      made.emplace_back(PlacedNode{member, {}, std::move(pin), {}}, graph_context_);
     }
     const BriefLock lock(this);
     parts_.swap(made);

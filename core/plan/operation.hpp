@@ -33,6 +33,7 @@ class Operation {
   const Node& node() const { return placed_.node; }
   /// The kernel that placement chose; both are null if the core computes the node.
   const Candidate& choice() const { return placed_.choice; }
+  const Pin& pin() const { return placed_.pin; }
   /// Why the backends before that one did not take it.
   const std::string& reason() const { return placed_.reason; }
   /// Every symbol in its operands, its facts and its body, sorted.

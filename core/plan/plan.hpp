@@ -15,11 +15,6 @@ namespace tenon {
 
 class Operation;
 
-/// Where memory is: on the device of a backend, or on the host if null.
-using Place = const Backend*;
-
-inline Place place_of(const Backend& backend) { return backend.is_on_host() ? nullptr : &backend; }
-
 inline constexpr std::size_t no_index = static_cast<std::size_t>(-1);
 
 /// A piece of memory whose address is known only when the plan runs. Tensors lie at offsets in it.
@@ -97,13 +92,15 @@ struct Step {
   bool is_final = false;
   /// Whether its sizes change from run to run, in a plan that is being refitted.
   bool varies = false;
+  /// One of the stream's events, for a download that records it and for a wait that ends there.
+  std::size_t event = no_index;
 
   /// As reports and monitors name them.
   std::string op() const {
     if (node != nullptr) {
       return node->op;
     }
-    return kind == Kind::convert ? "Convert" : "Copy";
+    return kind == Kind::convert ? "Convert" : kind == Kind::wait ? "Wait" : "Copy";
   }
   std::string backend_name() const { return backend != nullptr ? backend->name : "core"; }
 };

@@ -159,7 +159,8 @@ void PlanWriter::add_copy(std::size_t source, std::size_t target) {
   const Place to = tensor(target).place;
   add_step({.kind = Step::Kind::copy, .backend = to != nullptr ? to : from}, {&source, 1}, {&target, 1});
   if (from != to) {
-    transfers_.push_back({to != nullptr ? to : from, buffer_of_[to != nullptr ? source : target], to == nullptr});
+    transfers_.push_back({to != nullptr ? to : from, buffer_of_[to != nullptr ? source : target], to == nullptr,
+                          plan_.steps.size() - 1});
     buffers_[transfers_.back().buffer].is_in_transfer = true;
   }
 }
@@ -172,15 +173,34 @@ void PlanWriter::mark_written(std::size_t written) {
   copies = {written};
 }
 
-void PlanWriter::wait_for(Place device) {
-  for (const Transfer& pending : transfers_) {
-    if (pending.device == device) {
+void PlanWriter::end_transfers(Place device, std::size_t last_step) {
+  std::erase_if(transfers_, [&](const Transfer& pending) {
+    const bool has_ended = pending.device == device && pending.step <= last_step;
+    if (has_ended) {
       buffers_[pending.buffer].last_step = plan_.steps.size();
     }
-  }
-  std::erase_if(transfers_, [&](const Transfer& pending) { return pending.device == device; });
+    return has_ended;
+  });
+}
+
+void PlanWriter::wait_for(Place device) {
+  end_transfers(device, plan_.steps.size());
   std::erase(busy_devices_, device);
   plan_.steps.push_back({.kind = Step::Kind::wait, .backend = device, .first_operand = plan_.operands.size()});
+}
+
+void PlanWriter::wait_for(Transfer transfer) {
+  const auto works_on = [&](const Step& later) { return later.kernel && later.backend == transfer.device; };
+  if (!transfer.is_download || std::ranges::none_of(std::span(plan_.steps).subspan(transfer.step), works_on)) {
+    wait_for(transfer.device);
+    return;
+  }
+  end_transfers(transfer.device, transfer.step);
+  plan_.steps[transfer.step].event = event_count_;
+  plan_.steps.push_back({.kind = Step::Kind::wait,
+                         .backend = transfer.device,
+                         .first_operand = plan_.operands.size(),
+                         .event = event_count_++});
 }
 
 void PlanWriter::wait_before_host_uses(std::size_t buffer, bool writes) {
@@ -189,7 +209,7 @@ void PlanWriter::wait_before_host_uses(std::size_t buffer, bool writes) {
   };
   for (auto pending = std::ranges::find_if(transfers_, is_in_the_way); pending != transfers_.end();
        pending = std::ranges::find_if(transfers_, is_in_the_way)) {
-    wait_for(pending->device);
+    wait_for(*pending);
   }
 }
 

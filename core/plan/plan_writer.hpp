@@ -74,6 +74,7 @@ class PlanWriter {
     Place device;
     std::size_t buffer;
     bool is_download;
+    std::size_t step;
   };
 
   struct Append {
@@ -91,6 +92,9 @@ class PlanWriter {
   std::size_t transfer(std::size_t source, Place place);
   void add_copy(std::size_t source, std::size_t target);
   void wait_for(Place device);
+  /// Lets the device go on with what was queued after the transfer.
+  void wait_for(Transfer transfer);
+  void end_transfers(Place device, std::size_t last_step);
   void wait_before_host_uses(std::size_t buffer, bool writes);
   void merge_in_place(std::size_t step_index);
   void append_in_place(const Append& append);
@@ -111,6 +115,7 @@ class PlanWriter {
   std::vector<Append> appends_;
   std::vector<Transfer> transfers_;
   std::vector<Place> busy_devices_;
+  std::size_t event_count_ = 0;
   /// The uploads that could as well come first, since nothing before them changes their source.
   std::vector<std::size_t> early_steps_;
   bool may_have_written_inputs_ = false;

@@ -34,6 +34,11 @@ class Planner {
     for (std::size_t position = segment_.begin; position < segment_.end; ++position) {
       enforce(schedule_.checks_before(position), bindings_);
       add(schedule_.operation(position), position, {});
+      for (const ValueId output : schedule_.operation(position).node().outputs) {
+        if (schedule_.is_sent_ahead(output) && writer_.has(output)) {
+          writer_.fetch(output, nullptr, nullptr, nullptr, true);
+        }
+      }
     }
     if (&segment_ == &schedule_.segments().back()) {
       enforce(schedule_.checks_before(segment_.end), bindings_);

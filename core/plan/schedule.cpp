@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "core/passes/overlap.hpp"
 #include "tenon/abi/async.h"
 
 namespace tenon {
@@ -115,6 +116,9 @@ Schedule::Schedule(Graph graph, const CompileSettings& settings, std::size_t& co
   is_mutated_ = mutated_flags(graph_);
   has_mutation_ = std::ranges::count(is_mutated_, true) > 0;
   std::vector<PlacedNode> placed = place_and_fold(graph_, settings);
+  if (settings.switches.is_on(pass_names::overlap)) {
+    is_sent_ahead_ = order_for_overlap(graph_, placed);
+  }
   is_result_ = result_flags(graph_);
   for (PlacedNode& node : placed) {
     operations_.push_back(&own_operations_.emplace_back(std::move(node), graph_context_));
@@ -135,6 +139,7 @@ Schedule::Schedule(const Schedule& whole, Pruning pruning, const SymbolTable& sy
       is_result_(graph_.values.size()),
       is_mutated_(whole.is_mutated_),
       has_mutation_(whole.has_mutation_),
+      is_sent_ahead_(whole.is_sent_ahead_),
       // The kernels are shared, so they must go on seeing the results of the whole.
       graph_context_{graph_, whole.is_result_, whole.graph_context_.policy},
       reuses_in_place_(whole.reuses_in_place_),
@@ -160,15 +165,24 @@ Schedule::Schedule(const Schedule& whole, Pruning pruning, const SymbolTable& sy
 
 Schedule::~Schedule() = default;
 
-void Schedule::forget_plans() const {
-  for (const Segment& segment : segments_) {
-    segment.plans.clear();
+void for_each_schedule(const Schedule& schedule, const std::function<void(const Schedule&, bool is_repeated)>& visit,
+                       bool is_repeated) {
+  visit(schedule, is_repeated);
+  for (const Segment& segment : schedule.segments()) {
     for (const std::shared_ptr<const Schedule>& subgraph : segment.subgraphs) {
       if (subgraph) {
-        subgraph->forget_plans();
+        for_each_schedule(*subgraph, visit, is_repeated || !schedule.operation(segment.begin).node().is("If"));
       }
     }
   }
+}
+
+void Schedule::forget_plans() const {
+  for_each_schedule(*this, [](const Schedule& schedule, bool /*is_repeated*/) {
+    for (const Segment& segment : schedule.segments_) {
+      segment.plans.clear();
+    }
+  });
 }
 
 void Schedule::cut_into_segments(std::size_t cache_size) {

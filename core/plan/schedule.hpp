@@ -87,6 +87,8 @@ class Schedule {
   std::span<const Check* const> checks_before(std::size_t position) const { return checks_before_[position]; }
 
   bool is_mutated(ValueId value) const { return value < is_mutated_.size() && is_mutated_[value]; }
+  /// Whether a value that a device makes is downloaded at once, so that its reader need not wait for later work.
+  bool is_sent_ahead(ValueId value) const { return value < is_sent_ahead_.size() && is_sent_ahead_[value]; }
   /// Whether any kernel writes to one of its inputs.
   bool has_mutation() const { return has_mutation_; }
   bool reuses_in_place() const { return reuses_in_place_; }
@@ -105,6 +107,7 @@ class Schedule {
   std::vector<bool> is_result_;
   std::vector<bool> is_mutated_;
   bool has_mutation_ = false;
+  std::vector<bool> is_sent_ahead_;
   GraphContext graph_context_;
   bool reuses_in_place_;
   bool captures_;
@@ -114,5 +117,9 @@ class Schedule {
   /// After the operations, so that plans go before the kernels that they were prepared from.
   std::deque<Segment> segments_;
 };
+
+/// Visits a schedule and those of its subgraphs, at any depth. One `is_repeated` if it lies in a loop.
+void for_each_schedule(const Schedule& schedule, const std::function<void(const Schedule&, bool is_repeated)>& visit,
+                       bool is_repeated = false);
 
 }  // namespace tenon

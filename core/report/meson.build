@@ -1,2 +1,2 @@
-core_sources += files('plan_report.cpp', 'shapes_report.cpp', 'table.cpp', 'timeline.cpp')
+core_sources += files('device_clock.cpp', 'plan_report.cpp', 'shapes_report.cpp', 'table.cpp', 'timeline.cpp')
 core_dependencies += dependency('nlohmann_json', include_type: 'system')

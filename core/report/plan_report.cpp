@@ -37,7 +37,8 @@ StepReport describe(const Graph& graph, const Plan& plan, const Step& step, std:
                     .reason = step.reason,
                     .inputs = describe(graph, plan, plan.inputs(step)),
                     .outputs = describe(graph, plan, plan.outputs(step)),
-                    .segment = segment};
+                    .segment = segment,
+                    .kernel = step.kernel ? step.kernel->description() : ""};
   if (step.node != nullptr) {
     report.nodes = step.node->origins;
   } else if (step.kind == Step::Kind::copy) {
@@ -189,6 +190,10 @@ std::string operand_types(const std::vector<StepReport::Operand>& operands) {
   return text;
 }
 
+std::string backend_label(const StepReport& step) {
+  return step.kernel.empty() ? step.backend : fmt::format("{} ({})", step.backend, step.kernel);
+}
+
 std::string step_label(const StepReport& step) {
   const auto named = std::ranges::find_if(step.nodes, [](const std::string& name) { return !name.empty(); });
   if (named == step.nodes.end()) {
@@ -203,6 +208,7 @@ Json as_json(const PlanReport& plan) {
   for (const StepReport& step : plan.steps) {
     steps.push_back(Json::object({{"op", step.op},
                                   {"backend", step.backend},
+                                  {"kernel", step.kernel.empty() ? Json() : Json(step.kernel)},
                                   {"nodes", step.nodes},
                                   {"reason", step.reason.empty() ? Json() : Json(step.reason)},
                                   {"segment", step.segment},

@@ -61,6 +61,9 @@ StepReport describe_step(const StepEvent& event);
 /// The types, each with its layout if it has one, as in "float32[1, 8]{blocked}, float32[8]".
 std::string operand_types(const std::vector<StepReport::Operand>& operands);
 
+/// With the kernel, as in "cpu-onednn (highway)".
+std::string backend_label(const StepReport& step);
+
 /// The first of the step's nodes and how many follow. If none has a name, the value that it makes.
 std::string step_label(const StepReport& step);
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/execute/handles.hpp"
+#include "core/report/device_clock.hpp"
 #include "core/report/table.hpp"
 
 namespace tenon {
@@ -17,6 +18,14 @@ namespace {
 
 /// Keeps the trace of a long loop small enough to open. The tables count every iteration.
 constexpr std::size_t most_traced_iterations = 100;
+
+/// A loop whose sizes change has a new plan in each iteration, so a step is known by its place.
+using StepKey = std::tuple<const Schedule*, std::size_t, std::ptrdiff_t, std::string, std::string>;
+
+StepKey key_of(const StepEvent& event) {
+  const std::ptrdiff_t place = event.step != nullptr ? event.step - event.plan->steps.data() : 0;
+  return {event.schedule, event.segment, place, event.op, event.backend};
+}
 
 }  // namespace
 
@@ -38,70 +47,142 @@ void clear_unless_reusable(std::vector<Value>& outputs, const Program& program) 
   }
 }
 
+class Timeline::Recorder {
+ public:
+  Recorder(Timeline& timeline, const Program& program, std::span<const Value> feed, std::size_t calls)
+      : timeline_(timeline),
+        program_(program),
+        feed_(feed),
+        call_count_(calls),
+        context_(RuntimeAccess::model(program)),
+        outputs_(program.outputs().size()) {
+    context_.run(feed_, outputs_);  // The first call on a context faults its memory in.
+  }
+
+  void time_steps(std::size_t feed_count) {
+    struct Samples {
+      std::size_t step;
+      /// By call.
+      std::vector<double> times;
+      std::vector<std::size_t> runs;
+    };
+    std::map<StepKey, Samples> samples;
+    const auto add_sample = [&](const StepEvent& event) {
+      const auto [entry, is_new] = samples.try_emplace(key_of(event));
+      if (is_new) {
+        entry->second = {timeline_.steps_.size(), std::vector<double>(call_count_),
+                         std::vector<std::size_t>(call_count_)};
+        timeline_.steps_.push_back({describe_step(event)});
+      }
+      entry->second.times[call_] += event.has_subgraphs() ? 0 : milliseconds(event.end - event.start);
+      ++entry->second.runs[call_];
+    };
+    run_calls({.on_step = add_sample});
+    for (const auto& [key, sampled] : samples) {
+      TimedStep& step = timeline_.steps_[sampled.step];
+      step.milliseconds = percentile(sampled.times, 0.5) / static_cast<double>(feed_count);
+      step.runs = std::ranges::max(sampled.runs);
+    }
+  }
+
+  void trace_steps() {
+    std::map<StepKey, TracedStep*> steps;
+    std::map<std::pair<const TracedStep*, std::size_t>, std::size_t> runs;
+    std::map<const Stream*, DeviceClock> clocks;
+    const auto add_span = [&](const StepEvent& event) {
+      TracedStep*& step = steps[key_of(event)];
+      if (step == nullptr) {
+        step = &timeline_.traced_.emplace_back(TracedStep{describe_step(event), event.has_subgraphs()});
+      }
+      if (++runs[{step, call_}] > most_traced_iterations) {
+        return;
+      }
+      step->on_host.push_back({event.start, event.end});
+      if (event.stream != nullptr && event.step->kind != Step::Kind::wait) {
+        const auto add = [step](Clock::time_point start, Clock::time_point end) {
+          step->on_device.push_back({start, end});
+        };
+        clocks[event.stream].mark(*event.stream, event.start, add);
+      }
+    };
+    std::ranges::copy(run_calls({.on_step = add_span, .waits_for_devices = false}),
+                      std::back_inserter(timeline_.calls_));
+  }
+
+ private:
+  std::vector<Span> run_calls(Observer::Options options) {
+    const auto observer = observe(std::move(options));
+    std::vector<Span> spans;
+    for (call_ = 0; call_ < call_count_; ++call_) {
+      clear_unless_reusable(outputs_, program_);
+      const Clock::time_point start = Clock::now();
+      context_.run(feed_, outputs_);
+      spans.push_back({start, Clock::now()});
+    }
+    return spans;
+  }
+
+  Timeline& timeline_;
+  const Program& program_;
+  std::span<const Value> feed_;
+  std::size_t call_count_;
+  std::size_t call_ = 0;
+  ExecutionContext context_;
+  std::vector<Value> outputs_;
+};
+
 Timeline::Timeline(const Program& program, const std::vector<std::vector<Value>>& feeds, std::size_t calls) {
   for (const std::vector<Value>& feed : feeds) {
-    record(program, feed, calls);
-  }
-  for (TimedStep& step : steps_) {
-    step.milliseconds = percentile(step.times, 0.5) / static_cast<double>(feeds.size());
-  }
-}
-
-void Timeline::record(const Program& program, std::span<const Value> feed, std::size_t calls) {
-  ExecutionContext context(RuntimeAccess::model(program));
-  std::vector<Value> outputs(program.outputs().size());
-  context.run(feed, outputs);  // The first call on a context faults its memory in.
-
-  // A loop whose sizes change has a new plan in each iteration, so a step is known by its place.
-  std::map<std::tuple<const Schedule*, std::size_t, std::ptrdiff_t, std::string, std::string>, std::size_t> positions;
-  std::size_t call = 0;
-  const auto add_span = [&](const StepEvent& event) {
-    const std::ptrdiff_t place = event.step != nullptr ? event.step - event.plan->steps.data() : 0;
-    const auto [entry, is_new] =
-        positions.try_emplace({event.schedule, event.segment, place, event.op, event.backend}, steps_.size());
-    if (is_new) {
-      steps_.push_back({describe_step(event), event.has_subgraphs()});
-      steps_.back().times.resize(calls);
-      steps_.back().runs.resize(calls);
-    }
-    TimedStep& step = steps_[entry->second];
-    step.times[call] += step.has_subgraphs ? 0 : milliseconds(event.end - event.start);
-    if (++step.runs[call] <= most_traced_iterations) {
-      step.spans.push_back({event.start, event.end});
-    }
-  };
-  const auto observer = observe({.on_step = add_span});
-  for (; call < calls; ++call) {
-    clear_unless_reusable(outputs, program);
-    const Clock::time_point start = Clock::now();
-    context.run(feed, outputs);
-    calls_.push_back({start, Clock::now()});
+    Recorder recorder(*this, program, feed, calls);
+    recorder.time_steps(feeds.size());
+    recorder.trace_steps();
   }
 }
 
 Json Timeline::trace() const {
+  constexpr int host_track = 1;
   std::vector<Json> events;
-  const auto add = [&](const Span& span, std::string_view name, std::string_view category, const Json& details) {
+  const auto add = [&](const Span& span, std::string_view name, std::string_view category, int track,
+                       const Json& details) {
     events.push_back(Json::object({{"name", name},
                                    {"cat", category},
                                    {"ph", "X"},
                                    {"ts", 1e3 * milliseconds(span.start - calls_.front().start)},
                                    {"dur", 1e3 * milliseconds(span.end - span.start)},
                                    {"pid", 1},
-                                   {"tid", 1},
+                                   {"tid", track},
                                    {"args", details}}));
   };
   for (const Span& call : calls_) {
-    add(call, "call", "call", Json::object());
+    add(call, "call", "call", host_track, Json::object());
   }
-  for (const TimedStep& step : steps_) {
-    const Json details = Json::object({{"backend", step.report.backend},
-                                       {"nodes", step.report.nodes},
-                                       {"inputs", operand_types(step.report.inputs)},
-                                       {"outputs", operand_types(step.report.outputs)}});
-    for (const Span& span : step.spans) {
-      add(span, step.report.op, step.has_subgraphs ? "control" : step.report.backend, details);
+  std::map<std::string, int> tracks;
+  for (const TracedStep& step : traced_) {
+    const StepReport& report = step.report;
+    const Json details = Json::object({{"backend", report.backend},
+                                       {"nodes", report.nodes},
+                                       {"inputs", operand_types(report.inputs)},
+                                       {"outputs", operand_types(report.outputs)}});
+    const std::string category = step.has_subgraphs ? "control" : step.on_device.empty() ? report.backend : "queue";
+    for (const Span& span : step.on_host) {
+      add(span, report.op, category, host_track, details);
     }
+    for (const Span& span : step.on_device) {
+      const int track =
+          tracks.try_emplace(report.backend, host_track + 1 + static_cast<int>(tracks.size())).first->second;
+      add(span, report.op, report.backend, track, details);
+    }
+  }
+  if (!tracks.empty()) {
+    tracks.emplace("host", host_track);
+  }
+  for (const auto& [name, track] : tracks) {
+    events.push_back(Json::object({{"name", "thread_name"},
+                                   {"cat", "track"},
+                                   {"ph", "M"},
+                                   {"pid", 1},
+                                   {"tid", track},
+                                   {"args", {{"name", name}}}}));
   }
   return Json::object({{"displayTimeUnit", "ms"}, {"traceEvents", events}});
 }
@@ -156,8 +237,8 @@ std::string Timeline::tables() const {
   Table by_step("llrrll");
   by_step.add({"Slowest steps", "Backend", "ms", "Share", "Node", "Inputs"});
   for (const TimedStep* step : slowest) {
-    const std::size_t runs = std::ranges::max(step->runs);
-    by_step.add({runs > 1 ? fmt::format("{} x{}", step->report.op, runs) : step->report.op, step->report.backend,
+    const std::size_t runs = step->runs;
+    by_step.add({runs > 1 ? fmt::format("{} x{}", step->report.op, runs) : step->report.op, backend_label(step->report),
                  time(step->milliseconds), share(step->milliseconds), step_label(step->report),
                  operand_types(step->report.inputs)});
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -19,30 +20,40 @@ void clear_unless_reusable(std::vector<Value>& outputs, const Program& program);
 
 class Timeline {
  public:
-  /// Runs each feed `calls` times on a context of its own.
+  struct TimedStep {
+    StepReport report;
+    /// The median of its time in a call, over the number of feeds: its share of an average call. In a loop, that is the
+    /// sum over the iterations. An If, a Loop or the like encloses other steps, and is given no time of its own.
+    double milliseconds = 0;
+    /// The most times that it ran in a call.
+    std::size_t runs = 0;
+  };
+
+  /// Runs each feed `calls` times on a context of its own. The host waits for a device after each step, so that the
+  /// step has its own time. For the trace, it then runs them as often again with only the plan's own waits.
   Timeline(const Program& program, const std::vector<std::vector<Value>>& feeds, std::size_t calls);
 
-  /// In Chrome's trace event format.
+  /// In the order in which they first ran.
+  const std::vector<TimedStep>& steps() const { return steps_; }
+  /// In Chrome's trace event format, with a track for the host and one for each device.
   Json trace() const;
   Json operators() const;
   /// Time by operator and backend, then the slowest steps.
   std::string tables() const;
 
  private:
+  class Recorder;
   struct Span {
     Clock::time_point start;
     Clock::time_point end;
   };
-  struct TimedStep {
+  /// What the trace shows of a step.
+  struct TracedStep {
     StepReport report;
-    /// An If, a Loop or the like, which encloses other steps and is given no time of its own.
     bool has_subgraphs = false;
-    std::vector<Span> spans = {};
-    /// By call. In a loop, these are sums over the iterations.
-    std::vector<double> times = {};
-    std::vector<std::size_t> runs = {};
-    /// The median of its times, over the number of feeds: its share of an average call.
-    double milliseconds = 0;
+    /// For a device's step, the host's spans are those in which it queued the step.
+    std::vector<Span> on_host = {};
+    std::vector<Span> on_device = {};
   };
   struct Total {
     std::string op;
@@ -51,11 +62,12 @@ class Timeline {
     double milliseconds = 0;
   };
 
-  void record(const Program& program, std::span<const Value> feed, std::size_t calls);
   /// The slowest first.
   std::vector<Total> totals() const;
 
   std::vector<TimedStep> steps_;
+  /// A device's clock adds to one while the host adds others, so they must not move.
+  std::deque<TracedStep> traced_;
   std::vector<Span> calls_;
 };
 

@@ -5,6 +5,7 @@ test_sources += files(
   'chosen_outputs_test.cpp',
   'fork_test.cpp',
   'memory_test.cpp',
+  'mixed_placement_test.cpp',
   'program_test.cpp',
   'refit_test.cpp',
   'support_test.cpp',

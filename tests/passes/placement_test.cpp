@@ -31,6 +31,50 @@ TEST_CASE("a node pattern wins over an operator, and a longer pattern over a sho
   CHECK(placed({}, {{"*", "reference"}, {"*_soft", "cpu-onednn"}}) == "ccr");
 }
 
+TEST_CASE("a rule can exclude a backend") {
+  CHECK(placed({{"Softmax", "!cpu-onednn"}}, {}) == "rrc");
+  CHECK(placed({{"Softmax", "!reference"}}, {{"head_neg", "!CPU-onednn"}}) == "ccr");
+  CHECK_ERROR("no backend supports this Neg (cpu-onednn: the config excludes it; reference: the config excludes it)",
+              placed({{"Neg", "!cpu-onednn, !reference"}}, {}));
+  CHECK_ERROR("name one backend, or those to avoid", placed({{"Neg", "cpu-onednn, reference"}}, {}));
+  CHECK_ERROR(R"(did you mean "reference"?)", placed({{"Neg", "!referense"}}, {}));
+}
+
+std::string steps_under(const char* model, const std::map<std::string, std::string>& ops) {
+  Config config = config_for({"cpu-onednn", "reference"});
+  config.op_placement = ops;
+  return steps_of(load(model, config), {tensor("float[2, 4] {1}")}, true);
+}
+
+TEST_CASE("a rule holds for an operator that the core raised") {
+  const char* const gelu =
+      R"(g (float[2, 4] x) => (float[] y) <float root = {1.41421356}, float one = {1}, float half = {0.5}> {
+    a = Div(x, root)
+    b = Erf(a)
+    c = Add(b, one)
+    d = Mul(x, c)
+    y = Mul(d, half)
+  })";
+  CHECK(steps_under(gelu, {}) == "Gelu@cpu-onednn");
+  for (const auto& rule : {std::pair{"Gelu", "reference"}, {"gelu", "!cpu-onednn"}, {"Erf", "!cpu-onednn"}}) {
+    CHECK(steps_under(gelu, {rule}).find("cpu-onednn") == std::string::npos);
+  }
+}
+
+TEST_CASE("a rule holds for a fusion, under the name that the plan shows") {
+  const char* const chain = R"(g (float[2, 4] x) => (float[] y) {
+    a = Neg(x)
+    b = Exp(a)
+    y = Softmax(b)
+  })";
+  CHECK(steps_under(chain, {}) == "Neg+Exp@cpu-onednn Softmax@cpu-onednn");
+  CHECK(steps_under(chain, {{"Neg+Exp", "cpu-onednn"}}) == "Neg+Exp@cpu-onednn Softmax@cpu-onednn");
+  CHECK(steps_under(chain, {{"Neg+Exp", "reference"}}) == "Neg@reference Exp@reference Softmax@cpu-onednn");
+  CHECK(steps_under(chain, {{"neg+exp", "!cpu-onednn"}}) == "Neg@reference Exp@reference Softmax@cpu-onednn");
+  CHECK_ERROR(R"(neither an operator nor a fusion in this model; did you mean "Neg+Exp"?)",
+              steps_under(chain, {{"Neg+Ex", "reference"}}));
+}
+
 TEST_CASE("placement that cannot be followed is an error") {
   CHECK_ERROR(R"(did you mean "Softmax"?)", placed({{"Sofmax", "reference"}}, {}));
   CHECK_ERROR(R"(did you mean "reference"?)", placed({{"Softmax", "referense"}}, {}));
