@@ -78,6 +78,7 @@ Command plugin_list_command();
 Command plugin_new_command();
 Command run_command();
 Command shapes_command();
+Command tune_command();
 Command verify_command();
 
 /// Parses the command line and runs the command that it names, or prints the help or the version.

@@ -136,9 +136,9 @@ void dispatch(int count, const char* const* words) {
   program.group("COMMANDS");
   program.get_formatter()->column_width(34);
 
-  const std::vector<Command> commands{bench_command(),        compile_command(),     plan_command(),
-                                      plugin_check_command(), plugin_list_command(), plugin_new_command(),
-                                      run_command(),          shapes_command(),      verify_command()};
+  const std::vector<Command> commands{
+      bench_command(),      compile_command(), plan_command(),   plugin_check_command(), plugin_list_command(),
+      plugin_new_command(), run_command(),     shapes_command(), tune_command(),         verify_command()};
   std::map<const CLI::App*, const Command*> by_parser;
   for (const Command& command : commands) {
     by_parser[&add_command(program, command)] = &command;

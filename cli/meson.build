@@ -22,11 +22,13 @@ cli_sources += files(
   'commands/plugin_list.cpp',
   'commands/run.cpp',
   'commands/shapes.cpp',
+  'commands/tune.cpp',
   'commands/verify.cpp',
 )
 
 subdir('plugin_check')
 subdir('plugin_kit')
+subdir('tune')
 
 tenon_program = executable(
   'tenon',

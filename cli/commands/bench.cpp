@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/caller.hpp"
 #include "cli/command.hpp"
 #include "cli/feeds.hpp"
 #include "cli/model.hpp"
@@ -30,34 +31,6 @@ constexpr double longest_seconds = 1e6;
 constexpr double longest_warm_up_ms = 200;
 constexpr std::int64_t most_callers = 1024;
 constexpr std::size_t most_profiled_calls = 10;
-
-/// Calls a program on each feed in turn. Each feed has its own outputs, which later calls write into.
-class Caller {
- public:
-  Caller(const Program& program, const std::vector<Feed>& feeds)
-      : program_(program),
-        feeds_(feeds),
-        context_(program.make_context()),
-        outputs_(feeds.size(), std::vector<Value>(program.outputs().size())) {}
-
-  /// Returns the milliseconds that the call took.
-  double call() {
-    std::vector<Value>& outputs = outputs_[next_];
-    clear_unless_reusable(outputs, program_);
-    const Clock::time_point start = Clock::now();
-    context_.run(feeds_[next_], outputs);
-    const Clock::time_point end = Clock::now();
-    next_ = (next_ + 1) % feeds_.size();
-    return milliseconds(end - start);
-  }
-
- private:
-  const Program& program_;
-  const std::vector<Feed>& feeds_;
-  Context context_;
-  std::vector<std::vector<Value>> outputs_;
-  std::size_t next_ = 0;
-};
 
 /// Keeps a uniform sample of the times, so that a million calls do not show up as the model's memory.
 struct Timings {

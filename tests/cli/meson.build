@@ -8,6 +8,18 @@ cli_test_plugins += shared_module(
   build_by_default: false,
 )
 
+# For `tenon tune`.
+foreach name, op : {'slow-neg': 'Neg', 'slow-relu': 'Relu'}
+  cli_test_plugins += shared_module(
+    'tenon_' + name,
+    'lopsided_backend.c',
+    c_args: ['-DNAME="@0@"'.format(name), '-DSLOW_OP="@0@"'.format(op)],
+    dependencies: backend_api,
+    gnu_symbol_visibility: 'hidden',
+    build_by_default: false,
+  )
+endforeach
+
 # For `tenon plugin check`. The second exports one symbol too many.
 foreach name, arguments : {'planted': [], 'planted_export': ['-DPLANTED_EXPORT']}
   cli_test_plugins += shared_module(

@@ -1,0 +1,1 @@
+cli_sources += files('config_writer.cpp', 'listing.cpp', 'moves.cpp', 'search.cpp')
