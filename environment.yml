@@ -52,3 +52,4 @@ dependencies:
   - pip:
       - onnx==1.24.0
       - onnxruntime==1.32.0  # Hosts the execution provider in the tests, and is what tenon.ort is compared with
+      - auditwheel==6.8.2  # Checks the wheels' tags

@@ -1,8 +1,10 @@
 """The wheel, as pip builds it from the checkout, in a fresh virtual environment somewhere else."""
 
 import importlib.metadata
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DIGITS = ROOT / "samples/digits/digits.onnx"
+NVIDIA_PACKAGES = ("cuda-runtime", "cuda-nvrtc", "cublas", "cudnn-cu13")
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s)\.so|ld-linux")
 
 
@@ -22,13 +25,17 @@ def output_of(*command, **options):
     return done.stdout
 
 
+def install(source, environment, *options):
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python", "--disable-pip-version-check"]
+    output_of(*pip, "install", "--no-index", "--no-deps", *options, source)
+
+
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     """It has the package and what that depends on, and nothing else."""
     folder = tmp_path_factory.mktemp("environment")
     output_of(sys.executable, "-m", "venv", "--without-pip", folder)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "--disable-pip-version-check"]
-    output_of(*pip, "install", "--no-index", "--no-deps", ROOT)
+    install(ROOT, folder)
     (packages,) = folder.glob("lib/python*/site-packages")
     for dependency in (np, ml_dtypes):
         (packages / dependency.__name__).symlink_to(Path(dependency.__file__).parent)
@@ -141,3 +148,69 @@ def test_a_new_operator_builds_as_a_wheel_that_is_found_by_name(environment, pac
     output_of(*pip, "install", "--no-index", "--no-deps", "--target", tmp_path / "site", wheel)
     installed = {"PYTHONPATH": str(tmp_path / "site")}
     assert "SwiGLU" in output_of(tenon, "plan", "model.onnx", "--plugin", "my-ops", env=installed, **options)
+
+
+def check_tag(wheel):
+    report = json.loads(output_of(sys.executable, "-m", "auditwheel", "show", "--json", wheel))
+    claimed, needed = (re.search(r"manylinux_2_(\d+)_x86_64", text) for text in (wheel.name, report["overall_tag"]))
+    assert needed and int(needed[1]) <= int(claimed[1]), report
+
+
+def test_auditwheel_agrees_with_its_tag(environment):
+    check_tag(max(ROOT.glob("build/dist/tenon_runtime-*.whl"), key=lambda wheel: wheel.stat().st_mtime))
+
+
+@pytest.fixture(scope="module")
+def cuda_wheel():
+    if not (ROOT / "build/stage/lib/tenon/libtenon_cuda.so").exists():
+        pytest.skip("the CUDA backend is not built")
+    return Path(output_of(ROOT / "dev", "wheel", "cuda").strip())
+
+
+def test_auditwheel_agrees_with_the_tag_of_the_cuda_wheel(cuda_wheel):
+    check_tag(cuda_wheel)
+
+
+def lay_out_like_nvidias_wheels(packages):
+    """Those take gigabytes, so the toolkit's libraries stand in for theirs."""
+    plugin = ROOT / "build/release/backends/cuda/libtenon_cuda.so"
+    for name, path in re.findall(r"(libcu\S+) => (\S+)", output_of("ldd", plugin)):
+        folder = packages / "nvidia" / ("cudnn" if "cudnn" in name else "cu13") / "lib"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(path)
+
+
+@pytest.mark.parametrize("nvidias_place", ["site", "inherited"])
+def test_the_cuda_wheel_finds_nvidias_libraries_and_says_why_it_cannot_start(
+    environment, cuda_wheel, tmp_path, nvidias_place
+):
+    install(cuda_wheel, environment, "--target", tmp_path / "site")
+    (folder,) = tmp_path.glob("site/tenon_cuda-*.dist-info")
+    required = {re.match(r"[\w-]+", line)[0] for line in importlib.metadata.Distribution.at(folder).requires}
+    assert required == {"tenon-runtime", *(f"nvidia-{name}" for name in NVIDIA_PACKAGES)}
+    lay_out_like_nvidias_wheels(tmp_path / nvidias_place)
+    variables = {"PYTHONPATH": f"{tmp_path}/site:{tmp_path}/inherited"}
+
+    script = """if True:
+        import numpy, tenon
+        try:
+            tenon.Runtime(backends="cuda", plugins=["bcq", "bcq-cuda"])
+        except tenon.Error as fault:
+            print(fault)
+    """
+    command = [environment / "bin/python", "-c", script]
+    done = subprocess.run(command, env=variables | {"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True)
+    started = re.findall(r"calling init: (\S+/libcu(?:dart|blasLt|dnn)\.so\S+)", done.stderr)
+    assert [Path(os.path.normpath(path)).parents[3] for path in started] == [tmp_path / nvidias_place] * 3
+    plugins = json.loads(output_of(environment / "bin/tenon", "plugin", "list", "--json", env=variables))["plugins"]
+    (reason,) = (plugin["error"] for plugin in plugins if plugin["name"] == "cuda")
+    if not shutil.which("nvidia-smi"):
+        assert "no NVIDIA driver is installed" in done.stdout and "no NVIDIA driver is installed" in reason
+
+
+def test_the_cuda_wheel_names_a_library_that_it_cannot_load(environment, cuda_wheel, tmp_path):
+    install(cuda_wheel, environment, "--target", tmp_path)
+    (tmp_path / "nvidia/cu13/lib").mkdir(parents=True)
+    (tmp_path / "nvidia/cu13/lib/libcublasLt.so.13").write_text("cut short")
+    listing = output_of(environment / "bin/tenon", "plugin", "list", env={"PYTHONPATH": str(tmp_path)})
+    assert "libcublasLt.so.13" in listing and "pip check" in listing

@@ -1,15 +1,19 @@
 """Copies the shared libraries that binaries need from the toolchain, and points the binaries at the copies.
 
 A Python process may already hold an older libstdc++ or another oneDNN, and the loader would bind to those, in whole or
-in part. So what such a process loads gets *private* copies, whose files and symbols have names of their own.
+in part. So what such a process loads gets *private* copies, whose files, symbols and versions have names of
+their own.
 """
 
+import mmap
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+
+from symbol_versions import rename_versions
 
 FILE_PREFIX = "tenon_private_"
 #: It differs, since `tenon plugin check` takes an import that starts with "tenon_" for one from the host.
@@ -72,6 +76,14 @@ def is_patched(binary: Path, run_path: str, names: list[str]) -> bool:
     return set(names) <= set(needed) and output_of("patchelf", "--print-rpath", binary).strip() == run_path
 
 
+def make_versions_private(binary: Path, scratch: Path) -> None:
+    with binary.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY) as image:
+        if rename_versions(image, lambda library: FILE_PREFIX in (library or binary.name)):
+            scratch.write_bytes(image)
+            shutil.copystat(binary, scratch)
+            scratch.replace(binary)
+
+
 def bundle(binaries: list[Path], libraries: Path, folder: Path, *, private: bool) -> list[str]:
     """Puts the copies in `folder`, and returns the libraries' names. What an earlier call did is not done again."""
     needs = needs_of(binaries, libraries, private=private)
@@ -104,4 +116,6 @@ def bundle(binaries: list[Path], libraries: Path, folder: Path, *, private: bool
                 output_of("patchelf", "--rename-dynamic-symbols", table, patched)
             shutil.copystat(source, patched)
             patched.replace(target)
+        for binary in [*binaries, *(folder / name for name in copies.values())] if private else []:
+            make_versions_private(binary, Path(scratch, binary.name))
     return sorted(copies)

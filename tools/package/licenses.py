@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -62,11 +62,13 @@ def texts_of(package: Package, environment: Path) -> dict[Path, Path]:
     return texts | {Path(Path(name).name): environment / name for name in package["files"] if NOTICE.fullmatch(name)}
 
 
-def gather(libraries: list[str], environment: Path, folder: Path) -> list[str]:
+def gather(
+    libraries: list[str], environment: Path, folder: Path, compiled_in: Sequence[str] = COMPILED_IN
+) -> list[str]:
     """Fills the folder with a LIST of packages, and a folder of texts for each. Returns what it has no text for."""
-    packages = list(packages_in(environment, [*COMPILED_IN, GPL_PACKAGE], libraries))
+    packages = list(packages_in(environment, [*compiled_in, GPL_PACKAGE], libraries))
     gpl = [recipe_texts(package, environment) / GPL_FILE for package in packages if package["name"] == GPL_PACKAGE]
-    missing, lines = {*libraries, *COMPILED_IN}, []
+    missing, lines = {*libraries, *compiled_in}, []
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     for package in (package for package in packages if package["name"] != GPL_PACKAGE):
@@ -80,7 +82,7 @@ def gather(libraries: list[str], environment: Path, folder: Path) -> list[str]:
             shutil.copyfile(file, folder / package["name"] / name)
         held = [library for library in sorted(libraries) if f"lib/{library}" in package["files"]]
         missing -= {package["name"], *held}
-        parts = ", ".join(held + ["compiled in"] * (package["name"] in COMPILED_IN))
+        parts = ", ".join(held + ["compiled in"] * (package["name"] in compiled_in))
         lines.append(f"{package['name']}: {parts}; {package['license']}; conda package {label_of(package)}\n")
     (folder / "LIST").write_text("".join(lines))
     return sorted(missing)

@@ -9,20 +9,9 @@ from pathlib import Path
 import licenses
 import mesonpy
 from libraries import binaries_in, bundle, output_of
+from wheels import credit, pack
 
 ROOT = Path(__file__).resolve().parents[2]
-PLATFORM = "manylinux_2_28_x86_64"
-
-
-def credit(libraries: list[str], environment: Path, metadata: Path) -> None:
-    """Adds the licences of the libraries, and of what is compiled in, to the wheel's own."""
-    folder = metadata / "licenses"
-    if missing := licenses.gather(libraries, environment, folder / "bundled"):
-        sys.exit(f"error: {licenses.complaint(missing, environment)}")
-    texts = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-    fields, own = metadata / "METADATA", "License-File: LICENSE\n"
-    listed = "".join(f"License-File: {text}\n" for text in texts)
-    fields.write_text(fields.read_text("utf-8").replace(own, listed, 1), "utf-8")
 
 
 def main() -> None:
@@ -46,13 +35,8 @@ def main() -> None:
         (contents,) = (scratch / "unpacked").iterdir()
         (metadata,) = contents.glob("*.dist-info")
         bundled = bundle(binaries_in(contents), environment / "lib", contents / "tenon/lib", private=True)
-        credit(bundled, environment, metadata)
-        tags = metadata / "WHEEL"
-        tags.write_text(tags.read_text().replace("linux_x86_64", PLATFORM))
-        (scratch / plain).unlink()
-        output_of(sys.executable, "-m", "wheel", "pack", "--dest-dir", scratch, contents)
-        (wheel,) = scratch.glob("*.whl")
-        print(wheel.replace(folder / wheel.name), file=result, flush=True)
+        credit(bundled, licenses.COMPILED_IN, environment, metadata)
+        print(pack(contents, folder), file=result, flush=True)
 
 
 if __name__ == "__main__":

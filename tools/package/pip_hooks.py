@@ -27,7 +27,7 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
     own, served = sysconfig.get_config_var("SOABI"), f"cpython-{major}{minor}-x86_64-linux-gnu"
     if own != served:
         sys.exit(f"Tenon builds for CPython with a GIL, on Linux x86-64 with glibc, and this Python is {own}")
-    wheel = Path(last_line_of("wheel", f"{major}.{minor}"))
+    wheel = Path(last_line_of("wheel", "--no-cuda", f"{major}.{minor}"))
     shutil.copy(wheel, wheel_directory)
     return wheel.name
 
