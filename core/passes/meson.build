@@ -13,6 +13,7 @@ core_sources += files(
   'raise_attention.cpp',
   'raise_composites.cpp',
   'region_editor.cpp',
+  'region_finder.cpp',
   'remove_dead.cpp',
   'switches.cpp',
 )
