@@ -1,6 +1,7 @@
 // Fills cuBLASLt's descriptors. Each attribute has the exact type that cublasLt.h states for it.
 #include "matmul/descriptors.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "status.hpp"
@@ -37,7 +38,7 @@ cublasComputeType_t compute_type(DType dtype, Precision precision) {
 void describe(cublasLtMatrixLayoutOpaque_t& layout, const Matrices& matrices, std::int64_t batch_count, DType dtype) {
   const cudaDataType half = dtype == DType::float16 ? CUDA_R_16F : CUDA_R_16BF;
   check(cublasLtMatrixLayoutInit(&layout, dtype == DType::float32 ? CUDA_R_32F : half, matrices.rows, matrices.columns,
-                                 matrices.rows),
+                                 std::max(matrices.rows, matrices.column_stride)),
         "cublasLtMatrixLayoutInit");
   if (batch_count > 1) {
     set<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch_count));

@@ -8,12 +8,14 @@
 
 namespace tenon::cuda {
 
-/// A batch of column-major matrices, as they are stored. The leading dimension is `rows`.
+/// A batch of column-major matrices, as they are stored.
 struct Matrices {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t batch_stride = 0;
   bool is_transposed = false;
+  /// The leading dimension, if it is more than `rows`.
+  std::int64_t column_stride = 0;
 };
 
 /// D = op(A) op(B). A row-major matrix reads as its transpose in column-major order, and (XW)' = W'X', so A is the
