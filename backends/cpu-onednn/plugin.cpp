@@ -40,7 +40,7 @@ KernelPolicy read_policy(const kit::Settings& settings) {
 Backend::Backend(kit::Host /*host*/, const kit::Settings& settings)
     : winograd_(settings.flag("winograd", true)), policy_(read_policy(settings)) {
   // Larger patterns come first, since a chain would claim their scales, biases, activations and sums.
-  add_pass("convolution", fuse_convolutions);
+  add_pass("convolution", [this](const kit::Graph& graph) { fuse_convolutions(graph, *this); });
   add_pass("channel-norm", fuse_channel_normalizations);
   add_pass("attention", fuse_attention);
   add_pass("quantized-attention", fuse_quantized_attention);

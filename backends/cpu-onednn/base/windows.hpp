@@ -32,6 +32,7 @@ struct Axis {
   std::int64_t pad_begin = 0;
   std::int64_t pad_end = 0;
 
+  bool operator==(const Axis&) const = default;
   /// The input position that a tap of a window reads. It may lie in the padding.
   std::int64_t source(std::int64_t window, std::int64_t tap) const {
     return window * stride + tap * dilation - pad_begin;
@@ -61,6 +62,7 @@ struct Windows {
   Axis height;
   Axis width;
 
+  bool operator==(const Windows&) const = default;
   /// Pixels of one image.
   std::int64_t input_pixels() const { return depth.input * height.input * width.input; }
   std::int64_t output_pixels() const { return depth.output * height.output * width.output; }

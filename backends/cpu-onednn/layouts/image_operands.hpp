@@ -1,9 +1,10 @@
-// How the image kernels take their operands: always as float32, and NHWC unless they say otherwise.
+// How the image kernels take their operands: as float32 and NHWC, unless they say otherwise.
 #pragma once
 
 #include <cstddef>
 
 #include "layouts/channels_last.hpp"
+#include "layouts/narrowed.hpp"
 #include "layouts/widened.hpp"
 
 namespace tenon::cpu {
@@ -43,6 +44,20 @@ inline void want_image(const kit::Preparation& preparation, std::size_t input, b
 inline void make_image(const kit::Preparation& preparation, bool with_channels_last = true) {
   preparation.make_layout(0, image_layout(preparation.output(), with_channels_last));
   round_float16_outputs(preparation);
+}
+
+/// Asks for an image as it arrives if that is as NHWC bfloat16, and gives whether it did.
+inline bool want_bfloat16(const kit::Preparation& preparation, std::size_t input) {
+  const tenon_layout* const layout = bfloat16_layout(preparation.input(input), true);
+  const bool arrives_so = preparation.arriving_layout(input) == layout;
+  if (arrives_so) {
+    preparation.want_layout(input, layout);
+  }
+  return arrives_so;
+}
+
+inline void make_bfloat16(const kit::Preparation& preparation) {
+  preparation.make_layout(0, bfloat16_layout(preparation.output(), true));
 }
 
 }  // namespace tenon::cpu

@@ -156,6 +156,19 @@ bool Stage::reads_quantized() const {
   return writes_quantized() && (conv().integer("group") > 1 || !has_few_channels(conv()));
 }
 
+bool Stage::multiplies_bfloat16(const Backend& backend) const {
+  // Narrower layers have methods of their own, which compute in float32.
+  constexpr std::int64_t fewest_channels = 16;
+  constexpr std::int64_t many_rows = 1024;
+  const kit::Tensor weights = conv().input(1);
+  if (!conv().is("Conv") || !has_constant_weights() || writes_quantized() || weights.size(0) < fewest_channels ||
+      (conv().integer("group") > 1 && weights.size(1) < fewest_channels)) {
+    return false;
+  }
+  const std::int64_t depth = weights.count() / weights.size(0);
+  return backend.choose({output.dtype(), many_rows, weights.size(0), depth, false, recipe.is_exact}).uses_bfloat16();
+}
+
 std::vector<StageBlock> find_blocks(const kit::Graph& graph) {
   std::vector<StageBlock> blocks;
   Taken taken;

@@ -1,11 +1,13 @@
-// Gives each block one kernel, and decides which values are stored as 8-bit integers.
+// Gives each block one kernel, and decides which values are stored as 8-bit integers or as bfloat16.
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "int8/parameters.hpp"
 #include "layouts/image_operands.hpp"
+#include "ops/convolution/direct.hpp"
 #include "ops/convolution/kernels.hpp"
 #include "ops/quantized/kernels.hpp"
 #include "passes/conv_stage.hpp"
@@ -42,10 +44,10 @@ std::optional<Move> match_move(const kit::Graph& graph, kit::Node node) {
   return move;
 }
 
-/// A value is stored quantized if the kernel that makes it can write it so, and all that read it can take it so.
-class QuantizedReaders {
+/// A value is stored in fewer bits if the kernel that makes it can write it so, and all that read it can take it so.
+class WillingReaders {
  public:
-  explicit QuantizedReaders(const kit::Graph& graph) : graph_(graph) {}
+  explicit WillingReaders(const kit::Graph& graph) : graph_(graph) {}
 
   void add(kit::Tensor value) { ++counts_[value.raw()]; }
   bool are_all_readers_of(kit::Tensor value) const {
@@ -58,11 +60,11 @@ class QuantizedReaders {
   std::unordered_map<const tenon_tensor*, std::size_t> counts_;
 };
 
-using QuantizedValues = std::unordered_set<const tenon_tensor*>;
+using ValueSet = std::unordered_set<const tenon_tensor*>;
 
-QuantizedValues choose_quantized_values(const kit::Graph& graph, std::span<const StageBlock> blocks,
-                                        std::span<const Move> moves) {
-  QuantizedReaders readers(graph);
+ValueSet choose_quantized_values(const kit::Graph& graph, std::span<const StageBlock> blocks,
+                                 std::span<const Move> moves) {
+  WillingReaders readers(graph);
   for (const StageBlock& block : blocks) {
     if (block.stages.front().reads_quantized()) {
       readers.add(block.stages.front().conv().input(0));
@@ -72,7 +74,7 @@ QuantizedValues choose_quantized_values(const kit::Graph& graph, std::span<const
     }
   }
   // A move counts as a reader only if it stores its own result so, so later ones are settled first.
-  QuantizedValues quantized;
+  ValueSet quantized;
   for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
     if (readers.are_all_readers_of(move->output())) {
       quantized.insert(move->output().raw());
@@ -93,7 +95,31 @@ QuantizedValues choose_quantized_values(const kit::Graph& graph, std::span<const
   return quantized;
 }
 
-void fuse_block(const kit::Graph& graph, StageBlock& block, const QuantizedValues& quantized) {
+/// A pool stores bfloat16 if that is what arrives, so it is willing only if its own readers are.
+void choose_bfloat16_values(const kit::Graph& graph, const Backend& backend, std::span<StageBlock> blocks,
+                            std::span<const kit::Node> pools) {
+  WillingReaders readers(graph);
+  for (const StageBlock& block : blocks) {
+    const Stage& first = block.stages.front();
+    if (first.multiplies_bfloat16(backend) && first.conv().input(1).size(1) >= Direct::few_channels) {
+      readers.add(first.conv().input(0));
+    }
+    if (const Stage& last = block.stages.back(); last.addend && last.multiplies_bfloat16(backend)) {
+      readers.add(last.addend);
+    }
+  }
+  for (const kit::Node pool : pools | std::views::reverse) {
+    if (readers.are_all_readers_of(pool.output())) {
+      readers.add(pool.input(0));
+    }
+  }
+  for (StageBlock& block : blocks) {
+    Stage& last = block.stages.back();
+    last.recipe.stores_bfloat16 = last.multiplies_bfloat16(backend) && readers.are_all_readers_of(last.output);
+  }
+}
+
+void fuse_block(const kit::Graph& graph, StageBlock& block, const ValueSet& quantized) {
   const Stage& first = block.stages.front();
   Stage& last = block.stages.back();
   if (quantized.contains(last.output.raw())) {
@@ -109,7 +135,7 @@ void fuse_block(const kit::Graph& graph, StageBlock& block, const QuantizedValue
     parts.push_back({fusion.members.size(), stage.recipe});
     fusion.members.insert(fusion.members.end(), stage.members.begin(), stage.members.end());
   }
-  if (fusion.members.size() > 1) {
+  if (fusion.members.size() > 1 || last.recipe.stores_bfloat16 || last.recipe.is_exact) {
     fusion.name = kit::fusion_name(fusion.members);
     fusion.steps = block.stages.size() > 1 ? separable_steps(parts, block.depthwise) : stage_steps(last.recipe);
     graph.fuse(std::move(fusion));
@@ -121,16 +147,20 @@ void fuse_block(const kit::Graph& graph, StageBlock& block, const QuantizedValue
 
 namespace tenon::cpu {
 
-void fuse_convolutions(const kit::Graph& graph) {
+void fuse_convolutions(const kit::Graph& graph, const Backend& backend) {
   using namespace convolution;  // NOLINT(google-build-using-namespace)
   std::vector<StageBlock> blocks = find_blocks(graph);
   std::vector<Move> moves;
+  std::vector<kit::Node> pools;
   graph.for_each_node([&](kit::Node node) {
     if (std::optional<Move> move = match_move(graph, node)) {
       moves.push_back(std::move(*move));
+    } else if ((node.is("MaxPool") || node.is("AveragePool")) && !node.output(1)) {
+      pools.push_back(node);
     }
   });
-  const QuantizedValues quantized = choose_quantized_values(graph, blocks, moves);
+  choose_bfloat16_values(graph, backend, blocks, pools);
+  const ValueSet quantized = choose_quantized_values(graph, blocks, moves);
   for (StageBlock& block : blocks) {
     fuse_block(graph, block, quantized);
   }

@@ -1,12 +1,13 @@
 // The passes, each of which claims nodes for a fused kernel. plugin.cpp gives their order.
 #pragma once
 
+#include "ops/backend.hpp"
 #include "tenon/kit/graph.hpp"
 
 namespace tenon::cpu {
 
 /// Each convolution with the nodes of its stage, and each depthwise stage with those on either side of it.
-void fuse_convolutions(const kit::Graph& graph);
+void fuse_convolutions(const kit::Graph& graph, const Backend& backend);
 /// The normalisations by channel, with the scalings and the activation that follow them.
 void fuse_channel_normalizations(const kit::Graph& graph);
 /// Attention that is spelled out in other operators, and the Attention operator with the nodes around it.

@@ -113,6 +113,7 @@ class OnlyTarget {
 struct Setup {
   std::int64_t target;
   int threads;
+  const char* kernels = "highway";
 };
 
 std::vector<Setup> setups() {
@@ -127,12 +128,18 @@ std::vector<Setup> setups() {
       all.push_back({target, is_widest ? 5 : 2});
     }
   }
-  return all.empty() ? std::vector<Setup>{{0, 2}} : all;
+  if (all.empty()) {
+    all.push_back({0, 2});
+  }
+  all.push_back({all.front().target, 3, "onednn"});
+  return all;
 }
 
 }  // namespace
 
 void check_against_reference(const std::vector<Comparison>& cases, Config config) {
+  std::string& kernels = config.backend_settings["cpu-onednn"]["kernels"];
+  const std::string only_kernels = kernels;
   for (const Comparison& row : cases) {
     std::string operands;
     for (const std::string& operand : row.operands) {
@@ -142,7 +149,11 @@ void check_against_reference(const std::vector<Comparison>& cases, Config config
     const Model model = build(row);
     const std::vector<Value> expected = run(Runtime(config_for()).load_bytes(model.bytes), model.feeds);
     for (const Setup setup : setups()) {
-      INFO(std::string(hwy::TargetName(setup.target)), " with ", setup.threads, " threads");
+      kernels = setup.kernels;
+      if (!only_kernels.empty() && kernels != only_kernels) {
+        continue;
+      }
+      INFO(kernels, " on ", std::string(hwy::TargetName(setup.target)), " with ", setup.threads, " threads");
       const OnlyTarget only(setup.target);
       config.threads = setup.threads;
       const Program program = Runtime(config).load_bytes(model.bytes);

@@ -22,7 +22,8 @@ struct Comparison {
   int quantized_steps = 0;
 };
 
-/// Runs each case on every instruction set of this processor and on several thread counts. No step may fall to
+/// Runs each case on every instruction set of this processor and on several thread counts, and then once with oneDNN's
+/// kernels. A config whose `kernels` is "highway" or "onednn" gets only those runs. No step may fall to
 /// `reference` unless the case says so.
 void check_against_reference(const std::vector<Comparison>& cases,
                              Config config = config_for({"cpu-onednn", "reference"}));

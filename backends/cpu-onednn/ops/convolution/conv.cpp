@@ -5,6 +5,7 @@
 #include "base/scratch.hpp"
 #include "ops/convolution/kernels.hpp"
 #include "ops/convolution/operands.hpp"
+#include "ops/convolution/sized_layer.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -12,10 +13,9 @@ namespace {
 class WithConstantWeights final : public kit::Prepared {
  public:
   WithConstantWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
-      : method_(layer.choose_method(problem)),
-        weights_(layer.weights(*method_)),
-        quantization_{problem.input_quantization, layer.output_quantization()} {
-    preparation.request_scratch(method_->scratch_bytes());
+      : layer_(layer, problem), quantization_{problem.input_quantization, layer.recipe().output_quantization} {
+    preparation.request_scratch(layer_.scratch_bytes());
+    preparation.describe(layer_.problem().choice.text().c_str());
     for (const std::size_t input : {1, 2}) {
       if (preparation.input(input)) {
         preparation.skip_input(input);
@@ -24,25 +24,25 @@ class WithConstantWeights final : public kit::Prepared {
   }
 
   void run(const kit::Call& call) const override {
-    method_->run(call.host(), operands_of(call, quantization_, weights_, call.scratch()));
+    layer_.run(call.host(), operands_of(call, quantization_, layer_.weights(), call.scratch()));
   }
 
  private:
-  std::unique_ptr<Method> method_;
-  LayerWeights weights_;
+  SizedLayer layer_;
   OperandQuantization quantization_;
 };
 
-/// Packs the weights into scratch memory on every call.
+/// Packs the weights into scratch memory on every call. All its operands are float32.
 class WithFedWeights final : public kit::Prepared {
  public:
   WithFedWeights(const kit::Preparation& preparation, const Layer& layer, const Problem& problem)
-      : problem_(problem), method_(layer.choose_method(problem)), layer_(&layer) {
+      : problem_(problem), method_(layer.choose_method(problem_)), layer_(&layer) {
     ScratchPlan scratch;
     packed_ = scratch.add(method_->packed_floats());
     bias_ = scratch.add(preparation.output().size(1) + bias_slack);
     method_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(method_->scratch_bytes()));
     scratch.request(preparation);
+    preparation.describe(problem_.choice.text().c_str());
   }
 
   void run(const kit::Call& call) const override {
@@ -63,7 +63,7 @@ class WithFedWeights final : public kit::Prepared {
  private:
   /// The methods skip the padding, which a weight that is not finite turns into NaN.
   void run_on_padded_copy(kit::Host host, const Filter& filter, Operands operands) const {
-    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.channels_first);
+    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.channels_first, problem_.inputs);
     Problem padded = problem_;
     padded.windows = copy.windows();
     padded.channels_first = false;
@@ -71,7 +71,7 @@ class WithFedWeights final : public kit::Prepared {
     std::vector<float> input(padded.windows.batch * padded.windows.input_pixels() * padded.inputs);
     std::vector<float> packed(direct.packed_floats());
     const WeightBuffer scratch = allocate_weights(direct.scratch_bytes());
-    copy.run(host, operands.input.floats(), input.data());
+    copy.run(host, operands.input.floats(), input.data(), nullptr);
     direct.pack(host, filter, packed.data());
     direct.run(host,
                {input.data(), {packed.data(), operands.weights.bias}, operands.addend, operands.output, scratch.get()});
@@ -92,8 +92,7 @@ class Conv final : public kit::Kernel {
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& preparation) override {
     Problem problem = layer_.problem(preparation);
     take_input(preparation, problem);
-    take_addend(preparation, problem);
-    make_values(preparation, layer_.output_quantization());
+    take_results(preparation, layer_.recipe(), problem);
     if (layer_.is_constant()) {
       return std::make_unique<WithConstantWeights>(preparation, layer_, problem);
     }

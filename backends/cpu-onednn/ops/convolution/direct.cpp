@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/transpose.hpp"
+#include "gemm/bfloat16.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -18,6 +19,13 @@ constexpr std::int64_t most_task_rows = 36 * tile_rows;
 constexpr std::int64_t least_task_work = 100'000;
 /// More tasks than threads even out a thread that starts late or runs slowly.
 constexpr std::int64_t tasks_per_thread = 4;
+
+DType left_type_of(const Problem& problem) {
+  if (problem.input_quantization && problem.group_inputs() * problem.windows.taps() <= most_int8_terms) {
+    return DType::uint8;
+  }
+  return problem.choice.uses_bfloat16() ? DType::bfloat16 : DType::float32;
+}
 
 }  // namespace
 
@@ -37,27 +45,26 @@ Direct::Direct(const Problem& problem)
       panel_width_(std::min(format_.panel_width, round_up(problem.group_outputs(), format_.lanes))),
       group_strips_(divide_up(problem.group_outputs(), format_.tile_width)),
       windows_(problem.windows),
-      pixels_(windows_.batch * windows_.output_pixels()) {
+      pixels_(windows_.batch * windows_.output_pixels()),
+      left_type_(left_type_of(problem)),
+      channels_(left_type_ == DType::bfloat16 ? round_up<std::int64_t>(problem.inputs, 2) : problem.inputs) {
   if (copies_input(problem)) {
-    windows_ = copy_.emplace(problem.windows, problem.inputs, problem.channels_first).windows();
+    windows_ = copy_.emplace(problem.windows, problem.inputs, problem.channels_first, channels_).windows();
     // With no padding left, the taps of a row of the window are one piece.
     windows_.width.kernel = 1;
   }
-  const std::int64_t whole_depth = problem.group_inputs() * problem.windows.taps();
-  const bool is_int8 = problem.input_quantization && whole_depth <= most_int8_terms;
-  left_type_ = is_int8 ? DType::uint8 : DType::float32;
-  depth_ = whole_depth / windows_.taps();
-  terms_ = windows_.taps() * (is_int8 ? divide_up(depth_, dot_bytes) : depth_);
+  depth_ = channels_ / problem.groups * problem.windows.taps() / windows_.taps();
+  terms_ = windows_.taps() * divide_up<std::int64_t>(depth_, 32 / bits_of(left_type_));
   gathers_ = !windows_.is_pointwise();
   // Only a copy has room for a last group of bytes that overhangs.
-  converts_ = problem.input_type != left_type_ || (is_int8 && depth_ % dot_bytes != 0);
+  converts_ = !copy_ && (problem.input_type != left_type_ || (left_type_ == DType::uint8 && depth_ % dot_bytes != 0));
   divide_into_tasks();
   plan_scratch();
 }
 
 Packing Direct::packing() const {
-  if (left_type_ == DType::float32) {
-    return Packing::panels;
+  if (left_type_ != DType::uint8) {
+    return left_type_ == DType::bfloat16 ? Packing::bfloat16_panels : Packing::panels;
   }
   return copy_ ? Packing::int8_by_row : Packing::int8_by_tap;
 }
@@ -73,7 +80,8 @@ void Direct::divide_into_tasks() {
       static_cast<std::int64_t>(std::clamp<double>(work / least_task_work, 1, static_cast<double>(most_tasks)));
 
   // Neighbouring windows overlap, so each brings fewer new inputs than it has terms.
-  const std::int64_t new_inputs = std::min(terms_, problem_.group_inputs() * windows_.width.stride * 2);
+  const std::int64_t new_inputs =
+      std::min(terms_, problem_.group_inputs() * windows_.width.stride * (left_type_ == DType::bfloat16 ? 1 : 2));
   row_parts_ = divide_up(pixels_, std::clamp(resident_inputs / new_inputs, fewest_task_rows, most_task_rows));
   if (packed_floats() <= resident_weights) {
     row_parts_ = std::min(round_up(row_parts_, wanted), tiles);
@@ -90,15 +98,18 @@ void Direct::divide_into_tasks() {
 
 void Direct::plan_scratch() {
   const std::int64_t input_pixels = windows_.batch * windows_.input_pixels();
-  const auto pixel_bytes = static_cast<std::int64_t>(byte_size(left_type_, problem_.inputs));
+  const auto pixel_bytes = static_cast<std::int64_t>(byte_size(left_type_, channels_));
   if (gathers_) {
     padding_pixel_ = scratch_.add<std::byte>(pixel_bytes + dot_bytes);
     tables_ = scratch_.add<const std::byte*>(task_rows_ * windows_.taps(), problem_.threads);
   }
-  copied_ = scratch_.add(copy_ ? input_pixels * problem_.inputs : 0);
-  if (converts_) {
-    converted_ = scratch_.add<std::byte>((gathers_ ? input_pixels : task_rows_) * pixel_bytes + dot_bytes,
-                                         gathers_ ? 1 : problem_.threads);
+  if (copy_) {
+    copy_scratch_ = scratch_.add<std::byte>(copy_->scratch_bytes(problem_.threads));
+  }
+  if (copy_ || converts_) {
+    const bool is_whole = copy_ || gathers_;
+    converted_ = scratch_.add<std::byte>((is_whole ? input_pixels : task_rows_) * pixel_bytes + dot_bytes,
+                                         is_whole ? 1 : problem_.threads);
   }
 }
 
@@ -113,18 +124,25 @@ void Direct::pack(kit::Host host, const Filter& filter, float* packed) const {
   const std::int64_t taps = problem_.windows.taps();
   const std::int64_t group_panels = divide_up(outputs, width);
   const std::int64_t grain = divide_up(least_task_work / 4, terms_ * width);
+  const std::int64_t length = channels * taps;
+  const std::int64_t tap_rows = channels_ / problem_.groups;
+  const bool is_narrow = left_type_ == DType::bfloat16;
   host.parallel_ranges(problem_.groups * group_panels, grain, [&](std::int64_t begin, std::int64_t end, int) {
-    std::vector<float> rows(terms_ * width);
+    std::vector<float> rows(length * width);
+    std::vector<float> unrounded(is_narrow ? taps * tap_rows * width : 0);
     for (std::int64_t panel = begin; panel < end; ++panel) {
       const std::int64_t first = panel % group_panels * width;
-      read_rows(filter, panel / group_panels * outputs + first, std::min(width, outputs - first), terms_, rows);
-      float* const target = packed + panel * terms_ * width;
+      read_rows(filter, panel / group_panels * outputs + first, std::min(width, outputs - first), length, rows);
+      float* const words = packed + panel * terms_ * width;
+      float* const target = is_narrow ? unrounded.data() : words;
       if (taps == 1) {
-        transpose_words(rows.data(), terms_, target, width, width, terms_);
-        continue;
+        transpose_words(rows.data(), length, target, width, width, length);
       }
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        transpose_words(rows.data() + channel * taps, terms_, target + channel * width, channels * width, width, taps);
+      for (std::int64_t channel = 0; taps > 1 && channel < channels; ++channel) {
+        transpose_words(rows.data() + channel * taps, length, target + channel * width, tap_rows * width, width, taps);
+      }
+      if (is_narrow) {
+        pair_rows(target, width, words, width, taps * tap_rows, width);
       }
     }
   });
@@ -133,12 +151,13 @@ void Direct::pack(kit::Host host, const Filter& filter, float* packed) const {
 Operands Direct::begin(kit::Host host, Operands operands) const {
   const Quantization quantization = operands.input.quantization;
   if (copy_) {
-    copy_->run(host, operands.input.floats(), copied_.in(operands.scratch));
-    operands.input.data = reinterpret_cast<std::byte*>(copied_.in(operands.scratch));
+    const Target copied(converted_.in(operands.scratch), left_type_, quantization);
+    copy_->run(host, operands.input.floats(), copied, copy_scratch_.in(operands.scratch));
+    operands.input = copied.readable();
   }
   if (gathers_) {
     const auto zero = static_cast<std::byte>(left_type_ == DType::uint8 ? quantization.zero_point : 0);
-    std::fill_n(padding_pixel_.in(operands.scratch), byte_size(left_type_, problem_.inputs), zero);
+    std::fill_n(padding_pixel_.in(operands.scratch), byte_size(left_type_, channels_), zero);
   }
   if (gathers_ && converts_) {
     const Target converted(converted_.in(operands.scratch), left_type_, quantization);
@@ -181,8 +200,8 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
     Gemm gemm{
         .rows = pixels.size(),
         .depth = depth_,
-        .left = operands.input + (gathers_ ? 0 : first * problem_.inputs),
-        .left_stride = gathers_ ? 0 : problem_.inputs,
+        .left = operands.input + (gathers_ ? 0 : first * channels_),
+        .left_stride = gathers_ ? 0 : channels_,
         .result_stride = block.stride,
         .scale = left_type_ == DType::uint8 ? quantization.scale : 1,
         .is_right_cached = group_words() <= resident_weights,
@@ -190,7 +209,7 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
     if (gathers_) {
       const std::byte** const table = tables_.in(operands.scratch, worker);
       locate_windows(operands, pixels, table);
-      const bool pads_with_zeros = left_type_ == DType::float32 || quantization.zero_point == 0;
+      const bool pads_with_zeros = left_type_ != DType::uint8 || quantization.zero_point == 0;
       gemm.indirection = {table, pixels.size(), windows_.taps(), 0,
                           pads_with_zeros ? padding_pixel_.in(operands.scratch) : nullptr};
     } else if (converts_) {
@@ -206,7 +225,7 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
 /// Fills a table of [taps][pixels] with the input pixel that each tap of each window reads.
 void Direct::locate_windows(const Operands& operands, Range pixels, const std::byte** table) const {
   const Axis width = windows_.width;
-  const std::int64_t pixel_bytes = problem_.inputs * operands.input.element_bytes();
+  const std::int64_t pixel_bytes = channels_ * operands.input.element_bytes();
   std::fill_n(table, pixels.size() * windows_.taps(), padding_pixel_.in(operands.scratch));
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const std::int64_t first = pixel % width.output;

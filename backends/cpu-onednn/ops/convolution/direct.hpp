@@ -10,7 +10,8 @@
 
 namespace tenon::cpu::convolution {
 
-/// Serves any Conv. Floats are packed as [groups][panels][taps][group inputs][panel width].
+/// Serves any Conv. Floats are packed as [groups][panels][taps][group inputs][panel width], and bfloat16 likewise with
+/// a pair of inputs in the place of each.
 class Direct final : public Method {
  public:
   /// Part of the output, and where it goes.
@@ -36,10 +37,18 @@ class Direct final : public Method {
   /// ...and an input too.
   static bool reads_quantized(const Problem& problem) { return writes_quantized(problem) && !copies_input(problem); }
 
+  /// Whether each tap is a whole number of pairs, or is made one by the copy. A last pair must not overhang, since a
+  /// zero weight would not keep out the next pixel's NaN.
+  static bool suits_bfloat16(const Problem& problem) {
+    return problem.group_inputs() % 2 == 0 || copies_input(problem);
+  }
+
   Packing packing() const override;
   std::int64_t packed_floats() const override { return problem_.groups * group_words(); }
   void pack(kit::Host host, const Filter& filter, float* packed) const override;
 
+  DType input_type() const override { return copy_ ? DType::float32 : problem_.input_type; }
+  bool writes(DType dtype) const override { return dtype != DType::int32 || left_type_ == DType::uint8; }
   std::size_t scratch_bytes() const override { return scratch_.bytes(); }
   void run(kit::Host host, const Operands& operands) const override;
 
@@ -53,7 +62,7 @@ class Direct final : public Method {
  private:
   void divide_into_tasks();
   void plan_scratch();
-  /// A word is a float, or a group of four int8.
+  /// A word is a float, a pair of bfloat16 or a group of four int8.
   std::int64_t group_words() const { return round_up(problem_.group_outputs(), panel_width_) * terms_; }
   std::int64_t first_channel(std::int64_t strip) const;
   void locate_windows(const Operands& operands, Range pixels, const std::byte** table) const;
@@ -66,7 +75,8 @@ class Direct final : public Method {
   std::optional<PaddedCopy> copy_;
   Windows windows_;  ///< On the copy, if there is one. Its taps are those of the GEMM.
   std::int64_t pixels_;
-  DType left_type_ = DType::float32;
+  DType left_type_;
+  std::int64_t channels_;   ///< Of a pixel that the GEMM reads, which has a zero at its end if it needs one.
   std::int64_t depth_ = 0;  ///< Of each tap.
   std::int64_t terms_ = 0;  ///< The words in a column of weights.
   bool gathers_ = false;
@@ -78,8 +88,8 @@ class Direct final : public Method {
   ScratchPlan scratch_;
   ScratchArray<std::byte> padding_pixel_;
   ScratchArray<const std::byte*> tables_;
-  ScratchArray<float> copied_;
-  ScratchArray<std::byte> converted_;  ///< The whole input if windows overlap, and else a task's for each worker.
+  ScratchArray<std::byte> copy_scratch_;
+  ScratchArray<std::byte> converted_;  ///< The whole input if it is copied or gathered, else a task's for each worker.
 };
 
 }  // namespace tenon::cpu::convolution

@@ -1,10 +1,8 @@
 // QLinearConv and ConvInteger with constant weights.
-#include <algorithm>
-
 #include "int8/parameters.hpp"
 #include "layouts/image_operands.hpp"
-#include "ops/convolution/direct.hpp"
 #include "ops/convolution/kernels.hpp"
+#include "ops/convolution/sized_layer.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
@@ -46,63 +44,40 @@ std::optional<Recipe> integer_recipe(kit::Node node) {
   return is_finite(recipe.affine.scale) ? std::optional(recipe) : std::nullopt;
 }
 
-/// Where the method does not read or write integers, they pass through scratch memory as floats.
+Problem integer_problem(const kit::Preparation& preparation, const Layer& layer) {
+  Problem problem = layer.problem(preparation);
+  problem.has_fed_zero_point = true;
+  problem.input_type = preparation.input(0).dtype();
+  problem.output_type = preparation.output().dtype();
+  return problem;
+}
+
 class PreparedIntegerConv final : public kit::Prepared {
  public:
   PreparedIntegerConv(const kit::Preparation& preparation, const Layer& layer)
-      : requantizes_(preparation.is("QLinearConv")) {
-    Problem problem = layer.problem(preparation);
-    reads_input_ = Direct::reads_quantized(problem);
-    if (reads_input_) {
-      problem.input_type = preparation.input(0).dtype();
-    }
-    method_ = layer.choose_method(problem);
-    writes_output_ = requantizes_ ? Direct::writes_quantized(problem) : is_int8(method_->packing());
-    if (!requantizes_ && !writes_output_ && problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
+      : layer_(layer, integer_problem(preparation, layer)) {
+    const Problem& problem = layer_.problem();
+    if (problem.output_type == DType::int32 && problem.choice.arithmetic != Arithmetic::int8 &&
+        problem.windows.taps() * problem.group_inputs() > most_exact_terms) {
       kit::unsupported("the sums of these sizes would not be exact");
     }
-    weights_ = layer.weights(*method_);
-    ScratchPlan scratch;
-    centred_ = scratch.add(reads_input_ ? 0 : preparation.input(0).count());
-    sums_ = scratch.add(writes_output_ ? 0 : preparation.output().count());
-    method_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(method_->scratch_bytes()));
-    scratch.request(preparation);
+    preparation.request_scratch(layer_.scratch_bytes());
+    preparation.describe(problem.choice.text().c_str());
     preparation.skip_input(weights_input(preparation));
     want_channels_last(preparation, 0);
     make_channels_last(preparation);
   }
 
   void run(const kit::Call& call) const override {
-    Source input = integers_of(call.input(0), call.input(zero_point_input)).readable();
-    if (!reads_input_) {
-      const Target centred(reinterpret_cast<std::byte*>(centred_.in(call)), DType::float32, input.quantization);
-      copy_values(call.host(), input, centred, call.input(0).count());
-      input = centred.readable();
-    }
+    const Source input = integers_of(call.input(0), call.input(zero_point_input)).readable();
     const kit::Tensor result = call.output();
-    const Target output = requantizes_ ? integers_of(result, call.input(7)) : Target(result.data(), DType::int32);
-    float* sums = sums_.in(call);
-    method_->run(call.host(), {input, weights_, {}, writes_output_ ? output : sums, method_scratch_.in(call)});
-    if (writes_output_) {
-      return;
-    }
-    if (requantizes_) {
-      copy_values(call.host(), sums, output, result.count());
-    } else {
-      std::transform(sums, sums + result.count(), result.data<std::int32_t>(),
-                     [](float sum) { return static_cast<std::int32_t>(sum); });
-    }
+    const Target output =
+        result.dtype() == DType::int32 ? Target(result.data(), DType::int32) : integers_of(result, call.input(7));
+    layer_.run(call.host(), {input, layer_.weights(), {}, output, call.scratch()});
   }
 
  private:
-  bool requantizes_;
-  bool reads_input_ = false;
-  bool writes_output_ = false;
-  std::unique_ptr<Method> method_;
-  LayerWeights weights_;
-  ScratchArray<float> centred_;
-  ScratchArray<float> sums_;
-  ScratchArray<std::byte> method_scratch_;
+  SizedLayer layer_;
 };
 
 class IntegerConv final : public kit::Kernel {

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "gemm/int8_weights.hpp"
 #include "ops/convolution/direct.hpp"
+#include "ops/convolution/onednn_method.hpp"
 #include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu::convolution {
@@ -19,6 +21,12 @@ bool suits_winograd(const QuantizedWeights& weights, const Problem& problem) {
   constexpr std::int64_t fewest_image_pixels = 512;
   return !weights.input_quantization && problem.inputs * problem.outputs <= most_kernels &&
          problem.windows.output_pixels() >= fewest_image_pixels;
+}
+
+void keep_float32(KernelChoice& choice, const char* reason) {
+  if (choice.uses_bfloat16()) {
+    choice = {choice.library, Arithmetic::float32, reason};
+  }
 }
 
 }  // namespace
@@ -66,7 +74,7 @@ Problem Layer::problem(kit::Node sized) const {
   if (conv.output().count() == 0) {
     kit::unsupported("the output is empty");
   }
-  return {
+  Problem problem{
       .windows = windows_of(conv),
       .groups = groups_,
       .inputs = conv.input(0).size(1),
@@ -76,6 +84,8 @@ Problem Layer::problem(kit::Node sized) const {
       .epilogue = recipe_.epilogue,
       .threads = sized.host().thread_count(),
   };
+  problem.choice = within_limits(backend_->choose(workload_of(typical(problem))), problem);
+  return problem;
 }
 
 /// Networks halve their images as they double their channels, as from 56 pixels by 64 channels to 7 by 512.
@@ -104,19 +114,79 @@ Problem Layer::typical(Problem problem) const {
   return problem;
 }
 
-std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
+Workload Layer::workload_of(const Problem& likely) const {
+  const std::int64_t depth = likely.group_inputs() * likely.windows.taps();
+  const bool is_int8 = Direct::writes_quantized(likely) && depth <= most_int8_terms;
+  const DType dtype = likely.input_quantization ? DType::float32 : kit::member_of(node_, member_).output().dtype();
+  return {
+      .dtype = is_int8 ? DType::uint8 : dtype,
+      .rows = likely.windows.batch * (transposed_ ? likely.windows.input_pixels() : likely.windows.output_pixels()),
+      .columns = likely.outputs,
+      .depth = depth,
+      .is_depthwise = likely.is_depthwise(),
+      .is_exact = recipe_.is_exact || likely.input_quantization,
+  };
+}
+
+KernelChoice Layer::within_limits(KernelChoice choice, const Problem& problem) const {
+  if (!is_constant()) {
+    keep_float32(choice, "weights are fed");
+  } else if (!choice.uses_onednn() && !problem.is_depthwise() && !Direct::suits_bfloat16(problem)) {
+    keep_float32(choice, "an odd number of channels");
+  }
+  return choice;
+}
+
+const char* Layer::refuse_onednn_integers() const {
+  return integer_refusal_.get([&]() -> const char* {
+    // oneDNN's sums pass through float32, and only ConvInteger shows them as they are.
+    constexpr float most_exact_magnitudes = 0x1p24F / 255;
+    const bool shows_sums = kit::member_of(node_, member_).is("ConvInteger");
+    const Filter integers = integer_filter();
+    std::vector<float> row(weights_.count() / weights_.size(0));
+    for (std::int64_t output = 0; output < weights_.size(0); ++output) {
+      integers(output, row);
+      if (const auto [lowest, highest] = std::ranges::minmax(row); lowest < INT8_MIN || highest > INT8_MAX) {
+        return "oneDNN takes no zero points for weights";
+      }
+      const auto add_magnitude = [](float sum, float weight) { return sum + std::abs(weight); };
+      if (shows_sums && std::accumulate(row.begin(), row.end(), 0.0F, add_magnitude) > most_exact_magnitudes) {
+        return "oneDNN would round these sums";
+      }
+    }
+    return nullptr;
+  });
+}
+
+std::unique_ptr<Method> Layer::choose_method(Problem& problem) const {
   const Problem likely = typical(problem);
+  if (problem.choice.uses_onednn()) {
+    const char* const refusal = problem.choice.arithmetic == Arithmetic::int8 ? refuse_onednn_integers() : nullptr;
+    if (refusal == nullptr) {
+      if (auto method = OnednnMethod::create(node_.host(), problem, likely, backend_->insists_on_onednn())) {
+        return method;
+      }
+    }
+    const char* const reason = refusal != nullptr ? refusal : "oneDNN has no fast code for these sizes";
+    problem.choice = within_limits(backend_->without_onednn(workload_of(likely), reason), problem);
+  }
+  return highway_method(problem, likely);
+}
+
+std::unique_ptr<Method> Layer::highway_method(Problem& problem, const Problem& likely) const {
   if (transposed_) {
     return is_constant() && has_whole_phases(likely) ? polyphase_method(problem) : transposed_method(problem);
   }
   if (problem.is_depthwise() || has_narrow_groups(problem)) {
+    keep_float32(problem.choice, "few channels in a group");
     return depthwise_method(problem);
   }
   if (has_few_outputs(likely)) {
+    keep_float32(problem.choice, "few output channels");
     return few_outputs_method(problem);
   }
   // Weights that are fed would have to be transformed on every call.
-  if (backend_->allows_winograd() && is_constant() &&
+  if (backend_->allows_winograd() && is_constant() && !problem.choice.uses_bfloat16() &&
       (!recipe_.quantized || suits_winograd(*recipe_.quantized, likely))) {
     const auto direct_weights = [this](kit::Host host, const Method& direct) {
       return reinterpret_cast<const float*>(
@@ -132,16 +202,22 @@ std::unique_ptr<Method> Layer::choose_method(const Problem& problem) const {
   return std::make_unique<Direct>(problem);
 }
 
-Layer::Packed Layer::pack_floats(kit::Host host, const Method& method) const {
-  const Filter stored = filter(constant_weights_, weights_.shape());
-  const Filter checked = [&](std::int64_t output, std::span<float> row) {
+Filter Layer::finite_filter() const {
+  return [stored = filter(constant_weights_, weights_.shape())](std::int64_t output, std::span<float> row) {
     stored(output, row);
     if (!is_finite(row)) {
       kit::unsupported("a weight is not finite");
     }
   };
+}
+
+Filter Layer::integer_filter() const {
+  return plain_filter({constant_weights_, weights_.dtype(), {}, recipe_.quantized->zero_points});
+}
+
+Layer::Packed Layer::pack_floats(kit::Host host, const Method& method) const {
   Packed packed{allocate_weights(method.packed_floats() * sizeof(float))};
-  method.pack(host, checked, reinterpret_cast<float*>(packed.floats.get()));
+  method.pack(host, finite_filter(), reinterpret_cast<float*>(packed.floats.get()));
   return packed;
 }
 
@@ -160,6 +236,15 @@ Layer::Packed Layer::pack_int8(Packing packing) const {
 }
 
 LayerWeights Layer::weights(const Method& method) const {
+  if (method.packing() == Packing::onednn) {
+    const auto& format = static_cast<const OnednnMethod&>(method).format();
+    const std::byte* const packed = packed_for_onednn_.in_format(format, [&](std::byte* target) {
+      const bool has_integers = method.input_type() == DType::uint8;
+      method.pack(node_.host(), has_integers ? integer_filter() : finite_filter(), reinterpret_cast<float*>(target));
+      node_.evict(weights_);
+    });
+    return {reinterpret_cast<const float*>(packed), bias_.data(), {}, recipe_.affine.scale.data()};
+  }
   const Packed& packed = slot_of(method).get([&] {
     Packed fresh = is_int8(method.packing()) ? pack_int8(method.packing()) : pack_floats(node_.host(), method);
     node_.evict(weights_);

@@ -9,6 +9,7 @@
 
 #include "base/lazy.hpp"
 #include "base/weight_memory.hpp"
+#include "onednn/packed_weights.hpp"
 #include "ops/backend.hpp"
 #include "ops/channel_affine.hpp"
 #include "ops/convolution/method.hpp"
@@ -30,6 +31,8 @@ struct Recipe {
   ChannelAffine affine;
   Epilogue epilogue;
   std::optional<Quantization> output_quantization;  ///< Set if the results are stored quantized.
+  bool stores_bfloat16 = false;
+  bool is_exact = false;  ///< See `Workload`.
 };
 
 class Layer {
@@ -37,13 +40,13 @@ class Layer {
   /// `node` is the one that the kernel was created with, and the convolution is this member of it.
   Layer(kit::Node node, std::size_t member, Recipe recipe, const Backend& backend);
 
-  /// `sized` is the same node in a preparation.
+  /// `sized` is the same node in a preparation. The operands are float32 until the caller says otherwise.
   Problem problem(kit::Node sized) const;
-  /// The one place that chooses how a convolution runs. All sizes get methods with the same packing, which follows
-  /// from what was known at load, so neither memory nor results depend on the sizes that came before.
-  std::unique_ptr<Method> choose_method(const Problem& problem) const;
+  /// All sizes get methods with the same packing, which follows from what was known at load, so neither memory nor
+  /// results depend on the sizes that came before. It amends the problem's choice if the method departs from it.
+  std::unique_ptr<Method> choose_method(Problem& problem) const;
 
-  std::optional<Quantization> output_quantization() const { return recipe_.output_quantization; }
+  const Recipe& recipe() const { return recipe_; }
 
   /// Whether the weights and the bias are constants, without which `weights` must not be called.
   bool is_constant() const { return weights_.is_constant() && (!stored_bias_ || stored_bias_.is_constant()); }
@@ -66,6 +69,16 @@ class Layer {
   }
   /// The problem with likely sizes in the place of those that were unknown at load.
   Problem typical(Problem problem) const;
+  Workload workload_of(const Problem& likely) const;
+  /// The choice, in float32 if the layer's kernel has no bfloat16.
+  KernelChoice within_limits(KernelChoice choice, const Problem& problem) const;
+  /// Why oneDNN cannot give the exact sums of these integer weights, or null if it can.
+  const char* refuse_onednn_integers() const;
+  std::unique_ptr<Method> highway_method(Problem& problem, const Problem& likely) const;
+  /// The constant weights, which it declines unless they are finite.
+  Filter finite_filter() const;
+  /// Quantized ones less their zero points, with no scales.
+  Filter integer_filter() const;
   Packed pack_floats(kit::Host host, const Method& method) const;
   Packed pack_int8(Packing packing) const;
 
@@ -79,6 +92,8 @@ class Layer {
   std::int64_t groups_;
   const Backend* backend_;
   std::array<Lazy<Packed>, packing_count> packed_;
+  onednn::PackedWeights packed_for_onednn_;
+  Lazy<const char*> integer_refusal_;
   std::vector<float> bias_;
 };
 

@@ -13,6 +13,7 @@
 #include "gemm/epilogue.hpp"
 #include "gemm/weights.hpp"
 #include "ops/convolution/filter.hpp"
+#include "ops/kernel_choice.hpp"
 
 namespace tenon::cpu::convolution {
 
@@ -25,8 +26,13 @@ struct Problem {
   bool transposed = false;
   /// Set if the input's values and the weights are both quantized to 8 bits, however the input is stored.
   std::optional<Quantization> input_quantization;
-  /// Anything but float32 only if `Direct::reads_quantized`.
+  /// Whether the input's zero point is known only at each run.
+  bool has_fed_zero_point = false;
+  KernelChoice choice = {};
+  /// How the operands are stored.
   DType input_type = DType::float32;
+  std::optional<DType> addend_type = std::nullopt;
+  DType output_type = DType::float32;
   Epilogue epilogue;
   /// Whether the input is NCHW and not NHWC, which only `Direct::copies_input` allows.
   bool channels_first = false;
@@ -34,6 +40,8 @@ struct Problem {
 
   std::int64_t group_inputs() const { return inputs / groups; }
   std::int64_t group_outputs() const { return outputs / groups; }
+  std::int64_t input_count() const { return windows.batch * windows.input_pixels() * inputs; }
+  std::int64_t output_count() const { return windows.batch * windows.output_pixels() * outputs; }
   bool is_depthwise() const { return groups == inputs && groups == outputs && groups > 1; }
 };
 
@@ -41,9 +49,10 @@ struct LayerWeights {
   const float* packed = nullptr;
   const float* bias = nullptr;                     ///< With room for `bias_slack` more.
   std::span<const std::unique_ptr<Weights>> int8;  ///< For each group, in the place of `packed`.
+  const float* scales = nullptr;                   ///< For each output channel, if `packed` holds integers.
 };
 
-/// The addend and the output are NHWC, and are floats unless `Direct::writes_quantized`.
+/// The addend and the output are NHWC.
 struct Operands {
   Source input;  ///< If the problem has an input quantization, this holds it, even for floats.
   LayerWeights weights;
@@ -66,6 +75,7 @@ inline double gemm_cost(std::int64_t rows, std::int64_t weights) {
 /// Methods with the same packing share their weights, whatever their sizes.
 enum class Packing : std::uint8_t {
   panels,
+  bfloat16_panels,
   column_panels,
   depthwise,
   phases,
@@ -74,8 +84,9 @@ enum class Packing : std::uint8_t {
   winograd4,
   int8_by_tap,  ///< Each tap is a piece of the GEMM's left operand.
   int8_by_row,  ///< Each row of the kernel is.
+  onednn,       ///< Stands for all of oneDNN's formats.
 };
-inline constexpr std::size_t packing_count = 9;
+inline constexpr auto packing_count = static_cast<std::size_t>(Packing::onednn);
 
 inline bool is_int8(Packing packing) { return packing == Packing::int8_by_tap || packing == Packing::int8_by_row; }
 
@@ -84,10 +95,14 @@ class Method {
   virtual ~Method() = default;
 
   virtual Packing packing() const = 0;
-  /// These two serve the packings of floats.
+  /// These two serve all packings but our own of int8. A pair of bfloat16 counts as one float.
   virtual std::int64_t packed_floats() const = 0;
   virtual void pack(kit::Host host, const Filter& filter, float* packed) const = 0;
 
+  /// The type in which it must be given the input.
+  virtual DType input_type() const { return DType::float32; }
+  /// Whether it takes an output, or an addend, of this type.
+  virtual bool writes(DType dtype) const { return dtype == DType::float32; }
   virtual std::size_t scratch_bytes() const = 0;
   virtual void run(kit::Host host, const Operands& operands) const = 0;
 };

@@ -1,11 +1,13 @@
-// How a convolution, fused or not, takes its input and its addend.
+// How a convolution, fused or not, takes its input and its addend, and stores its output.
 #pragma once
 
 #include <cstddef>
 
 #include "int8/layout.hpp"
 #include "layouts/image_operands.hpp"
+#include "layouts/narrowed.hpp"
 #include "ops/convolution/direct.hpp"
+#include "ops/convolution/layer.hpp"
 
 namespace tenon::cpu::convolution {
 
@@ -16,24 +18,38 @@ inline constexpr std::size_t addend_input = 3;
 inline void take_input(const kit::Preparation& preparation, Problem& problem) {
   if (Direct::reads_quantized(problem)) {
     problem.input_type = want_values(preparation, 0);
-    return;
+  } else if (problem.choice.uses_bfloat16() && want_bfloat16(preparation, 0)) {
+    problem.input_type = DType::bfloat16;
+  } else {
+    problem.channels_first =
+        !problem.choice.uses_onednn() && Direct::copies_input(problem) && !image_arrives_channels_last(preparation, 0);
+    want_image(preparation, 0, !problem.channels_first);
   }
-  problem.channels_first = Direct::copies_input(problem) && !image_arrives_channels_last(preparation, 0);
-  want_image(preparation, 0, !problem.channels_first);
 }
 
-/// Asks for the addend, if there is one, and offers its memory for the output.
-inline void take_addend(const kit::Preparation& preparation, const Problem& problem) {
+/// Likewise for the output and for the addend, if there is one, whose memory it offers for the output.
+inline void take_results(const kit::Preparation& preparation, const Recipe& recipe, Problem& problem) {
+  if (recipe.stores_bfloat16) {
+    problem.output_type = DType::bfloat16;
+    make_bfloat16(preparation);
+  } else {
+    problem.output_type = recipe.output_quantization ? DType::uint8 : DType::float32;
+    make_values(preparation, recipe.output_quantization);
+  }
   const kit::Tensor addend = preparation.input(addend_input);
   if (!addend) {
     return;
   }
   if (Direct::writes_quantized(problem)) {
-    want_values(preparation, addend_input);
+    problem.addend_type = want_values(preparation, addend_input);
+  } else if (problem.choice.uses_bfloat16() && want_bfloat16(preparation, addend_input)) {
+    problem.addend_type = DType::bfloat16;
   } else {
+    problem.addend_type = DType::float32;
     want_image(preparation, addend_input);
   }
-  if (addend != preparation.input(0) && problem.epilogue.combine == nullptr) {
+  if (addend != preparation.input(0) && problem.epilogue.combine == nullptr &&
+      problem.addend_type == problem.output_type) {
     preparation.allow_in_place(0, addend_input);
   }
 }
@@ -46,10 +62,17 @@ struct OperandQuantization {
 
 inline Operands operands_of(const kit::Call& call, const OperandQuantization& quantization, LayerWeights weights,
                             std::byte* scratch) {
-  Source input = values_of(call.input(0));
-  input.quantization = quantization.input.value_or(Quantization());
-  return {input, weights, values_of(call.input(addend_input)), start_values(call.output(), quantization.output),
-          scratch};
+  const auto is_narrow = [](kit::Tensor operand) { return operand && stored_type(operand) == DType::bfloat16; };
+  const auto read = [&](kit::Tensor operand) {
+    return is_narrow(operand) ? Source(operand.data(), DType::bfloat16) : values_of(operand);
+  };
+  Operands operands{.input = read(call.input(0)), .weights = weights, .addend = read(call.input(addend_input))};
+  operands.input.quantization = quantization.input.value_or(Quantization());
+  const kit::Tensor output = call.output();
+  operands.output =
+      is_narrow(output) ? Target(output.data(), DType::bfloat16) : start_values(output, quantization.output);
+  operands.scratch = scratch;
+  return operands;
 }
 
 }  // namespace tenon::cpu::convolution

@@ -15,6 +15,17 @@ Axis without_padding(Axis axis) {
   return axis;
 }
 
+/// The usual input of a network. With its sizes fixed, the compiler vectorises the loop.
+template <int Stored>
+void interleave_colours(const float* __restrict planes, std::int64_t plane_floats, float* __restrict pixels,
+                        std::int64_t count) {
+  for (std::int64_t x = 0; x < count; ++x) {
+    for (int channel = 0; channel < Stored; ++channel) {
+      pixels[x * Stored + channel] = channel < 3 ? planes[channel * plane_floats + x] : 0;
+    }
+  }
+}
+
 }  // namespace
 
 Windows PaddedCopy::windows() const {
@@ -22,33 +33,49 @@ Windows PaddedCopy::windows() const {
           without_padding(source_.width)};
 }
 
-void PaddedCopy::run(kit::Host host, const float* source, float* copy) const {
+void PaddedCopy::copy_row(const float* source, std::int64_t row, float* target) const {
   const Windows padded = windows();
-  const std::int64_t row_floats = padded.width.input * channels_;
+  std::fill_n(target, row_values(), 0.0F);
+  const std::int64_t y = row % padded.height.input - source_.height.pad_begin;
+  const std::int64_t z = row / padded.height.input % padded.depth.input - source_.depth.pad_begin;
+  const std::int64_t image = row / padded.height.input / padded.depth.input;
+  const std::int64_t columns = std::min(source_.width.input, padded.width.input - source_.width.pad_begin);
+  if (!source_.height.holds(y) || !source_.depth.holds(z) || columns <= 0) {
+    return;
+  }
   const std::int64_t pixel_step = channels_first_ ? 1 : channels_;
   const std::int64_t channel_step = channels_first_ ? source_.input_pixels() : 1;
-  const std::int64_t columns = std::min(source_.width.input, padded.width.input - source_.width.pad_begin);
-  const auto copy_rows = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      float* target = copy + row * row_floats;
-      std::fill_n(target, row_floats, 0.0F);
-      const std::int64_t y = row % padded.height.input - source_.height.pad_begin;
-      const std::int64_t z = row / padded.height.input % padded.depth.input - source_.depth.pad_begin;
-      const std::int64_t image = row / padded.height.input / padded.depth.input;
-      if (!source_.height.holds(y) || !source_.depth.holds(z)) {
-        continue;
-      }
-      const float* line = source + image * source_.input_pixels() * channels_ +
-                          (z * source_.height.input + y) * source_.width.input * pixel_step;
-      for (std::int64_t channel = 0; channel < channels_; ++channel) {
-        for (std::int64_t x = 0; x < columns; ++x) {
-          target[(x + source_.width.pad_begin) * channels_ + channel] = line[channel * channel_step + x * pixel_step];
-        }
-      }
+  const float* const line = source + image * source_.input_pixels() * channels_ +
+                            (z * source_.height.input + y) * source_.width.input * pixel_step;
+  target += source_.width.pad_begin * stored_channels_;
+  if (channels_first_ && channels_ == 3) {
+    (stored_channels_ == 3 ? interleave_colours<3> : interleave_colours<4>)(line, channel_step, target, columns);
+    return;
+  }
+  for (std::int64_t channel = 0; channel < channels_; ++channel) {
+    for (std::int64_t x = 0; x < columns; ++x) {
+      target[x * stored_channels_ + channel] = line[channel * channel_step + x * pixel_step];
     }
-  };
+  }
+}
+
+void PaddedCopy::run(kit::Host host, const float* source, Target copy, std::byte* scratch) const {
+  const Windows padded = windows();
+  const std::int64_t length = row_values();
   const std::int64_t rows = padded.batch * padded.depth.input * padded.height.input;
-  host.parallel_ranges(rows, divide_up(copies_per_thread, row_floats), copy_rows);
+  host.parallel_ranges(rows, divide_up(copies_per_thread, length),
+                       [&](std::int64_t begin, std::int64_t end, int worker) {
+                         for (std::int64_t row = begin; row < end; ++row) {
+                           const Target target = copy + row * length;
+                           if (copy.dtype == DType::float32) {
+                             copy_row(source, row, target.floats());
+                           } else {
+                             auto* const floats = reinterpret_cast<float*>(scratch + worker * worker_bytes());
+                             copy_row(source, row, floats);
+                             copy_values({floats, 0, target, 0, 1, length});
+                           }
+                         }
+                       });
 }
 
 }  // namespace tenon::cpu::convolution

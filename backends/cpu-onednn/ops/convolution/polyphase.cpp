@@ -81,6 +81,7 @@ class Polyphase final : public Method {
     return {.windows = {.width = width},
             .inputs = problem_.inputs,
             .outputs = width_.stride * problem_.outputs,
+            .choice = problem_.choice,
             .epilogue = problem_.epilogue,
             .threads = problem_.threads};
   }

@@ -1,13 +1,73 @@
-// Binds the members of a fused separable block to its schedule.
+// Binds the members of a fused separable block to its schedule, or runs them in turn if oneDNN takes any of them.
+#include <algorithm>
 #include <deque>
+#include <string>
 #include <utility>
 
 #include "ops/convolution/kernels.hpp"
 #include "ops/convolution/operands.hpp"
 #include "ops/convolution/separable.hpp"
+#include "ops/convolution/sized_layer.hpp"
 
 namespace tenon::cpu::convolution {
 namespace {
+
+/// Names each different choice once.
+void describe_choices(const kit::Preparation& preparation, const std::vector<Problem>& problems) {
+  std::vector<std::string> texts;
+  std::string all;
+  for (const Problem& problem : problems) {
+    if (std::string text = problem.choice.text(); std::ranges::count(texts, text) == 0) {
+      all += (all.empty() ? "" : " + ") + text;
+      texts.push_back(std::move(text));
+    }
+  }
+  preparation.describe(all.c_str());
+}
+
+class LayersInTurn final : public kit::Prepared {
+ public:
+  LayersInTurn(const kit::Preparation& preparation, const std::deque<Layer>& layers, std::vector<Problem> problems,
+               const OperandQuantization& quantization)
+      : quantization_(quantization) {
+    ScratchPlan scratch;
+    std::size_t layer_bytes = 0;
+    for (std::size_t index = 0; index < layers.size(); ++index) {
+      Problem& problem = problems[index];
+      if (index + 1 < layers.size()) {
+        Problem& next = problems[index + 1];
+        const bool is_narrow =
+            problem.choice.uses_bfloat16() && next.choice.uses_bfloat16() && next.choice.uses_onednn();
+        problem.output_type = next.input_type = is_narrow ? DType::bfloat16 : DType::float32;
+        between_.push_back(
+            scratch.add<std::byte>(static_cast<std::int64_t>(byte_size(problem.output_type, problem.output_count()))));
+      }
+      problem = layers_.emplace_back(layers[index], problem).problem();
+      layer_bytes = std::max(layer_bytes, layers_.back().scratch_bytes());
+    }
+    layer_scratch_ = scratch.add<std::byte>(static_cast<std::int64_t>(layer_bytes));
+    scratch.request(preparation);
+    describe_choices(preparation, problems);
+  }
+
+  void run(const kit::Call& call) const override {
+    const Operands block = operands_of(call, quantization_, {}, layer_scratch_.in(call));
+    Source input = block.input;
+    for (std::size_t index = 0; index < between_.size(); ++index) {
+      const SizedLayer& layer = layers_[index];
+      const Target output(between_[index].in(call), layer.problem().output_type);
+      layer.run(call.host(), {input, layer.weights(), {}, output, block.scratch});
+      input = {output.data, output.dtype, layers_[index + 1].problem().input_quantization.value_or(Quantization())};
+    }
+    layers_.back().run(call.host(), {input, layers_.back().weights(), block.addend, block.output, block.scratch});
+  }
+
+ private:
+  OperandQuantization quantization_;
+  std::vector<SizedLayer> layers_;
+  std::vector<ScratchArray<std::byte>> between_;
+  ScratchArray<std::byte> layer_scratch_;
+};
 
 class SeparableKernel final : public kit::Kernel {
  public:
@@ -26,9 +86,13 @@ class SeparableKernel final : public kit::Kernel {
       problems.push_back(layer.problem(preparation));
     }
     take_input(preparation, problems.front());
-    take_addend(preparation, problems.back());
-    const OperandQuantization quantization{problems.front().input_quantization, layers_.back().output_quantization()};
-    make_values(preparation, quantization.output);
+    take_results(preparation, layers_.back().recipe(), problems.back());
+    const OperandQuantization quantization{problems.front().input_quantization,
+                                           layers_.back().recipe().output_quantization};
+    if (!runs_in_bands(problems)) {
+      return std::make_unique<LayersInTurn>(preparation, layers_, std::move(problems), quantization);
+    }
+    describe_choices(preparation, problems);
 
     Separable::Problems block{.depthwise = problems[depthwise_]};
     Separable::Tensors constants{.depthwise = layers_[depthwise_].weights(*depthwise_method(block.depthwise))};
@@ -58,6 +122,17 @@ class SeparableKernel final : public kit::Kernel {
   }
 
  private:
+  /// The schedule calls our own kernels, and converts none of the block's operands.
+  bool runs_in_bands(const std::vector<Problem>& problems) const {
+    const Problem& first = problems.front();
+    const Problem& last = problems.back();
+    const bool reads_input = first.input_type == DType::float32 || (depthwise_ > 0 && !Direct::copies_input(first));
+    const bool writes_output =
+        depthwise_ + 1 < problems.size() || (last.output_type == DType::float32 && last.addend_type != DType::bfloat16);
+    return reads_input && writes_output &&
+           std::ranges::none_of(problems, [](const Problem& problem) { return problem.choice.uses_onednn(); });
+  }
+
   std::size_t depthwise_;
   std::deque<Layer> layers_;
 };

@@ -62,6 +62,7 @@ Problem contributions_of(const Problem& problem) {
       .groups = problem.groups,
       .inputs = problem.inputs,
       .outputs = problem.outputs * problem.windows.taps(),
+      .choice = problem.choice,
       .threads = problem.threads,
   };
 }
