@@ -42,11 +42,11 @@ Backend::Backend(kit::Host /*host*/, const kit::Settings& settings)
   // Larger patterns come first, since a chain would claim their scales, biases, activations and sums.
   add_pass("convolution", [this](const kit::Graph& graph) { fuse_convolutions(graph, *this); });
   add_pass("channel-norm", fuse_channel_normalizations);
-  add_pass("attention", fuse_attention);
+  add_pass("attention", [this](const kit::Graph& graph) { fuse_attention(graph, *this); });
   add_pass("quantized-attention", fuse_quantized_attention);
   add_pass("rotary-embedding", fuse_rotary_embeddings);
   add_pass("image-tokens", fuse_image_tokens);
-  add_pass("linear", fuse_linear_layers);
+  add_pass("linear", [this](const kit::Graph& graph) { fuse_linear_layers(graph, *this); });
   add_pass("quantized-matmul", fuse_quantized_matmuls);
   add_pass("tied-embedding", fuse_tied_embeddings);
   add_pass("residual-normalization", fuse_residual_normalizations);

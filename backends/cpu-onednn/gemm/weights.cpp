@@ -2,12 +2,10 @@
 #include "gemm/weights.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "base/arithmetic.hpp"
 #include "layouts/widened.hpp"
-#include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -20,15 +18,7 @@ MatrixView floats_of(const ConstantMatrix& matrix, const Slab& slab, std::vector
     return view;
   }
   floats.resize(slab.rows * slab.columns);
-  if (matrix.tensor.dtype() == DType::float16) {
-    widen(slab.data, floats.data(), std::ssize(floats));
-  } else {
-    for (std::size_t index = 0; index < floats.size(); ++index) {
-      kit::BFloat16 number{};
-      std::memcpy(&number.bits, slab.data + index * sizeof number, sizeof number);
-      floats[index] = number;
-    }
-  }
+  widen(matrix.tensor.dtype(), slab.data, floats.data(), std::ssize(floats));
   view.data = reinterpret_cast<const std::byte*>(floats.data());
   return view;
 }

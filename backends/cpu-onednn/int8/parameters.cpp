@@ -21,6 +21,7 @@ std::vector<float> numbers_in(kit::Node node, kit::Tensor constant) {
 
 std::optional<std::vector<float>> constant_numbers(kit::Node node, kit::Tensor constant) {
   switch (constant.dtype()) {
+    case DType::bfloat16:
     case DType::float16:
     case DType::float32: return float_constant(node, constant);
     case DType::int32: return numbers_in<std::int32_t>(node, constant);

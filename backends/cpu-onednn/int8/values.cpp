@@ -105,10 +105,15 @@ struct FloatWriter {
   float* floats;
 };
 
+template <bool Natively>
 struct BFloat16Writer {
   template <bool Whole>
   HWY_INLINE void put(Vector low, Vector high, std::int64_t index, std::int64_t count) const {
-    store_bfloat16<Whole>(round_to_bfloat16(low, high), halves + 2 * index, count);
+    if constexpr (Natively && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) {
+      store_bfloat16<Whole>(round_natively(low, high), halves + 2 * index, count);
+    } else {
+      store_bfloat16<Whole>(round_to_bfloat16(low, high), halves + 2 * index, count);
+    }
   }
 
   std::byte* halves;
@@ -189,8 +194,10 @@ void target_copy_values(const Transfer& block) {
     move_integers(block);
   } else if (block.target.is_quantized()) {
     move_to(block, ByteWriter{block.target});
+  } else if (block.target.is_bfloat16() && block.source.dtype == DType::float32 && has_bfloat16_instructions()) {
+    move_block(block, FloatReader{block.source.floats()}, BFloat16Writer<true>{block.target.data});
   } else if (block.target.is_bfloat16()) {
-    move_to(block, BFloat16Writer{block.target.data});
+    move_to(block, BFloat16Writer<false>{block.target.data});
   } else {
     move_to(block, FloatWriter<false>{block.target.floats()});
   }

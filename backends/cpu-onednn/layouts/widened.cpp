@@ -130,7 +130,7 @@ const tenon_layout widened{
 
 kit::Refusal refuse_unless_float(kit::Node node) {
   const DType dtype = node.input(0).dtype();
-  return is_float32_or_16(dtype) ? kit::Refusal() : kit::message("takes float32 or float16, not ", dtype);
+  return is_float32_or_16(dtype) ? kit::Refusal() : kit::message("takes float32, float16 or bfloat16, not ", dtype);
 }
 
 void compute_in_float32(const kit::Preparation& preparation) {

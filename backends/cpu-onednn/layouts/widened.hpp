@@ -16,12 +16,12 @@ extern const tenon_layout widened;
 inline bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
 /// Whether kernels can see this type as float32.
-inline bool is_float32_or_16(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
+inline bool is_float32_or_16(DType dtype) { return dtype == DType::float32 || is_half(dtype); }
 
 /// The type of the elements that a kernel sees once it has called `compute_in_float32`.
 inline DType computed_type(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
 
-/// A `supports` step: the first input must be float32 or float16.
+/// A `supports` step: the first input must be float32, float16 or bfloat16.
 kit::Refusal refuse_unless_float(kit::Node node);
 
 /// Asks for each input and output of 16-bit floats in the widened layout, and has the outputs rounded after each run.
@@ -40,12 +40,6 @@ inline void round_to_float16(const float* floats, float* rounded, std::int64_t c
 /// Converts elements of such a type at any address.
 void widen(DType dtype, const std::byte* halves, float* floats, std::int64_t count);
 void narrow(DType dtype, const float* floats, std::byte* halves, std::int64_t count);
-inline void widen(const std::byte* halves, float* floats, std::int64_t count) {
-  widen(DType::float16, halves, floats, count);
-}
-inline void narrow(const float* floats, std::byte* halves, std::int64_t count) {
-  narrow(DType::float16, floats, halves, count);
-}
 
 /// A copy of a constant of float32 or of 16-bit floats.
 std::vector<float> float_constant(kit::Node node, kit::Tensor constant);

@@ -101,8 +101,8 @@ void Attributes::commit_post_op(dnnl_status_t appended) {
   check(api().set_post_ops(handle_.get(), post_ops_.get()), "take post-ops");
 }
 
-PrimitiveDesc::PrimitiveDesc(kit::Host host, const std::function<dnnl_status_t(dnnl_primitive_desc_t*)>& create)
-    : threads_(host.thread_count()) {
+PrimitiveDesc::PrimitiveDesc(int threads, const std::function<dnnl_status_t(dnnl_primitive_desc_t*)>& create)
+    : threads_(threads) {
   const LockingCall describing;
   api().set_max_concurrency(threads_);
   dnnl_primitive_desc_t made = nullptr;
@@ -114,7 +114,15 @@ PrimitiveDesc::PrimitiveDesc(kit::Host host, const std::function<dnnl_status_t(d
 }
 
 PrimitiveDesc PrimitiveDesc::matmul(kit::Host host, const OperandDescs& operands, const Attributes& attributes) {
-  return {host, [&](dnnl_primitive_desc_t* made) {
+  return matmul(host.thread_count(), operands, attributes);
+}
+
+PrimitiveDesc PrimitiveDesc::serial_matmul(const OperandDescs& operands, const Attributes& attributes) {
+  return matmul(1, operands, attributes);
+}
+
+PrimitiveDesc PrimitiveDesc::matmul(int threads, const OperandDescs& operands, const Attributes& attributes) {
+  return {threads, [&](dnnl_primitive_desc_t* made) {
             return api().describe_matmul(made, engine(), operands.source.raw(), operands.weights.raw(),
                                          operands.bias.raw(), operands.destination.raw(), attributes.raw());
           }};
@@ -127,7 +135,7 @@ PrimitiveDesc PrimitiveDesc::convolution(kit::Host host, const OperandDescs& ope
     --gap;
   }
   const auto describe = transposed ? api().describe_deconvolution : api().describe_convolution;
-  return {host, [&](dnnl_primitive_desc_t* made) {
+  return {host.thread_count(), [&](dnnl_primitive_desc_t* made) {
             return describe(made, engine(), dnnl_forward_inference,
                             transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct, operands.source.raw(),
                             operands.weights.raw(), operands.bias.raw(), operands.destination.raw(),
@@ -138,14 +146,14 @@ PrimitiveDesc PrimitiveDesc::convolution(kit::Host host, const OperandDescs& ope
 
 PrimitiveDesc PrimitiveDesc::lrn(kit::Host host, const MemoryDesc& images, std::int64_t size, float alpha, float beta,
                                  float bias) {
-  return {host, [&](dnnl_primitive_desc_t* made) {
+  return {host.thread_count(), [&](dnnl_primitive_desc_t* made) {
             return api().describe_lrn(made, engine(), dnnl_forward_inference, dnnl_lrn_across_channels, images.raw(),
                                       images.raw(), size, alpha, beta, bias, Attributes().raw());
           }};
 }
 
 PrimitiveDesc PrimitiveDesc::reorder(kit::Host host, const MemoryDesc& source, const MemoryDesc& destination) {
-  return {host, [&](dnnl_primitive_desc_t* made) {
+  return {host.thread_count(), [&](dnnl_primitive_desc_t* made) {
             return api().describe_reorder(made, source.raw(), engine(), destination.raw(), engine(),
                                           Attributes().raw());
           }};

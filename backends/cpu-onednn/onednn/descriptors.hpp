@@ -91,6 +91,8 @@ class PrimitiveDesc {
   PrimitiveDesc() = default;
 
   static PrimitiveDesc matmul(kit::Host host, const OperandDescs& operands, const Attributes& attributes);
+  /// One that runs on the thread that calls it, which may be a task of the host's pool.
+  static PrimitiveDesc serial_matmul(const OperandDescs& operands, const Attributes& attributes);
   static PrimitiveDesc convolution(kit::Host host, const OperandDescs& operands, const WindowDesc& window,
                                    bool transposed, const Attributes& attributes);
   static PrimitiveDesc lrn(kit::Host host, const MemoryDesc& images, std::int64_t size, float alpha, float beta,
@@ -110,7 +112,8 @@ class PrimitiveDesc {
   const_dnnl_memory_desc_t raw_operand(int role) const;
 
  private:
-  PrimitiveDesc(kit::Host host, const std::function<dnnl_status_t(dnnl_primitive_desc_t*)>& create);
+  static PrimitiveDesc matmul(int threads, const OperandDescs& operands, const Attributes& attributes);
+  PrimitiveDesc(int threads, const std::function<dnnl_status_t(dnnl_primitive_desc_t*)>& create);
 
   std::shared_ptr<dnnl_primitive_desc> handle_;
   int threads_ = 1;

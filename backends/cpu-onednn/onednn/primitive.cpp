@@ -12,9 +12,12 @@ class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
   explicit HostPool(kit::Host host) : host_(host) {}
 
-  void serve(kit::Host host) { host_ = host; }
+  void serve(kit::Host host, int threads) {
+    host_ = host;
+    threads_ = threads;
+  }
 
-  int get_num_threads() const override { return host_.thread_count(); }
+  int get_num_threads() const override { return threads_; }
   bool get_in_parallel() const override { return in_parallel; }
   std::uint64_t get_flags() const override { return 0; }
   void wait() override {}
@@ -34,6 +37,7 @@ class HostPool final : public dnnl::threadpool_interop::threadpool_iface {
 
   static inline thread_local bool in_parallel = false;
   kit::Host host_;
+  int threads_ = 1;
 };
 
 /// The arguments of one run, wrapped for oneDNN.
@@ -91,7 +95,7 @@ void Primitive::run(kit::Host host, std::initializer_list<Argument> arguments, v
 
   // oneDNN holds on to the thread's pool if a primitive throws, and uses it for the next one.
   thread_local HostPool pool(host);
-  pool.serve(host);
+  pool.serve(host, description_.threads());
   api().set_max_concurrency(description_.threads());
   dnnl_stream_t made = nullptr;
   check(api().create_stream(&made, engine(), static_cast<dnnl::threadpool_interop::threadpool_iface*>(&pool)),

@@ -29,6 +29,9 @@ class Backend final : public kit::Backend {
   }
   /// Whether the user asked for oneDNN by name, so that even its reference code is preferred to Highway.
   bool insists_on_onednn() const { return policy_.library == Library::onednn; }
+  bool allows_onednn() const { return policy_.library != Library::highway && onednn::is_usable(); }
+  /// Whether values of this type are multiplied in bfloat16, where nothing about a node rules that out.
+  bool may_use_bfloat16(DType dtype) const { return wanted_arithmetic(policy_, {dtype}) == Arithmetic::bfloat16; }
 
  private:
   bool winograd_;

@@ -7,8 +7,11 @@
 #include <utility>
 
 #include "int8/quantizers.hpp"
+#include "layouts/widened.hpp"
+#include "ops/matmul/kernels.hpp"
 #include "ops/matmul/linear.hpp"
 #include "passes/passes.hpp"
+#include "passes/precision.hpp"
 #include "tenon/kit/epilogue.hpp"
 
 namespace tenon::cpu {
@@ -174,7 +177,7 @@ bool take_rounding(const kit::Graph& graph, ProjectionMatch& match) {
 }
 
 /// Takes steps up to the first that has a second tensor or gives integers. Reshapes are taken only if a later step is,
-/// or if they would convert a float16 layout.
+/// or if they would convert the layout of a 16-bit float.
 void take_epilogue(const kit::Graph& graph, ProjectionMatch& match) {
   std::vector<kit::Node> pending;
   while (!match.addend && !match.projection.output_quantization) {
@@ -188,7 +191,7 @@ void take_epilogue(const kit::Graph& graph, ProjectionMatch& match) {
       return;
     }
     pending.insert(pending.end(), step->members.begin(), step->members.end());
-    if (!reshapes || value.dtype() == DType::float16) {
+    if (!reshapes || is_half(value.dtype())) {
       match.members.insert(match.members.end(), pending.begin(), pending.end());
       pending.clear();
     }
@@ -215,15 +218,41 @@ std::optional<ProjectionMatch> match_projection(const kit::Graph& graph, kit::No
   return match;
 }
 
-bool fuse_projections(const kit::Graph& graph, kit::Fusion fusion, std::vector<Projection> projections) {
-  fusion.steps.create = [projections = std::move(projections)](kit::Node node, void* /*backend*/) {
-    return create_linear(node, projections);
+/// Marks the projections that must stay exact, and narrows the outputs if all may be. Gives whether it did either.
+bool settle_precision(const kit::Graph& graph, const Backend& backend, const kit::Fusion& fusion,
+                      std::vector<Projection>& projections) {
+  const kit::Tensor input = fusion.inputs.front();
+  if (projections.front().input.form != LinearInput::Form::floats || !backend.may_use_bfloat16(input.dtype())) {
+    return false;
+  }
+  // A step that decides may be among the members.
+  const bool is_exact = std::ranges::any_of(fusion.members, [&](kit::Node member) {
+    return (multiplies_rows(member) || is_block_matmul(member)) && decides_index(graph, member.output());
+  });
+  const bool narrows = std::ranges::all_of(
+      fusion.outputs, [&](kit::Tensor output) { return is_only_multiplied_in_bfloat16(graph, backend, output); });
+  for (Projection& projection : projections) {
+    projection.is_exact = is_exact;
+    projection.narrows_output = narrows;
+  }
+  return is_exact || narrows;
+}
+
+bool fuse_projections(const kit::Graph& graph, const Backend& backend, kit::Fusion fusion,
+                      std::vector<Projection> projections) {
+  // A node's own kernel does as well, unless it has to know what surrounds it.
+  if (!settle_precision(graph, backend, fusion, projections) && fusion.members.size() == 1) {
+    return false;
+  }
+  fusion.steps.create = [projections = std::move(projections)](kit::Node node, void* started) {
+    return create_linear(node, Backend::from(started), projections);
   };
   return graph.fuse(std::move(fusion)).empty();
 }
 
 /// Two projections of one input that end in the same Mul, as those of a gated linear unit do.
-bool fuse_gated_pair(const kit::Graph& graph, const ProjectionMatch& gate, const std::deque<kit::Node>& later_readers) {
+bool fuse_gated_pair(const kit::Graph& graph, const Backend& backend, const ProjectionMatch& gate,
+                     const std::deque<kit::Node>& later_readers) {
   const kit::Node product = gate.members.back();
   if (!gate.addend || !product.is("Mul")) {
     return false;
@@ -246,17 +275,19 @@ bool fuse_gated_pair(const kit::Graph& graph, const ProjectionMatch& gate, const
       projection.epilogue.combine = nullptr;
     }
     projections.front().is_gate = true;
-    return fuse_projections(graph, std::move(fusion), std::move(projections));
+    return fuse_projections(graph, backend, std::move(fusion), std::move(projections));
   }
   return false;
 }
 
-/// Takes the nodes that quantize the input, and the reshapes that would hide them or convert a float16 layout.
-void take_prologue(const kit::Graph& graph, const LinearInput& input, kit::Fusion& fusion) {
+/// Takes the nodes that quantize the input, and the reshapes that would hide them or convert a 16-bit layout.
+void take_prologue(const kit::Graph& graph, const Backend& backend, const LinearInput& input, kit::Fusion& fusion) {
   const bool is_calibrated = input.form == LinearInput::Form::calibrated;
   QuantizedValue value{fusion.inputs.front(), input.quantization};
   const auto is_addend = [&] { return std::ranges::count(fusion.inputs | std::views::drop(1), value.tensor) > 0; };
-  while ((is_calibrated || value.tensor.dtype() == DType::float16) && !is_addend()) {
+  const bool may_be_narrow = input.form == LinearInput::Form::floats &&
+                             (is_half(value.tensor.dtype()) || backend.may_use_bfloat16(value.tensor.dtype()));
+  while ((is_calibrated || may_be_narrow) && !is_addend()) {
     if (is_calibrated && take_input_quantizer(graph, value, fusion.members)) {
       continue;
     }
@@ -270,7 +301,8 @@ void take_prologue(const kit::Graph& graph, const LinearInput& input, kit::Fusio
   fusion.inputs.front() = value.tensor;
 }
 
-void fuse_with_siblings(const kit::Graph& graph, ProjectionMatch first, const std::deque<kit::Node>& later_readers) {
+void fuse_with_siblings(const kit::Graph& graph, const Backend& backend, ProjectionMatch first,
+                        const std::deque<kit::Node>& later_readers) {
   kit::Fusion fusion{.inputs = first.inputs};
   std::vector<Projection> projections;
   const auto add = [&](ProjectionMatch& match) {
@@ -294,16 +326,27 @@ void fuse_with_siblings(const kit::Graph& graph, ProjectionMatch first, const st
   }
   // An addend that is the input itself must stay as it is.
   if (projections.front().addend_input != 0) {
-    take_prologue(graph, projections.front().input, fusion);
+    take_prologue(graph, backend, projections.front().input, fusion);
   }
-  if (fusion.members.size() > 1) {
-    fuse_projections(graph, std::move(fusion), std::move(projections));
+  fuse_projections(graph, backend, std::move(fusion), std::move(projections));
+}
+
+/// A matmul of two activations has no neighbours to take, but only a fusion can tell its kernel to stay exact.
+void keep_exact_if_deciding(const kit::Graph& graph, const Backend& backend, kit::Node node) {
+  if (graph.producer(node.output()) && (node.is("MatMul") || node.is("Gemm")) &&
+      is_float32_or_16(node.input(0).dtype()) && backend.may_use_bfloat16(node.input(0).dtype()) &&
+      decides_index(graph, node.output())) {
+    graph.fuse({std::string(node.op()),
+                {node},
+                {node.input(0), node.input(1), node.input(2)},
+                {node.output()},
+                batched_matmul_steps(true)});
   }
 }
 
 }  // namespace
 
-void fuse_linear_layers(const kit::Graph& graph) {
+void fuse_linear_layers(const kit::Graph& graph, const Backend& backend) {
   std::vector<kit::Node> matmuls;
   std::unordered_map<const tenon_tensor*, std::deque<kit::Node>> readers;
   graph.for_each_node([&](kit::Node node) {
@@ -316,9 +359,11 @@ void fuse_linear_layers(const kit::Graph& graph) {
   for (const kit::Node node : matmuls) {
     std::deque<kit::Node>& later_readers = readers[node.input(0).raw()];
     later_readers.pop_front();
-    if (std::optional<ProjectionMatch> match = match_projection(graph, node, 0);
-        match && !fuse_gated_pair(graph, *match, later_readers)) {
-      fuse_with_siblings(graph, std::move(*match), later_readers);
+    std::optional<ProjectionMatch> match = match_projection(graph, node, 0);
+    if (!match) {
+      keep_exact_if_deciding(graph, backend, node);
+    } else if (!fuse_gated_pair(graph, backend, *match, later_readers)) {
+      fuse_with_siblings(graph, backend, std::move(*match), later_readers);
     }
   }
 }

@@ -8,6 +8,7 @@ cpu_sources += files(
   'linear.cpp',
   'lookup_table.cpp',
   'normalization.cpp',
+  'precision.cpp',
   'quantized_attention.cpp',
   'rotary_embedding.cpp',
   'tied_embedding.cpp',

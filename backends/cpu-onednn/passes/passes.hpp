@@ -11,14 +11,14 @@ void fuse_convolutions(const kit::Graph& graph, const Backend& backend);
 /// The normalisations by channel, with the scalings and the activation that follow them.
 void fuse_channel_normalizations(const kit::Graph& graph);
 /// Attention that is spelled out in other operators, and the Attention operator with the nodes around it.
-void fuse_attention(const kit::Graph& graph);
+void fuse_attention(const kit::Graph& graph, const Backend& backend);
 /// The same with two quantized matmuls.
 void fuse_quantized_attention(const kit::Graph& graph);
 void fuse_rotary_embeddings(const kit::Graph& graph);
 /// The Reshape and the Transpose between an image and its pixels as tokens.
 void fuse_image_tokens(const kit::Graph& graph);
 /// Matmuls by constant weights, with what follows them and with others that read the same input.
-void fuse_linear_layers(const kit::Graph& graph);
+void fuse_linear_layers(const kit::Graph& graph, const Backend& backend);
 /// Other matmuls of two quantized values, with the nodes that quantize them and the result.
 void fuse_quantized_matmuls(const kit::Graph& graph);
 /// A Gather from the Transpose of a constant matrix, which a matmul has packed anyway.

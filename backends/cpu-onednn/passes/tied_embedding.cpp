@@ -19,8 +19,8 @@ void fuse_tied_embeddings(const kit::Graph& graph) {
       return;
     }
     kit::Fusion fusion{kit::fusion_name(members), members, {gather.input(1)}, {gather.output()}};
-    fusion.steps.create = [](kit::Node fused, void* /*backend*/) {
-      return create_column_gather(fused, fused.member(0).input(0));
+    fusion.steps.create = [](kit::Node fused, void* backend) {
+      return create_column_gather(fused, Backend::from(backend), fused.member(0).input(0));
     };
     graph.fuse(std::move(fusion));
   });

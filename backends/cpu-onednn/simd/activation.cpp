@@ -7,10 +7,9 @@
 namespace tenon::cpu {
 namespace {
 
-/// An epilogue sees float16 results before they are rounded. These functions jump, so that would show in their own.
+/// An epilogue sees 16-bit results before they are rounded. These functions jump, so that would show in their own.
 bool needs_rounded_input(kit::Node node) {
-  return node.input(0).dtype() == DType::float16 &&
-         (node.is("Floor") || node.is("Ceil") || node.is("Round") || node.is("Sign"));
+  return is_half(node.input(0).dtype()) && (node.is("Floor") || node.is("Ceil") || node.is("Round") || node.is("Sign"));
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ struct AttendedOperand {
 class PreparedAttention final : public kit::Prepared {
  public:
   /// The pattern's first member is the Attention operator, or else the Softmax.
-  PreparedAttention(const kit::Preparation& node, const kit::AttentionPattern& pattern)
+  PreparedAttention(const kit::Preparation& node, const Backend& backend, const kit::AttentionPattern& pattern,
+                    AttentionPrecision precision)
       : scale_(pattern.scale), key_counts_input_(pattern.key_counts_input) {
     const kit::Node first = kit::member_of(node, 0);
     const bool is_operator = first.is("Attention");
@@ -81,15 +82,18 @@ class PreparedAttention final : public kit::Prepared {
       undefined_ = pattern.zeroes_nan ? UndefinedSoftmax::zero_weights : UndefinedSoftmax::nan;
     }
     check_fit();
-    if (node.output().dtype() == DType::float16) {
+    if (precision.narrows_result) {
+      node.make_layout(0, bfloat16_layout(node.output(), false));
+    } else if (is_half(node.output().dtype())) {
       node.make_layout(0, &widened);
     }
 
     ScratchPlan scratch;
     samples_ = scratch.add<SampleKeys>(result_.shape[batch_axis]);
     masked_steps_ = scratch.add<MaskedStep>(std::ssize(steps_));
-    flash_ = FlashAttention(scratch, node.host().thread_count(), result_.shape, key_.all().shape[head_axis],
-                            query_.heads.shape[feature_axis]);
+    flash_ = FlashAttention(node, backend, scratch,
+                            {result_.shape, key_.all().shape[head_axis], query_.heads.shape[feature_axis]},
+                            precision.is_exact);
     scratch.request(node);
   }
 
@@ -104,7 +108,7 @@ class PreparedAttention final : public kit::Prepared {
       const bool has_mask = step.kind != kit::ScoreStep::Kind::scale;
       return MaskedStep{step.kind, step.number, has_mask ? HeadArray(mask, call.input(step.mask_input)) : HeadArray()};
     });
-    const bool is_half = call.output().dtype() == DType::float16;
+    const DType dtype = call.output().dtype();
     flash_.run(call, {.query = query_.in(call),
                       .key = key_.appended(call),
                       .value = value_.appended(call),
@@ -114,8 +118,8 @@ class PreparedAttention final : public kit::Prepared {
                       .softcap = softcap_,
                       .steps = steps,
                       .undefined = undefined_,
-                      .rounds_steps = is_half && undefined_ != UndefinedSoftmax::zeros_if_unseeing,
-                      .rounds_result = is_half});
+                      .step_type = undefined_ != UndefinedSoftmax::zeros_if_unseeing ? dtype : DType::float32,
+                      .result_type = dtype});
   }
 
  private:
@@ -139,7 +143,7 @@ class PreparedAttention final : public kit::Prepared {
       }
       return {dense_heads(node, operand, count), CacheAppend(node, *operand.cache)};
     }
-    // Another node may have appended to this input, or it may be a large cache of float16.
+    // Another node may have appended to this input, or it may be a large cache of 16-bit floats.
     const kit::Tensor input = node.input(operand.input);
     const bool is_readable_as_stored =
         input.dtype() == DType::float32 ||
@@ -200,8 +204,9 @@ class PreparedAttention final : public kit::Prepared {
 
 }  // namespace
 
-std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, const kit::AttentionPattern& pattern) {
-  return std::make_unique<PreparedAttention>(node, pattern);
+std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, const Backend& backend,
+                                                 const kit::AttentionPattern& pattern, AttentionPrecision precision) {
+  return std::make_unique<PreparedAttention>(node, backend, pattern, precision);
 }
 
 }  // namespace tenon::cpu

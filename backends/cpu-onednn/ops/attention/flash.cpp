@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "gemm/blocks.hpp"
+#include "ops/matmul/choice.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -15,16 +16,41 @@ constexpr std::int64_t enough_attention_tasks = 64;
 constexpr std::int64_t fewest_keys_in_part = 128;
 constexpr std::int64_t fewest_keys_per_query = 8;
 
+/// A decoding step waits for its keys and values, so no other arithmetic or instructions would make it faster.
+std::unique_ptr<StagedMatMuls> choose_matmuls(const kit::Preparation& node, const Backend& backend,
+                                              std::int64_t queries, const FlashAttention::Sizes& sizes, bool is_exact) {
+  const std::int64_t lanes = attention_loops().lanes;
+  const std::int64_t in_tile = std::min(queries, QueryTile::most_queries);
+  const TileSizes tile{sizes.key_features, sizes.result[feature_axis], round_up(in_tile, lanes),
+                       round_up((queries - 1) % QueryTile::most_queries + 1, lanes)};
+  KernelChoice choice = choose_for_matmul(
+      backend, {node.output().dtype(), in_tile, StagedMatMuls::block_keys, sizes.key_features, false, is_exact});
+  const bool is_decoding = !QueryTile::fills_lanes(queries);
+  if (is_decoding && !backend.insists_on_onednn()) {
+    choice.library = Library::highway;
+  }
+  std::unique_ptr<StagedMatMuls> matmuls =
+      choice.uses_onednn() ? make_onednn_matmuls(tile, choice.arithmetic) : nullptr;
+  if (!matmuls) {
+    choice = choice.uses_onednn() ? without_onednn(backend, choice) : choice;
+    choice = is_decoding ? in_float32(choice, "few queries") : choice;
+    matmuls = choice.uses_bfloat16() ? make_bfloat16_matmuls(tile) : nullptr;
+  }
+  node.describe(choice.text().c_str());
+  return matmuls;
+}
+
 }  // namespace
 
-FlashAttention::FlashAttention(ScratchPlan& scratch, int workers, const HeadAxes& result_shape, std::int64_t key_heads,
-                               std::int64_t key_features)
-    : heads_(result_shape[batch_axis] * key_heads),
-      queries_(result_shape[position_axis] * (result_shape[head_axis] / key_heads)),
+FlashAttention::FlashAttention(const kit::Preparation& node, const Backend& backend, ScratchPlan& scratch,
+                               const Sizes& sizes, bool is_exact)
+    : heads_(sizes.result[batch_axis] * sizes.key_heads),
+      queries_(sizes.result[position_axis] * (sizes.result[head_axis] / sizes.key_heads)),
       most_parts_(queries_ <= QueryTile::most_queries ? std::max<std::int64_t>(enough_attention_tasks / heads_, 1) : 1),
-      softmax_size_(QueryTile::softmax_size(std::min(queries_, QueryTile::most_queries), result_shape[feature_axis])),
-      workspace_(scratch, key_features, result_shape[feature_axis], workers),
-      whole_softmax_(scratch.add(softmax_size_, workers)),
+      softmax_size_(QueryTile::softmax_size(std::min(queries_, QueryTile::most_queries), sizes.result[feature_axis])),
+      workspace_(scratch, sizes.key_features, sizes.result[feature_axis], node.host().thread_count(),
+                 choose_matmuls(node, backend, queries_, sizes, is_exact)),
+      whole_softmax_(scratch.add(softmax_size_, node.host().thread_count())),
       part_softmaxes_(scratch.add(most_parts_ > 1 ? heads_ * most_parts_ * softmax_size_ : 0)) {}
 
 void FlashAttention::run(const kit::Call& call, const AttentionProblem& problem) const {

@@ -6,16 +6,24 @@
 #include "base/scratch.hpp"
 #include "ops/attention/problem.hpp"
 #include "ops/attention/query_tile.hpp"
+#include "ops/backend.hpp"
 
 namespace tenon::cpu {
 
 /// How the work is divided follows from the sizes alone, so results depend neither on timing nor on the threads.
 class FlashAttention {
  public:
+  struct Sizes {
+    HeadAxes result;
+    std::int64_t key_heads;
+    std::int64_t key_features;
+  };
+
   FlashAttention() = default;
-  /// The scratch memory does not grow with the number of keys.
-  FlashAttention(ScratchPlan& scratch, int workers, const HeadAxes& result_shape, std::int64_t key_heads,
-                 std::int64_t key_features);
+  /// Chooses the kernels of the matmuls, and names them to the node. The scratch memory does not grow with the number
+  /// of keys. `is_exact` is as in a Workload.
+  FlashAttention(const kit::Preparation& node, const Backend& backend, ScratchPlan& scratch, const Sizes& sizes,
+                 bool is_exact = false);
 
   void run(const kit::Call& call, const AttentionProblem& problem) const;
 

@@ -65,7 +65,7 @@ struct Settings {
 /// The plugin's decomposition has checked most sizes, and computes the odd forms that are declined here.
 class PreparedKernel final : public kit::Prepared {
  public:
-  PreparedKernel(const kit::Preparation& node, const Settings& settings)
+  PreparedKernel(const kit::Preparation& node, const Backend& backend, const Settings& settings)
       : settings_(settings),
         batch_(node.input(query).size(0)),
         count_(node.input(query).size(1)),
@@ -88,7 +88,7 @@ class PreparedKernel final : public kit::Prepared {
     if (node.input(attention_bias)) {
       bias_ = Heads::of(node.input(attention_bias));
     }
-    if (node.output(result).dtype() == DType::float16) {
+    if (is_half(node.output(result).dtype())) {
       for (const Input operand : {query, key, value, attention_bias, head_sink, q_norm_weight, k_norm_weight}) {
         want_floats(node, operand);
       }
@@ -99,7 +99,7 @@ class PreparedKernel final : public kit::Prepared {
     samples_ = scratch.add<SampleKeys>(batch_);
     angles_ = scratch.add(features_, workers);
     staged_key_ = scratch.add(features_, workers);
-    flash_ = FlashAttention(scratch, workers, result_.shape, settings.key_heads, features_);
+    flash_ = FlashAttention(node, backend, scratch, {result_.shape, settings.key_heads, features_});
     scratch.request(node);
   }
 
@@ -116,7 +116,7 @@ class PreparedKernel final : public kit::Prepared {
         .samples = samples,
         .scale = settings_.scale != 0 ? settings_.scale : 1 / std::sqrt(static_cast<float>(features_)),
         .softcap = settings_.softcap,
-        .rounds_result = call.output(result).dtype() == DType::float16,
+        .result_type = call.output(result).dtype(),
     };
     MaskedStep bias{kit::ScoreStep::Kind::add};
     if (call.input(attention_bias)) {
@@ -295,13 +295,14 @@ class PreparedKernel final : public kit::Prepared {
 
 class GroupQueryKernel final : public kit::Kernel {
  public:
-  explicit GroupQueryKernel(kit::Node node) : settings_(node) {}
+  GroupQueryKernel(kit::Node node, const Backend& backend) : backend_(backend), settings_(node) {}
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node) override {
-    return std::make_unique<PreparedKernel>(node, settings_);
+    return std::make_unique<PreparedKernel>(node, backend_, settings_);
   }
 
  private:
+  const Backend& backend_;
   Settings settings_;
 };
 
@@ -327,8 +328,8 @@ kit::Refusal refuse(kit::Node node) {
 }  // namespace tenon::cpu::grouped
 
 void tenon::cpu::add_group_query_attention_kernel(kit::Registry& registry) {
-  const auto create = [](kit::Node node, void* /*backend*/) {
-    return std::make_unique<grouped::GroupQueryKernel>(node);
+  const auto create = [](kit::Node node, void* backend) {
+    return std::make_unique<grouped::GroupQueryKernel>(node, Backend::from(backend));
   };
   registry.kernel({"com.microsoft", "GroupQueryAttention"}, {.supports = grouped::refuse, .create = create});
 }

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "layouts/narrowed.hpp"
+#include "layouts/widened.hpp"
 #include "tenon/kit/views.hpp"
 
 namespace tenon::cpu {
@@ -65,11 +67,10 @@ struct Heads {
 /// Heads with their memory, in one call.
 struct HeadArray : Heads {
   HeadArray() = default;
-  /// An operand in the widened layout holds float32.
   HeadArray(const Heads& heads, kit::Tensor operand)
-      : Heads(heads), data(operand.data()), dtype(operand.layout() != nullptr ? DType::float32 : operand.dtype()) {}
+      : Heads(heads), data(operand.data()), dtype(stored_type(operand)) {}
 
-  std::int64_t element_bytes() const { return dtype == DType::float32 ? 4 : dtype == DType::float16 ? 2 : 1; }
+  std::int64_t element_bytes() const { return dtype == DType::float32 ? 4 : is_half(dtype) ? 2 : 1; }
   std::byte* row(std::int64_t sample, std::int64_t head, std::int64_t position) const {
     return data + offset_of(sample, head, position) * element_bytes();
   }
@@ -78,7 +79,7 @@ struct HeadArray : Heads {
   }
 
   std::byte* data = nullptr;
-  DType dtype = DType::float32;  ///< Or float16, or for a mask boolean.
+  DType dtype = DType::float32;  ///< Or a 16-bit float, or for a mask boolean.
 };
 
 }  // namespace tenon::cpu

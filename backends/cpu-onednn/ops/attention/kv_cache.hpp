@@ -11,14 +11,14 @@
 
 namespace tenon::cpu {
 
-/// Asks for an operand as float32, if the node has it and it is float16.
+/// Asks for an operand as float32, if the node has it and it is a 16-bit float.
 inline void want_floats(const kit::Preparation& node, std::size_t input) {
-  if (node.input(input) && node.input(input).dtype() == DType::float16) {
+  if (node.input(input) && is_half(node.input(input).dtype())) {
     node.want_layout(input, &widened);
   }
 }
 
-/// A float16 cache stays so, and is widened a block at a time as it is read.
+/// A cache of 16-bit floats stays so, and is widened a block at a time as it is read.
 class CacheAppend {
  public:
   CacheAppend(const kit::Preparation& node, kit::KvCache places)
@@ -52,8 +52,8 @@ class CacheAppend {
 /// Writes the features of one position.
 inline void store_position(const float* features, const HeadArray& cache, std::int64_t sample, std::int64_t head,
                            std::int64_t position) {
-  if (cache.dtype == DType::float16) {
-    narrow(features, cache.row(sample, head, position), cache.shape[feature_axis]);
+  if (is_half(cache.dtype)) {
+    narrow(cache.dtype, features, cache.row(sample, head, position), cache.shape[feature_axis]);
   } else {
     std::memcpy(cache.row(sample, head, position), features, cache.shape[feature_axis] * sizeof(float));
   }

@@ -39,7 +39,7 @@ HWY_INLINE void fetch_ahead(const float* address, std::int64_t floats_ahead) {
   tiles::prefetch<2>(tiles::address_of(address) + floats_ahead * sizeof(float));
 }
 
-template <int Rows, int Vectors>
+template <bool HasPairs, int Rows, int Vectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tile(const BlockProduct& product, std::int64_t first_row, std::int64_t column) {
   const StridedFloats left = product.left;
   const std::int64_t right_stride = product.right.row_stride;
@@ -49,14 +49,19 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const BlockProduct& product, std::in
   Sums<Rows, Vectors> sums;
   HWY_UNROLL(1)
   for (std::int64_t terms = product.depth; terms > 0; --terms, factors += left.column_stride, right += right_stride) {
-    if (ahead != 0) {
+    if (!HasPairs && ahead != 0) {
       TENON_UNROLL
       for (std::int64_t offset = 0; offset < Vectors * lanes; offset += cache_line / sizeof(float)) {
         fetch_ahead(right + offset, ahead);
       }
     }
     sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
-      sum = hn::MulAdd(splat(factors[row * left.row_stride]), hn::LoadU(tag, right + vector * lanes), sum);
+      const Vector factor = splat(factors[row * left.row_stride]);
+      if constexpr (HasPairs) {
+        tiles::add_pair_dots(factor, hn::LoadU(tag, right + vector * lanes), sum);
+      } else {
+        sum = hn::MulAdd(factor, hn::LoadU(tag, right + vector * lanes), sum);
+      }
     });
   }
   const FloatRows result{product.result[first_row] + column, product.result.stride};
@@ -67,13 +72,15 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const BlockProduct& product, std::in
   sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR { hn::StoreU(sum, tag, result[row] + vector * lanes); });
 }
 
-template <int... Index>
+template <bool HasPairs, int... Index>
 constexpr auto tile_multipliers(std::integer_sequence<int, Index...> /*all*/) {
-  return std::array{&multiply_tile<Index / tile_vectors + 1, Index % tile_vectors + 1>...};
+  return std::array{&multiply_tile<HasPairs, Index / tile_vectors + 1, Index % tile_vectors + 1>...};
 }
 
+template <bool HasPairs>
 void multiply(const BlockProduct& product) {
-  static constexpr auto multipliers = tile_multipliers(std::make_integer_sequence<int, tile_rows * tile_vectors>());
+  static constexpr auto multipliers =
+      tile_multipliers<HasPairs>(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   const std::int64_t tile_count = divide_up(product.rows, tile_rows) * divide_up(product.columns, tile_vectors * lanes);
   const std::int64_t share = divide_up(product.upcoming.rows, tile_count);
   std::int64_t fetched = 0;
@@ -327,8 +334,11 @@ void stream(const std::byte* source, std::byte* target, std::int64_t bytes) {
 }
 
 const AttentionLoops* loops_for_attention() {
-  static constexpr AttentionLoops table{lanes, multiply,   dot_rows,   weigh_rows, weigh_columns, transpose, extremes,
-                                        scale, add_scaled, fill_where, cap,        widen_flags,   rotate,    stream};
+  static constexpr AttentionLoops table{lanes,       multiply<false>, multiply<tiles::is_avx512>,
+                                        dot_rows,    weigh_rows,      weigh_columns,
+                                        transpose,   extremes,        scale,
+                                        add_scaled,  fill_where,      cap,
+                                        widen_flags, rotate,          stream};
   return &table;
 }
 

@@ -72,6 +72,8 @@ struct AttentionLoops {
   std::int64_t lanes;
 
   void (*multiply)(const BlockProduct& product);
+  /// The same for operands whose elements are pairs of bfloat16. Only where `GemmFormat::has_bfloat16`.
+  void (*multiply_pairs)(const BlockProduct& product);
   /// scores[query][key] = queries[query] . keys[key], over the queries' stride, which is whole vectors.
   /// It may write up to three more in each row. `rows_ahead` is as in BlockProduct, for the keys.
   void (*dot_rows)(FloatRows queries, std::int64_t query_count, StridedFloats keys, std::int64_t key_count,

@@ -4,6 +4,7 @@ cpu_sources += files(
   'group_query.cpp',
   'query_tile.cpp',
   'rotary.cpp',
+  'staged_matmuls.cpp',
   'standard_operator.cpp',
   'tile_masks.cpp',
 )

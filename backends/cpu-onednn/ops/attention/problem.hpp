@@ -10,7 +10,7 @@
 
 namespace tenon::cpu {
 
-/// Keys or values, as float32 or float16.
+/// Keys or values, as float32 or 16-bit floats.
 struct KeysOrValues {
   HeadArray all;
   /// If it has memory, the first positions are still here, and attention copies them to `all` as it reads them.
@@ -41,10 +41,10 @@ enum class UndefinedSoftmax : std::uint8_t {
 
 /// Consecutive query heads share a head of keys and values.
 struct AttentionProblem {
-  HeadArray query;  ///< Float32 with contiguous features, like the result, which it may be.
+  HeadArray query;  ///< Float32 with contiguous features. It may be the result.
   KeysOrValues key;
   KeysOrValues value;
-  HeadArray result;
+  HeadArray result;  ///< Float32 or bfloat16, with contiguous features.
   std::span<const SampleKeys> samples;
   float scale = 1;
   float softcap = 0;  ///< If positive, a scaled score becomes softcap * tanh(score / softcap).
@@ -52,8 +52,9 @@ struct AttentionProblem {
   /// A score for each head that only adds to the softmax's denominator. `sinks[0]` serves all if there is one.
   std::span<const float> sinks = {};
   UndefinedSoftmax undefined = UndefinedSoftmax::zeros_if_unseeing;
-  bool rounds_steps = false;   ///< To float16.
-  bool rounds_result = false;  ///< To float16.
+  /// The scores after each step, and the results, are rounded to these.
+  DType step_type = DType::float32;
+  DType result_type = DType::float32;
 
   std::int64_t key_heads() const { return key.all.shape[head_axis]; }
   std::int64_t group() const { return result.shape[head_axis] / key_heads(); }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/transpose.hpp"
+#include "int8/values.hpp"
 #include "layouts/widened.hpp"
 
 namespace tenon::cpu {
@@ -21,11 +22,11 @@ void stage_rows(const HeadArray& source, const std::byte* first, std::int64_t co
   if (features < target.stride) {
     std::fill_n(target.data, count * target.stride, 0.0F);
   }
-  if (source.dtype == DType::float16 && row_stride == features && features == target.stride) {
-    widen(first, target.data, count * features);
-  } else if (source.dtype == DType::float16) {
+  if (is_half(source.dtype) && row_stride == features && features == target.stride) {
+    widen(source.dtype, first, target.data, count * features);
+  } else if (is_half(source.dtype)) {
     for (std::int64_t row = 0; row < count; ++row) {
-      widen(first + row * row_stride * source.element_bytes(), target[row], features);
+      widen(source.dtype, first + row * row_stride * source.element_bytes(), target[row], features);
     }
   } else if (row_stride == 1) {
     transpose_words(first, source.strides[feature_axis], target.data, target.stride, features, count);
@@ -41,13 +42,16 @@ void stage_rows(const HeadArray& source, const std::byte* first, std::int64_t co
 
 }  // namespace
 
-QueryTile::Workspace::Workspace(ScratchPlan& plan, std::int64_t key_features, std::int64_t value_features, int workers)
-    : queries(plan.add(most_queries * round_up(key_features, widest_vector), workers)),
+QueryTile::Workspace::Workspace(ScratchPlan& plan, std::int64_t key_features, std::int64_t value_features, int workers,
+                                std::unique_ptr<StagedMatMuls> staged_matmuls)
+    : matmuls(std::move(staged_matmuls)),
+      queries(plan.add(most_queries * round_up(key_features, widest_vector), workers)),
       scores(plan.add(most_queries * most_keys, workers)),
       sums(plan.add(most_queries * value_features, workers)),
       staged(plan.add(most_keys * round_up(std::max({key_features, value_features, most_queries}), widest_vector),
                       workers)),
-      mask(plan.add(most_queries * most_keys, workers)) {}
+      mask(plan.add(most_queries * most_keys, workers)),
+      for_matmuls(plan.add<std::byte>(matmuls ? static_cast<std::int64_t>(matmuls->workspace_bytes()) : 0, workers)) {}
 
 std::int64_t QueryTile::softmax_size(std::int64_t queries, std::int64_t value_features) {
   return queries * round_up(value_features, widest_vector) + 2 * round_up(queries, widest_vector);
@@ -62,12 +66,15 @@ OnlineSoftmax QueryTile::softmax_in(float* memory) const {
 QueryTile::QueryTile(const AttentionProblem& problem, const Workspace& workspace, const kit::Call& call, int worker,
                      std::int64_t sample_and_head, std::int64_t first_query)
     : problem_(problem),
+      matmuls_(workspace.matmuls.get()),
+      matmul_workspace_(workspace.for_matmuls.in(call, worker)),
+      host_(call.host()),
       sample_(sample_and_head / problem.key_heads()),
       key_head_(sample_and_head % problem.key_heads()),
       sample_keys_(problem.samples[sample_]),
       copies_past_(first_query == 0),
       count_(std::min(most_queries, problem.result.shape[position_axis] * problem.group() - first_query)),
-      has_query_lanes_(2 * count_ > loops_.lanes),
+      has_query_lanes_(matmuls_ != nullptr || fills_lanes(count_)),
       key_features_(problem.query.shape[feature_axis]),
       value_features_(problem.result.shape[feature_axis]),
       queries_{workspace.queries.in(call, worker), round_up(has_query_lanes_ ? count_ : key_features_, loops_.lanes)},
@@ -88,8 +95,14 @@ QueryTile::QueryTile(const AttentionProblem& problem, const Workspace& workspace
   }
 }
 
-/// A decoding step fetches one block ahead, and further would leave a short cache with nothing fetched.
-std::int64_t QueryTile::block_length() const { return has_query_lanes_ ? most_keys : most_keys * 2 / 3; }
+/// A block's operands stay in the first-level cache. A decoding step fetches one block ahead, and further would leave a
+/// short cache with nothing fetched.
+std::int64_t QueryTile::block_length() const {
+  if (matmuls_ != nullptr) {
+    return most_keys;
+  }
+  return has_query_lanes_ ? most_keys * 3 / 4 : most_keys / 2;
+}
 
 void QueryTile::load_queries() {
   for (std::int64_t query = 0; query < count_; ++query) {
@@ -97,6 +110,9 @@ void QueryTile::load_queries() {
   }
   if (has_query_lanes_) {
     loops_.transpose(std::span(rows_).first(count_), key_features_, problem_.scale, queries_);
+    if (matmuls_ != nullptr) {
+      matmuls_->load(queries_, matmul_workspace_);
+    }
     return;
   }
   for (std::int64_t query = 0; query < count_; ++query) {
@@ -157,7 +173,10 @@ void QueryTile::attend_block(kit::KeyRange keys, const OnlineSoftmax& softmax) {
     upcoming(operand, keys.end).fetch(0, block.data == staged_ ? most_keys : 0);
     return block.data != staged_ && keys.end < end_key_ ? block_length() : 0;
   };
-  if (has_query_lanes_) {
+  if (matmuls_ != nullptr) {
+    matmuls_->score(host_, {read(problem_.key, keys), length, upcoming(problem_.value, keys.begin)}, scores_,
+                    matmul_workspace_);
+  } else if (has_query_lanes_) {
     loops_.multiply({length,
                      scores_.stride,
                      key_features_,
@@ -173,7 +192,10 @@ void QueryTile::attend_block(kit::KeyRange keys, const OnlineSoftmax& softmax) {
   change_scores(keys, steps.idle);
   hide_unseen(keys);
   const StridedFloats values = read(problem_.value, keys);
-  if (has_query_lanes_) {
+  if (matmuls_ != nullptr) {
+    loops_.weigh_columns(scores_, length, softmax);
+    matmuls_->mix(host_, {values, length, upcoming(problem_.key, keys.end)}, scores_, softmax.sums, matmul_workspace_);
+  } else if (has_query_lanes_) {
     loops_.weigh_columns(scores_, length, softmax);
     loops_.multiply({value_features_, scores_.stride, length, values.transposed(), weights, softmax.sums, true,
                      upcoming(problem_.key, keys.end)});
@@ -211,8 +233,9 @@ StridedFloats QueryTile::read(const KeysOrValues& operand, kit::KeyRange keys) c
   const HeadArray& source = source_of(operand, keys.begin);
   const std::int64_t features = source.shape[feature_axis];
   const std::int64_t padded = round_up(features, loops_.lanes);
-  const bool has_whole_vectors = source.strides[feature_axis] == 1 && features == padded;
-  if (source.dtype == DType::float32 && (has_query_lanes_ || has_whole_vectors)) {
+  const bool has_rows = source.strides[feature_axis] == 1;
+  const bool is_readable = matmuls_ != nullptr ? has_rows : has_query_lanes_ || (has_rows && features == padded);
+  if (source.dtype == DType::float32 && is_readable) {
     return {source.floats(sample_, key_head_, keys.begin), source.strides[position_axis], source.strides[feature_axis]};
   }
   stage_rows(source, source.row(sample_, key_head_, keys.begin), length_of(keys), {staged_, padded});
@@ -261,14 +284,18 @@ void QueryTile::finish(float* softmaxes, std::int64_t parts, std::int64_t stride
       const float sink = problem_.sinks[problem_.sinks.size() > 1 ? heads_[query] : 0];
       total += sink == hidden_score ? 0 : std::exp(sink - top);
     }
-    float* const result = problem_.result.floats(sample_, heads_[query], positions_[query]);
+    std::byte* const row = problem_.result.row(sample_, heads_[query], positions_[query]);
+    const bool is_narrow = problem_.result.dtype == DType::bfloat16;
+    float* const result = is_narrow ? sums : reinterpret_cast<float*>(row);
     if (total > 0) {
       loops_.scale(sums, 1 / total, result, value_features_);
     } else {
       write_undefined(query, total, sums, result);
     }
-    if (problem_.rounds_result) {
-      round_to_float16(result, result, value_features_);
+    if (is_narrow) {
+      copy_values({result, 0, {row, DType::bfloat16}, 0, 1, value_features_});
+    } else if (is_half(problem_.result_type)) {
+      round_to(problem_.result_type, result, result, value_features_);
     }
   }
 }
@@ -278,7 +305,7 @@ void QueryTile::write_undefined(std::int64_t query, float total, const float* su
     const bool is_zero = problem_.undefined == UndefinedSoftmax::zeros_if_unseeing && sees_no_key(query);
     std::fill_n(result, value_features_, is_zero ? 0 : std::numeric_limits<float>::quiet_NaN());
   } else if (total == 0) {
-    std::copy_n(sums, value_features_, result);
+    loops_.scale(sums, 1, result, value_features_);
   } else {
     // Weights of zero still make NaN of a value that is not finite.
     std::fill_n(result, value_features_, 0.0F);

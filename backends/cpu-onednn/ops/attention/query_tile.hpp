@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <span>
 
 #include "base/scratch.hpp"
 #include "ops/attention/loops.hpp"
 #include "ops/attention/problem.hpp"
+#include "ops/attention/staged_matmuls.hpp"
 
 namespace tenon::cpu {
 
@@ -22,19 +24,26 @@ namespace tenon::cpu {
 class QueryTile {
  public:
   static constexpr std::int64_t most_queries = 64;
-  static constexpr std::int64_t most_keys = 96;
+  static constexpr std::int64_t most_keys = StagedMatMuls::block_keys;
 
   /// The scratch memory of a tile, for each worker.
   struct Workspace {
     Workspace() = default;
-    Workspace(ScratchPlan& plan, std::int64_t key_features, std::int64_t value_features, int workers);
+    Workspace(ScratchPlan& plan, std::int64_t key_features, std::int64_t value_features, int workers,
+              std::unique_ptr<StagedMatMuls> staged_matmuls);
 
+    /// If set, these multiply, and every tile has its queries in the lanes.
+    std::unique_ptr<StagedMatMuls> matmuls;
     ScratchArray<float> queries;
     ScratchArray<float> scores;
     ScratchArray<float> sums;
     ScratchArray<float> staged;  ///< Keys, values or masks that cannot be read where they lie.
     ScratchArray<float> mask;
+    ScratchArray<std::byte> for_matmuls;
   };
+
+  /// Whether so many queries are worth a lane each.
+  static bool fills_lanes(std::int64_t queries) { return 2 * queries > attention_loops().lanes; }
 
   /// The floats in which `attend` leaves the softmax of so many queries.
   static std::int64_t softmax_size(std::int64_t queries, std::int64_t value_features);
@@ -80,6 +89,9 @@ class QueryTile {
 
   const AttentionProblem& problem_;
   const AttentionLoops& loops_ = attention_loops();
+  const StagedMatMuls* matmuls_;
+  std::byte* matmul_workspace_;
+  kit::Host host_;
   std::int64_t sample_;
   std::int64_t key_head_;
   const SampleKeys& sample_keys_;

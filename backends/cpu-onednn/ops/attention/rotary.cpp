@@ -14,7 +14,7 @@ std::unique_ptr<kit::Prepared> prepare_rotary_embedding(const kit::Preparation& 
   // Without position_ids, the tables have a row for each token.
   const kit::Sizes tokens = node.input(3) ? node.input(3).shape() : node.input(1).shape().first(2);
   const kit::Strides token_strides = kit::broadcast_strides(tokens, tokens);
-  if (node.output().dtype() == DType::float16) {
+  if (is_half(node.output().dtype())) {
     node.want_layout(0, &widened);
     node.make_layout(0, &widened);
     round_float16_outputs(node);

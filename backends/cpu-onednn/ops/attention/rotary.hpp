@@ -9,7 +9,7 @@
 
 namespace tenon::cpu {
 
-/// The tables have a row for each position. They are long and few rows are read, so float16 ones are not converted.
+/// The tables have a row for each position. They are long and few rows are read, so 16-bit ones are not converted.
 class Rotation {
  public:
   /// `buffer` holds two rows of a table.
@@ -44,7 +44,7 @@ class Rotation {
     if (table.dtype() == DType::float32) {
       return table.data<float>() + row * pairs_;
     }
-    widen(table.data() + byte_size(DType::float16, row * pairs_), buffer, pairs_);
+    widen(table.dtype(), table.data() + byte_size(table.dtype(), row * pairs_), buffer, pairs_);
     return buffer;
   }
 

@@ -1,6 +1,7 @@
 // The standard Attention operator, in the forms that do not ask for the scores.
 #include "layouts/widened.hpp"
 #include "ops/attention/attention.hpp"
+#include "ops/matmul/choice.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -39,14 +40,17 @@ kit::Refusal refuse_attention(kit::Node node) {
   const kit::Tensor bias = node.input(mask);
   if (!is_float32_or_16(node.input(value).dtype()) ||
       (bias && !is_float32_or_16(bias.dtype()) && bias.dtype() != DType::boolean)) {
-    return "takes values of float32 or float16, and a mask of those or of booleans";
+    return "takes values of float32 or 16-bit floats, and a mask of those or of booleans";
   }
   return refuse_unless_float(node);
 }
 
 void add_attention_kernel(kit::Registry& registry) {
-  const auto prepare = [](const kit::Preparation& node) { return prepare_attention(node, operator_pattern(node)); };
-  registry.kernel({"", "Attention", 2}, {.supports = refuse_attention, .prepare = prepare});
+  kit::KernelSteps steps = steps_with_backend([](const kit::Preparation& node, const Backend& backend) {
+    return prepare_attention(node, backend, operator_pattern(node));
+  });
+  steps.supports = refuse_attention;
+  registry.kernel({"", "Attention", 2}, std::move(steps));
 }
 
 }  // namespace tenon::cpu

@@ -88,8 +88,8 @@ QueryTile::BlockSteps QueryTile::survey(kit::KeyRange keys, const OnlineSoftmax&
   const auto hides_up_to = [&](float highest) {
     for (std::size_t index = 0; index < problem_.steps.size(); ++index) {
       highest = highest_after(problem_.steps[index], masks[index], highest);
-      if (problem_.rounds_steps) {
-        round_to_float16(&highest, &highest, 1);
+      if (is_half(problem_.step_type)) {
+        round_to(problem_.step_type, &highest, &highest, 1);
       }
     }
     return highest == hidden_score || highest < threshold;
@@ -131,8 +131,8 @@ void QueryTile::change_scores(kit::KeyRange keys, std::uint64_t idle_steps) {
       } else if (!is_idle) {
         loops_.fill_where(rows_[run], filling_flag(step), step.number, scores_[run], length);
       }
-      if (problem_.rounds_steps) {
-        round_to_float16(scores_[run], scores_[run], length);
+      if (is_half(problem_.step_type)) {
+        round_to(problem_.step_type, scores_[run], scores_[run], length);
       }
     }
   }

@@ -6,13 +6,16 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "gemm/block_dots.hpp"
+#include "gemm/block_weights.hpp"
 #include "gemm/epilogue.hpp"
 #include "gemm/weights.hpp"
 #include "int8/parameters.hpp"
-#include "tenon/kit/kernel.hpp"
+#include "ops/backend.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu {
 
@@ -39,12 +42,32 @@ struct LinearInput {
   bool operator==(const LinearInput&) const = default;
 };
 
+/// Where a projection's constant matrix is: an input of a member of its fusion, or of its only node.
+struct WeightsPlace {
+  std::size_t member = 0;
+  std::size_t input = 0;
+  bool is_transposed = false;
+};
+
+/// The entry of a WeightKey that tells one library's packing of a matrix from another's.
+inline constexpr std::size_t packing_format_entry = 10;
+
+/// One library's way to pack weights that are quantized in blocks.
+struct BlockPacker {
+  std::uintptr_t format;  ///< Tells its packings from those of other packers.
+  std::function<std::shared_ptr<const void>(const BlockMatrix&)> pack;
+};
+
 /// One output of a linear layer: epilogue(scale * input x weights + bias).
 struct Projection {
   std::int64_t depth = 0;
   std::int64_t columns = 0;
-  /// Packs the weights. It is handed the kernel's own node.
-  std::function<std::shared_ptr<const Weights>(kit::Node)> pack;
+  /// Of weights that are floats, or that are 8-bit integers with this quantization.
+  WeightsPlace place = {};
+  ChannelQuantization quantization = {};
+  /// Set if the weights are quantized in blocks. It is handed the kernel's own node, and gives what the packer makes of
+  /// them, for this node or for an earlier one.
+  std::function<std::shared_ptr<const void>(kit::Node, const BlockPacker&)> pack_blocks = nullptr;
   LinearInput input = {};
   float scale = 1;
   std::vector<float> bias = {};  ///< Empty, or one for each column.
@@ -55,17 +78,19 @@ struct Projection {
   bool is_gate = false;
   /// If not empty, the element of a row of floats that each row of the weights meets.
   std::vector<std::int32_t> input_order = {};
+  /// Whether its results decide a shape or an index, and so take no lower precision.
+  bool is_exact = false;
+  /// Whether all the readers of its output round it to bfloat16, so that it may as well be stored so.
+  bool narrows_output = false;
 
-  bool reads_like(const Projection& other) const { return input == other.input && input_order == other.input_order; }
+  ConstantMatrix matrix_in(kit::Node owner) const {
+    return {owner, kit::member_of(owner, place.member).input(place.input), depth, columns, place.is_transposed};
+  }
+  bool reads_like(const Projection& other) const {
+    return input == other.input && input_order == other.input_order && !pack_blocks == !other.pack_blocks;
+  }
   /// Adds `factor` times a number for each column.
   void add_to_bias(const std::vector<float>& numbers, float factor = 1);
-};
-
-/// Where a projection's constant matrix is: an input of a member of its fusion, or of its only node.
-struct WeightsPlace {
-  std::size_t member;
-  std::size_t input;
-  bool is_transposed = false;
 };
 
 /// Whether the node is a floating-point MatMul or Gemm whose left operand is not transposed.
@@ -87,8 +112,12 @@ std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std
 
 Projection int8_projection(kit::Tensor weights, WeightsPlace place, ChannelQuantization parameters, LinearInput input);
 
-/// Writes one output for each projection but a gate. They all read the input in the same way.
-std::unique_ptr<kit::Kernel> create_linear(kit::Node node, std::vector<Projection> projections);
+/// The choice holds for all the sizes of `input`, so that they share one packing of the weights.
+KernelChoice choose_for_linear(const Backend& backend, kit::Tensor input, std::span<const Projection> projections);
+
+/// Writes one output for each projection but a gate. They all read the input in the same way, and either all or none
+/// narrow their outputs.
+std::unique_ptr<kit::Kernel> create_linear(kit::Node node, const Backend& backend, std::vector<Projection> projections);
 
 /// The kernel for single nodes that are the projection which `find` gives. It declines the others with this reason.
 kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), const char* refusal);

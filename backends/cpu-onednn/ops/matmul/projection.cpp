@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "gemm/int8_weights.hpp"
 #include "int8/quantizers.hpp"
 #include "layouts/widened.hpp"
 #include "ops/matmul/kernels.hpp"
@@ -14,31 +13,6 @@ namespace {
 
 bool is_constant_matrix(kit::Tensor weights) {
   return weights.is_constant() && weights.rank() == 2 && weights.count() > 0;
-}
-
-ConstantMatrix matrix_at(kit::Node owner, WeightsPlace place) {
-  const kit::Tensor weights = kit::member_of(owner, place.member).input(place.input);
-  return {owner, weights, weights.size(place.is_transposed ? 1 : 0), weights.size(place.is_transposed ? 0 : 1),
-          place.is_transposed};
-}
-
-/// Packs once for all the nodes that read the same integers with equal parameters, as a merged decoder's branches do.
-std::shared_ptr<const Weights> share_int8_weights(const ConstantMatrix& matrix, const ChannelQuantization& parameters) {
-  struct Packed {
-    ChannelQuantization parameters;
-    std::unique_ptr<Weights> weights;
-  };
-  const auto pack = [&] { return pack_int8_weights(matrix, parameters.scales, parameters.zero_points); };
-  const auto shared = std::static_pointer_cast<const Packed>(share_weights(key_of(matrix), [&] {
-    const auto packed = std::make_shared<Packed>();
-    packed->parameters = parameters;
-    packed->weights = pack();
-    return packed;
-  }));
-  if (shared->parameters.scales != parameters.scales || shared->parameters.zero_points != parameters.zero_points) {
-    return pack();
-  }
-  return {shared, shared->weights.get()};
 }
 
 /// Whether each of these inputs is omitted, or is one 8-bit integer or float32.
@@ -88,7 +62,7 @@ std::optional<Projection> find_float_projection(kit::Node node, std::size_t memb
   Projection projection{
       .depth = node.input(1).size(place.is_transposed ? 1 : 0),
       .columns = node.input(1).size(place.is_transposed ? 0 : 1),
-      .pack = [place](kit::Node owner) { return pack_float_weights(matrix_at(owner, place)); },
+      .place = place,
       .scale = node.is("Gemm") ? node.real("alpha") : 1,
   };
   if (node.input(2) && node.real("beta") != 0) {
@@ -102,10 +76,11 @@ std::optional<Projection> find_float_projection(kit::Node node, std::size_t memb
 }
 
 Projection int8_projection(kit::Tensor weights, WeightsPlace place, ChannelQuantization parameters, LinearInput input) {
-  const auto pack = [place, parameters = std::move(parameters)](kit::Node owner) {
-    return share_int8_weights(matrix_at(owner, place), parameters);
-  };
-  return {weights.size(place.is_transposed ? 1 : 0), weights.size(place.is_transposed ? 0 : 1), pack, input};
+  return {.depth = weights.size(place.is_transposed ? 1 : 0),
+          .columns = weights.size(place.is_transposed ? 0 : 1),
+          .place = place,
+          .quantization = std::move(parameters),
+          .input = input};
 }
 
 std::optional<Projection> find_integer_projection(kit::Node node, std::size_t member, std::vector<float> scales) {
@@ -136,21 +111,24 @@ std::optional<Projection> find_qlinear_projection(kit::Node node, std::size_t me
 kit::KernelSteps linear_steps(std::optional<Projection> (*find)(kit::Node), const char* refusal) {
   return {
       .supports = [find, refusal](kit::Node node) { return find(node) ? "" : refusal; },
-      .create = [find](kit::Node node, void* /*backend*/) { return create_linear(node, {find(node).value()}); },
+      .create = [find](kit::Node node,
+                       void* backend) { return create_linear(node, Backend::from(backend), {find(node).value()}); },
   };
 }
 
 void add_matmul_kernels(kit::Registry& registry, std::unique_ptr<kit::Kernel> (*create_for_8_bit_activations)()) {
-  const auto create = [](kit::Node node, void* /*backend*/) {
+  const auto create = [](kit::Node node, void* backend) {
     std::optional<Projection> projection = find_float_projection(node, 0);
-    return projection ? create_linear(node, {std::move(*projection)}) : create_batched_matmul();
+    return projection ? create_linear(node, Backend::from(backend), {std::move(*projection)})
+                      : batched_matmul_steps().create(node, backend);
   };
   for (const char* op : {"MatMul", "Gemm"}) {
     registry.kernel(op, {.supports = refuse_unless_float, .create = create});
   }
-  const auto create_int8 = [=](kit::Node node, void* /*backend*/) {
+  const auto create_int8 = [=](kit::Node node, void* backend) {
     std::optional<Projection> projection = find_lone_int8_projection(node);
-    return projection ? create_linear(node, {std::move(*projection)}) : create_for_8_bit_activations();
+    return projection ? create_linear(node, Backend::from(backend), {std::move(*projection)})
+                      : create_for_8_bit_activations();
   };
   for (const char* op : {"MatMulInteger", "QLinearMatMul"}) {
     registry.kernel(op, {.supports = refuse_int8_matmul, .create = create_int8});

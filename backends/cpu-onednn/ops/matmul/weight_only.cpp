@@ -20,12 +20,14 @@ enum class Reading : std::uint8_t { nbits, fp4, nf4, dequantized, transposed };
 
 /// Packs once for all the nodes that read the same constants in the same way, as the branches of a merged decoder do.
 /// The constants are the node's inputs in this range.
-std::shared_ptr<const Weights> share_block_weights(kit::Node node, std::size_t first_input, std::size_t end_input,
-                                                   const BlockMatrix& sizes, Reading reading, std::int64_t stored_block,
-                                                   const std::function<std::unique_ptr<Weights>()>& pack) {
+std::shared_ptr<const void> share_block_weights(kit::Node node, std::size_t first_input, std::size_t end_input,
+                                                const BlockMatrix& sizes, Reading reading, std::int64_t stored_block,
+                                                const BlockPacker& packer,
+                                                const std::function<std::shared_ptr<const void>()>& pack) {
   WeightKey key{reinterpret_cast<std::uintptr_t>(node.host().raw()), static_cast<std::uintptr_t>(sizes.depth),
                 static_cast<std::uintptr_t>(sizes.columns),          static_cast<std::uintptr_t>(sizes.bits),
                 static_cast<std::uintptr_t>(stored_block),           static_cast<std::uintptr_t>(reading)};
+  key[packing_format_entry] = packer.format;
   std::size_t next = 6;
   for (std::size_t index = first_input; index < end_input; ++index, ++next) {
     const kit::Tensor input = node.input(index);
@@ -34,7 +36,7 @@ std::shared_ptr<const Weights> share_block_weights(kit::Node node, std::size_t f
         key.back() << 8U | (input ? 2 * static_cast<unsigned>(input.dtype()) + (input.count() > 1 ? 1 : 0) : 0);
   }
   const auto pack_and_evict = [&]() -> std::shared_ptr<const void> {
-    std::shared_ptr<const Weights> packed = pack();
+    std::shared_ptr<const void> packed = pack();
     for (std::size_t index = first_input; index < end_input; ++index) {
       if (node.input(index)) {
         node.evict(node.input(index));
@@ -42,7 +44,7 @@ std::shared_ptr<const Weights> share_block_weights(kit::Node node, std::size_t f
     }
     return packed;
   };
-  return std::static_pointer_cast<const Weights>(share_weights(key, pack_and_evict));
+  return share_weights(key, pack_and_evict);
 }
 
 namespace nbits {
@@ -136,7 +138,8 @@ void split_blocks(BlockMatrix& matrix) {
   }
 }
 
-std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix, const std::vector<std::int32_t>& order) {
+std::shared_ptr<const void> pack(kit::Node node, BlockMatrix matrix, const std::vector<std::int32_t>& order,
+                                 const BlockPacker& packer) {
   matrix.integers = node.constant_unaligned(node.input(weights));
   matrix.scales = float_constant(node, node.input(scales));
   matrix.zero_points = read_zero_points(node, matrix);
@@ -148,7 +151,7 @@ std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix, const std::vec
   if (matrix.block > largest_block) {
     split_blocks(matrix);
   }
-  return pack_block_weights(matrix, node.host());
+  return packer.pack(matrix);
 }
 
 std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
@@ -167,14 +170,14 @@ std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
   if (node.integer("accuracy_level") == int8_accuracy_level) {
     input.blocks = BlockRows{sizes.bits, std::min(sizes.block, largest_block)};
   }
-  const auto share = [sizes, member, order = *order](kit::Node owner) {
+  const auto share = [sizes, member, order = *order](kit::Node owner, const BlockPacker& packer) {
     const kit::Node matmul = kit::member_of(owner, member);
-    return share_block_weights(matmul, weights, bias, sizes, Reading::nbits, sizes.block,
-                               [&] { return pack(matmul, sizes, order); });
+    return share_block_weights(matmul, weights, bias, sizes, Reading::nbits, sizes.block, packer,
+                               [&] { return pack(matmul, sizes, order, packer); });
   };
   return Projection{.depth = sizes.depth,
                     .columns = sizes.columns,
-                    .pack = share,
+                    .pack_blocks = share,
                     .input = input,
                     .bias = node.input(bias) ? std::move(*biases) : std::vector<float>(),
                     .input_order = *order};
@@ -186,7 +189,7 @@ namespace bnb4 {
 
 enum Input : std::uint8_t { activations, weights, absmax };
 
-std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix) {
+std::shared_ptr<const void> pack(kit::Node node, BlockMatrix matrix, const BlockPacker& packer) {
   const std::vector<float> given = float_constant(node, node.input(absmax));
   const std::int64_t parts = node.integer("block_size") / matrix.block;
   matrix.scales.resize(matrix.columns * matrix.blocks());
@@ -196,7 +199,7 @@ std::unique_ptr<Weights> pack(kit::Node node, BlockMatrix matrix) {
   matrix.integers = node.constant_unaligned(node.input(weights));
   matrix.codebook = node.flag("quant_type") ? &kit::nf4_codebook : &kit::fp4_codebook;
   matrix.is_high_nibble_first = true;
-  return pack_block_weights(matrix, node.host());
+  return packer.pack(matrix);
 }
 
 /// The file's blocks run on from one column into the next, so they are cut to a size that also divides the depth.
@@ -211,13 +214,13 @@ std::optional<Projection> find_projection(kit::Node node, std::size_t member) {
   if (!node.flag("transB") || !is_block_size(sizes.block) || !holds(weights, 2) || !holds(absmax, block)) {
     return std::nullopt;
   }
-  const auto share = [sizes, member, block](kit::Node owner) {
+  const auto share = [sizes, member, block](kit::Node owner, const BlockPacker& packer) {
     const kit::Node matmul = kit::member_of(owner, member);
     return share_block_weights(matmul, weights, absmax + 1, sizes,
-                               matmul.flag("quant_type") ? Reading::nf4 : Reading::fp4, block,
-                               [&] { return pack(matmul, sizes); });
+                               matmul.flag("quant_type") ? Reading::nf4 : Reading::fp4, block, packer,
+                               [&] { return pack(matmul, sizes, packer); });
   };
-  return Projection{depth, sizes.columns, share};
+  return Projection{.depth = depth, .columns = sizes.columns, .pack_blocks = share};
 }
 
 }  // namespace bnb4
@@ -232,7 +235,8 @@ auto unsigned_reader(kit::Node node, kit::Tensor constant, DType dtype) {
 }
 
 /// Rewrites a DequantizeLinear whose parameters serve the whole matrix, a column, or one block of a column.
-std::unique_ptr<Weights> pack_dequantized(kit::Node node, BlockMatrix matrix, bool is_transposed, bool is_blockwise) {
+std::shared_ptr<const void> pack_dequantized(kit::Node node, BlockMatrix matrix, bool is_transposed, bool is_blockwise,
+                                             const BlockPacker& packer) {
   const kit::Tensor stored = node.input(0);
   const std::int64_t depth = matrix.depth;
   const std::int64_t columns = matrix.columns;
@@ -259,7 +263,7 @@ std::unique_ptr<Weights> pack_dequantized(kit::Node node, BlockMatrix matrix, bo
     }
   });
   matrix.integers = packed.data();
-  return pack_block_weights(matrix, node.host());
+  return packer.pack(matrix);
 }
 
 }  // namespace
@@ -288,20 +292,21 @@ std::optional<Projection> find_weight_only_projection(kit::Node dequantizer, std
   const std::int64_t depth = weights.size(1 - column_axis);
   const std::int64_t divisor = std::clamp<std::int64_t>(depth & -depth, smallest_block, preferred_block);
   const BlockMatrix sizes{depth, weights.size(column_axis), bits_of(weights.dtype()), block > 0 ? block : divisor};
-  const auto pack = [=](kit::Node owner) {
+  const auto pack = [=](kit::Node owner, const BlockPacker& packer) {
     const kit::Node node = owner.member(member);
     return share_block_weights(node, 0, 3, sizes, is_transposed ? Reading::transposed : Reading::dequantized, block,
-                               [&] { return pack_dequantized(node, sizes, is_transposed, block > 0); });
+                               packer, [&] { return pack_dequantized(node, sizes, is_transposed, block > 0, packer); });
   };
-  return Projection{sizes.depth, sizes.columns, pack};
+  return Projection{.depth = sizes.depth, .columns = sizes.columns, .pack_blocks = pack};
 }
 
 void add_block_matmul_kernels(kit::Registry& registry) {
   const auto find = [](kit::Node node) { return find_block_projection(node, 0); };
   registry.kernel({contrib_domain, "MatMulNBits"},
-                  linear_steps(find, "takes float32 or float16, constant weights, and a g_idx of equal groups"));
-  registry.kernel({contrib_domain, "MatMulBnb4"},
-                  linear_steps(find, "takes float32 or float16, constant weights, transB, and a K that 16 divides"));
+                  linear_steps(find, "takes float32 or 16-bit floats, constant weights, and a g_idx of equal groups"));
+  registry.kernel(
+      {contrib_domain, "MatMulBnb4"},
+      linear_steps(find, "takes float32 or 16-bit floats, constant weights, transB, and a K that 16 divides"));
 }
 
 }  // namespace tenon::cpu

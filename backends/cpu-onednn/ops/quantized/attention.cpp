@@ -9,6 +9,7 @@
 #include "gemm/blocks.hpp"
 #include "gemm/epilogue.hpp"
 #include "gemm/int8_weights.hpp"
+#include "ops/kernel_choice.hpp"
 #include "ops/quantized/matrix_stack.hpp"
 #include "simd/row_loops.hpp"
 
@@ -48,6 +49,7 @@ class PreparedQuantizedAttention final : public kit::Prepared {
     left_ = scratch.add<std::byte>(rows * std::max(depth_, keys_) + dot_bytes, workers);
     scores_ = scratch.add(rows * keys_, workers);
     scratch.request(node);
+    node.describe(KernelChoice{Library::highway, Arithmetic::int8}.text().c_str());
   }
 
   void run(const kit::Call& call) const override {

@@ -8,6 +8,7 @@
 #include "gemm/blocks.hpp"
 #include "gemm/epilogue.hpp"
 #include "gemm/int8_weights.hpp"
+#include "ops/kernel_choice.hpp"
 #include "ops/quantized/kernels.hpp"
 #include "ops/quantized/matrix_stack.hpp"
 
@@ -43,6 +44,7 @@ class PreparedInt8MatMul final : public kit::Prepared {
     rows_ = scratch.add<std::byte>(blocks_.most_rows() * depth() + dot_bytes, workers);
     packed_ = scratch.add<std::byte>(Int8Operand::workspace_bytes(depth(), blocks_.most_columns()), workers);
     scratch.request(node);
+    node.describe(KernelChoice{Library::highway, Arithmetic::int8}.text().c_str());
   }
 
   void run(const kit::Call& call) const override {

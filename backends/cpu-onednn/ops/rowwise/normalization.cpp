@@ -17,7 +17,7 @@ constexpr std::size_t second_term_input = 3;
 class PreparedNormalization final : public kit::Prepared {
  public:
   explicit PreparedNormalization(const kit::Preparation& node)
-      : is_fused_(node.member_count() > 0), rounds_sum_(is_fused_ && node.input(0).dtype() == DType::float16) {
+      : is_fused_(node.member_count() > 0), rounds_sum_(is_fused_ && is_half(node.input(0).dtype())) {
     const kit::Node normalization = kit::member_of(node, 1);
     const kit::Sizes shape = node.input(0).shape();
     const kit::Sizes row = shape.subspan(normalization.integer("axis"));
@@ -56,7 +56,7 @@ class PreparedNormalization final : public kit::Prepared {
           add_({{input + start, second_term + start}, sum + start, length_});
         }
         if (rounds_sum_) {
-          round_to_float16(sum + start, sum + start, length_);
+          round_to(call.input(0).dtype(), sum + start, sum + start, length_);
         }
         const Moments moments =
             loops_.normalize((is_fused_ ? sum : input) + start, output + start, length_, normalization);
@@ -79,7 +79,7 @@ class PreparedNormalization final : public kit::Prepared {
   const RowLoops& loops_ = row_loops();
   Loop add_ = float_loop("Add");
   bool is_fused_;
-  bool rounds_sum_;  ///< Its other readers see it as float16.
+  bool rounds_sum_;  ///< Its other readers see it in 16 bits.
   bool centres_;
   float epsilon_;
   std::int64_t rows_;

@@ -65,11 +65,15 @@ TEST_CASE("MatMulNBits runs on its packed blocks, in float32 or int8") {
 }
 
 TEST_CASE("MatMulNBits in int8 does not saturate on the largest weights and inputs") {
+  // oneDNN multiplies these in float32.
+  Config config = config_for({"cpu-onednn", "reference"});
+  config.backend_settings["cpu-onednn"]["kernels"] = "highway";
   for (const int bits : {2, 4, 8}) {
     for (const char* input : {" {1}", " {-1}"}) {
       const BlockMatmul matmul{30, 512, 20, bits, 256, 4};
       check_against_reference({{"y = " + matmul.op() + "(x, w, s)",
-                                {matmul.input() + input, matmul.weights() + " {255}", matmul.parameters()}}});
+                                {matmul.input() + input, matmul.weights() + " {255}", matmul.parameters()}}},
+                              config);
     }
   }
 }

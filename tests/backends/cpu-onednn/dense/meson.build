@@ -8,6 +8,7 @@ test_sources += files(
   'group_query_test.cpp',
   'hybrid_layers_test.cpp',
   'indexing_test.cpp',
+  'matmul_precision_test.cpp',
   'matmul_test.cpp',
   'movement_test.cpp',
   'quantized_encoder_test.cpp',
