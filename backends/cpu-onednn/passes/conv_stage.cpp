@@ -121,6 +121,23 @@ bool can_project(const Stage& stage) {
   return can_expand(stage) && !has_few_channels(conv) && all_are("strides", 1) && all_are("pads", 0);
 }
 
+bool takes_bfloat16(const Stage& stage, const Backend& backend) {
+  // Narrower layers have methods of their own, which compute in float32.
+  constexpr std::int64_t fewest_channels = 16;
+  constexpr std::int64_t many_rows = 1024;
+  const kit::Node conv = stage.conv();
+  const Recipe& recipe = stage.recipe;
+  const kit::Tensor weights = conv.input(1);
+  const bool has_quantized_input = recipe.quantized && recipe.quantized->input_quantization;
+  if (!conv.is("Conv") || !stage.has_constant_weights() || has_quantized_input || weights.size(0) < fewest_channels ||
+      (conv.integer("group") > 1 && weights.size(1) < fewest_channels && !has_kernel_per_channel(conv))) {
+    return false;
+  }
+  const std::int64_t depth = weights.count() / weights.size(0);
+  return backend.choose({stage.output.dtype(), many_rows, weights.size(0), depth, false, recipe.is_exact})
+      .uses_bfloat16();
+}
+
 StageBlock extend_to_block(const kit::Graph& graph, const Taken& taken, Stage first) {
   StageBlock block;
   block.stages.push_back(std::move(first));
@@ -156,17 +173,13 @@ bool Stage::reads_quantized() const {
   return writes_quantized() && (conv().integer("group") > 1 || !has_few_channels(conv()));
 }
 
-bool Stage::multiplies_bfloat16(const Backend& backend) const {
-  // Narrower layers have methods of their own, which compute in float32.
-  constexpr std::int64_t fewest_channels = 16;
-  constexpr std::int64_t many_rows = 1024;
-  const kit::Tensor weights = conv().input(1);
-  if (!conv().is("Conv") || !has_constant_weights() || writes_quantized() || weights.size(0) < fewest_channels ||
-      (conv().integer("group") > 1 && weights.size(1) < fewest_channels)) {
-    return false;
-  }
-  const std::int64_t depth = weights.count() / weights.size(0);
-  return backend.choose({output.dtype(), many_rows, weights.size(0), depth, false, recipe.is_exact}).uses_bfloat16();
+bool Stage::reads_bfloat16(const Backend& backend) const {
+  return takes_bfloat16(*this, backend) && (conv().integer("group") > 1 || !has_few_channels(conv()));
+}
+
+bool Stage::writes_bfloat16(const Backend& backend) const {
+  return takes_bfloat16(*this, backend) &&
+         (!has_kernel_per_channel(conv()) || (!addend && !recipe.epilogue.needs_finish()));
 }
 
 std::vector<StageBlock> find_blocks(const kit::Graph& graph) {

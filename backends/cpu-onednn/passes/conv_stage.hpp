@@ -21,8 +21,9 @@ struct Stage {
   /// Whether the stage can store its output quantized, and take its addend so.
   bool writes_quantized() const;
   bool reads_quantized() const;
-  /// Whether it is a GEMM in bfloat16, which takes any operand in that type at no cost.
-  bool multiplies_bfloat16(const Backend& backend) const;
+  /// Likewise for bfloat16, where that costs no conversion.
+  bool writes_bfloat16(const Backend& backend) const;
+  bool reads_bfloat16(const Backend& backend) const;
 };
 
 /// One stage, or a depthwise stage with a stage on either side of it, or on both.

@@ -7,7 +7,6 @@
 
 #include "int8/parameters.hpp"
 #include "layouts/image_operands.hpp"
-#include "ops/convolution/direct.hpp"
 #include "ops/convolution/kernels.hpp"
 #include "ops/quantized/kernels.hpp"
 #include "passes/conv_stage.hpp"
@@ -101,10 +100,10 @@ void choose_bfloat16_values(const kit::Graph& graph, const Backend& backend, std
   WillingReaders readers(graph);
   for (const StageBlock& block : blocks) {
     const Stage& first = block.stages.front();
-    if (first.multiplies_bfloat16(backend) && first.conv().input(1).size(1) >= Direct::few_channels) {
+    if (first.reads_bfloat16(backend)) {
       readers.add(first.conv().input(0));
     }
-    if (const Stage& last = block.stages.back(); last.addend && last.multiplies_bfloat16(backend)) {
+    if (const Stage& last = block.stages.back(); last.addend && last.writes_bfloat16(backend)) {
       readers.add(last.addend);
     }
   }
@@ -115,7 +114,7 @@ void choose_bfloat16_values(const kit::Graph& graph, const Backend& backend, std
   }
   for (StageBlock& block : blocks) {
     Stage& last = block.stages.back();
-    last.recipe.stores_bfloat16 = last.multiplies_bfloat16(backend) && readers.are_all_readers_of(last.output);
+    last.recipe.stores_bfloat16 = last.writes_bfloat16(backend) && readers.are_all_readers_of(last.output);
   }
 }
 

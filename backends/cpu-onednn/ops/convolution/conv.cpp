@@ -63,7 +63,7 @@ class WithFedWeights final : public kit::Prepared {
  private:
   /// The methods skip the padding, which a weight that is not finite turns into NaN.
   void run_on_padded_copy(kit::Host host, const Filter& filter, Operands operands) const {
-    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.channels_first, problem_.inputs);
+    const PaddedCopy copy(problem_.windows, problem_.inputs, problem_.channels_first);
     Problem padded = problem_;
     padded.windows = copy.windows();
     padded.channels_first = false;

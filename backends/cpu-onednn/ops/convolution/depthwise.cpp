@@ -27,6 +27,10 @@ class Depthwise final : public Method {
     }
   }
 
+  DType input_type() const override { return depthwise_input_type(problem_); }
+  bool writes(DType dtype) const override {
+    return dtype == DType::float32 || dtype == depthwise_output_type(problem_);
+  }
   std::size_t scratch_bytes() const override { return static_cast<std::size_t>(problem_.threads) * list_bytes(); }
 
   void run(kit::Host host, const Operands& operands) const override {
@@ -60,7 +64,7 @@ class Depthwise final : public Method {
     problem_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
       for (std::int32_t member = 0; member < group_channels; ++member) {
         const std::int64_t term = member * problem_.windows.taps() + tap_row * width.kernel;
-        list[count++] = {operands.input.floats() + input_row * width.input * channels,
+        list[count++] = {(operands.input + input_row * width.input * channels).data,
                          operands.weights.packed + term * channels, member};
       }
     });
@@ -72,12 +76,13 @@ class Depthwise final : public Method {
         .channels = channels,
         .group_channels = group_channels,
         .sources = {list, count},
+        .input_type = operands.input.dtype,
         .input_stride = channels,
         .weight_stride = channels,
         .bias = operands.weights.bias,
         .epilogue = &problem_.epilogue,
         .addend = (operands.addend + offset).floats(),
-        .output = operands.output.floats() + offset,
+        .output = operands.output + offset,
         .output_stride = channels,
     });
   }
@@ -91,6 +96,14 @@ bool has_narrow_groups(const Problem& problem) {
   const std::int64_t lanes = gemm_format().lanes;
   return problem.groups > 1 && problem.inputs == problem.outputs && !problem.input_quantization &&
          problem.group_inputs() < lanes && lanes % problem.group_inputs() == 0;
+}
+
+DType depthwise_input_type(const Problem& problem) {
+  return problem.choice.uses_bfloat16() && problem.input_type == DType::bfloat16 ? DType::bfloat16 : DType::float32;
+}
+
+DType depthwise_output_type(const Problem& problem) {
+  return problem.addend_type || problem.epilogue.needs_finish() ? DType::float32 : depthwise_input_type(problem);
 }
 
 std::unique_ptr<Method> depthwise_method(const Problem& problem) { return std::make_unique<Depthwise>(problem); }

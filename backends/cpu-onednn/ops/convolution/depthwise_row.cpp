@@ -2,6 +2,7 @@
 #include "ops/convolution/depthwise_row.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/convolution/depthwise_row.cpp"
@@ -9,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "gemm/destination-inl.hpp"
+#include "simd/bfloat16-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::convolution::HWY_NAMESPACE {
@@ -19,21 +21,53 @@ using namespace cpu::HWY_NAMESPACE::channel_vectors;  // NOLINT(google-build-usi
 /// With these sums, a row of the widest common kernel still fits in 16 registers.
 constexpr int strip = 7;
 
+constexpr bool may_have_bfloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+enum class Input : std::uint8_t { floats, grouped_floats, bfloat16 };
+
+template <Input Kind, bool Whole>
+HWY_INLINE Vector load_input(const SourceRow& source, std::int64_t offset, std::int64_t count = lanes) {
+  if constexpr (Kind == Input::bfloat16) {
+    return load_bfloat16<Whole>(source.pixels + 2 * offset, count);
+  }
+  return load<Whole>(reinterpret_cast<const float*>(source.pixels) + offset, count);
+}
+
 /// Gives a function that copies the source's member of each group to all the lanes of that group.
-template <bool Grouped>
+template <Input Kind>
 HWY_INLINE auto spreader(const DepthwiseRow& row, const SourceRow& source) {
   const hn::RebindToSigned<Floats> words;
   const auto firsts = hn::And(hn::Iota(words, 0), hn::Set(words, -row.group_channels));
   const auto members = hn::IndicesFromVec(Floats(), hn::Add(firsts, hn::Set(words, source.member)));
-  return [members](Vector input) HWY_ATTR { return Grouped ? hn::TableLookupLanes(input, members) : input; };
+  return [members](Vector input)
+             HWY_ATTR { return Kind == Input::grouped_floats ? hn::TableLookupLanes(input, members) : input; };
 }
 
-template <bool Whole>
+template <bool Whole, Input Kind>
 HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip], std::int64_t first,
                             std::int64_t channel) {
-  const Destination destination(row.output, row.addend, *row.epilogue);
   const std::int64_t stride = row.output_stride;
   const std::int64_t count = row.width.output - first;
+  if constexpr (Kind == Input::bfloat16) {
+    if (row.output.is_bfloat16()) {
+      const hn::Half<Halves> tag;
+      constexpr float infinity = std::numeric_limits<float>::infinity();
+      const Clamp bounds = row.epilogue->clamp.value_or(Clamp{-infinity, infinity});
+      auto* const output = reinterpret_cast<std::uint16_t*>(row.output.data) + first * stride + channel;
+      const auto channels = static_cast<std::size_t>(row.channels - channel);
+      TENON_UNROLL
+      for (int pixel = 0; pixel < strip; ++pixel) {
+        const Vector result = clamp(sums[pixel], bounds);
+        const auto rounded = hn::LowerHalf(round_natively(result, result));
+        if (pixel < count) {
+          Whole ? hn::StoreU(rounded, tag, output + pixel * stride)
+                : hn::StoreN(rounded, tag, output + pixel * stride, channels);
+        }
+      }
+      return;
+    }
+  }
+  const Destination destination(row.output.floats(), row.addend, *row.epilogue);
   TENON_UNROLL
   for (int pixel = 0; pixel < strip; ++pixel) {
     if (pixel < count) {
@@ -43,7 +77,7 @@ HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip]
 }
 
 /// Loads each input once, and adds it to all the windows that hold it. `Inside` promises that none is padding.
-template <int Kernel, int Stride, bool Inside, bool Grouped>
+template <int Kernel, int Stride, bool Inside, Input Kind>
 HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
   constexpr int reach = (strip - 1) * Stride + Kernel;
   const std::int64_t start = row.width.source(first, 0);
@@ -57,7 +91,7 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
       sums[pixel] = hn::LoadU(Floats(), row.bias + channel);
     }
     for (const SourceRow& source : row.sources) {
-      const auto spread = spreader<Grouped>(row, source);
+      const auto spread = spreader<Kind>(row, source);
       Vector weights[Kernel];
       TENON_UNROLL
       for (int tap = 0; tap < Kernel; ++tap) {
@@ -68,7 +102,7 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
         if (!Inside && (column < first_inside || column >= end_inside)) {
           continue;
         }
-        const Vector input = spread(hn::LoadU(Floats(), source.pixels + ((start + column) * input_stride + channel)));
+        const Vector input = spread(load_input<Kind, true>(source, (start + column) * input_stride + channel));
         TENON_UNROLL
         for (int pixel = 0; pixel < strip; ++pixel) {
           if (const int tap = column - pixel * Stride; tap >= 0 && tap < Kernel) {
@@ -77,12 +111,12 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
         }
       }
     }
-    store_strip<true>(row, sums, first, channel);
+    store_strip<true, Kind>(row, sums, first, channel);
   }
 }
 
 /// Any kernel size, stride and dilation, for one vector of channels.
-template <bool Whole, bool Grouped>
+template <bool Whole, Input Kind>
 HWY_NOINLINE void gather_strip(const DepthwiseRow& row, std::int64_t first, std::int64_t channel) {
   const std::int64_t count = row.channels - channel;
   Vector sums[strip];
@@ -91,47 +125,47 @@ HWY_NOINLINE void gather_strip(const DepthwiseRow& row, std::int64_t first, std:
     sums[pixel] = load<Whole>(row.bias + channel, count);
   }
   for (const SourceRow& source : row.sources) {
-    const auto spread = spreader<Grouped>(row, source);
+    const auto spread = spreader<Kind>(row, source);
     for (std::int64_t tap = 0; tap < row.width.kernel; ++tap) {
       const Vector weight = load<Whole>(source.weights + tap * row.weight_stride + channel, count);
       TENON_UNROLL
       for (int pixel = 0; pixel < strip; ++pixel) {
         if (const std::int64_t x = row.width.source(first + pixel, tap); row.width.holds(x)) {
-          const Vector input = spread(load<Whole>(source.pixels + x * row.input_stride + channel, count));
+          const Vector input = spread(load_input<Kind, Whole>(source, x * row.input_stride + channel, count));
           sums[pixel] = hn::MulAdd(input, weight, sums[pixel]);
         }
       }
     }
   }
-  store_strip<Whole>(row, sums, first, channel);
+  store_strip<Whole, Kind>(row, sums, first, channel);
 }
 
-template <int Kernel, int Stride, bool Grouped>
+template <int Kernel, int Stride, Input Kind>
 bool try_sliding(const DepthwiseRow& row, std::int64_t first) {
   const Axis& width = row.width;
   if (width.kernel != Kernel || width.stride != Stride || width.dilation != 1) {
     return false;
   }
   if (width.holds(width.source(first, 0)) && width.holds(width.source(first + strip - 1, Kernel - 1))) {
-    slide_strip<Kernel, Stride, true, Grouped>(row, first);
+    slide_strip<Kernel, Stride, true, Kind>(row, first);
   } else {
-    slide_strip<Kernel, Stride, false, Grouped>(row, first);
+    slide_strip<Kernel, Stride, false, Kind>(row, first);
   }
   return true;
 }
 
-template <bool Grouped>
+template <Input Kind>
 void convolve_strips(const DepthwiseRow& row) {
   const std::int64_t whole = row.channels / lanes * lanes;
   for (std::int64_t first = 0; first < row.width.output; first += strip) {
-    const bool slid = try_sliding<3, 1, Grouped>(row, first) || try_sliding<3, 2, Grouped>(row, first) ||
-                      try_sliding<5, 1, Grouped>(row, first) || try_sliding<5, 2, Grouped>(row, first) ||
-                      try_sliding<7, 1, Grouped>(row, first);
+    const bool slid = try_sliding<3, 1, Kind>(row, first) || try_sliding<3, 2, Kind>(row, first) ||
+                      try_sliding<5, 1, Kind>(row, first) || try_sliding<5, 2, Kind>(row, first) ||
+                      try_sliding<7, 1, Kind>(row, first);
     for (std::int64_t channel = slid ? whole : 0; channel < whole; channel += lanes) {
-      gather_strip<true, Grouped>(row, first, channel);
+      gather_strip<true, Kind>(row, first, channel);
     }
     if (whole < row.channels) {
-      gather_strip<false, Grouped>(row, first, whole);
+      gather_strip<false, Kind>(row, first, whole);
     }
   }
 }
@@ -139,12 +173,14 @@ void convolve_strips(const DepthwiseRow& row) {
 }  // namespace
 
 void target_convolve(const DepthwiseRow& row) {
-  if (row.group_channels > 1) {
-    convolve_strips<true>(row);
+  if (row.input_type == DType::bfloat16) {
+    convolve_strips<may_have_bfloat16 ? Input::bfloat16 : Input::floats>(row);
+  } else if (row.group_channels > 1) {
+    convolve_strips<Input::grouped_floats>(row);
   } else {
-    convolve_strips<false>(row);
+    convolve_strips<Input::floats>(row);
   }
-  row.epilogue->finish(row.output, row.addend, row.width.output, row.channels, row.output_stride);
+  row.epilogue->finish(row.output.floats(), row.addend, row.width.output, row.channels, row.output_stride);
 }
 
 }  // namespace tenon::cpu::convolution::HWY_NAMESPACE

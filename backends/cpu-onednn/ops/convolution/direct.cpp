@@ -1,7 +1,11 @@
 // Divides a direct convolution into tasks, and finds the windows of each.
 #include "ops/convolution/direct.hpp"
 
+#include <hwy/base.h>
+
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <vector>
 
 #include "base/transpose.hpp"
@@ -19,6 +23,20 @@ constexpr std::int64_t most_task_rows = 36 * tile_rows;
 constexpr std::int64_t least_task_work = 100'000;
 /// More tasks than threads even out a thread that starts late or runs slowly.
 constexpr std::int64_t tasks_per_thread = 4;
+/// Copying a piece of a window that is no longer than this takes less time than the GEMM would to find it.
+constexpr std::int64_t longest_unrolled_piece = 48;
+/// Pieces are copied in whole moves of so many bytes.
+constexpr std::int64_t move_bytes = 16;
+constexpr std::int64_t word_bytes = 4;
+
+template <std::size_t Bytes>
+void move_each(const std::byte* source, std::int64_t source_step, std::byte* target, std::int64_t target_step,
+               std::int64_t count) {
+  HWY_UNROLL(4)
+  for (std::int64_t index = 0; index < count; ++index) {
+    std::memcpy(target + index * target_step, source + index * source_step, Bytes);
+  }
+}
 
 DType left_type_of(const Problem& problem) {
   if (problem.input_quantization && problem.group_inputs() * problem.windows.taps() <= most_int8_terms) {
@@ -46,16 +64,19 @@ Direct::Direct(const Problem& problem)
       group_strips_(divide_up(problem.group_outputs(), format_.tile_width)),
       windows_(problem.windows),
       pixels_(windows_.batch * windows_.output_pixels()),
-      left_type_(left_type_of(problem)),
-      channels_(left_type_ == DType::bfloat16 ? round_up<std::int64_t>(problem.inputs, 2) : problem.inputs) {
+      left_type_(left_type_of(problem)) {
   if (copies_input(problem)) {
-    windows_ = copy_.emplace(problem.windows, problem.inputs, problem.channels_first, channels_).windows();
+    windows_ = copy_.emplace(problem.windows, problem.inputs, problem.channels_first).windows();
     // With no padding left, the taps of a row of the window are one piece.
+    piece_bytes_ = static_cast<std::int64_t>(byte_size(left_type_, problem.inputs * windows_.width.kernel));
     windows_.width.kernel = 1;
+    unrolls_ = (windows_.taps() > 1 && piece_bytes_ <= longest_unrolled_piece) ||
+               (left_type_ == DType::bfloat16 && piece_bytes_ % word_bytes != 0);
   }
-  depth_ = channels_ / problem.groups * problem.windows.taps() / windows_.taps();
-  terms_ = windows_.taps() * divide_up<std::int64_t>(depth_, 32 / bits_of(left_type_));
-  gathers_ = !windows_.is_pointwise();
+  const std::int64_t pieces = unrolls_ ? 1 : windows_.taps();
+  depth_ = problem.group_inputs() * problem.windows.taps() / pieces;
+  terms_ = pieces * divide_up<std::int64_t>(byte_size(left_type_, depth_), word_bytes);
+  gathers_ = !unrolls_ && !windows_.is_pointwise();
   // Only a copy has room for a last group of bytes that overhangs.
   converts_ = !copy_ && (problem.input_type != left_type_ || (left_type_ == DType::uint8 && depth_ % dot_bytes != 0));
   divide_into_tasks();
@@ -65,6 +86,9 @@ Direct::Direct(const Problem& problem)
 Packing Direct::packing() const {
   if (left_type_ != DType::uint8) {
     return left_type_ == DType::bfloat16 ? Packing::bfloat16_panels : Packing::panels;
+  }
+  if (unrolls_) {
+    return Packing::int8_whole;
   }
   return copy_ ? Packing::int8_by_row : Packing::int8_by_tap;
 }
@@ -98,7 +122,7 @@ void Direct::divide_into_tasks() {
 
 void Direct::plan_scratch() {
   const std::int64_t input_pixels = windows_.batch * windows_.input_pixels();
-  const auto pixel_bytes = static_cast<std::int64_t>(byte_size(left_type_, channels_));
+  const auto pixel_bytes = static_cast<std::int64_t>(byte_size(left_type_, problem_.inputs));
   if (gathers_) {
     padding_pixel_ = scratch_.add<std::byte>(pixel_bytes + dot_bytes);
     tables_ = scratch_.add<const std::byte*>(task_rows_ * windows_.taps(), problem_.threads);
@@ -106,9 +130,12 @@ void Direct::plan_scratch() {
   if (copy_) {
     copy_scratch_ = scratch_.add<std::byte>(copy_->scratch_bytes(problem_.threads));
   }
+  if (unrolls_) {
+    unrolled_ = scratch_.add<std::byte>(task_rows_ * unrolled_bytes(), problem_.threads);
+  }
   if (copy_ || converts_) {
     const bool is_whole = copy_ || gathers_;
-    converted_ = scratch_.add<std::byte>((is_whole ? input_pixels : task_rows_) * pixel_bytes + dot_bytes,
+    converted_ = scratch_.add<std::byte>((is_whole ? input_pixels : task_rows_) * pixel_bytes + move_bytes,
                                          is_whole ? 1 : problem_.threads);
   }
 }
@@ -125,11 +152,10 @@ void Direct::pack(kit::Host host, const Filter& filter, float* packed) const {
   const std::int64_t group_panels = divide_up(outputs, width);
   const std::int64_t grain = divide_up(least_task_work / 4, terms_ * width);
   const std::int64_t length = channels * taps;
-  const std::int64_t tap_rows = channels_ / problem_.groups;
   const bool is_narrow = left_type_ == DType::bfloat16;
   host.parallel_ranges(problem_.groups * group_panels, grain, [&](std::int64_t begin, std::int64_t end, int) {
     std::vector<float> rows(length * width);
-    std::vector<float> unrounded(is_narrow ? taps * tap_rows * width : 0);
+    std::vector<float> unrounded(is_narrow ? length * width : 0);
     for (std::int64_t panel = begin; panel < end; ++panel) {
       const std::int64_t first = panel % group_panels * width;
       read_rows(filter, panel / group_panels * outputs + first, std::min(width, outputs - first), length, rows);
@@ -139,10 +165,10 @@ void Direct::pack(kit::Host host, const Filter& filter, float* packed) const {
         transpose_words(rows.data(), length, target, width, width, length);
       }
       for (std::int64_t channel = 0; taps > 1 && channel < channels; ++channel) {
-        transpose_words(rows.data() + channel * taps, length, target + channel * width, tap_rows * width, width, taps);
+        transpose_words(rows.data() + channel * taps, length, target + channel * width, channels * width, width, taps);
       }
       if (is_narrow) {
-        pair_rows(target, width, words, width, taps * tap_rows, width);
+        pair_rows(target, width, words, width, length, width);
       }
     }
   });
@@ -157,7 +183,7 @@ Operands Direct::begin(kit::Host host, Operands operands) const {
   }
   if (gathers_) {
     const auto zero = static_cast<std::byte>(left_type_ == DType::uint8 ? quantization.zero_point : 0);
-    std::fill_n(padding_pixel_.in(operands.scratch), byte_size(left_type_, channels_), zero);
+    std::fill_n(padding_pixel_.in(operands.scratch), byte_size(left_type_, problem_.inputs), zero);
   }
   if (gathers_ && converts_) {
     const Target converted(converted_.in(operands.scratch), left_type_, quantization);
@@ -194,14 +220,14 @@ void Direct::run_rest(kit::Host host, const Operands& operands,
 
 void Direct::compute(const Operands& operands, const Block& block, int worker) const {
   const Quantization quantization = operands.input.quantization;
-  const std::int64_t most_rows = gathers_ || converts_ ? task_rows_ : block.pixels.size();
+  const std::int64_t most_rows = gathers_ || converts_ || unrolls_ ? task_rows_ : block.pixels.size();
   for (std::int64_t first = block.pixels.begin; first < block.pixels.end; first += most_rows) {
     const Range pixels{first, std::min(first + most_rows, block.pixels.end)};
     Gemm gemm{
         .rows = pixels.size(),
         .depth = depth_,
-        .left = operands.input + (gathers_ ? 0 : first * channels_),
-        .left_stride = gathers_ ? 0 : channels_,
+        .left = operands.input + (gathers_ || unrolls_ ? 0 : first * problem_.inputs),
+        .left_stride = gathers_ ? 0 : problem_.inputs,
         .result_stride = block.stride,
         .scale = left_type_ == DType::uint8 ? quantization.scale : 1,
         .is_right_cached = group_words() <= resident_weights,
@@ -212,6 +238,11 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
       const bool pads_with_zeros = left_type_ != DType::uint8 || quantization.zero_point == 0;
       gemm.indirection = {table, pixels.size(), windows_.taps(), 0,
                           pads_with_zeros ? padding_pixel_.in(operands.scratch) : nullptr};
+    } else if (unrolls_) {
+      unroll_windows(operands, pixels, unrolled_.in(operands.scratch, worker));
+      gemm.left.data = unrolled_.in(operands.scratch, worker);
+      gemm.left_stride = unrolled_bytes() / gemm.left.element_bytes();
+      gemm.depth = round_up<std::int64_t>(depth_, gemm.left.is_bfloat16() ? 2 : 1);
     } else if (converts_) {
       const Target converted(converted_.in(operands.scratch, worker), left_type_, quantization);
       copy_values({gemm.left, 0, converted, 0, 1, pixels.size() * problem_.inputs});
@@ -225,7 +256,7 @@ void Direct::compute(const Operands& operands, const Block& block, int worker) c
 /// Fills a table of [taps][pixels] with the input pixel that each tap of each window reads.
 void Direct::locate_windows(const Operands& operands, Range pixels, const std::byte** table) const {
   const Axis width = windows_.width;
-  const std::int64_t pixel_bytes = channels_ * operands.input.element_bytes();
+  const std::int64_t pixel_bytes = problem_.inputs * operands.input.element_bytes();
   std::fill_n(table, pixels.size() * windows_.taps(), padding_pixel_.in(operands.scratch));
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const std::int64_t first = pixel % width.output;
@@ -244,6 +275,29 @@ void Direct::locate_windows(const Operands& operands, Range pixels, const std::b
     pixel += count;
   }
 }
+
+/// Each piece overwrites what the last move of the one before it brought too much, and zeros follow the last piece.
+void Direct::unroll_windows(const Operands& operands, Range pixels, std::byte* rows) const {
+  const Axis width = windows_.width;
+  const std::int64_t pixel_bytes = problem_.inputs * operands.input.element_bytes();
+  const std::int64_t step = width.stride * pixel_bytes;
+  for (std::int64_t pixel = pixels.begin; pixel < pixels.end;) {
+    const std::int64_t first = pixel % width.output;
+    const std::int64_t count = std::min(width.output - first, pixels.end - pixel);
+    windows_.for_each_source_row(pixel / width.output, [&](std::int64_t input_row, std::int64_t tap_row) {
+      const std::byte* const line = operands.input.data + input_row * width.input * pixel_bytes + first * step;
+      for (std::int64_t offset = 0; offset < piece_bytes_; offset += move_bytes) {
+        move_each<move_bytes>(line + offset, step, rows + tap_row * piece_bytes_ + offset, unrolled_bytes(), count);
+      }
+    });
+    static constexpr std::array<std::byte, word_bytes> zeros{};
+    move_each<word_bytes>(zeros.data(), 0, rows + windows_.taps() * piece_bytes_, unrolled_bytes(), count);
+    rows += count * unrolled_bytes();
+    pixel += count;
+  }
+}
+
+std::int64_t Direct::unrolled_bytes() const { return terms_ * word_bytes + move_bytes; }
 
 /// The Gemm has all that the groups have in common.
 void Direct::multiply_groups(const Operands& operands, const Block& block, Gemm gemm) const {

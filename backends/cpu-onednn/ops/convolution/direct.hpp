@@ -1,4 +1,5 @@
-// Convolution as one GEMM per group, whose rows are windows that are read where they lie, with no im2col.
+// Convolution as one GEMM per group, whose rows are windows that are read where they lie. Only windows of very few
+// channels are unrolled, a task's worth at a time, which is known as im2col.
 #pragma once
 
 #include <functional>
@@ -37,8 +38,8 @@ class Direct final : public Method {
   /// ...and an input too.
   static bool reads_quantized(const Problem& problem) { return writes_quantized(problem) && !copies_input(problem); }
 
-  /// Whether each tap is a whole number of pairs, or is made one by the copy. A last pair must not overhang, since a
-  /// zero weight would not keep out the next pixel's NaN.
+  /// Whether each tap is a whole number of pairs, or can be made one by unrolling. A last pair must not overhang, since
+  /// a zero weight would not keep out the next pixel's NaN.
   static bool suits_bfloat16(const Problem& problem) {
     return problem.group_inputs() % 2 == 0 || copies_input(problem);
   }
@@ -66,6 +67,8 @@ class Direct final : public Method {
   std::int64_t group_words() const { return round_up(problem_.group_outputs(), panel_width_) * terms_; }
   std::int64_t first_channel(std::int64_t strip) const;
   void locate_windows(const Operands& operands, Range pixels, const std::byte** table) const;
+  void unroll_windows(const Operands& operands, Range pixels, std::byte* rows) const;
+  std::int64_t unrolled_bytes() const;  ///< From one such row to the next.
   void multiply_groups(const Operands& operands, const Block& block, Gemm gemm) const;
 
   Problem problem_;
@@ -73,14 +76,15 @@ class Direct final : public Method {
   std::int64_t panel_width_;  ///< A group's only panel is no wider than it needs to be.
   std::int64_t group_strips_;
   std::optional<PaddedCopy> copy_;
-  Windows windows_;  ///< On the copy, if there is one. Its taps are those of the GEMM.
+  Windows windows_;  ///< On the copy, if there is one. Its taps are the pieces of a window.
   std::int64_t pixels_;
   DType left_type_;
-  std::int64_t channels_;   ///< Of a pixel that the GEMM reads, which has a zero at its end if it needs one.
-  std::int64_t depth_ = 0;  ///< Of each tap.
+  std::int64_t depth_ = 0;  ///< Of each piece of a row of the GEMM.
   std::int64_t terms_ = 0;  ///< The words in a column of weights.
   bool gathers_ = false;
   bool converts_ = false;
+  bool unrolls_ = false;
+  std::int64_t piece_bytes_ = 0;  ///< Of a row of a window on the copy.
   std::int64_t row_parts_ = 1;
   std::int64_t strip_parts_ = 1;
   std::int64_t task_rows_ = 0;
@@ -88,6 +92,7 @@ class Direct final : public Method {
   ScratchPlan scratch_;
   ScratchArray<std::byte> padding_pixel_;
   ScratchArray<const std::byte*> tables_;
+  ScratchArray<std::byte> unrolled_;
   ScratchArray<std::byte> copy_scratch_;
   ScratchArray<std::byte> converted_;  ///< The whole input if it is copied or gathered, else a task's for each worker.
 };

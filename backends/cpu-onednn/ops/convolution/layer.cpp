@@ -178,7 +178,9 @@ std::unique_ptr<Method> Layer::highway_method(Problem& problem, const Problem& l
     return is_constant() && has_whole_phases(likely) ? polyphase_method(problem) : transposed_method(problem);
   }
   if (problem.is_depthwise() || has_narrow_groups(problem)) {
-    keep_float32(problem.choice, "few channels in a group");
+    if (!problem.is_depthwise()) {
+      keep_float32(problem.choice, "few channels in a group");
+    }
     return depthwise_method(problem);
   }
   if (has_few_outputs(likely)) {
@@ -225,7 +227,8 @@ Layer::Packed Layer::pack_int8(Packing packing) const {
   const std::int64_t outputs = weights_.size(0) / groups_;
   const std::int64_t taps = kit::product(weights_.shape().subspan(2));
   const std::int64_t depth = weights_.size(1) * taps;
-  const TapOrder order{taps, packing == Packing::int8_by_row ? taps / weights_.size(-1) : taps};
+  const std::int64_t taps_in_piece = packing == Packing::int8_by_row ? weights_.size(-1) : 1;
+  const TapOrder order{taps, packing == Packing::int8_whole ? 1 : taps / taps_in_piece};
   Packed packed;
   for (std::int64_t first = 0; first < weights_.size(0); first += outputs) {
     const auto own = [&](std::span<const float> numbers) { return numbers.subspan(first, outputs); };

@@ -84,11 +84,14 @@ enum class Packing : std::uint8_t {
   winograd4,
   int8_by_tap,  ///< Each tap is a piece of the GEMM's left operand.
   int8_by_row,  ///< Each row of the kernel is.
+  int8_whole,   ///< The whole window is.
   onednn,       ///< Stands for all of oneDNN's formats.
 };
 inline constexpr auto packing_count = static_cast<std::size_t>(Packing::onednn);
 
-inline bool is_int8(Packing packing) { return packing == Packing::int8_by_tap || packing == Packing::int8_by_row; }
+inline bool is_int8(Packing packing) {
+  return packing == Packing::int8_by_tap || packing == Packing::int8_by_row || packing == Packing::int8_whole;
+}
 
 class Method {
  public:
@@ -121,6 +124,10 @@ bool has_narrow_groups(const Problem& problem);
 
 /// For a problem that `is_depthwise` or `has_narrow_groups`.
 std::unique_ptr<Method> depthwise_method(const Problem& problem);
+
+/// The type in which its kernels read the input, and the narrowest that they can then write.
+DType depthwise_input_type(const Problem& problem);
+DType depthwise_output_type(const Problem& problem);
 
 /// Whether one group of outputs fills half a vector at most, and the rows and the kernel's width let it gain.
 bool has_few_outputs(const Problem& problem);

@@ -15,14 +15,13 @@ Axis without_padding(Axis axis) {
   return axis;
 }
 
-/// The usual input of a network. With its sizes fixed, the compiler vectorises the loop.
-template <int Stored>
+/// For the usual input of a network. With the channels fixed, the compiler vectorises the loop.
 void interleave_colours(const float* __restrict planes, std::int64_t plane_floats, float* __restrict pixels,
                         std::int64_t count) {
   for (std::int64_t x = 0; x < count; ++x) {
-    for (int channel = 0; channel < Stored; ++channel) {
-      pixels[x * Stored + channel] = channel < 3 ? planes[channel * plane_floats + x] : 0;
-    }
+    pixels[3 * x] = planes[x];
+    pixels[3 * x + 1] = planes[plane_floats + x];
+    pixels[3 * x + 2] = planes[2 * plane_floats + x];
   }
 }
 
@@ -47,14 +46,14 @@ void PaddedCopy::copy_row(const float* source, std::int64_t row, float* target) 
   const std::int64_t channel_step = channels_first_ ? source_.input_pixels() : 1;
   const float* const line = source + image * source_.input_pixels() * channels_ +
                             (z * source_.height.input + y) * source_.width.input * pixel_step;
-  target += source_.width.pad_begin * stored_channels_;
+  target += source_.width.pad_begin * channels_;
   if (channels_first_ && channels_ == 3) {
-    (stored_channels_ == 3 ? interleave_colours<3> : interleave_colours<4>)(line, channel_step, target, columns);
+    interleave_colours(line, channel_step, target, columns);
     return;
   }
   for (std::int64_t channel = 0; channel < channels_; ++channel) {
     for (std::int64_t x = 0; x < columns; ++x) {
-      target[x * stored_channels_ + channel] = line[channel * channel_step + x * pixel_step];
+      target[x * channels_ + channel] = line[channel * channel_step + x * pixel_step];
     }
   }
 }

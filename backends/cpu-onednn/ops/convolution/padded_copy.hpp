@@ -12,9 +12,8 @@ namespace tenon::cpu::convolution {
 
 class PaddedCopy {
  public:
-  /// A pixel of the copy is filled up with zeros to `stored_channels`.
-  PaddedCopy(const Windows& windows, std::int64_t channels, bool channels_first, std::int64_t stored_channels)
-      : source_(windows), channels_(channels), channels_first_(channels_first), stored_channels_(stored_channels) {}
+  PaddedCopy(const Windows& windows, std::int64_t channels, bool channels_first)
+      : source_(windows), channels_(channels), channels_first_(channels_first) {}
 
   /// The same windows, as they lie on the copy.
   Windows windows() const;
@@ -23,14 +22,13 @@ class PaddedCopy {
   void run(kit::Host host, const float* source, Target copy, std::byte* scratch) const;
 
  private:
-  std::int64_t row_values() const { return windows().width.input * stored_channels_; }
+  std::int64_t row_values() const { return windows().width.input * channels_; }
   std::int64_t worker_bytes() const { return round_up<std::int64_t>(row_values() * sizeof(float), cache_line); }
   void copy_row(const float* source, std::int64_t row, float* target) const;
 
   Windows source_;
   std::int64_t channels_;
   bool channels_first_;
-  std::int64_t stored_channels_;
 };
 
 }  // namespace tenon::cpu::convolution

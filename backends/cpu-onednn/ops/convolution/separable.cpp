@@ -42,9 +42,9 @@ class Separable::Task {
       if (block_.projects_in_bands_) {
         convolve_and_project(projection, step);
       } else if (block_.projection_) {
-        convolve_rows(step, nullptr, block_.convolved_.in(tensors_.scratch), 0);
+        convolve_rows(step, nullptr, convolved(0), 0);
       } else {
-        convolve_rows(step, tensors_.addend.floats(), tensors_.output.floats(), 0);
+        convolve_rows(step, tensors_.addend.floats(), tensors_.output, 0);
       }
       row = step.end;
     }
@@ -52,8 +52,12 @@ class Separable::Task {
 
  private:
   std::int64_t all_channels() const { return block_.depthwise_.outputs; }
-  float* ring_row(std::int64_t row) const {
-    return block_.rings_.in(tensors_.scratch, worker_) + row % block_.ring_rows_ * width_.input * channels_.size();
+  Target ring_row(std::int64_t row) const {
+    const Target ring(block_.rings_.in(tensors_.scratch, worker_), block_.depthwise_.input_type);
+    return ring + row % block_.ring_rows_ * width_.input * channels_.size();
+  }
+  Target convolved(int worker) const {
+    return {block_.convolved_.in(tensors_.scratch, worker), block_.depthwise_.output_type};
   }
 
   /// Brings these rows into the ring, which may hold the first of them already.
@@ -67,15 +71,15 @@ class Separable::Task {
   }
 
   /// The target and the addend start at the output row `origin`.
-  void convolve_rows(Range rows, const float* addend, float* target, std::int64_t origin) const {
+  void convolve_rows(Range rows, const float* addend, Target target, std::int64_t origin) const {
     SourceRow* const list = block_.source_rows_.in(tensors_.scratch, worker_);
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       std::size_t count = 0;
       block_.depthwise_.windows.for_each_source_row(row, [&](std::int64_t input_row, std::int64_t tap_row) {
-        const float* pixels =
-            block_.expansion_ ? ring_row(input_row)
-                              : tensors_.input.floats() + input_row * width_.input * all_channels() + channels_.begin;
-        list[count++] = {pixels,
+        const Source pixels = block_.expansion_
+                                  ? ring_row(input_row).readable()
+                                  : tensors_.input + (input_row * width_.input * all_channels() + channels_.begin);
+        list[count++] = {pixels.data,
                          tensors_.depthwise.packed + tap_row * width_.kernel * all_channels() + channels_.begin};
       });
       const std::int64_t offset = (row - origin) * width_.output * all_channels() + channels_.begin;
@@ -83,6 +87,7 @@ class Separable::Task {
           .width = width_,
           .channels = channels_.size(),
           .sources = {list, count},
+          .input_type = block_.depthwise_.input_type,
           .input_stride = block_.expansion_ ? channels_.size() : all_channels(),
           .weight_stride = all_channels(),
           .bias = tensors_.depthwise.bias + channels_.begin,
@@ -95,9 +100,9 @@ class Separable::Task {
   }
 
   void convolve_and_project(Operands operands, Range rows) const {
-    float* const results = block_.convolved_.in(tensors_.scratch, worker_);
+    const Target results = convolved(worker_);
     convolve_rows(rows, nullptr, results, rows.begin);
-    operands.input.data = reinterpret_cast<std::byte*>(results);
+    operands.input.data = results.data;
     const std::int64_t offset = rows.begin * width_.output * block_.outputs_;
     const Direct::Block step{
         .pixels = {0, rows.size() * width_.output},
@@ -133,13 +138,14 @@ Separable::Separable(const Problems& problems)
   const std::int64_t step_reach = (step_rows_ - 1) * height.stride + (height.kernel - 1) * height.dilation + 1;
   ring_rows_ = expansion_ ? std::min(step_reach, height.input) : 0;
 
-  const std::int64_t row_floats = windows.width.output * depthwise_.outputs;
+  const std::int64_t row_bytes = windows.width.output * depthwise_.outputs * bits_of(depthwise_.output_type) / 8;
   const int threads = depthwise_.threads;
   source_rows_ = scratch_.add<SourceRow>(height.kernel, threads);
-  rings_ = scratch_.add(ring_rows_ * windows.width.input * slab_channels_, threads);
+  rings_ = scratch_.add<std::byte>(
+      ring_rows_ * windows.width.input * slab_channels_ * bits_of(depthwise_.input_type) / 8, threads);
   if (projection_) {
-    convolved_ = projects_in_bands_ ? scratch_.add(step_rows_ * row_floats, threads)
-                                    : scratch_.add(windows.output_rows() * row_floats);
+    convolved_ = projects_in_bands_ ? scratch_.add<std::byte>(step_rows_ * row_bytes, threads)
+                                    : scratch_.add<std::byte>(windows.output_rows() * row_bytes);
     projection_scratch_ = scratch_.add<std::byte>(static_cast<std::int64_t>(projection_->scratch_bytes()));
   }
   if (expansion_) {
@@ -169,7 +175,7 @@ void Separable::run(kit::Host host, const Tensors& tensors) const {
     expansion = expansion_->begin(host, expansion);
   }
   const Operands projection{
-      .input = {reinterpret_cast<std::byte*>(convolved_.in(tensors.scratch)), DType::float32, projected_quantization_},
+      .input = {convolved_.in(tensors.scratch), depthwise_.output_type, projected_quantization_},
       .weights = tensors.projection,
       .addend = tensors.addend,
       .output = tensors.output,

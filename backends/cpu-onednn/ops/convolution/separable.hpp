@@ -13,7 +13,8 @@ namespace tenon::cpu::convolution {
 /// channels instead, and the projection follows as a second step.
 class Separable {
  public:
-  /// The expansion is ungrouped, the projection is ungrouped and pointwise, and all have two spatial axes.
+  /// The expansion is ungrouped, the projection is ungrouped and pointwise, and all have two spatial axes. Each
+  /// reads the type that the one before it writes.
   struct Problems {
     std::optional<Problem> expansion;
     Problem depthwise;
@@ -57,8 +58,9 @@ class Separable {
 
   ScratchPlan scratch_;
   ScratchArray<SourceRow> source_rows_;
-  ScratchArray<float> rings_;
-  ScratchArray<float> convolved_;  ///< A step's results for each worker, or all of them if the projection comes later.
+  ScratchArray<std::byte> rings_;
+  ScratchArray<std::byte>
+      convolved_;  ///< A step's results for each worker, or all of them if the projection comes later.
   ScratchArray<std::byte> expansion_scratch_;
   ScratchArray<std::byte> projection_scratch_;
 };

@@ -35,10 +35,6 @@ class LayersInTurn final : public kit::Prepared {
     for (std::size_t index = 0; index < layers.size(); ++index) {
       Problem& problem = problems[index];
       if (index + 1 < layers.size()) {
-        Problem& next = problems[index + 1];
-        const bool is_narrow =
-            problem.choice.uses_bfloat16() && next.choice.uses_bfloat16() && next.choice.uses_onednn();
-        problem.output_type = next.input_type = is_narrow ? DType::bfloat16 : DType::float32;
         between_.push_back(
             scratch.add<std::byte>(static_cast<std::int64_t>(byte_size(problem.output_type, problem.output_count()))));
       }
@@ -89,6 +85,7 @@ class SeparableKernel final : public kit::Kernel {
     take_results(preparation, layers_.back().recipe(), problems.back());
     const OperandQuantization quantization{problems.front().input_quantization,
                                            layers_.back().recipe().output_quantization};
+    choose_inner_types(problems);
     if (!runs_in_bands(problems)) {
       return std::make_unique<LayersInTurn>(preparation, layers_, std::move(problems), quantization);
     }
@@ -122,14 +119,27 @@ class SeparableKernel final : public kit::Kernel {
   }
 
  private:
-  /// The schedule calls our own kernels, and converts none of the block's operands.
+  /// A value between two layers is bfloat16 if both compute in that type, and the first can write it so.
+  void choose_inner_types(std::vector<Problem>& problems) const {
+    for (std::size_t index = 0; index + 1 < problems.size(); ++index) {
+      Problem& writer = problems[index];
+      Problem& reader = problems[index + 1];
+      const bool can_narrow =
+          index != depthwise_ || writer.choice.uses_onednn() || depthwise_output_type(writer) == DType::bfloat16;
+      if (writer.choice.uses_bfloat16() && reader.choice.uses_bfloat16() && can_narrow) {
+        writer.output_type = reader.input_type = DType::bfloat16;
+      }
+    }
+  }
+
+  /// The schedule calls our own kernels, and converts none of their operands.
   bool runs_in_bands(const std::vector<Problem>& problems) const {
     const Problem& first = problems.front();
-    const Problem& last = problems.back();
-    const bool reads_input = first.input_type == DType::float32 || (depthwise_ > 0 && !Direct::copies_input(first));
+    const Problem& depthwise = problems[depthwise_];
+    const bool reads_input = first.input_type == DType::float32 || !Direct::copies_input(first);
     const bool writes_output =
-        depthwise_ + 1 < problems.size() || (last.output_type == DType::float32 && last.addend_type != DType::bfloat16);
-    return reads_input && writes_output &&
+        depthwise.output_type == DType::float32 || depthwise.output_type == depthwise_output_type(depthwise);
+    return reads_input && writes_output && depthwise.addend_type != DType::bfloat16 &&
            std::ranges::none_of(problems, [](const Problem& problem) { return problem.choice.uses_onednn(); });
   }
 
