@@ -7,12 +7,7 @@
 
 #include "tenon/dtype.hpp"
 #include "tenon/kit/half.hpp"
-
-#ifdef __CUDACC__
-#define TENON_HOST_DEVICE __host__ __device__
-#else
-#define TENON_HOST_DEVICE
-#endif
+#include "tenon/kit/host_device.hpp"
 
 namespace tenon::cuda {
 

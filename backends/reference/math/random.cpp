@@ -2,7 +2,6 @@
 #include "tenon/kit/random.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <functional>
 
@@ -12,18 +11,6 @@
 
 namespace tenon::reference::math {
 namespace {
-
-/// A node's own seed replaces the configured one. Either way, each run in a Context draws new numbers.
-kit::Random generator(const kit::Call& call) {
-  const kit::Node node = call.node();
-  if (!node.has("seed")) {
-    return kit::Random(call.random_key());
-  }
-  const std::uint64_t seed = node.op() == "TrainingDropout" ? static_cast<std::uint64_t>(node.integer("seed"))
-                                                            : std::bit_cast<std::uint32_t>(node.real("seed"));
-  std::uint64_t& runs = *call.context_state<std::uint64_t>();
-  return kit::Random(kit::Random(seed).bits(runs++));
-}
 
 void fill(const kit::Call& call, const std::function<double(std::int64_t position)>& draw) {
   for_each_chunk(call, [&](Chunk chunk) {
@@ -36,14 +23,14 @@ void fill(const kit::Call& call, const std::function<double(std::int64_t positio
 }
 
 void normal(const kit::Call& call) {
-  const kit::Random random = generator(call);
+  const kit::Random random = kit::generator_for(call);
   const double mean = call.node().real("mean");
   const double scale = call.node().real("scale");
   fill(call, [&](std::int64_t position) { return mean + (scale * random.normal(position)); });
 }
 
 void uniform(const kit::Call& call) {
-  const kit::Random random = generator(call);
+  const kit::Random random = kit::generator_for(call);
   const double low = call.node().real("low");
   const double high = call.node().real("high");
   fill(call, [&](std::int64_t position) {
@@ -54,7 +41,7 @@ void uniform(const kit::Call& call) {
 }
 
 void bernoulli(const kit::Call& call) {
-  const kit::Random random = generator(call);
+  const kit::Random random = kit::generator_for(call);
   fill(call,
        [&](std::int64_t position) { return random.uniform(position) < read_one<double>(call.input(0), position); });
 }
@@ -78,7 +65,7 @@ Doubles cumulative_weights(kit::Tensor logits, std::int64_t row) {
 }
 
 void multinomial(const kit::Call& call) {
-  const kit::Random random = generator(call);
+  const kit::Random random = kit::generator_for(call);
   Integers classes;
   for (std::int64_t row = 0; row < call.output().size(0); ++row) {
     const Doubles sums = cumulative_weights(call.input(0), row);
@@ -97,7 +84,7 @@ void training_dropout(const kit::Call& call) {
   if (std::isnan(ratio) || ratio < 0 || ratio >= 1) {
     kit::invalid("ratio must be at least 0 and below 1, got ", ratio);
   }
-  const kit::Random random = generator(call);
+  const kit::Random random = kit::generator_for(call);
   Doubles values = read_doubles(call.input(0));
   Doubles mask(values.size());
   for (std::size_t index = 0; index < values.size(); ++index) {

@@ -1,6 +1,5 @@
 // The operators of object detection: pooling over boxes, and dropping boxes that overlap better ones.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -8,26 +7,15 @@
 #include "indices.hpp"
 #include "nn/interpolation.hpp"
 #include "nn/kernels.hpp"
+#include "tenon/kit/boxes.hpp"
+#include "tenon/kit/interpolation.hpp"
 #include "tenon/kit/strides.hpp"
 
 namespace tenon::reference::nn {
 namespace {
 
-/// Far outside any image, yet safe to convert to an integer.
-constexpr double farthest_corner = 0x1p40;
-/// A box that needs more samples per bin is a fault in the data, and would take hours.
-constexpr double most_samples = 0x1p24;
-
-/// A box along one axis.
-struct Side {
-  double start;
-  double length;
-
-  double end() const { return start + length; }
-};
-
 double checked_corner(double corner) {
-  if (std::isnan(corner) || std::abs(corner) > farthest_corner) {
+  if (std::isnan(corner) || std::abs(corner) > kit::RoiBin::farthest_corner) {
     kit::invalid("the corners of a region must be finite and within 2^40 of the image, got ", corner);
   }
   return corner;
@@ -43,43 +31,30 @@ std::int64_t image_start(kit::Tensor input, double sample, std::int64_t channel)
 }
 
 /// The samples that RoiAlign takes from one bin along one axis. One that is over an element outside reads as 0.
-std::vector<Neighbours> bin_samples(const Side& bin, std::int64_t count, std::int64_t size) {
-  std::vector<Neighbours> samples(count);
-  const auto extent = static_cast<double>(size);
-  for (std::int64_t index = 0; index < count && size > 0; ++index) {
-    const double point = bin.start + ((static_cast<double>(index) + 0.5) * bin.length / static_cast<double>(count));
-    if (point >= -1 && point <= extent) {
-      samples[index] = linear_neighbours(std::clamp(point, 0.0, extent - 1));
-      samples[index][1].offset = std::min(samples[index][1].offset, size - 1);
-    }
+std::vector<Neighbours> bin_samples(const kit::RoiBin& bin, std::int64_t size) {
+  std::vector<Neighbours> samples(static_cast<std::size_t>(bin.samples));
+  for (std::int64_t sample = 0; sample < std::ssize(samples); ++sample) {
+    bin.for_each_tap(sample, size, collect(samples[sample]));
   }
   return samples;
 }
 
 /// For each sample of a bin of a region, given as left, top, right and bottom.
 std::vector<Neighbours> roi_samples(const kit::Call& call, std::span<const double> roi, const Index& bin) {
-  const kit::Node node = call.node();
-  const bool is_half_pixel = node.text("coordinate_transformation_mode") == "half_pixel";
-  const double scale = node.real("spatial_scale");
-  const auto requested = static_cast<double>(node.integer("sampling_ratio"));
-  std::array<Side, 2> sides{};
-  std::array<double, 2> counts{};
-  for (const int axis : {0, 1}) {
-    const double start = checked_corner(roi[1 - axis] * scale);
-    const double length = checked_corner(roi[3 - axis] * scale) - start;
-    const double step =
-        (is_half_pixel ? length : std::max(length, 1.0)) / static_cast<double>(call.output().size(2 + axis));
-    sides[axis] = {start - (is_half_pixel ? 0.5 : 0) + (static_cast<double>(bin[axis]) * step), step};
-    // Rounded as float32 first, so that a bin of 2.0000001 elements gets two samples here as everywhere else.
-    counts[axis] = requested > 0 ? requested : std::max<double>(std::ceil(static_cast<float>(step)), 0);
-  }
-  if (std::max({counts[0], counts[1], counts[0] * counts[1]}) > most_samples) {
-    kit::invalid("a bin may have at most 2^24 samples, got ", counts[0], " by ", counts[1]);
+  const kit::RoiSampler sampler(call.node());
+  const auto along = [&](int axis) {
+    const double first = checked_corner(roi[1 - axis] * sampler.scale);
+    return sampler.bin(first, checked_corner(roi[3 - axis] * sampler.scale), bin[axis], call.output().size(2 + axis));
+  };
+  const kit::RoiBin down = along(0);
+  const kit::RoiBin across = along(1);
+  if (std::max({down.samples, across.samples, down.samples * across.samples}) > kit::RoiBin::most_samples) {
+    kit::invalid("a bin may have at most 2^24 samples, got ", down.samples, " by ", across.samples);
   }
   const std::int64_t width = call.input(0).size(3);
-  const std::vector<Neighbours> columns = bin_samples(sides[1], static_cast<std::int64_t>(counts[1]), width);
+  const std::vector<Neighbours> columns = bin_samples(across, width);
   std::vector<Neighbours> samples;
-  for (const Neighbours& row : bin_samples(sides[0], static_cast<std::int64_t>(counts[0]), call.input(0).size(2))) {
+  for (const Neighbours& row : bin_samples(down, call.input(0).size(2))) {
     for (const Neighbours& column : columns) {
       samples.push_back(extend(row, column, width));
     }
@@ -159,33 +134,6 @@ void max_roi_pool(const kit::Call& call) {
   write_all(call.output(), output);
 }
 
-using Box = std::array<Side, 2>;
-
-std::vector<Box> read_boxes(kit::Tensor tensor, bool is_centered) {
-  const Doubles values = read_doubles(tensor);
-  std::vector<Box> boxes(values.size() / 4);
-  for (std::size_t index = 0; index < boxes.size(); ++index) {
-    for (const std::size_t axis : {0, 1}) {
-      const double first = values[(4 * index) + axis];
-      const double second = values[(4 * index) + axis + 2];
-      boxes[index][axis] =
-          is_centered ? Side{first - (second / 2), second} : Side{std::min(first, second), std::abs(second - first)};
-    }
-  }
-  return boxes;
-}
-
-/// Rounded as float32, which is what the threshold is.
-float intersection_over_union(const Box& left, const Box& right) {
-  double shared = 1;
-  for (const std::size_t axis : {0, 1}) {
-    shared *=
-        std::max(std::min(left[axis].end(), right[axis].end()) - std::max(left[axis].start, right[axis].start), 0.0);
-  }
-  const double areas = (left[0].length * left[1].length) + (right[0].length * right[1].length);
-  return shared > 0 ? static_cast<float>(shared / (areas - shared)) : 0;
-}
-
 /// The boxes whose scores pass the threshold, best first.
 Integers ranked_boxes(std::span<const double> scores, kit::Tensor threshold) {
   Integers ranked;
@@ -199,7 +147,7 @@ Integers ranked_boxes(std::span<const double> scores, kit::Tensor threshold) {
 }
 
 void non_max_suppression(const kit::Call& call) {
-  const std::vector<Box> boxes = read_boxes(call.input(0), call.node().flag("center_point_box"));
+  const bool is_centered = call.node().flag("center_point_box");
   const kit::Sizes shape = call.input(1).shape();
   const Doubles scores = read_doubles(call.input(1));
   const std::int64_t most = call.input(2) ? read_one<std::int64_t>(call.input(2)) : 0;
@@ -210,10 +158,10 @@ void non_max_suppression(const kit::Call& call) {
   Integers selected;
   for (std::int64_t lane = 0; lane * shape[2] < std::ssize(scores); ++lane) {
     const std::int64_t sample = lane / shape[1];
-    std::vector<Box> kept;
+    std::vector<kit::BoundingBox> kept;
     for (const std::int64_t index : ranked_boxes(std::span(scores).subspan(lane * shape[2], shape[2]), call.input(4))) {
-      const Box& box = boxes[(sample * shape[2]) + index];
-      const auto overlaps = [&](const Box& better) { return intersection_over_union(box, better) > threshold; };
+      const kit::BoundingBox box(call.input(0).data<float>() + (4 * ((sample * shape[2]) + index)), is_centered);
+      const auto overlaps = [&](const auto& better) { return box.intersection_over_union(better) > threshold; };
       if (std::ssize(kept) < most && std::ranges::none_of(kept, overlaps)) {
         kept.push_back(box);
         selected.insert(selected.end(), {sample, lane % shape[1], index});

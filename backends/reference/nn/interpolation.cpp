@@ -2,39 +2,15 @@
 #include "nn/interpolation.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "tenon/kit/interpolation.hpp"
 
 namespace tenon::reference::nn {
-namespace {
 
-template <typename Weight>
-Neighbours neighbours_within(std::int64_t radius, double point, const Weight& weight) {
+Neighbours linear_neighbours(double point) {
   Neighbours neighbours;
-  if (std::abs(point) < 0x1p60) {
-    const auto before = static_cast<std::int64_t>(std::floor(point));
-    for (std::int64_t offset = before + 1 - radius; offset <= before + radius; ++offset) {
-      neighbours.push_back({offset, weight(point - static_cast<double>(offset))});
-    }
-  }
+  kit::Filter().for_each_tap(point, collect(neighbours));
   return neighbours;
-}
-
-}  // namespace
-
-double linear_weight(double distance) { return std::max(1 - std::abs(distance), 0.0); }
-
-double cubic_weight(double distance, double coefficient) {
-  const double length = std::abs(distance);
-  if (length <= 1) {
-    return ((((coefficient + 2) * length) - (coefficient + 3)) * length * length) + 1;
-  }
-  return length < 2 ? coefficient * (length - 1) * (length - 2) * (length - 2) : 0;
-}
-
-Neighbours linear_neighbours(double point) { return neighbours_within(1, point, linear_weight); }
-
-Neighbours cubic_neighbours(double point, double coefficient) {
-  return neighbours_within(2, point, [coefficient](double distance) { return cubic_weight(distance, coefficient); });
 }
 
 Neighbours inside(Neighbours neighbours, std::int64_t size) {

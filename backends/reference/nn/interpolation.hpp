@@ -12,14 +12,13 @@ struct Neighbour {
 };
 using Neighbours = std::vector<Neighbour>;
 
-/// The weight of an element at this distance from the point. Each is 0 from a distance of 1 and of 2 on.
-double linear_weight(double distance);
-double cubic_weight(double distance, double coefficient);
+/// A visitor of taps that lists them.
+inline auto collect(Neighbours& neighbours) {
+  return [&neighbours](std::int64_t offset, double weight) { neighbours.push_back({offset, weight}); };
+}
 
-/// The two or four elements around a point of one axis, which may lie outside the image. A point that is not
-/// finite, or too far out for any image, has none.
+/// The two elements around a point of one axis, which may lie outside the image.
 Neighbours linear_neighbours(double point);
-Neighbours cubic_neighbours(double point, double coefficient);
 
 /// Leaves out the neighbours that are not in [0, size).
 Neighbours inside(Neighbours neighbours, std::int64_t size);

@@ -1,67 +1,14 @@
 // RNN, GRU and LSTM: one walk along each sequence, with three kinds of cell.
 #include <algorithm>
-#include <array>
-#include <cctype>
-#include <cmath>
 #include <limits>
 #include <numeric>
-#include <optional>
 
 #include "elements.hpp"
 #include "nn/kernels.hpp"
+#include "tenon/kit/recurrent.hpp"
 
 namespace tenon::reference::nn {
 namespace {
-
-struct Activation {
-  double operator()(double value) const { return formula(value, alpha.value_or(0), beta.value_or(0)); }
-
-  std::string_view name;
-  double (*formula)(double value, double alpha, double beta);
-  /// Set, at first to their defaults, if the function takes them.
-  std::optional<double> alpha = std::nullopt;
-  std::optional<double> beta = std::nullopt;
-};
-
-constexpr std::array<Activation, 11> known_activations{{
-    {"relu", [](double x, double, double) { return std::max(x, 0.0); }},
-    {"tanh", [](double x, double, double) { return std::tanh(x); }},
-    {"sigmoid", [](double x, double, double) { return 1 / (1 + std::exp(-x)); }},
-    {"affine", [](double x, double alpha, double beta) { return (alpha * x) + beta; }, 1.0, 0.0},
-    {"leakyrelu", [](double x, double alpha, double) { return x < 0 ? alpha * x : x; }, 0.01},
-    {"thresholdedrelu", [](double x, double alpha, double) { return x > alpha ? x : 0; }, 1.0},
-    {"scaledtanh", [](double x, double alpha, double beta) { return alpha * std::tanh(beta * x); }, 1.0, 1.0},
-    {"hardsigmoid", [](double x, double alpha, double beta) { return std::clamp((alpha * x) + beta, 0.0, 1.0); }, 0.2,
-     0.5},
-    {"elu", [](double x, double alpha, double) { return x < 0 ? alpha * std::expm1(x) : x; }, 1.0},
-    {"softsign", [](double x, double, double) { return x / (1 + std::abs(x)); }},
-    {"softplus", [](double x, double, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
-}};
-
-/// The functions that take an alpha or a beta draw them from the node's lists in order.
-std::vector<Activation> activations_of(kit::Node node, const std::vector<std::string_view>& defaults) {
-  std::span<const float> alphas = node.has("activation_alpha") ? node.reals("activation_alpha") : std::span<float>();
-  std::span<const float> betas = node.has("activation_beta") ? node.reals("activation_beta") : std::span<float>();
-  const auto draw = [](std::optional<double>& setting, std::span<const float>& values) {
-    if (setting && !values.empty()) {
-      setting = values.front();
-      values = values.subspan(1);
-    }
-  };
-  std::vector<Activation> activations;
-  for (const std::string_view name : node.has("activations") ? node.texts("activations") : defaults) {
-    const auto* known = std::ranges::find_if(known_activations, [name](const Activation& other) {
-      return std::ranges::equal(name, other.name, {}, [](unsigned char letter) { return std::tolower(letter); });
-    });
-    if (known == known_activations.end()) {
-      kit::unsupported("no activation function is called ", name);
-    }
-    Activation& activation = activations.emplace_back(*known);
-    draw(activation.alpha, alphas);
-    draw(activation.beta, betas);
-  }
-  return activations;
-}
 
 /// One of the equal parts of an operand along its first axis, or `count` zeros if it is omitted.
 Doubles part_of(kit::Tensor operand, std::int64_t part, std::int64_t count) {
@@ -71,7 +18,7 @@ Doubles part_of(kit::Tensor operand, std::int64_t part, std::int64_t count) {
 /// The parameters of one direction.
 class Layer {
  public:
-  Layer(const kit::Call& call, std::int64_t direction, const std::vector<std::string_view>& default_activations)
+  Layer(const kit::Call& call, std::int64_t direction)
       : node_(call.node()),
         size_(node_.integer("hidden_size")),
         rows_(call.input(1).size(1)),
@@ -80,11 +27,7 @@ class Layer {
         recurrence_(part_of(call.input(2), direction, rows_ * size_)),
         bias_(part_of(call.input(3), direction, 2 * rows_)),
         peepholes_(part_of(call.input(7), direction, 3 * size_)),
-        activations_(activations_of(node_, default_activations)) {
-    if (direction == 1 && node_.has("activations")) {
-      activations_.erase(activations_.begin(), activations_.begin() + std::ssize(default_activations));
-    }
-  }
+        activations_(kit::gate_functions(node_, direction)) {}
 
   kit::Node node() const { return node_; }
   std::int64_t size() const { return size_; }
@@ -103,7 +46,7 @@ class Layer {
   }
   double peephole(std::int64_t gate, std::int64_t unit) const { return peepholes_[(gate * size_) + unit]; }
 
-  const Activation& activation(std::size_t index) const { return activations_[index]; }
+  const kit::GateFunction& activation(std::size_t index) const { return activations_[index]; }
   double clip_and_activate(std::size_t index, double value) const {
     return activations_[index](std::clamp(value, -limit_, limit_));
   }
@@ -117,7 +60,7 @@ class Layer {
   Doubles recurrence_;
   Doubles bias_;
   Doubles peepholes_;
-  std::vector<Activation> activations_;
+  kit::GateFunctions activations_;
 };
 
 /// Gives the next hidden state. Only LSTM uses the cell state.
@@ -169,31 +112,6 @@ Doubles lstm_cell(const Layer& layer, const Doubles& input, const Doubles& hidde
   return next;
 }
 
-/// Numbers the rows of the operands, under either layout.
-struct Rows {
-  explicit Rows(const kit::Call& call)
-      : batch_first(call.node().flag("layout")),
-        steps(call.input(0).size(batch_first ? 1 : 0)),
-        batch(call.input(0).size(batch_first ? 0 : 1)),
-        directions(call.input(1).size(0)) {}
-
-  std::int64_t input(std::int64_t step, std::int64_t sample) const {
-    return batch_first ? (sample * steps) + step : (step * batch) + sample;
-  }
-  std::int64_t state(std::int64_t direction, std::int64_t sample) const {
-    return batch_first ? (sample * directions) + direction : (direction * batch) + sample;
-  }
-  std::int64_t output(std::int64_t step, std::int64_t direction, std::int64_t sample) const {
-    return batch_first ? (input(step, sample) * directions) + direction
-                       : (((step * directions) + direction) * batch) + sample;
-  }
-
-  bool batch_first;
-  std::int64_t steps;
-  std::int64_t batch;
-  std::int64_t directions;
-};
-
 void store_row(kit::Tensor output, std::int64_t row, const Doubles& values) {
   if (output) {
     write<double>(output, row * std::ssize(values), values);
@@ -202,7 +120,7 @@ void store_row(kit::Tensor output, std::int64_t row, const Doubles& values) {
 
 void run_sequence(const kit::Call& call, const Layer& layer, Cell advance, std::int64_t direction,
                   std::int64_t sample) {
-  const Rows rows(call);
+  const kit::RecurrentRows rows(call.node());
   const std::int64_t length = call.input(4) ? read_one<std::int64_t>(call.input(4), sample) : rows.steps;
   if (length < 0 || length > rows.steps) {
     kit::invalid("sequence_lens must be from 0 to ", rows.steps, ", got ", length);
@@ -224,10 +142,10 @@ void run_sequence(const kit::Call& call, const Layer& layer, Cell advance, std::
   store_row(call.output(2), state, length > 0 ? cell : zeros);
 }
 
-void recur(const kit::Call& call, Cell advance, const std::vector<std::string_view>& default_activations) {
-  const Rows rows(call);
+void recur(const kit::Call& call, Cell advance) {
+  const kit::RecurrentRows rows(call.node());
   for (std::int64_t direction = 0; direction < rows.directions; ++direction) {
-    const Layer layer(call, direction, default_activations);
+    const Layer layer(call, direction);
     call.host().parallel_for(rows.batch, [&](std::int64_t sample, int /*worker*/) {
       run_sequence(call, layer, advance, direction, sample);
     });
@@ -237,9 +155,9 @@ void recur(const kit::Call& call, Cell advance, const std::vector<std::string_vi
 }  // namespace
 
 void add_recurrent_kernels(kit::Registry& registry) {
-  registry.kernel("RNN", [](const kit::Call& call) { recur(call, rnn_cell, {"tanh"}); });
-  registry.kernel("GRU", [](const kit::Call& call) { recur(call, gru_cell, {"sigmoid", "tanh"}); });
-  registry.kernel("LSTM", [](const kit::Call& call) { recur(call, lstm_cell, {"sigmoid", "tanh", "tanh"}); });
+  registry.kernel("RNN", [](const kit::Call& call) { recur(call, rnn_cell); });
+  registry.kernel("GRU", [](const kit::Call& call) { recur(call, gru_cell); });
+  registry.kernel("LSTM", [](const kit::Call& call) { recur(call, lstm_cell); });
 }
 
 }  // namespace tenon::reference::nn

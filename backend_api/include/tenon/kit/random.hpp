@@ -2,9 +2,13 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+
+#include "tenon/kit/call.hpp"
+#include "tenon/kit/host_device.hpp"
 
 namespace tenon::kit {
 
@@ -39,7 +43,7 @@ class Random {
   constexpr double uniform(std::uint64_t index) const { return fraction(bits(index)); }
 
   /// With mean 0 and variance 1, by the Box-Muller transform.
-  double normal(std::uint64_t index) const {
+  TENON_HOST_DEVICE double normal(std::uint64_t index) const {
     const Block words = block(index);
     const double radius = std::sqrt(-2 * std::log(1 - fraction(join(words[0], words[1]))));
     return radius * std::cos(2 * std::numbers::pi * fraction(join(words[2], words[3])));
@@ -53,5 +57,18 @@ class Random {
 
   std::uint64_t key_;
 };
+
+/// The generator for one run of a standard operator. Its attribute `seed` replaces the configured one, and either way
+/// each run in a Context draws new numbers.
+inline Random generator_for(const Call& call) {
+  const Node node = call.node();
+  if (!node.has("seed")) {
+    return Random(call.random_key());
+  }
+  const std::uint64_t seed = node.op() == "TrainingDropout" ? static_cast<std::uint64_t>(node.integer("seed"))
+                                                            : std::bit_cast<std::uint32_t>(node.real("seed"));
+  std::uint64_t& runs = *call.context_state<std::uint64_t>();
+  return Random(Random(seed).bits(runs++));
+}
 
 }  // namespace tenon::kit
