@@ -8,6 +8,7 @@
 #include "kernels/copy_job.hpp"
 #include "kernels/indexing_jobs.hpp"
 #include "kernels/row_jobs.hpp"
+#include "operator_jobs.hpp"
 #include "pooling/pool_jobs.hpp"
 
 #define TENON_INSTANTIATE_LAUNCHES                                                 \
@@ -17,6 +18,7 @@
   template void launch_each(const kit::Call&, const EpilogueJob&);                 \
   template void launch_each(const kit::Call&, const FillJob&);                     \
   template void launch_each(const kit::Call&, const GatherJob&);                   \
+  TENON_INSTANTIATE_OPERATOR_LAUNCHES;                                             \
   template void launch_each(const kit::Call&, const PadJob&);                      \
   template void launch_each(const kit::Call&, const RangeJob&);                    \
   template void launch_each(const kit::Call&, const TriangleJob&);                 \

@@ -49,6 +49,8 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   if (settings.flag("graphs", true)) {
     add_capture(*this);
   }
+  // This pass looks at the producers of indices, which later passes would hide.
+  add_pass("static-cache", fuse_cache_writes);
   // Attention gets first pick of the matmuls, and chains take what is left.
   add_pass("attention", fuse_attention);
   add_pass("convolution", fuse_convolutions);
@@ -91,6 +93,16 @@ void add_kernels(kit::Registry& registry) {
   add_matmul_kernels(registry);
   add_rearranging_kernels(registry);
   add_row_kernels(registry);
+  add_generating_kernels(registry);
+  add_quantize_kernels(registry);
+  add_resize_kernel(registry);
+  add_rotary_embedding_kernel(registry);
+  add_sampling_kernels(registry);
+  add_scan_kernels(registry);
+  add_scatter_kernels(registry);
+  add_selection_kernels(registry);
+  add_signal_kernels(registry);
+  add_tensor_scatter_kernel(registry);
 }
 
 }  // namespace tenon::cuda

@@ -69,6 +69,11 @@ subdir('epilogue')
 subdir('kernels')
 subdir('matmul')
 subdir('pooling')
+subdir('decoding')
+subdir('quantized')
+subdir('sampling')
+subdir('selection')
+subdir('signal')
 
 # The tests link the same objects to a simulated device, with loops in place of launch.cu.
 cuda_parts = static_library(

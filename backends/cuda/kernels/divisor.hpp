@@ -8,6 +8,14 @@
 
 namespace tenon::cuda {
 
+TENON_HOST_DEVICE constexpr std::int64_t divide_up(std::int64_t dividend, std::int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
+TENON_HOST_DEVICE constexpr std::int64_t round_up(std::int64_t size, std::int64_t multiple) {
+  return divide_up(size, multiple) * multiple;
+}
+
 /// Divides by a multiplication and a shift, as Granlund and Montgomery describe. Dividends are not negative.
 class Divisor {
  public:

@@ -10,7 +10,7 @@ namespace tenon::cuda {
 
 /// One per stream, in memory that both the device and the host address. It starts as zeros.
 struct Fault {
-  enum Kind : int { none, index_out_of_range, division_by_zero };
+  enum Kind : int { none, index_out_of_range, division_by_zero, sequence_length, region, overlap_threshold };
 
   int kind;
   std::int64_t value;
@@ -37,6 +37,16 @@ struct Fault {
     }
     if (kind == division_by_zero) {
       kit::invalid("integer division of ", value, " by zero");
+    }
+    if (kind == sequence_length) {
+      kit::invalid("sequence_lens must be from 0 to ", size, ", got ", value);
+    }
+    if (kind == region) {
+      kit::invalid("region ", value,
+                   " must have finite corners within 2^40 of the image, and at most 2^24 samples in a bin");
+    }
+    if (kind == overlap_threshold) {
+      kit::invalid("iou_threshold must be from 0 to 1");
     }
   }
 };

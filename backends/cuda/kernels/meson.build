@@ -3,6 +3,7 @@ cuda_sources += files(
   'chains.cpp',
   'channels_last.cpp',
   'copies.cpp',
+  'generating.cpp',
   'indexing.cpp',
   'rearranging.cpp',
   'rows.cpp',

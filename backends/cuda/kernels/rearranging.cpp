@@ -1,8 +1,10 @@
 // The operators that are strided copies: Transpose, Slice, Expand, Tile, Concat, Split and the block shuffles.
+#include <optional>
 #include <utility>
 
 #include "families.hpp"
 #include "kernels/copies.hpp"
+#include "tenon/kit/append.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -10,7 +12,9 @@ namespace {
 std::unique_ptr<kit::Prepared> prepare_copies(const kit::Preparation& node) {
   std::vector<kit::StridedView> inputs(node.is("Concat") ? node.input_count() : 1);
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    inputs[index] = take_as_it_arrives(node, index);
+    // A carried cache is read where it lies, with its spare capacity.
+    const bool is_dense = node.arriving_layout(index) == nullptr;
+    inputs[index] = is_dense ? kit::accept_capacity(node, index) : take_as_it_arrives(node, index);
   }
   node.skip_inputs_from(inputs.size());
 
@@ -25,15 +29,27 @@ std::unique_ptr<kit::Prepared> prepare_copies(const kit::Preparation& node) {
     outputs[index] = view_of(node.output(index).shape(), layout);
   }
 
+  std::optional<kit::Append> append;
+  if (node.is("Concat") && layout == nullptr) {
+    outputs[0] = append.emplace(node, 0, 0, node.integer("axis")).present();
+  }
+
   Copies copies;
+  Copies appended;
   for (const auto& [source, target, input, output] : kit::copies_of(node, inputs, outputs)) {
     copies.add(node.output().dtype(), input, source, output, target);
+    if (append && input > 0) {
+      appended.add(node.output().dtype(), input, source, output, target);
+    }
   }
   // As when heads are transposed with a single position. In place, there is nothing to launch.
-  if (inputs.size() == 1 && outputs.size() == 1 && copies.is_plain()) {
+  if (inputs.size() == 1 && outputs.size() == 1 && !append && copies.is_plain()) {
     node.allow_in_place(0, 0);
   }
-  return kit::prepared([copies = std::move(copies)](const kit::Call& call) { copies.run(call); });
+  return kit::prepared(
+      [append = std::move(append), copies = std::move(copies), appended = std::move(appended)](const kit::Call& call) {
+        (append && append->is_in_place(call) ? appended : copies).run(call);
+      });
 }
 
 }  // namespace

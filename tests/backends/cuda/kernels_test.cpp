@@ -1,70 +1,8 @@
 // The backend's own kernels against `reference`: the same tables in simulation and on a GPU.
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "core/report/plan_report.hpp"
-#include "tests/backends/cuda/subjects.hpp"
+#include "tests/backends/cuda/cases.hpp"
 
 namespace tenon::testing {
 namespace {
-
-struct Case {
-  std::string nodes;
-  /// In the order of first reading. "float[2, 3]" is drawn at random, and "float[2] {1, 2}" is as written. Each is
-  /// fed unless it starts with "const ".
-  std::vector<std::string> operands;
-  /// If not empty, the plan's kernels and conversions.
-  std::string steps;
-};
-
-std::string list(std::initializer_list<std::int64_t> values) {
-  return fmt::format("const int64[{}] {{{}}}", values.size(), fmt::join(values, ", "));
-}
-
-Tensor drawn(const std::string& text, std::uint64_t seed) {
-  if (text.ends_with('}')) {
-    return tensor(text);
-  }
-  const Tensor form = tensor(text + " {0}");
-  const double high = is_integer(form.dtype()) ? 100 : 1;
-  const double low = is_signed(form.dtype()) || is_float(form.dtype()) ? -high : 0;
-  return random_tensor(form.dtype(), {form.shape().begin(), form.shape().end()}, seed, low, high);
-}
-
-void check(const Config& config, const std::vector<Case>& cases) {
-  Config plain = config_for();
-  plain.plugins = {"bcq"};
-  for (const Case& row : cases) {
-    INFO(row.nodes, " on ", fmt::format("{}", fmt::join(row.operands, "; ")));
-    std::vector<FreeValue> values;
-    std::vector<Value> feeds;
-    for (const std::string& operand : row.operands) {
-      const bool is_constant = operand.starts_with("const ");
-      const std::string text = operand.substr(is_constant ? 6 : 0);
-      const Tensor value = drawn(text, values.size() + 1);
-      values.push_back({text.substr(0, text.find(" {")), is_constant ? value : Tensor()});
-      if (!is_constant) {
-        feeds.emplace_back(value);
-      }
-    }
-    const std::string model = model_around(row.nodes, values);
-    const Program program = Runtime(config).load_bytes(model);
-    std::vector<std::string> steps;
-    for (const StepReport& step : describe_plan(program, feeds).steps) {
-      if (step.op == "Convert" || !(step.backend == "core" || step.nodes.empty())) {
-        steps.push_back(step.op);
-      }
-    }
-    if (!row.steps.empty()) {
-      CHECK(fmt::format("{}", fmt::join(steps, " ")) == row.steps);
-    }
-    const std::vector<Value> expected = run(Runtime(plain).load_bytes(model), feeds);
-    const std::vector<Value> actual = run(program, feeds);
-    for (std::size_t index = 0; index < expected.size(); ++index) {
-      CHECK(difference(actual.at(index), expected[index]) == "");
-    }
-  }
-}
 
 void check_formulas(const Config& config) {
   const std::string edges = "float[11] {-inf, -100, -2.5, -0.5, 0, 0.001, 0.5, 1.5, 100, inf, nan}";

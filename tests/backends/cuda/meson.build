@@ -11,6 +11,7 @@ if has_cuda
     'layers_test.cpp',
     'matmul_test.cpp',
     'networks_test.cpp',
+    'operators_test.cpp',
   )
   # Without a GPU, this run is reported as skipped.
   test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}

@@ -1,0 +1,1 @@
+cuda_sources += files('rotary_embedding.cpp', 'tensor_scatter.cpp')

@@ -1,0 +1,1 @@
+cuda_sources += files('scanner.cpp', 'scatter.cpp', 'selection.cpp', 'sorter.cpp')
