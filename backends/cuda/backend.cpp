@@ -94,7 +94,10 @@ void add_kernels(kit::Registry& registry) {
   add_rearranging_kernels(registry);
   add_row_kernels(registry);
   add_generating_kernels(registry);
+  add_integer_kernels(registry);
   add_quantize_kernels(registry);
+  add_weight_only_kernels(registry);
+  add_recurrent_kernels(registry);
   add_resize_kernel(registry);
   add_rotary_embedding_kernel(registry);
   add_sampling_kernels(registry);

@@ -3,7 +3,10 @@
 
 #include "decoding/decoding_jobs.hpp"
 #include "kernels/generating_jobs.hpp"
+#include "quantized/integer_jobs.hpp"
 #include "quantized/quantize_jobs.hpp"
+#include "quantized/weight_only_jobs.hpp"
+#include "recurrent/cell_job.hpp"
 #include "sampling/resize_jobs.hpp"
 #include "sampling/sampling_jobs.hpp"
 #include "selection/scan_jobs.hpp"
@@ -13,9 +16,13 @@
 
 #define TENON_INSTANTIATE_OPERATOR_LAUNCHES                                          \
   template void launch_each(const kit::Call&, const CacheWriteJob&);                 \
+  template void launch_each(const kit::Call&, const CellJob&);                       \
   template void launch_each(const kit::Call&, const CompressJob&);                   \
   template void launch_each(const kit::Call&, const DequantizeJob&);                 \
+  template void launch_each(const kit::Call&, const ExpandWeightsJob&);              \
   template void launch_each(const kit::Call&, const GridSampleJob&);                 \
+  template void launch_each(const kit::Call&, const IntegerConvolutionJob&);         \
+  template void launch_each(const kit::Call&, const IntegerEpilogueJob&);            \
   template void launch_each(const kit::Call&, const NonZeroJob&);                    \
   template void launch_each(const kit::Call&, const OneHotJob&);                     \
   template void launch_each(const kit::Call&, const QuantizeJob&);                   \
@@ -35,5 +42,8 @@
   template void launch_teams(const kit::Call&, const ChunkScanJob&, TeamSize);       \
   template void launch_teams(const kit::Call&, const DynamicQuantizeJob&, TeamSize); \
   template void launch_teams(const kit::Call&, const FourierJob&, TeamSize);         \
+  template void launch_teams(const kit::Call&, const PackPatchesJob&, TeamSize);     \
+  template void launch_teams(const kit::Call&, const PackRowsJob&, TeamSize);        \
+  template void launch_teams(const kit::Call&, const PackedGemvJob&, TeamSize);      \
   template void launch_teams(const kit::Call&, const SuppressionJob&, TeamSize);     \
   template void launch_teams(const kit::Call&, const TileSortJob&, TeamSize)

@@ -26,6 +26,9 @@ void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceA
 }
 
 cublasComputeType_t compute_type(DType dtype, Precision precision) {
+  if (dtype == DType::int8) {
+    return CUBLAS_COMPUTE_32I;
+  }
   switch (dtype == DType::float32 ? precision : Precision::float32) {
     case Precision::float32: break;
     case Precision::tf32: return CUBLAS_COMPUTE_32F_FAST_TF32;
@@ -35,9 +38,18 @@ cublasComputeType_t compute_type(DType dtype, Precision precision) {
   return CUBLAS_COMPUTE_32F;
 }
 
+cudaDataType library_type(DType dtype) {
+  switch (dtype) {
+    case DType::float16: return CUDA_R_16F;
+    case DType::bfloat16: return CUDA_R_16BF;
+    case DType::int8: return CUDA_R_8I;
+    case DType::int32: return CUDA_R_32I;
+    default: return CUDA_R_32F;
+  }
+}
+
 void describe(cublasLtMatrixLayoutOpaque_t& layout, const Matrices& matrices, std::int64_t batch_count, DType dtype) {
-  const cudaDataType half = dtype == DType::float16 ? CUDA_R_16F : CUDA_R_16BF;
-  check(cublasLtMatrixLayoutInit(&layout, dtype == DType::float32 ? CUDA_R_32F : half, matrices.rows, matrices.columns,
+  check(cublasLtMatrixLayoutInit(&layout, library_type(dtype), matrices.rows, matrices.columns,
                                  std::max(matrices.rows, matrices.column_stride)),
         "cublasLtMatrixLayoutInit");
   if (batch_count > 1) {
@@ -50,14 +62,15 @@ void describe(cublasLtMatrixLayoutOpaque_t& layout, const Matrices& matrices, st
 
 MatmulDescriptors::MatmulDescriptors(const Matmul& matmul, DType dtype, Precision precision,
                                      cublasLtEpilogue_t epilogue, const void* bias) {
-  check(cublasLtMatmulDescInit(&operation, compute_type(dtype, precision), CUDA_R_32F), "cublasLtMatmulDescInit");
+  const cudaDataType scale_type = dtype == DType::int8 ? CUDA_R_32I : CUDA_R_32F;
+  check(cublasLtMatmulDescInit(&operation, compute_type(dtype, precision), scale_type), "cublasLtMatmulDescInit");
   set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA, matmul.a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, matmul.b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<std::uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
   set<const void*>(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   describe(a, matmul.a, matmul.batch_count, dtype);
   describe(b, matmul.b, matmul.batch_count, dtype);
-  describe(d, matmul.d, matmul.batch_count, dtype);
+  describe(d, matmul.d, matmul.batch_count, result_type_of(dtype));
 }
 
 cublasLtMatmulPreferenceOpaque_t preference_for(const Matmul& matmul, DType dtype) {
@@ -65,7 +78,8 @@ cublasLtMatmulPreferenceOpaque_t preference_for(const Matmul& matmul, DType dtyp
   const auto alignment = [&](std::int64_t Matmul::Launch::* operand) {
     std::size_t bytes = 256;
     for (const Matmul::Launch& launch : matmul.launches) {
-      bytes = std::gcd(bytes, byte_size(dtype, launch.*operand));
+      bytes =
+          std::gcd(bytes, byte_size(operand == &Matmul::Launch::d ? result_type_of(dtype) : dtype, launch.*operand));
     }
     return static_cast<std::uint32_t>(bytes);
   };

@@ -8,6 +8,9 @@
 
 namespace tenon::cuda {
 
+/// Operands of int8 give int32. The library takes them only with A transposed, and in multiples of 4.
+inline DType result_type_of(DType operands) { return operands == DType::int8 ? DType::int32 : operands; }
+
 struct MatmulDescriptors {
   /// The bias is the address that the epilogue reads, if it has one.
   MatmulDescriptors(const Matmul& matmul, DType dtype, Precision precision, cublasLtEpilogue_t epilogue,

@@ -1,6 +1,7 @@
 // Asks cuBLASLt's heuristic for an algorithm, and launches it.
 #include "matmul/product.hpp"
 
+#include <bit>
 #include <utility>
 
 #include "device/device.hpp"
@@ -44,18 +45,24 @@ bool Product::choose_algorithm(const kit::Preparation& node) {
 }
 
 void Product::run(const kit::Call& call, const Operands& operands) const {
-  const float beta = operands.residual != nullptr ? 1 : 0;
+  // The two factors are integers in an integer product.
+  const auto factor = [&](float value) {
+    return dtype_ == DType::int8 ? static_cast<std::int32_t>(value) : std::bit_cast<std::int32_t>(value);
+  };
+  const std::int32_t alpha = factor(operands.alpha);
+  const std::int32_t beta = factor(operands.residual != nullptr ? 1 : 0);
   // The descriptors hold the bias's address, which differs between Contexts.
   MatmulDescriptors described(matmul_, dtype_, precision_, epilogue_, operands.bias);
   cudaStream_t stream = stream_of(call);
   for (const Matmul::Launch& launch : matmul_.launches) {
     const std::byte* a = operands.right + byte_size(dtype_, launch.a);
     const std::byte* b = operands.left + byte_size(dtype_, launch.b);
-    std::byte* d = operands.result + byte_size(dtype_, launch.d);
-    const std::byte* c = operands.residual != nullptr ? operands.residual + byte_size(dtype_, launch.d) : d;
+    const std::size_t result_offset = byte_size(result_type_of(dtype_), launch.d);
+    std::byte* d = operands.result + result_offset;
+    const std::byte* c = operands.residual != nullptr ? operands.residual + result_offset : d;
     check(
-        cublasLtMatmul(handle_, &described.operation, &operands.alpha, a, &described.a, b, &described.b, &beta, c,
-                       &described.d, d, &described.d, &choice_.algo, operands.workspace, choice_.workspaceSize, stream),
+        cublasLtMatmul(handle_, &described.operation, &alpha, a, &described.a, b, &described.b, &beta, c, &described.d,
+                       d, &described.d, &choice_.algo, operands.workspace, choice_.workspaceSize, stream),
         "cublasLtMatmul");
   }
 }

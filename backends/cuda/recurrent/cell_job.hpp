@@ -69,7 +69,6 @@ struct CellJob {
     if (phase == Phase::start) {
       hidden.set_float(position, read(first_hidden, state));
       cell[position] = read(first_cell, state);
-      write(reset_hidden, position, 0);
       write(last_hidden, state, 0);
       write(last_cell, state, 0);
       return;

@@ -32,14 +32,11 @@ inline Tensor drawn(const std::string& text, std::uint64_t seed) {
   return random_tensor(form.dtype(), {form.shape().begin(), form.shape().end()}, seed, low, high);
 }
 
-inline void check(const Config& config, const std::vector<Case>& cases) {
-  Config plain = config_for();
-  plain.plugins = {"bcq"};
-  for (const Case& row : cases) {
-    INFO(row.nodes, " on ", fmt::format("{}", fmt::join(row.operands, "; ")));
+/// A case's model, and what it is fed.
+struct Drawing {
+  Drawing(const std::string& nodes, const std::vector<std::string>& operands) {
     std::vector<FreeValue> values;
-    std::vector<Value> feeds;
-    for (const std::string& operand : row.operands) {
+    for (const std::string& operand : operands) {
       const bool is_constant = operand.starts_with("const ");
       const std::string text = operand.substr(is_constant ? 6 : 0);
       const Tensor value = drawn(text, values.size() + 1);
@@ -48,7 +45,19 @@ inline void check(const Config& config, const std::vector<Case>& cases) {
         feeds.emplace_back(value);
       }
     }
-    const std::string model = model_around(row.nodes, values);
+    bytes = model_around(nodes, values);
+  }
+
+  std::string bytes;
+  std::vector<Value> feeds;
+};
+
+inline void check(const Config& config, const std::vector<Case>& cases, std::optional<Tolerance> tolerance = {}) {
+  Config plain = config_for();
+  plain.plugins = {"bcq"};
+  for (const Case& row : cases) {
+    INFO(row.nodes, " on ", fmt::format("{}", fmt::join(row.operands, "; ")));
+    const auto [model, feeds] = Drawing(row.nodes, row.operands);
     const Program program = Runtime(config).load_bytes(model);
     std::vector<std::string> steps;
     for (const StepReport& step : describe_plan(program, feeds).steps) {
@@ -62,7 +71,7 @@ inline void check(const Config& config, const std::vector<Case>& cases) {
     const std::vector<Value> expected = run(Runtime(plain).load_bytes(model), feeds);
     const std::vector<Value> actual = run(program, feeds);
     for (std::size_t index = 0; index < expected.size(); ++index) {
-      CHECK(difference(actual.at(index), expected[index]) == "");
+      CHECK(difference(actual.at(index), expected[index], tolerance) == "");
     }
   }
 }

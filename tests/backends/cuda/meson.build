@@ -12,6 +12,8 @@ if has_cuda
     'matmul_test.cpp',
     'networks_test.cpp',
     'operators_test.cpp',
+    'quantized_test.cpp',
+    'whole_models_test.cpp',
   )
   # Without a GPU, this run is reported as skipped.
   test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}

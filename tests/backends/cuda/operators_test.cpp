@@ -138,13 +138,8 @@ void check_decoding(const Config& config) {
 
 void check_bad_data(const Config& config) {
   const auto refuses = [&](const char* nodes, const std::vector<std::string>& operands, const char* reason) {
-    std::vector<FreeValue> values;
-    std::vector<Value> feeds;
-    for (const std::string& operand : operands) {
-      values.push_back({operand.substr(0, operand.find(" {"))});
-      feeds.emplace_back(drawn(operand, 1));
-    }
-    CHECK_ERROR(reason, run(Runtime(config).load_bytes(model_around(nodes, values)), feeds));
+    const Drawing model(nodes, operands);
+    CHECK_ERROR(reason, run(Runtime(config).load_bytes(model.bytes), model.feeds));
   };
   const char* out_of_range = "index 3 is out of range for size 3";
   refuses("y = ScatterElements(x, i, u)", {"float[3]", "int64[2] {0, 3}", "float[2]"}, out_of_range);

@@ -2,7 +2,9 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <bit>
 #include <cstdlib>
+#include <numeric>
 
 #include "kernels/elements.hpp"
 #include "machine.hpp"
@@ -25,13 +27,21 @@ T attribute(auto getter, auto descriptor, auto name) {
   return value;
 }
 
+DType dtype_of_library(std::uint32_t type) {
+  switch (type) {
+    case CUDA_R_16F: return DType::float16;
+    case CUDA_R_16BF: return DType::bfloat16;
+    case CUDA_R_8I: return DType::int8;
+    case CUDA_R_32I: return DType::int32;
+    default: return DType::float32;
+  }
+}
+
 /// op(X), for a batch of column-major matrices.
 struct Matrix {
   Matrix(const void* memory, cublasLtMatrixLayout_t layout, std::int32_t operation = CUBLAS_OP_N) {
     const auto get = cublasLtMatrixLayoutGetAttribute;
-    const auto type = attribute<std::uint32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
-    const DType half = type == CUDA_R_16F ? DType::float16 : DType::bfloat16;
-    elements = {memory, type == CUDA_R_32F ? DType::float32 : half};
+    elements = {memory, dtype_of_library(attribute<std::uint32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE))};
     rows = attribute<std::int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ROWS);
     columns = attribute<std::int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_COLS);
     column_step = attribute<std::int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_LD);
@@ -76,6 +86,9 @@ struct Matrix {
 /// D = relu(alpha * A * B + beta * C + bias), where the bias has an element for each row. Its Relu drops NaN.
 struct Multiplication {
   void operator()() const {
+    if (a.elements.dtype == DType::int8) {
+      return multiply_integers();
+    }
     const cuda::Target target{const_cast<void*>(d.elements.data), d.elements.dtype};
     for (std::int64_t batch = 0; batch < d.count; ++batch) {
       const std::vector<float> left = a.read(batch);
@@ -93,6 +106,29 @@ struct Multiplication {
           value += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? cuda::Source{bias, target.dtype}.as_float(row) : 0;
           target.set_float(d.at(batch, row, column),
                            (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 ? std::fmax(value, 0.0F) : value);
+        }
+      }
+    }
+  }
+
+  /// The manual's conditions for its integer kernels. Only alpha 1 and beta 0 are simulated.
+  bool suits_integer_kernels(cublasLtMatmulDesc_t operation) const {
+    const auto get = cublasLtMatmulDescGetAttribute;
+    return attribute<std::int32_t>(get, operation, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) == CUBLAS_COMPUTE_32I &&
+           attribute<std::int32_t>(get, operation, CUBLASLT_MATMUL_DESC_SCALE_TYPE) == CUDA_R_32I &&
+           d.elements.dtype == DType::int32 && epilogue == CUBLASLT_EPILOGUE_DEFAULT && a.column_step == 1 &&
+           b.row_step == 1 && (a.rows | a.columns | a.row_step | b.column_step | d.column_step) % 4 == 0 &&
+           std::bit_cast<std::int32_t>(alpha) == 1 && std::bit_cast<std::int32_t>(beta) == 0;
+  }
+
+  void multiply_integers() const {
+    auto* const result = static_cast<std::int32_t*>(const_cast<void*>(d.elements.data));
+    for (std::int64_t batch = 0; batch < d.count; ++batch) {
+      for (std::int64_t column = 0; column < d.columns; ++column) {
+        const auto* right = static_cast<const std::int8_t*>(b.elements.data) + b.at(batch, 0, column);
+        for (std::int64_t row = 0; row < d.rows; ++row) {
+          const auto* left = static_cast<const std::int8_t*>(a.elements.data) + a.at(batch, row, 0);
+          result[d.at(batch, row, column)] = std::inner_product(left, left + b.rows, right, 0);
         }
       }
     }
@@ -170,6 +206,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   if (!sizes_agree || !operands_fit || !bias_fits || workspace_bytes < matmul_workspace_bytes ||
       !is_on_device(handle->device, workspace, workspace_bytes, 256)) {
     return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  if (work.a.elements.dtype == DType::int8 && !work.suits_integer_kernels(operation)) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   return stream->launch(work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
