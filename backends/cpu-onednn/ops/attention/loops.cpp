@@ -246,7 +246,7 @@ HWY_FLATTEN void transpose(std::span<const float* const> rows, std::int64_t leng
   }
 }
 
-HWY_FLATTEN Extremes extremes(std::span<const float* const> rows, std::int64_t length) {
+HWY_FLATTEN Extremes extremes(std::span<const float* const> rows, std::int64_t begin, std::int64_t end) {
   Vector bottom = splat(infinity);
   Vector top = splat(-infinity);
   auto found_nan = hn::MaskFalse(tag);
@@ -254,8 +254,8 @@ HWY_FLATTEN Extremes extremes(std::span<const float* const> rows, std::int64_t l
   for (const float* const row : rows) {
     // The queries of a tile often share the rows of a mask.
     if (std::exchange(previous, row) != row) {
-      for_each_part(0, length, [&](auto part) HWY_ATTR {
-        const Vector values = part.load(row, row[0]);
+      for_each_part(begin, end, [&](auto part) HWY_ATTR {
+        const Vector values = part.load(row, row[begin]);
         bottom = hn::Min(bottom, values);
         top = hn::Max(top, values);
         found_nan = hn::Or(found_nan, hn::IsNaN(values));

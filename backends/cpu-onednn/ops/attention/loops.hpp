@@ -85,8 +85,8 @@ struct AttentionLoops {
 
   /// target[i][row] = factor * rows[row][i]. The last row is repeated to fill a whole vector.
   void (*transpose)(std::span<const float* const> rows, std::int64_t length, float factor, FloatRows target);
-  /// Both are NaN if an element is.
-  Extremes (*extremes)(std::span<const float* const> rows, std::int64_t length);
+  /// Of some columns of the rows. Both are NaN if an element is.
+  Extremes (*extremes)(std::span<const float* const> rows, std::int64_t begin, std::int64_t end);
 
   /// These take `count` elements, and a result may be an operand.
   void (*scale)(const float* source, float factor, float* result, std::int64_t count);

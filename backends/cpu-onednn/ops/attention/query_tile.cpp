@@ -162,7 +162,7 @@ void QueryTile::attend(std::int64_t part, std::int64_t parts, float* softmax_mem
 }
 
 void QueryTile::attend_block(kit::KeyRange keys, const OnlineSoftmax& softmax) {
-  const BlockSteps steps = problem_.steps.empty() ? BlockSteps() : survey(keys, softmax);
+  const BlockSteps steps = problem_.steps.empty() ? BlockSteps{keys} : survey(keys, softmax);
   if (steps.hide_all) {
     return;
   }
@@ -189,7 +189,7 @@ void QueryTile::attend_block(kit::KeyRange keys, const OnlineSoftmax& softmax) {
     const StridedFloats block = read(problem_.key, keys);
     loops_.dot_rows(queries_, count_, block, length, scores_, rows_ahead(problem_.key, block));
   }
-  change_scores(keys, steps.idle);
+  change_scores(steps);
   hide_unseen(keys);
   const StridedFloats values = read(problem_.value, keys);
   if (matmuls_ != nullptr) {

@@ -64,8 +64,15 @@ class QueryTile {
 
   /// What the steps do to one block of scores.
   struct BlockSteps {
-    std::uint64_t idle = 0;  ///< Bit i: step i changes none of them.
-    bool hide_all = false;   ///< Whether every weight is sure to be zero.
+    static constexpr std::size_t most_surveyed = 8;
+
+    /// The keys outside which a step's mask changes none of them.
+    kit::KeyRange masked_keys(std::size_t step) const { return step < surveyed ? masked[step] : block; }
+
+    kit::KeyRange block;
+    std::size_t surveyed = 0;
+    std::array<kit::KeyRange, most_surveyed> masked = {};
+    bool hide_all = false;  ///< Whether every weight is sure to be zero.
   };
 
   OnlineSoftmax softmax_in(float* memory) const;
@@ -80,8 +87,10 @@ class QueryTile {
   // These are in tile_masks.cpp.
   std::span<const float* const> mask_rows(const HeadArray& mask, kit::KeyRange keys);
   float largest_magnitude(StridedFloats block, std::int64_t rows, std::int64_t features);
+  Extremes survey_mask(const MaskedStep& step, kit::KeyRange& keys);
   BlockSteps survey(kit::KeyRange keys, const OnlineSoftmax& softmax);
-  void change_scores(kit::KeyRange keys, std::uint64_t idle_steps);
+  void change_scores(const BlockSteps& steps);
+  void apply_mask(const MaskedStep& step, kit::KeyRange keys, std::int64_t first_key);
   void hide_unseen(kit::KeyRange keys) const;
   bool sees_no_key(std::int64_t query) const;
 

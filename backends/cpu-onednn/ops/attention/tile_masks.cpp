@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "layouts/widened.hpp"
 #include "ops/attention/query_tile.hpp"
@@ -60,28 +61,48 @@ float QueryTile::largest_magnitude(StridedFloats block, std::int64_t rows, std::
   for (std::int64_t row = 0; row < std::ssize(starts); ++row) {
     starts[row] = block.data + row * block.row_stride;
   }
-  const auto [lowest, highest] = loops_.extremes(starts, is_dense ? rows * features : features);
+  const auto [lowest, highest] = loops_.extremes(starts, 0, is_dense ? rows * features : features);
   return std::max(-lowest, highest);
+}
+
+/// Gives the extremes of a step's mask, and narrows the keys to those for which it may change a score. Padding and the
+/// diagonal of a causal order touch only some of a block's.
+Extremes QueryTile::survey_mask(const MaskedStep& step, kit::KeyRange& keys) {
+  const float neutral = step.kind == StepKind::add ? 0 : 1 - filling_flag(step);
+  const std::int64_t run = has_query_lanes_ ? 32 : most_keys;
+  const kit::KeyRange block = std::exchange(keys, {keys.end, keys.end});
+  const std::span rows = mask_rows(step.mask, block);
+  Extremes whole{std::numeric_limits<float>::infinity(), hidden_score};
+  for (std::int64_t first = block.begin; first < block.end; first += run) {
+    const std::int64_t end = std::min(first + run, block.end);
+    const Extremes part = loops_.extremes(rows, first - block.begin, end - block.begin);
+    if (part.lowest != neutral || part.highest != neutral) {
+      keys = {std::min(keys.begin, first), end};
+    }
+    // These keep a first operand that is NaN.
+    whole = std::isnan(part.lowest)
+                ? part
+                : Extremes{std::min(whole.lowest, part.lowest), std::max(whole.highest, part.highest)};
+  }
+  return whole;
 }
 
 /// Exporters write a causal order as a mask, of which most blocks do nothing or hide everything. A hidden block is
 /// skipped only if that changes nothing: its scores and its values must be finite.
 QueryTile::BlockSteps QueryTile::survey(kit::KeyRange keys, const OnlineSoftmax& softmax) {
-  constexpr std::size_t most_steps = 8;
-  BlockSteps steps;
-  std::array<Extremes, most_steps> masks{};
-  if (problem_.steps.size() > most_steps) {
+  BlockSteps steps{keys};
+  std::array<Extremes, BlockSteps::most_surveyed> masks{};
+  if (problem_.steps.size() > masks.size()) {
     return steps;
   }
-  for (std::size_t index = 0; index < problem_.steps.size(); ++index) {
-    if (const MaskedStep& step = problem_.steps[index]; step.kind != StepKind::scale) {
-      masks[index] = loops_.extremes(mask_rows(step.mask, keys), length_of(keys));
-      const float neutral = step.kind == StepKind::add ? 0 : 1 - filling_flag(step);
-      steps.idle |= masks[index].lowest == neutral && masks[index].highest == neutral ? 1U << index : 0;
-    }
+  bool changes_scores = false;
+  for (const MaskedStep& step : problem_.steps) {
+    kit::KeyRange& masked = steps.masked[steps.surveyed] = keys;
+    masks[steps.surveyed++] = step.kind != StepKind::scale ? survey_mask(step, masked) : Extremes();
+    changes_scores = changes_scores || length_of(masked) > 0;
   }
   // A decoding step waits for memory, and would have to read the block to know that it can be skipped.
-  if (!has_query_lanes_ || steps.idle + 1 == 1U << problem_.steps.size()) {
+  if (!has_query_lanes_ || !changes_scores) {
     return steps;
   }
   const float threshold = *std::min_element(softmax.tops, softmax.tops + count_) - negligible_gap;
@@ -107,34 +128,45 @@ QueryTile::BlockSteps QueryTile::survey(kit::KeyRange keys, const OnlineSoftmax&
   return steps;
 }
 
-void QueryTile::change_scores(kit::KeyRange keys, std::uint64_t idle_steps) {
+void QueryTile::change_scores(const BlockSteps& steps) {
   const std::int64_t runs = has_query_lanes_ ? 1 : count_;
-  const std::int64_t length = length_of(keys) * (has_query_lanes_ ? scores_.stride : 1);
+  const std::int64_t length = length_of(steps.block) * (has_query_lanes_ ? scores_.stride : 1);
   for (std::int64_t run = 0; problem_.softcap > 0 && run < runs; ++run) {
     loops_.cap(scores_[run], problem_.softcap, length);
   }
-  for (const MaskedStep& step : problem_.steps) {
-    const bool is_idle = (idle_steps & 1U) != 0;
-    idle_steps >>= 1U;
-    if (step.kind != StepKind::scale && !is_idle) {
-      const std::span rows = mask_rows(step.mask, keys);
-      if (has_query_lanes_) {
-        loops_.transpose(rows, length_of(keys), 1, {mask_, scores_.stride});
-        rows_[0] = mask_;
-      }
+  for (std::size_t index = 0; index < problem_.steps.size(); ++index) {
+    const MaskedStep& step = problem_.steps[index];
+    if (step.kind != StepKind::scale && length_of(steps.masked_keys(index)) > 0) {
+      apply_mask(step, steps.masked_keys(index), steps.block.begin);
     }
     for (std::int64_t run = 0; run < runs; ++run) {
       if (step.kind == StepKind::scale) {
         loops_.scale(scores_[run], step.number, scores_[run], length);
-      } else if (!is_idle && step.kind == StepKind::add) {
-        loops_.add_scaled(rows_[run], 1, scores_[run], length);
-      } else if (!is_idle) {
-        loops_.fill_where(rows_[run], filling_flag(step), step.number, scores_[run], length);
       }
       if (is_half(problem_.step_type)) {
         round_to(problem_.step_type, scores_[run], scores_[run], length);
       }
     }
+  }
+}
+
+/// The scores start at `first_key`.
+void QueryTile::apply_mask(const MaskedStep& step, kit::KeyRange keys, std::int64_t first_key) {
+  const auto apply = [&](const float* mask, float* scores, std::int64_t count) {
+    if (step.kind == StepKind::add) {
+      loops_.add_scaled(mask, 1, scores, count);
+    } else {
+      loops_.fill_where(mask, filling_flag(step), step.number, scores, count);
+    }
+  };
+  const std::span rows = mask_rows(step.mask, keys);
+  if (has_query_lanes_) {
+    loops_.transpose(rows, length_of(keys), 1, {mask_, scores_.stride});
+    apply(mask_, scores_[keys.begin - first_key], length_of(keys) * scores_.stride);
+    return;
+  }
+  for (std::int64_t query = 0; query < count_; ++query) {
+    apply(rows[query], scores_[query] + (keys.begin - first_key), length_of(keys));
   }
 }
 
