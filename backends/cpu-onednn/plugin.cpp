@@ -43,6 +43,7 @@ Backend::Backend(kit::Host /*host*/, const kit::Settings& settings)
   add_pass("convolution", [this](const kit::Graph& graph) { fuse_convolutions(graph, *this); });
   add_pass("channel-norm", fuse_channel_normalizations);
   add_pass("attention", [this](const kit::Graph& graph) { fuse_attention(graph, *this); });
+  add_pass("quantizer-hoisting", hoist_quantizers);
   add_pass("quantized-attention", fuse_quantized_attention);
   add_pass("rotary-embedding", fuse_rotary_embeddings);
   add_pass("image-tokens", fuse_image_tokens);

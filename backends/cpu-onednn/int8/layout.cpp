@@ -11,30 +11,36 @@ namespace {
 
 constexpr std::int64_t header_bytes = cache_line;
 
-void dequantize_image(const kit::Call& call) {
+void dequantize_stored(const kit::Call& call) {
   const kit::Tensor source(call.raw()->inputs[0]);
   const kit::Tensor target(call.raw()->outputs[0]);
   if (source.layout() == nullptr) {
     kit::failed("floats have no scale, so only the kernel that quantizes them can store them in this layout");
   }
   const Source values = values_of(source);
+  if (source.layout() == &quantized_dense) {
+    copy_values(call.host(), values, target.data<float>(), source.count());
+    return;
+  }
   for_each_stored_element(call.host(), source.shape(), [&](std::int64_t dense, std::int64_t stored) {
     const int multiple = static_cast<int>(values.data[stored]) - values.quantization.zero_point;
     target.data<float>()[dense] = static_cast<float>(multiple) * values.quantization.scale;
   });
 }
 
-const tenon_layout quantized_layout{
+constexpr tenon_layout quantized_layout{
     .size = sizeof(tenon_layout),
     .name = "quantized",
     .byte_size = [](const tenon_layout* /*layout*/, const tenon_tensor* tensor) -> std::uint64_t {
       return header_bytes + kit::Tensor(tensor).count();
     },
     .convert = [](const tenon_layout* /*layout*/, const tenon_call* call,
-                  tenon_error* error) { return kit::guard(error, [&] { dequantize_image({call, error}); }); },
+                  tenon_error* error) { return kit::guard(error, [&] { dequantize_stored({call, error}); }); },
 };
 
 }  // namespace
+
+const tenon_layout quantized_dense = quantized_layout;
 
 DType want_values(const kit::Preparation& preparation, std::size_t input) {
   if (preparation.arriving_layout(input) == &quantized_layout) {
@@ -54,7 +60,7 @@ void make_values(const kit::Preparation& preparation, std::optional<Quantization
 }
 
 Source values_of(kit::Tensor input) {
-  if (!input || input.layout() != &quantized_layout) {
+  if (!input || (input.layout() != &quantized_layout && input.layout() != &quantized_dense)) {
     return input ? input.data<float>() : nullptr;
   }
   Quantization quantization;

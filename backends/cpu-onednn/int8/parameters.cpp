@@ -66,7 +66,7 @@ std::optional<ChannelQuantization> per_channel_quantization(kit::Node dequantize
                        (dequantizer.integer("axis") != axis || dequantizer.integer("block_size") != 0))) {
     return std::nullopt;
   }
-  const std::int64_t channels = dequantizer.input(0).size(axis);
+  const std::int64_t channels = dequantizer.input(0).rank() > 0 ? dequantizer.input(0).size(axis) : 1;
   const auto scales = channel_numbers(dequantizer, dequantizer.input(1), channels);
   const auto zero_points = channel_numbers(dequantizer, dequantizer.input(2), channels);
   if (!scales || !zero_points || !std::ranges::all_of(*scales, [](float scale) { return std::isfinite(scale); })) {
@@ -78,7 +78,7 @@ std::optional<ChannelQuantization> per_channel_quantization(kit::Node dequantize
 std::optional<std::vector<float>> match_bias(const kit::Graph& graph, kit::Node node, kit::Tensor operand,
                                              std::int64_t channels, std::vector<kit::Node>& members) {
   const kit::Node dequantizer = constant_dequantizer(graph, operand);
-  if (!dequantizer || operand.rank() != 1 || operand.count() != channels) {
+  if (!dequantizer || operand.rank() > 1 || operand.count() != channels) {
     return channel_numbers(node, operand, channels);
   }
   const std::optional<ChannelQuantization> parameters = per_channel_quantization(dequantizer, 0);

@@ -10,6 +10,8 @@ namespace {
 /// Each operand of a QLinearMatMul comes with a scale and a zero point, and those of the result follow.
 constexpr std::size_t inputs_per_operand = 3;
 
+}  // namespace
+
 bool is_read_by_matmul(const kit::Graph& graph, kit::Tensor value) {
   for (std::size_t index = 0; index < graph.consumer_count(value); ++index) {
     if (const kit::Node reader = graph.consumer(value, index); reader.is("MatMul") || reader.is("Gemm")) {
@@ -18,8 +20,6 @@ bool is_read_by_matmul(const kit::Graph& graph, kit::Tensor value) {
   }
   return false;
 }
-
-}  // namespace
 
 std::optional<Quantization> constant_quantization(kit::Node node, std::size_t scale_input) {
   const std::optional<float> scale = kit::scalar_constant(node, node.input(scale_input));

@@ -17,6 +17,8 @@ struct QuantizedValue {
   Quantization quantization;
 };
 
+bool is_read_by_matmul(const kit::Graph& graph, kit::Tensor value);
+
 /// The parameters at this input and the next of a node such as QLinearMatMul, if each is one constant number.
 std::optional<Quantization> constant_quantization(kit::Node node, std::size_t scale_input);
 

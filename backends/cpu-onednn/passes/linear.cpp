@@ -10,6 +10,7 @@
 #include "layouts/widened.hpp"
 #include "ops/matmul/kernels.hpp"
 #include "ops/matmul/linear.hpp"
+#include "passes/lookup_table.hpp"
 #include "passes/passes.hpp"
 #include "passes/precision.hpp"
 #include "tenon/kit/epilogue.hpp"
@@ -170,6 +171,9 @@ bool take_rounding(const kit::Graph& graph, ProjectionMatch& match) {
     match.projection.output_quantization = quantization;
   } else if (epilogue.is_empty()) {
     epilogue.requantization = {*quantization};
+  } else if (const std::optional<TableMatch> rest = match_table(graph, match.output(), *quantization)) {
+    epilogue.append(quantize_and_look_up(*quantization, rest->table));
+    match.members.insert(match.members.end(), rest->members.begin(), rest->members.end());
   } else {
     epilogue.append(fake_quantize(*quantization));
   }
@@ -328,6 +332,10 @@ void fuse_with_siblings(const kit::Graph& graph, const Backend& backend, Project
   if (projections.front().addend_input != 0) {
     take_prologue(graph, backend, projections.front().input, fusion);
   }
+  LinearInput& input = projections.front().input;
+  input.is_dequantized =
+      input.form == LinearInput::Form::calibrated &&
+      per_tensor_quantization(graph.producer(fusion.inputs.front()), "DequantizeLinear") == input.quantization;
   fuse_projections(graph, backend, std::move(fusion), std::move(projections));
 }
 

@@ -3,13 +3,15 @@
 
 #include <algorithm>
 
+#include "int8/parameters.hpp"
+#include "int8/quantizers.hpp"
 #include "simd/operation.hpp"
 #include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-constexpr std::size_t most_members = 16;
+constexpr std::size_t most_members = 24;
 
 class Tabulation {
  public:
@@ -39,6 +41,10 @@ class Tabulation {
     const auto is_cheap = [](kit::Node node) {
       return node.is("QuantizeLinear") || node.is("DequantizeLinear") || node.is("Relu") || node.is("Clip");
     };
+    // A matmul multiplies integers only if it finds its DequantizeLinear.
+    if (members_.back().is("DequantizeLinear") && is_read_by_matmul(graph_, values_.back())) {
+      return false;
+    }
     return values_.back().dtype() == DType::float32 && std::all_of(values_.begin(), values_.end() - 1, stays_inside) &&
            !std::ranges::all_of(members_, is_cheap);
   }
@@ -48,6 +54,15 @@ class Tabulation {
  private:
   bool holds(kit::Node node) const { return std::ranges::find(members_, node) != members_.end(); }
 
+  /// One constant number. If it is stored quantized, its DequantizeLinear is added to the list.
+  std::optional<float> number_in(kit::Node node, kit::Tensor operand, std::vector<kit::Node>& dequantizers) const {
+    if (operand.dtype() != DType::float32 || !operand.is_sized() || operand.count() != 1) {
+      return kit::scalar_constant(node, operand);
+    }
+    const std::optional<std::vector<float>> numbers = match_bias(graph_, node, operand, 1, dequantizers);
+    return numbers ? std::optional(numbers->front()) : std::nullopt;
+  }
+
   bool add(kit::Node node) {
     const std::optional<Operation> operation = find_operation(node);
     if (!operation || (operation->folds && node.input_count() != 2) || node.output().rank() != values_.front().rank() ||
@@ -56,12 +71,13 @@ class Tabulation {
     }
     LookupTable result{};
     std::array<LookupTable, 3> constants{};
+    std::vector<kit::Node> dequantizers;
     Arrays arrays{{}, result.data(), std::ssize(result), operation->alpha, operation->beta};
     for (std::size_t input = 0; input < operation->arity; ++input) {
       const auto known = std::ranges::find(values_, node.input(input));
       if (known != values_.end()) {
         arrays.operands.at(input) = tables_[known - values_.begin()].data();
-      } else if (const std::optional<float> number = kit::scalar_constant(node, node.input(input))) {
+      } else if (const std::optional<float> number = number_in(node, node.input(input), dequantizers)) {
         constants.at(input).fill(*number);
         arrays.operands.at(input) = constants.at(input).data();
       } else {
@@ -69,6 +85,7 @@ class Tabulation {
       }
     }
     operation->loop(arrays);
+    members_.insert(members_.end(), dequantizers.begin(), dequantizers.end());
     members_.push_back(node);
     values_.push_back(node.output());
     tables_.push_back(result);

@@ -10,6 +10,7 @@ cpu_sources += files(
   'normalization.cpp',
   'precision.cpp',
   'quantized_attention.cpp',
+  'quantizer_hoisting.cpp',
   'rotary_embedding.cpp',
   'tied_embedding.cpp',
 )

@@ -1,6 +1,7 @@
 // Fuses normalisations with the nodes before and after them.
 #include <utility>
 
+#include "int8/parameters.hpp"
 #include "ops/rowwise/kernels.hpp"
 #include "ops/spatial/kernels.hpp"
 #include "passes/affine_folding.hpp"
@@ -25,6 +26,16 @@ void take_group_reshapes(const kit::Graph& graph, kit::Node norm, kit::Fusion& f
     fusion.inputs.front() = images;
     fusion.outputs.front() = join.output();
   }
+}
+
+/// Such readers are linear layers as a rule, which take the value quantized as their input or as their residual.
+bool has_only_fused_readers(const kit::Graph& graph, kit::Tensor value) {
+  for (std::size_t index = 0; index < graph.consumer_count(value); ++index) {
+    if (graph.consumer(value, index)) {
+      return false;
+    }
+  }
+  return !value.is_result();
 }
 
 }  // namespace
@@ -56,27 +67,36 @@ void fuse_channel_normalizations(const kit::Graph& graph) {
 }
 
 void fuse_residual_normalizations(const kit::Graph& graph) {
-  const kit::KernelSteps steps = layer_normalization_steps();
+  const auto refusal_of = layer_normalization_steps().supports;
   graph.for_each_node([&](kit::Node node) {
-    if ((!node.is("LayerNormalization") && !node.is("RMSNormalization")) || !steps.supports(node).empty() ||
+    if ((!node.is("LayerNormalization") && !node.is("RMSNormalization")) || !refusal_of(node).empty() ||
         node.output(1) || node.output(2)) {
       return;
     }
     const kit::Tensor sum = node.input(0);
     const kit::Node add = graph.producer(sum);
-    if (!add.is("Add") || !add.same_shape(add.input(0), sum) || !add.same_shape(add.input(1), sum) ||
-        node.input(1) == sum || node.input(2) == sum) {
-      return;
+    kit::Fusion fusion{.members = {node}, .inputs = {sum, node.input(1), node.input(2)}, .outputs = {node.output()}};
+    NormalizationFusion form;
+    form.adds = add.is("Add") && add.same_shape(add.input(0), sum) && add.same_shape(add.input(1), sum) &&
+                node.input(1) != sum && node.input(2) != sum;
+    if (form.adds) {
+      fusion.members = {add, node};
+      fusion.inputs = {add.input(0), node.input(1), node.input(2), add.input(1)};
+      if (graph.sole_consumer(sum) != node) {
+        fusion.outputs.push_back(sum);
+      }
     }
-    kit::Fusion fusion{kit::message("Add+", node.op()),
-                       {add, node},
-                       {add.input(0), node.input(1), node.input(2), add.input(1)},
-                       {node.output()},
-                       {.prepare = steps.prepare}};
-    if (graph.sole_consumer(sum) != node) {
-      fusion.outputs.push_back(sum);
+    if (const auto rounding = match_fake_quantize(graph, node.output());
+        rounding && has_only_fused_readers(graph, rounding->dequantize.output())) {
+      form.quantization = rounding->quantization;
+      fusion.members.insert(fusion.members.end(), {rounding->quantize, rounding->dequantize});
+      fusion.outputs.front() = rounding->dequantize.output();
     }
-    graph.fuse(std::move(fusion));
+    if (fusion.members.size() > 1) {
+      fusion.name = kit::fusion_name(fusion.members);
+      fusion.steps.prepare = layer_normalization_steps(form).prepare;
+      graph.fuse(std::move(fusion));
+    }
   });
 }
 

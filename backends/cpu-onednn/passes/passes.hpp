@@ -12,7 +12,9 @@ void fuse_convolutions(const kit::Graph& graph, const Backend& backend);
 void fuse_channel_normalizations(const kit::Graph& graph);
 /// Attention that is spelled out in other operators, and the Attention operator with the nodes around it.
 void fuse_attention(const kit::Graph& graph, const Backend& backend);
-/// The same with two quantized matmuls.
+/// Moves each QuantizeLinear up past Reshapes and Transposes. It claims no node.
+void hoist_quantizers(const kit::Graph& graph);
+/// Attention with two quantized matmuls.
 void fuse_quantized_attention(const kit::Graph& graph);
 void fuse_rotary_embeddings(const kit::Graph& graph);
 /// The Reshape and the Transpose between an image and its pixels as tokens.
@@ -23,7 +25,7 @@ void fuse_linear_layers(const kit::Graph& graph, const Backend& backend);
 void fuse_quantized_matmuls(const kit::Graph& graph);
 /// A Gather from the Transpose of a constant matrix, which a matmul has packed anyway.
 void fuse_tied_embeddings(const kit::Graph& graph);
-/// LayerNormalization and RMSNormalization, with the Add that feeds them.
+/// LayerNormalization and RMSNormalization, with the Add that feeds them and the rounding that follows.
 void fuse_residual_normalizations(const kit::Graph& graph);
 /// Element-wise nodes of one shape.
 void fuse_chains(const kit::Graph& graph);

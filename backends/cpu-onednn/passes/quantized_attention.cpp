@@ -132,6 +132,12 @@ class QuantizedAttentionMatcher {
 
   kit::Tensor follow_result() {
     form_.result = take_output_quantizers(graph_, members_);
+    if (form_.result && !is_8_bit(latest().dtype())) {
+      form_.stored_result = per_tensor_quantization(next(), "QuantizeLinear");
+    }
+    if (form_.stored_result) {
+      members_.push_back(next());
+    }
     form_.result_order = natural_order(latest());
     if (const kit::Node reader = next();
         reader.is("Transpose") && reader.integers("perm").back() == latest().rank() - 1) {

@@ -35,6 +35,8 @@ struct LinearInput {
   Quantization quantization = {};
   /// For floats: set if they are quantized in such blocks first.
   std::optional<BlockRows> blocks = std::nullopt;
+  /// For `calibrated`: whether the input is the result of a DequantizeLinear with that quantization.
+  bool is_dequantized = false;
 
   bool reads(std::size_t input) const {
     return input == 0 || (input <= 2 && form == Form::quantized) || (input == 2 && form == Form::integers);

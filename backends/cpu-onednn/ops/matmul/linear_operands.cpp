@@ -32,8 +32,10 @@ LinearOperands::LinearOperands(const kit::Preparation& node, const Projection& f
     converts_ = !keeps_bfloat16;
   } else if (first.input.form != LinearInput::Form::floats) {
     left_type_ = DType::uint8;
+    reads_quantized_layout_ =
+        first.input.is_dequantized && node.arriving_layout(0) == &quantized_dense && first.addend_input != 0;
     // Only a copy has room for a last group of bytes that overhangs.
-    converts_ = node.input(0).dtype() != DType::uint8 || depth_ % dot_bytes != 0;
+    converts_ = (node.input(0).dtype() != DType::uint8 && !reads_quantized_layout_) || depth_ % dot_bytes != 0;
   } else {
     converts_ = false;
   }
@@ -48,6 +50,9 @@ void LinearOperands::name_layouts(const kit::Preparation& node, bool keeps_bfloa
   if (keeps_bfloat16) {
     node.want_layout(0, bfloat16_layout(node.input(0), false));
   }
+  if (reads_quantized_layout_) {
+    node.want_layout(0, &quantized_dense);
+  }
   if (first_.narrows_output) {
     for (std::size_t output = 0; output < node.output_count(); ++output) {
       node.make_layout(output, bfloat16_layout(node.output(output), false));
@@ -61,8 +66,11 @@ void LinearOperands::name_layouts(const kit::Preparation& node, bool keeps_bfloa
       node.skip_input(input);
     }
   }
-  if (first_.addend_input.value_or(0) != 0 && first_.epilogue.combine == nullptr && !first_.narrows_output) {
-    node.allow_in_place(0, *first_.addend_input);
+  const std::size_t addend = first_.addend_input.value_or(0);
+  if (addend != 0 && node.arriving_layout(addend) == &quantized_dense && first_.epilogue.combine != float_loop("Mul")) {
+    node.want_layout(addend, &quantized_dense);
+  } else if (addend != 0 && first_.epilogue.combine == nullptr && !first_.narrows_output) {
+    node.allow_in_place(0, addend);
   }
 }
 
@@ -72,6 +80,8 @@ Source LinearOperands::left(const kit::Call& call) const {
   Source left(call.input(0).data(), stored_type(call.input(0)), input.quantization);
   if (input.form == quantized || input.form == integers) {
     left = integers_of(call.input(0), call.input(2)).readable();
+  } else if (reads_quantized_layout_) {
+    left = values_of(call.input(0));
   }
   if (!first_.input_order.empty()) {
     left = reorder(call, left.floats());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/scratch.hpp"
+#include "int8/layout.hpp"
 #include "layouts/widened.hpp"
 #include "ops/matmul/linear.hpp"
 
@@ -32,7 +33,7 @@ class LinearOperands {
     return {output.data(), output_type(output), projection.output_quantization.value_or(Quantization())};
   }
   static Source addend(const kit::Call& call, const Projection& projection) {
-    return projection.addend_input ? call.input(*projection.addend_input).data<float>() : nullptr;
+    return projection.addend_input ? values_of(call.input(*projection.addend_input)) : nullptr;
   }
 
  private:
@@ -47,6 +48,7 @@ class LinearOperands {
   DType left_type_;
   std::int64_t left_stride_;
   bool converts_;
+  bool reads_quantized_layout_ = false;
   ScratchArray<float> reordered_;
   ScratchArray<std::byte> converted_;
 };

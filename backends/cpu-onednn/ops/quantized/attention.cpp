@@ -19,7 +19,9 @@ namespace {
 class PreparedQuantizedAttention final : public kit::Prepared {
  public:
   PreparedQuantizedAttention(const kit::Preparation& node, const QuantizedAttention& form)
-      : form_(form), epilogue_(Epilogue::rounding(node.output(), form.result)) {
+      : form_(form),
+        epilogue_(form.stored_result ? Epilogue{Epilogue::Requantization{form.result.value()}}
+                                     : Epilogue::rounding(node.output(), form.result)) {
     std::vector<std::int64_t> batch = kit::permuted(node.output().shape(), form.result_order);
     batch.resize(batch.size() - 2);
     for (const Role role : {query, key, value}) {
@@ -102,7 +104,8 @@ class PreparedQuantizedAttention final : public kit::Prepared {
     const Int8Operand values = pack(call, value, head, packed_values_.in(call, worker));
     const Target queries(left_.in(call, worker), DType::uint8, form_.operands[query].quantization);
     const Target weights(left_.in(call, worker), DType::uint8, form_.weights);
-    const Target results = stored_values(call.output(), form_.result.value_or(Quantization()));
+    const Target results =
+        stored_values(call.output(), form_.stored_result.value_or(form_.result.value_or(Quantization())));
     float* const scores = scores_.in(call, worker);
     for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       const Range rows = Range{0, queries_}.part(chunk, chunks_);

@@ -33,6 +33,8 @@ struct QuantizedAttention {
   bool zeroes_nan = false;  ///< Weights that are NaN count as zero.
   Quantization weights;
   std::optional<Quantization> result;
+  /// Set if that result is dequantized, and then stored as integers with these other parameters.
+  std::optional<Quantization> stored_result;
   std::vector<std::int64_t> result_order;  ///< As that of the queries.
 };
 

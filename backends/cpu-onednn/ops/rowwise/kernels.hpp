@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "int8/values.hpp"
 #include "layouts/channels_last.hpp"
 #include "tenon/kit/registry.hpp"
 
@@ -26,9 +27,17 @@ inline bool keep_channels_last(const kit::Preparation& node) {
 
 /// LayerNormalization and RMSNormalization.
 void add_normalization_kernels(kit::Registry& registry);
-/// A fusion with an Add reads the normalisation's own inputs, with the first term of the sum in place of its data, and
-/// then the second term. If the sum is read elsewhere, it is the second output.
-kit::KernelSteps layer_normalization_steps();
+
+/// What a normalisation is fused with.
+struct NormalizationFusion {
+  /// The node reads the normalisation's own inputs, with the first term of an Add in place of its data, and then the
+  /// second term. If the sum is read elsewhere, it is the second output.
+  bool adds = false;
+  /// Of a fake quantization of the result, which is then stored quantized.
+  std::optional<Quantization> quantization = std::nullopt;
+};
+
+kit::KernelSteps layer_normalization_steps(const NormalizationFusion& fusion = {});
 
 void add_softmax_kernels(kit::Registry& registry);
 void add_reduction_kernels(kit::Registry& registry);

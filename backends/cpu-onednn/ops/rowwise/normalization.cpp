@@ -1,6 +1,8 @@
-// LayerNormalization and RMSNormalization, alone or fused with the sum that feeds them.
+// LayerNormalization and RMSNormalization, alone or fused with the sum that feeds them and the rounding that follows.
 #include <memory>
 
+#include "base/scratch.hpp"
+#include "int8/layout.hpp"
 #include "layouts/widened.hpp"
 #include "ops/rowwise/kernels.hpp"
 #include "simd/loops.hpp"
@@ -16,9 +18,9 @@ constexpr std::size_t second_term_input = 3;
 
 class PreparedNormalization final : public kit::Prepared {
  public:
-  explicit PreparedNormalization(const kit::Preparation& node)
-      : is_fused_(node.member_count() > 0), rounds_sum_(is_fused_ && is_half(node.input(0).dtype())) {
-    const kit::Node normalization = kit::member_of(node, 1);
+  PreparedNormalization(const kit::Preparation& node, const NormalizationFusion& fusion)
+      : adds_(fusion.adds), rounds_sum_(adds_ && is_half(node.input(0).dtype())), quantization_(fusion.quantization) {
+    const kit::Node normalization = kit::member_of(node, adds_ ? 1 : 0);
     const kit::Sizes shape = node.input(0).shape();
     const kit::Sizes row = shape.subspan(normalization.integer("axis"));
     length_ = kit::product(row);
@@ -34,8 +36,13 @@ class PreparedNormalization final : public kit::Prepared {
       }
     }
     compute_in_float32(node);
-    if (node.input(0).dtype() == node.output().dtype()) {
-      node.allow_in_place(is_fused_ && node.output(1) ? 1 : 0, 0);
+    if (quantization_) {
+      node.make_layout(0, &quantized_dense);
+      ScratchPlan scratch;
+      row_buffers_ = scratch.add(length_, node.host().thread_count());
+      scratch.request(node);
+    } else if (node.input(0).dtype() == node.output().dtype()) {
+      node.allow_in_place(adds_ && node.output(1) ? 1 : 0, 0);
     }
   }
 
@@ -45,21 +52,25 @@ class PreparedNormalization final : public kit::Prepared {
                                       centres_};
     const float* const input = floats(call.input(0));
     const float* const second_term = floats(call.input(second_term_input));
-    float* const output = floats(call.output());
-    float* const sum = is_fused_ && call.output(1) ? floats(call.output(1)) : output;
-    float* const means = is_fused_ ? nullptr : floats(call.output(1));
+    const Target output = start_values(call.output(), quantization_);
+    float* const sums = adds_ ? floats(call.output(1)) : nullptr;
+    float* const means = adds_ ? nullptr : floats(call.output(1));
     float* const inverse_deviations = floats(call.output(2));
-    call.host().parallel_ranges(rows_, rows_per_thread(length_), [&](std::int64_t begin, std::int64_t end, int) {
+    call.host().parallel_ranges(rows_, rows_per_thread(length_), [&](std::int64_t begin, std::int64_t end, int worker) {
       for (std::int64_t row = begin; row < end; ++row) {
         const std::int64_t start = row * length_;
-        if (is_fused_) {
-          add_({{input + start, second_term + start}, sum + start, length_});
+        float* const result = quantization_ ? row_buffers_.in(call, worker) : output.floats() + start;
+        float* const sum = sums != nullptr ? sums + start : result;
+        if (adds_) {
+          add_({{input + start, second_term + start}, sum, length_});
         }
         if (rounds_sum_) {
-          round_to(call.input(0).dtype(), sum + start, sum + start, length_);
+          round_to(call.input(0).dtype(), sum, sum, length_);
         }
-        const Moments moments =
-            loops_.normalize((is_fused_ ? sum : input) + start, output + start, length_, normalization);
+        const Moments moments = loops_.normalize(adds_ ? sum : input + start, result, length_, normalization);
+        if (quantization_) {
+          copy_values({result, 0, output + start, 0, 1, length_});
+        }
         if (means != nullptr) {
           means[row] = moments.mean;
         }
@@ -78,8 +89,10 @@ class PreparedNormalization final : public kit::Prepared {
 
   const RowLoops& loops_ = row_loops();
   Loop add_ = float_loop("Add");
-  bool is_fused_;
+  bool adds_;
   bool rounds_sum_;  ///< Its other readers see it in 16 bits.
+  std::optional<Quantization> quantization_;
+  ScratchArray<float> row_buffers_;
   bool centres_;
   float epsilon_;
   std::int64_t rows_;
@@ -88,14 +101,16 @@ class PreparedNormalization final : public kit::Prepared {
 
 }  // namespace
 
-kit::KernelSteps layer_normalization_steps() {
+kit::KernelSteps layer_normalization_steps(const NormalizationFusion& fusion) {
   const auto supports = [](kit::Node node) -> kit::Refusal {
     if (node.integer("stash_type") != TENON_FLOAT32 || !is_float32_or_16(node.input(scale_input).dtype())) {
       return "computes in float32 only";
     }
     return refuse_unless_float(node);
   };
-  const auto prepare = [](const kit::Preparation& node) { return std::make_unique<PreparedNormalization>(node); };
+  const auto prepare = [fusion](const kit::Preparation& node) {
+    return std::make_unique<PreparedNormalization>(node, fusion);
+  };
   return {.supports = supports, .prepare = prepare};
 }
 

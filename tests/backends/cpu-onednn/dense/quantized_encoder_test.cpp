@@ -128,6 +128,60 @@ TEST_CASE("quantized attention is one step") {
   }
 }
 
+TEST_CASE("a quantized encoder layer keeps its activations in 8 bits") {
+  const auto projection = [](const std::string& name, const std::string& input) {
+    return fmt::format(" {0}w = DequantizeLinear({0}_weights, s) {0}p = MatMul({1}, {0}w) ", name, input) +
+           qdq(name + "p", "t, z") + fmt::format("{0}b = Add({0}pr, {0}_bias) ", name);
+  };
+  const std::string layer = "n = LayerNormalization(x, gain)" + qdq("n", "t, z") + projection("q", "nr") +
+                            projection("k", "nr") + projection("v", "nr") + R"(
+      qs = Reshape(qb, heads) qt = Transpose<perm = [0, 2, 1, 3]>(qs) qm = Mul(qt, half)
+      ks = Reshape(kb, heads) kt = Transpose<perm = [0, 2, 3, 1]>(ks)
+      vs = Reshape(vb, heads) vt = Transpose<perm = [0, 2, 1, 3]>(vs))" +
+                            qdq("qm", "t, z") + qdq("kt", "t, z") + qdq("vt", "t, z") +
+                            "a = MatMul(qmr, ktr) p = Softmax(a)" + qdq("p", "s, z") + "o = MatMul(pr, vtr)" +
+                            qdq("o", "t, z") + "ot = Transpose<perm = [0, 2, 1, 3]>(or) os = Reshape(ot, rows)" +
+                            qdq("os", "u, z") + projection("d", "osr") + "y = Add(db, nr)";
+  const std::string weights = "const bell int8[24, 24]";
+  const std::string bias = "const float[24]";
+  // Exponentials and normalizations differ in their last bit, which may move a value by a step.
+  const Comparison row{
+      layer,
+      {"float[2, 9, 24]", bias, coarse_scale, "const uint8 {120}", weights, fine_scale, bias, weights, bias, weights,
+       bias, list({2, 9, 3, 8}), "const float {0.5}", list({2, 9, 24}), "const float {0.09375}", weights, bias},
+      Steps{"QuantizedLayerNormalization", "QuantizedMatMul+Add+Mul|QuantizedMatMul+Add|QuantizedMatMul+Add",
+            "QuantizedAttention", "QuantizedMatMul+Add+Add"},
+      0.05,
+      1};
+  check_against_reference({row});
+}
+
+TEST_CASE("a rounding moves up past reshapes, or cancels against an earlier one") {
+  const std::string moves = "r = Reshape(a, shape) b = Transpose(r) ";
+  check_against_reference({
+      {"a = Neg(x) " + moves + "c = Div(b, d) y = QuantizeLinear(c, s)",
+       {"float[3, 20]", list({0, 4, 5}), "const float[1, 1, 1] {0.7}", fine_scale},
+       Steps{"QuantizedNeg+Div", "Transpose"},
+       0},
+      {"a = DequantizeLinear(x, s, z) " + moves + "y = QuantizeLinear(b, s, z)",
+       {"int8[3, 20]", fine_scale, "const int8 {-3}", list({6, -1})},
+       Steps{"Transpose"},
+       0},
+  });
+}
+
+TEST_CASE("a function of a linear layer's rounded results is a table") {
+  check_against_reference({
+      {qdq("x") + "u = DequantizeLinear(w1, s) a = MatMul(xr, u)" + qdq("a", "t, z") + "b = Add(bias, ar)" +
+           qdq("b", "t, z") + "k = DequantizeLinear(one, t) e = Abs(br) f = Add(e, k) g = Mul(br, f)" +
+           qdq("g", "t, z") + "v = DequantizeLinear(w2, s) y = MatMul(gr, v)",
+       {"float[7, 37]", fine_scale, "const int8 {-7}", "const int8[37, 70]", coarse_scale, "const float[70]",
+        "const uint8 {8}", "const bell int8[70, 5]"},
+       Steps{"QuantizedMatMul+Add+Abs+Add+Mul", "QuantizedMatMul"},
+       0},
+  });
+}
+
 TEST_CASE("8-bit images are pooled as they are") {
   const std::string pool = "y = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)";
   check_against_reference({{pool, {"uint8[2, 70, 9, 8]"}, {}, 0}, {pool, {"int8[2, 70, 9, 8]"}, {}, 0}});
