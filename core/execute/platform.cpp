@@ -19,6 +19,7 @@ std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
           {TENON_GRADIENTS_EXTENSION, TENON_GRADIENTS_VERSION, &gradients_extension()},
           {TENON_SPARSE_EXTENSION, TENON_SPARSE_VERSION, &sparse_extension()},
           {TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION, &compiler},
+          {TENON_REGIONS_EXTENSION, TENON_REGIONS_VERSION, &regions_extension()},
           {TENON_ASYNC_EXTENSION, TENON_ASYNC_VERSION, &async_extension()}};
 }
 

@@ -92,32 +92,6 @@ std::int64_t first_opset_for(const Node& node, const Definition& definition, con
   return opset;
 }
 
-/// Leaves out defaults, since an older opset may lack the attribute, but states what ONNX cannot do without.
-void spell_attributes(Node& node, const Definition& definition) {
-  for (const AttributeSchema& schema : definition.attributes) {
-    const Attribute* given = node.attributes.find(schema.name);
-    const bool is_needed = (node.is("TfIdfVectorizer") && schema.name == "mode") ||
-                           (node.is("MeanVarianceNormalization") && schema.name == "axes");
-    if (is_needed && given == nullptr) {
-      node.attributes.set(schema.name, schema.fallback.value());
-    } else if (!is_needed && given != nullptr && schema.fallback == *given) {
-      node.attributes.erase(schema.name);
-    }
-  }
-  if (node.is("Split") && node.input(1) == no_value) {
-    node.attributes.set("num_outputs", std::ssize(node.outputs));
-  }
-}
-
-/// Opset 29 gave HammingWindow other default coefficients.
-void spell_hamming_coefficients(Node& node) {
-  for (const auto& [name, value] : Attributes{{"alpha", 25.0F / 46}, {"beta", 21.0F / 46}}) {
-    if (node.is("HammingWindow") && !node.attributes.has(name)) {
-      node.attributes.set(name, value);
-    }
-  }
-}
-
 template <typename Visit>
 void for_each_node(Graph& graph, const Visit& visit) {
   for (Node& node : graph.nodes) {
@@ -278,6 +252,30 @@ class Settler {
 };
 
 }  // namespace
+
+void spell_attributes(Node& node, const Definition& definition) {
+  for (const AttributeSchema& schema : definition.attributes) {
+    const Attribute* given = node.attributes.find(schema.name);
+    const bool is_needed = (node.is("TfIdfVectorizer") && schema.name == "mode") ||
+                           (node.is("MeanVarianceNormalization") && schema.name == "axes");
+    if (is_needed && given == nullptr) {
+      node.attributes.set(schema.name, schema.fallback.value());
+    } else if (!is_needed && given != nullptr && schema.fallback == *given) {
+      node.attributes.erase(schema.name);
+    }
+  }
+  if (node.is("Split") && node.input(1) == no_value) {
+    node.attributes.set("num_outputs", std::ssize(node.outputs));
+  }
+}
+
+void spell_hamming_coefficients(Node& node) {
+  for (const auto& [name, value] : Attributes{{"alpha", 25.0F / 46}, {"beta", 21.0F / 46}}) {
+    if (node.is("HammingWindow") && !node.attributes.has(name)) {
+      node.attributes.set(name, value);
+    }
+  }
+}
 
 std::map<std::string, std::int64_t> settle_opsets(Graph& model, TypedGraph& typed, const OpRegistry& registry,
                                                   const ExportSettings& settings) {

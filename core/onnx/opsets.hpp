@@ -10,6 +10,11 @@
 
 namespace tenon::onnx {
 
+/// Leaves out defaults, since an older opset may lack the attribute, but states what ONNX cannot do without.
+void spell_attributes(Node& node, const Definition& definition);
+/// For a file of opset 29 or later, which gave HammingWindow other default coefficients.
+void spell_hamming_coefficients(Node& node);
+
 /// Rewrites the nodes that need it, and returns the version of each domain. `typed` is what inference made of the
 /// model. The values that it adds may have types.
 std::map<std::string, std::int64_t> settle_opsets(Graph& model, TypedGraph& typed, const OpRegistry& registry,

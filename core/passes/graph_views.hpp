@@ -20,6 +20,9 @@ struct FusedKernel {
   std::size_t input_count = 0;
   /// The position in the body of each member, in the order in which the pass listed them.
   std::vector<std::size_t> members;
+  /// Set for a region of abi/regions.h: its members as a graph with values of its own, and the backend's opset.
+  std::shared_ptr<const Graph> region;
+  std::int64_t opset = 0;
 };
 
 /// The inputs that a node's kernel is shown.

@@ -12,6 +12,7 @@ core_sources += files(
   'placement_policy.cpp',
   'raise_attention.cpp',
   'raise_composites.cpp',
+  'region_claim.cpp',
   'region_editor.cpp',
   'region_finder.cpp',
   'remove_dead.cpp',

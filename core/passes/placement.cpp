@@ -5,6 +5,7 @@
 
 #include "core/graph/remedies.hpp"
 #include "core/passes/raise_composites.hpp"
+#include "core/passes/region_claim.hpp"
 #include "core/passes/simplify.hpp"
 
 namespace tenon {
@@ -106,6 +107,10 @@ class Placer {
     if (switches_.is_on(pass_names::raise_composites)) {
       raise_attention(backend, setting(), nodes_, [&](const Node& whole) { return takes_whole(whole, backend); });
     }
+    if (const std::optional<RegionClaim> regions = regions_of(backend)) {
+      pin_new_nodes();
+      regions->claim(setting(), nodes_);
+    }
     pin_new_nodes();
     for (PlacedNode& placed : nodes_) {
       if (!is_waiting(placed) || (placed.pin.only != nullptr && placed.pin.only != &backend)) {
@@ -114,6 +119,9 @@ class Placer {
       std::string refusal = "the config excludes it";
       placed.choice = placed.pin.allows(backend) ? first_taker(placed.node, backend, refusal) : Candidate();
       if (placed.choice.backend == nullptr) {
+        if (placed.pin.allows(backend)) {
+          fits_region(placed.node, backend, refusal);
+        }
         const std::string part = std::exchange(placed.missing_part, {});
         add_reason(placed, backend, part.empty() ? refusal : fmt::format("{}, and lacks its part {}", refusal, part));
       } else {
@@ -140,9 +148,28 @@ class Placer {
     return {};
   }
 
-  bool takes_whole(const Node& node, const Backend& backend) const {
+  std::optional<RegionClaim> regions_of(const Backend& backend) const {
+    std::optional<RegionClaim> regions = RegionClaim::of(backend);
+    return regions && switches_.is_on(regions->pass_name()) ? regions : std::nullopt;
+  }
+
+  /// The reason of a backend's regions replaces that of its kernels, unless it has a kernel for the node.
+  bool fits_region(const Node& node, const Backend& backend, std::string& refusal) {
+    const std::optional<RegionClaim> regions = regions_of(backend);
+    const std::optional<std::string> reason = regions ? regions->refusal(node, setting()) : std::nullopt;
+    if (reason && !backend.kernels.contains(node.op)) {
+      refusal = *reason;
+    }
+    return regions && !reason;
+  }
+
+  bool takes_whole(const Node& node, const Backend& backend, std::string& refusal) {
+    return first_taker(node, backend, refusal).backend != nullptr || fits_region(node, backend, refusal);
+  }
+
+  bool takes_whole(const Node& node, const Backend& backend) {
     std::string refusal;
-    return first_taker(node, backend, refusal).backend != nullptr;
+    return takes_whole(node, backend, refusal);
   }
 
   static bool is_composite(const Node& node) {
@@ -184,7 +211,7 @@ class Placer {
         continue;
       }
       std::string refusal;
-      if (first_taker(part, backend, refusal).backend != nullptr) {
+      if (takes_whole(part, backend, refusal)) {
         coverage.takes_heavy = coverage.takes_heavy || part.definition->is_heavy;
         coverage.takes_any = true;
         continue;

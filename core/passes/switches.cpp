@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/graph/suggestion.hpp"
+#include "core/passes/region_claim.hpp"
 
 namespace tenon {
 namespace {
@@ -23,6 +24,9 @@ PassSwitches::PassSwitches(const Config& config, const std::deque<Backend>& back
   for (const Backend& backend : backends) {
     for (const Pass& pass : backend.passes) {
       known.push_back(pass.name);
+    }
+    if (const std::optional<RegionClaim> regions = RegionClaim::of(backend)) {
+      known.push_back(regions->pass_name());
     }
   }
   for (const std::string& name : disabled_) {

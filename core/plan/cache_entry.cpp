@@ -12,9 +12,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/loader/views.hpp"
 #include "core/os/file_bytes.hpp"
 #include "core/os/file_writer.hpp"
+#include "core/passes/graph_views.hpp"
 
 namespace tenon {
 namespace {
@@ -71,9 +71,38 @@ class NodeHasher {
     for (const tenon_node* member : std::span(node.members, node.member_count)) {
       add_node(*member);
     }
+    if (const auto& fused = NodeView::of(&node).node().fused; fused && fused->region) {
+      add_number(fused->opset);
+      add_formulas(*fused->region);
+    }
   }
 
  private:
+  /// A region's model also holds what the views show as unknown: how its sizes follow from each other.
+  void add_formulas(const Graph& region) {
+    for (const GraphValue& value : region.values) {
+      add_sizes(value.type.shape.value_or(Shape()));
+      add_sizes(value.type.contents.value_or(Shape()));
+    }
+    for (const Node& node : region.nodes) {
+      for (const auto& [name, attribute] : node.attributes) {
+        const bool is_hidden = std::ranges::count(node.facts, name, &Fact::name) > 0;
+        add_text(is_hidden ? name + attribute.to_string() : "");
+      }
+    }
+  }
+
+  void add_sizes(std::span<const Dim> sizes) {
+    add_text(to_string(sizes));
+    for (const Dim& size : sizes) {
+      size.for_each_symbol([&](const Symbol& symbol) {
+        add_number(symbol.id);
+        add_number(symbol.range.low);
+        add_number(symbol.range.high);
+      });
+    }
+  }
+
   void add_tensor(const tenon_tensor& tensor, const void* elements) {
     const auto dtype = static_cast<DType>(tensor.dtype);
     const std::span<const std::int64_t> shape(tensor.shape, tensor.rank < 0 ? 0 : tensor.rank);

@@ -30,19 +30,19 @@ CompileCache::CompileCache(std::filesystem::path folder, bool only_compiles)
   obtain = [](const tenon_compiler_api* api, tenon_preparation* preparation, const tenon_compiler* table,
               tenon_error* error) {
     return kit::guard(error, [&] {
-      const tenon_compiler compiler = copy_table("tenon_compiler", table, &tenon_compiler::load);
-      require_slots("tenon_compiler", {{"load", compiler.load}});
-      static_cast<const CompileCache*>(api)->serve(preparation, compiler);
+      const std::string& plugin = PreparedKernel::of(preparation).created().kernel().plugin;
+      static_cast<const CompileCache*>(api)->serve(*preparation->node, plugin, table);
     });
   };
 }
 
-void CompileCache::serve(tenon_preparation* preparation, const tenon_compiler& compiler) const {
-  const Host& host = *static_cast<const Host*>(preparation->node->host);
-  const std::string& plugin = PreparedKernel::of(preparation).created().kernel().plugin;
+void CompileCache::serve(const tenon_node& node, const std::string& plugin, const tenon_compiler* table) const {
+  const tenon_compiler compiler = copy_table("tenon_compiler", table, &tenon_compiler::load);
+  require_slots("tenon_compiler", {{"load", compiler.load}});
+  const Host& host = *static_cast<const Host*>(node.host);
   std::optional<CacheEntry> entry;
   if (!folder_.empty()) {
-    entry.emplace(folder_, plugin, digest_of(*preparation->node, plugin, text_from_abi(compiler.variant)));
+    entry.emplace(folder_, plugin, digest_of(node, plugin, text_from_abi(compiler.variant)));
   }
 
   // Ahead of time no device can judge an old entry, so it is made anew.

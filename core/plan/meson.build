@@ -11,6 +11,7 @@ core_sources += files(
   'planner.cpp',
   'prepared_kernel.cpp',
   'refit.cpp',
+  'region_services.cpp',
   'schedule.cpp',
   'shape_table.cpp',
 )

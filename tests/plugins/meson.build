@@ -16,3 +16,12 @@ test_sources += files(
 )
 test_dependencies += relay_dependency
 test_plugins += relay
+
+# The Python tests of regions load this backend, and are built with the samples.
+sample_plugins += shared_module(
+  'tenon_dumper',
+  'dumping_backend.cpp',
+  dependencies: backend_api,
+  gnu_symbol_visibility: 'hidden',
+  kwargs: test_settings,
+)

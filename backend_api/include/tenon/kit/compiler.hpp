@@ -26,8 +26,10 @@ inline bool is_ahead_of_time(Host host) {
   return table != nullptr && static_cast<const tenon_compiler_api*>(table)->is_ahead_of_time != 0;
 }
 
-/// Loads the cached blob for the node that is being prepared, or compiles one first.
-inline void obtain_compiled(const Preparation& preparation, Compiler compiler) {
+namespace detail {
+
+/// The ABI's table for a compiler that outlives it.
+inline tenon_compiler compiler_table(Compiler& compiler) {
   const auto compile = [](void* user, tenon_blob_writer* writer, tenon_error* error) {
     return guard(error, [&] {
       const std::vector<std::byte> blob = static_cast<Compiler*>(user)->compile();
@@ -37,8 +39,14 @@ inline void obtain_compiled(const Preparation& preparation, Compiler compiler) {
   const auto load = [](void* user, const void* blob, std::uint64_t bytes, tenon_error* error) {
     return guard(error, [&] { static_cast<Compiler*>(user)->load({static_cast<const std::byte*>(blob), bytes}); });
   };
-  const tenon_compiler table{sizeof(tenon_compiler), compiler.variant.c_str(), &compiler,
-                             compiler.compile ? +compile : nullptr, load};
+  return {sizeof(tenon_compiler), compiler.variant.c_str(), &compiler, compiler.compile ? +compile : nullptr, load};
+}
+
+}  // namespace detail
+
+/// Loads the cached blob for the node that is being prepared, or compiles one first.
+inline void obtain_compiled(const Preparation& preparation, Compiler compiler) {
+  const tenon_compiler table = detail::compiler_table(compiler);
   const auto& cache =
       preparation.host().extension<tenon_compiler_api>(TENON_COMPILER_EXTENSION, TENON_COMPILER_VERSION);
   check(cache.obtain(&cache, preparation.raw_preparation(), &table, preparation.raw_error()), preparation.raw_error());
