@@ -30,9 +30,6 @@ class StepTypes final : public TypeSource {
   const Step& step_;
 };
 
-/// A caller's allocator may take turns between a few buffers, and each arrangement has recordings of its own.
-constexpr std::size_t most_arrangements = 4;
-
 /// Tells a shortage of memory of the node that makes the largest tensor in the block.
 Error shortage_in(std::size_t block, const Plan& plan, const Schedule& schedule, const Error& fault) {
   const Step* maker = nullptr;
@@ -67,9 +64,7 @@ std::shared_ptr<Storage> lease_for(const MemoryBlock& block, Capacity capacity, 
 }  // namespace
 
 void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspace) {
-  while (!arrangements_.empty()) {
-    forget_last_arrangement(workspace);
-  }
+  forget_recordings(workspace);
   workspace.retire(plan_);
   plan_ = nullptr;
   has_moved_ = true;
@@ -83,8 +78,8 @@ void BoundPlan::bind(std::shared_ptr<const Plan> plan, const Workspace& workspac
 }
 
 void BoundPlan::refresh(bool is_rearranged, const Workspace& workspace) {
-  while (is_rearranged && !arrangements_.empty()) {
-    forget_last_arrangement(workspace);
+  if (is_rearranged) {
+    forget_recordings(workspace);
   }
   has_moved_ = true;
   for (std::size_t index = 0; index < bases_.size(); ++index) {
@@ -96,7 +91,7 @@ void BoundPlan::refresh(bool is_rearranged, const Workspace& workspace) {
 
 void BoundPlan::locate_constants(Workspace& workspace, DeviceConstants& constants) {
   for (const MemoryBlock& block : std::span(plan_->blocks).subspan(bases_.size())) {
-    Base base;
+    BlockAddress base;
     if (block.kind == MemoryBlock::Kind::constant && block.place != nullptr) {
       base.buffer = constants.buffer_of(block.constant, *block.place, workspace);
     } else if (block.kind == MemoryBlock::Kind::constant) {
@@ -171,40 +166,23 @@ void BoundPlan::locate_blocks(const Schedule& schedule, Workspace& workspace, Sl
     } catch (const Error& fault) {
       throw fault.status() == Status::failed ? shortage_in(index, *plan_, schedule, fault) : fault;
     }
-    const Base base{storage->data, storage->buffer, storage->serial};
+    const BlockAddress base{storage->data, storage->buffer, storage->serial};
     has_moved_ = std::exchange(bases_[index], base) != base || has_moved_;
   }
 }
 
-void BoundPlan::forget_last_arrangement(const Workspace& workspace) {
-  for (const Stream::Recording& recording : arrangements_.back().recordings) {
-    workspace.retire(recording);
+void BoundPlan::forget_recordings(const Workspace& workspace) {
+  for (const Recordings& recordings : recordings_) {
+    recordings.retire(workspace);
   }
-  arrangements_.pop_back();
-}
-
-bool BoundPlan::recall_arrangement(const Workspace& workspace) {
-  const auto known = std::ranges::find_if(arrangements_, [&](const Arrangement& arrangement) {
-    return std::ranges::equal(arrangement.serials, bases_, {}, {}, &Base::serial);
-  });
-  if (known != arrangements_.end()) {
-    arrangements_.splice(arrangements_.begin(), arrangements_, known);
-    return true;
-  }
-  Arrangement fresh{{}, std::vector<Stream::Recording>(plan_->captures.size())};
-  std::ranges::transform(bases_, std::back_inserter(fresh.serials), &Base::serial);
-  arrangements_.push_front(std::move(fresh));
-  if (arrangements_.size() > most_arrangements) {
-    forget_last_arrangement(workspace);
-  }
-  return false;
+  recordings_.clear();
 }
 
 void BoundPlan::point_tensors() {
   has_moved_ = false;
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
     const PlannedTensor& planned = plan_->tensors[index];
-    const Base base = planned.block != no_index ? bases_[planned.block] : Base();
+    const BlockAddress base = planned.block != no_index ? bases_[planned.block] : BlockAddress();
     tensors_[index] = abi_view(planned, base.data, base.buffer);
     // Its kernel will change this description, so the next run has to write it again.
     has_moved_ = has_moved_ || planned.partial_type;
@@ -229,8 +207,7 @@ void BoundPlan::run(const Schedule& schedule, std::size_t segment, Workspace& wo
     return;
   }
   std::size_t next = 0;
-  const bool is_steady = !plan_->captures.empty() && recall_arrangement(workspace);
-  for (std::size_t capture = 0; is_steady && capture < plan_->captures.size(); ++capture) {
+  for (std::size_t capture = 0; capture < plan_->captures.size(); ++capture) {
     run_steps(next, plan_->captures[capture].first_step, call);
     run_captured(capture, call);
     next = plan_->captures[capture].end_step;
@@ -292,21 +269,40 @@ void BoundPlan::run_kernel(const Step& step, KernelCall& call) {
 }
 
 void BoundPlan::run_captured(std::size_t capture, KernelCall& call) {
-  const auto [first, end] = plan_->captures[capture];
-  Stream& stream = call.workspace.stream(*plan_->steps[first].backend);
-  Stream::Recording& recording = arrangements_.front().recordings[capture];
-  if (!recording) {
+  const Capture steps = plan_->captures[capture];
+  if (capture == recordings_.size()) {
+    recordings_.emplace_back(*plan_, steps);
+  }
+  Stream::Recording* recording = recordings_[capture].find(bases_, call.workspace);
+  const std::optional<Error> obstacle =
+      recording != nullptr && !*recording ? record(steps, call, *recording) : std::nullopt;
+  if (recording != nullptr && !obstacle) {
+    return call.workspace.stream(*plan_->steps[steps.first_step].backend).replay(*recording);
+  }
+  // A fault that is not the capture's comes again here.
+  run_steps(steps.first_step, steps.end_step, call);
+  if (obstacle) {
+    recordings_[capture].give_up();
+    call.workspace.note_failed_capture(*obstacle);
+  }
+}
+
+std::optional<Error> BoundPlan::record(Capture capture, KernelCall& call, Stream::Recording& recording) {
+  Stream& stream = call.workspace.stream(*plan_->steps[capture.first_step].backend);
+  try {
     stream.begin_capture();
     try {
-      run_steps(first, end, call);
+      run_steps(capture.first_step, capture.end_step, call);
     } catch (...) {
       ErrorSink ignored;
       kit::guard(&ignored, [&] { stream.end_capture(); });
       throw;
     }
     recording = stream.end_capture();
+  } catch (const Error& fault) {
+    return fault;
   }
-  stream.replay(recording);
+  return std::nullopt;
 }
 
 void BoundPlan::run_observed(KernelCall& call, std::size_t segment) {

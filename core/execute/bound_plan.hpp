@@ -1,13 +1,14 @@
 // A plan with one Context's memory. Running it again walks no graph and allocates nothing.
 #pragma once
 
-#include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/execute/device_constants.hpp"
 #include "core/execute/kernel_call.hpp"
+#include "core/execute/recordings.hpp"
 
 namespace tenon {
 
@@ -33,42 +34,29 @@ class BoundPlan {
            Slots& slots);
 
  private:
-  struct Base {
-    void* data = nullptr;
-    tenon_buffer* buffer = nullptr;
-    std::uint64_t serial = 0;
-
-    bool operator==(const Base&) const = default;
-  };
-
-  /// Where the blocks on devices were in some run, and what was recorded for that.
-  struct Arrangement {
-    std::vector<std::uint64_t> serials;
-    std::vector<Stream::Recording> recordings;
-  };
-
   bool may_take_over(const MemoryBlock& block, ValueId donor, const Slots& slots) const;
   const Storage& outgoing_storage(const MemoryBlock& block, const Schedule& schedule, Workspace& workspace,
                                   Slots& slots) const;
   void locate_constants(Workspace& workspace, DeviceConstants& constants);
   void locate_blocks(const Schedule& schedule, Workspace& workspace, Slots& slots);
-  /// Puts the present one first, and returns whether it was seen before. Recording pays off only then.
-  bool recall_arrangement(const Workspace& workspace);
-  void forget_last_arrangement(const Workspace& workspace);
+  void forget_recordings(const Workspace& workspace);
   void point_tensors();
   void run_steps(std::size_t first, std::size_t end, KernelCall& call);
   void run_step(const Step& step, KernelCall& call);
   void run_kernel(const Step& step, KernelCall& call);
   void run_captured(std::size_t capture, KernelCall& call);
+  /// Returns why the steps cannot be recorded, or nothing if they have been. Either way they have not run.
+  std::optional<Error> record(Capture capture, KernelCall& call, Stream::Recording& recording);
   void run_observed(KernelCall& call, std::size_t segment);
   [[noreturn]] void report(const Step& step, const Schedule& schedule, const Error& fault) const;
 
   std::shared_ptr<const Plan> plan_;
-  std::vector<Base> bases_;
+  std::vector<BlockAddress> bases_;
   bool has_moved_ = true;
   std::vector<tenon_tensor> tensors_;
   std::vector<const tenon_tensor*> operands_;
-  std::list<Arrangement> arrangements_;  ///< The last used first.
+  /// By capture, once it has run.
+  std::vector<Recordings> recordings_;
   ErrorSink error_;
 };
 

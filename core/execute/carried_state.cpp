@@ -49,19 +49,6 @@ const Storage& memory_of(const Tensor& tensor) {
   return storage.is_lease() ? *storage.leased : storage;
 }
 
-/// A dense copy, on the same device if the workspace has that.
-Tensor copy_beside(const Tensor& tensor, Workspace& workspace) {
-  const Storage& storage = *TensorAccess::storage(tensor);
-  if (tensor.dtype() == DType::string || !workspace.can_reach(storage)) {
-    return workspace.clone(tensor);
-  }
-  Tensor copy = duplicated(tensor, workspace);
-  if (storage.place != nullptr) {
-    workspace.stream(*storage.place).wait();
-  }
-  return copy;
-}
-
 }  // namespace
 
 CarriedState::CarriedState(const Model& model, const Carry& carry)
@@ -158,7 +145,7 @@ void CarriedState::hand_over(const Schedule& schedule, std::span<Value> slots, W
       TensorAccess::clear(inputs_[pair.input]);
     }
     if (schedule.is_mutated(value) && slots[value].is_tensor()) {
-      slots[value] = dense_host_copy(slots[value], workspace);
+      slots[value] = copy_beside(slots[value].tensor(), workspace);
     }
   }
 }

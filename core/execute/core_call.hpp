@@ -4,14 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "core/execute/workspace.hpp"
 #include "core/graph/graph.hpp"
-#include "core/memory/text_pool.hpp"
-#include "tenon/tensor.hpp"
 
 namespace tenon {
 
-/// Tensors are in host memory. They share it freely, so nothing may write to a tensor that it did not allocate.
+/// Tensors are in host memory, unless they are captured or `takes_device_input` says so. They share memory freely, so
+/// nothing may write to a tensor that it did not allocate.
 class CoreCall {
  public:
   virtual ~CoreCall() = default;
@@ -28,19 +29,23 @@ class CoreCall {
   virtual Value take_input(std::size_t position) = 0;
   /// One per output of the node, omitted ones too.
   virtual std::span<Value> outputs() = 0;
+  /// Whether the output will be moved to the host if it is left on a device.
+  virtual bool is_wanted_on_host(std::size_t output) const = 0;
 
   /// Runs a subgraph on one value per input, and overwrites one value per output. It takes the sequences out of the
-  /// inputs, but for the last `kept_count`.
+  /// inputs, but for the last `kept_count`. An output stays where it is made, unless `to_host` is set for it.
   /// Throws the subgraph's fault, if inference found one.
   virtual void run_subgraph(std::size_t subgraph, std::span<Value> inputs, std::size_t kept_count,
-                            std::span<Value> outputs) = 0;
+                            std::span<Value> outputs, const std::vector<bool>& to_host) = 0;
   /// Uninitialised memory from the Context's pool.
   virtual Tensor allocate(DType dtype, std::span<const std::int64_t> shape) = 0;
-  /// Where the text of new strings lies.
-  virtual TextPool& text() = 0;
+  virtual Workspace& workspace() = 0;
   /// The number of each symbol that is bound by now; that of any other is stale or negative.
   virtual Bindings bindings() const = 0;
 };
+
+/// Whether the operator only passes this input of its own on to a subgraph, whole or in rows.
+bool takes_device_input(const Node& node, std::size_t input);
 
 /// For a node whose definition says Execution::core. The caller adds the node's name to a fault.
 void run_core_operator(CoreCall& call);

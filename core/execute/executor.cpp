@@ -39,15 +39,20 @@ bool is_editable(const Value& value) { return value.is_sequence() || is_leased(v
 /// One run of an operator that the core computes.
 class Executor::CoreSegment final : public CoreCall {
  public:
-  CoreSegment(Executor& executor, const Schedule& schedule, const Segment& segment, SegmentState& state)
-      : executor_(executor), schedule_(schedule), segment_(segment), state_(state) {}
+  CoreSegment(Executor& executor, const Schedule& schedule, Frame& frame, std::size_t position)
+      : executor_(executor),
+        schedule_(schedule),
+        frame_(frame),
+        position_(position),
+        segment_(schedule.segments()[position]),
+        state_(frame.segments[position]) {}
 
-  void run(Frame& frame, std::size_t position) {
-    Workspace& workspace = *executor_.workspace_;
+  void run() {
+    Workspace& workspace = this->workspace();
     is_observed_ = is_observed(workspace, !schedule_.is_main());
     const Clock::time_point start = is_observed_ ? Clock::now() : Clock::time_point();
     enforce(schedule_.checks_before(segment_.begin), bindings());
-    gather_inputs(frame);
+    gather_inputs();
     state_.core_outputs.resize(node().outputs.size());
     try {
       if (node().definition->execution == Execution::view) {
@@ -59,17 +64,20 @@ class Executor::CoreSegment final : public CoreCall {
       throw located(heading(graph(), node()), fault);
     }
     if (is_observed_) {
-      show_core_operator(schedule_, position, inputs(), outputs(), start, workspace);
+      show_core_operator(schedule_, position_, inputs(), outputs(), start, workspace);
     }
     for (std::size_t output = 0; output < node().outputs.size(); ++output) {
       if (const ValueId value = node().outputs[output]; value != no_value && !graph().type(value).constant) {
         bind_symbols(graph().values[value], outputs()[output], executor_.bindings_);
-        // The result may be one of the inputs, and a kernel that writes to either must not change the other.
-        if (Value& result = outputs()[output];
-            schedule_.has_mutation() && result.is_tensor() && result.tensor().dtype() != DType::string) {
-          result = workspace.clone(result.tensor());
+        Value& result = outputs()[output];
+        if (frame_.to_host[value]) {
+          executor_.move_to_host(result);
         }
-        std::swap(frame.slots.values[value], outputs()[output]);
+        // The result may be one of the inputs, and a kernel that writes to either must not change the other.
+        if (schedule_.has_mutation() && result.is_tensor() && result.tensor().dtype() != DType::string) {
+          result = copy_beside(result.tensor(), workspace);
+        }
+        std::swap(frame_.slots.values[value], result);
       }
     }
     std::ranges::for_each(state_.core_inputs, TensorAccess::clear);
@@ -81,6 +89,11 @@ class Executor::CoreSegment final : public CoreCall {
   std::span<const Value> inputs() const override { return state_.core_inputs; }
   std::span<Value> outputs() override { return state_.core_outputs; }
   Bindings bindings() const override { return executor_.bindings_; }
+  Workspace& workspace() override { return *executor_.workspace_; }
+
+  bool is_wanted_on_host(std::size_t output) const override {
+    return node().outputs[output] != no_value && frame_.to_host[node().outputs[output]];
+  }
 
   Value take_input(std::size_t position) override {
     Value& input = state_.core_inputs[position];
@@ -92,12 +105,12 @@ class Executor::CoreSegment final : public CoreCall {
     return is_editable(input) && !is_observed_ ? std::exchange(input, {}) : input;
   }
 
-  void run_subgraph(std::size_t subgraph, std::span<Value> arguments, std::size_t kept_count,
-                    std::span<Value> results) override {
+  void run_subgraph(std::size_t subgraph, std::span<Value> arguments, std::size_t kept_count, std::span<Value> results,
+                    const std::vector<bool>& to_host) override {
     if (const std::optional<Error>& fault = node().subgraphs[subgraph].fault) {
       throw Error(*fault);
     }
-    executor_.run_subgraph(*segment_.subgraphs[subgraph], arguments, kept_count, results);
+    executor_.run_subgraph(*segment_.subgraphs[subgraph], arguments, kept_count, results, to_host);
   }
 
   Tensor allocate(DType dtype, std::span<const std::int64_t> shape) override {
@@ -107,10 +120,8 @@ class Executor::CoreSegment final : public CoreCall {
     return value.tensor();
   }
 
-  TextPool& text() override { return executor_.workspace_->text(); }
-
  private:
-  void gather_inputs(Frame& frame) {
+  void gather_inputs() {
     const std::vector<ValueId>& values = node().inputs;
     state_.core_inputs.resize(values.size());
     for (std::size_t input = 0; input < values.size(); ++input) {
@@ -118,22 +129,26 @@ class Executor::CoreSegment final : public CoreCall {
       if (values[input] == no_value || (is_captured && graph().type(values[input]).constant)) {
         continue;
       }
-      // A captured tensor is only passed on, so it can stay on its device.
-      if (!is_captured) {
-        executor_.move_to_host(frame.slots.values[values[input]]);
+      // A tensor that is only passed on can stay on its device.
+      if (Value& slot = frame_.slots.values[values[input]]; !is_captured && !takes_device_input(node(), input)) {
+        executor_.move_to_host(slot);
+      } else if (!is_captured && is_leased(slot)) {
+        slot = copy_beside(slot.tensor(), workspace());
       }
-      state_.core_inputs[input] = executor_.value_of(schedule_, frame, values[input]);
+      state_.core_inputs[input] = executor_.value_of(schedule_, frame_, values[input]);
     }
     // A sequence or a lease that no later node reads is now held by this one alone.
     for (const ValueId value : segment_.released) {
-      if (is_editable(frame.slots.values[value])) {
-        TensorAccess::clear(frame.slots.values[value]);
+      if (is_editable(frame_.slots.values[value])) {
+        TensorAccess::clear(frame_.slots.values[value]);
       }
     }
   }
 
   Executor& executor_;
   const Schedule& schedule_;
+  Frame& frame_;
+  std::size_t position_;
   const Segment& segment_;
   SegmentState& state_;
   bool is_observed_ = false;
@@ -181,7 +196,6 @@ void Executor::trace_state(const Schedule& schedule) {
       for (std::size_t output = 0; output < node.outputs.size(); ++output) {
         if (holds_state(node.outputs[output])) {
           inner.is_state[graph.outputs[output]] = true;
-          inner.to_host[graph.outputs[output]] = false;
         }
       }
       trace_state(*branch);
@@ -319,9 +333,16 @@ void Executor::run_raw(Workspace& workspace, std::span<const Value> inputs, std:
 }
 
 void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
-                            std::span<Value> outputs) {
+                            std::span<Value> outputs, const std::vector<bool>& to_host) {
   const Graph& graph = schedule.graph();
   Frame& frame = frame_of(schedule);
+  // One value may be several outputs, and then stays if any of them is to.
+  for (const ValueId output : graph.outputs) {
+    frame.to_host[output] = !frame.is_state[output];
+  }
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    frame.to_host[graph.outputs[position]] = frame.to_host[graph.outputs[position]] && to_host[position];
+  }
   enter(schedule, frame, inputs);
   for (Value& input : inputs.first(inputs.size() - kept_count)) {
     if (is_editable(input)) {
@@ -334,8 +355,10 @@ void Executor::run_subgraph(const Schedule& schedule, std::span<Value> inputs, s
   run_segments(schedule, frame);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     outputs[position] = value_of(schedule, frame, graph.outputs[position]);
-    if (!frame.is_state[graph.outputs[position]]) {
+    if (to_host[position]) {
       move_to_host(outputs[position]);
+    } else if (is_leased(outputs[position]) && !frame.is_state[graph.outputs[position]]) {
+      outputs[position] = copy_beside(outputs[position].tensor(), *workspace_);
     }
   }
   leave(schedule, frame);
@@ -345,15 +368,14 @@ bool Executor::run_segments(const Schedule& schedule, Frame& frame) {
   const Graph& graph = schedule.graph();
   for (std::size_t position = 0; position < frame.segments.size(); ++position) {
     const Segment& segment = schedule.segments()[position];
-    SegmentState& state = frame.segments[position];
     const Watch* watch = workspace_->watch();
     if (watch != nullptr) {
       watch->check();
     }
     if (segment.is_core) {
-      CoreSegment(*this, schedule, segment, state).run(frame, position);
+      CoreSegment(*this, schedule, frame, position).run();
     } else {
-      BoundPlan& bound = state.plans.find(
+      BoundPlan& bound = frame.segments[position].plans.find(
           {schedule, segment, frame.slots.values, frame.to_host, frame.is_state, bindings_, allows_private_layouts_},
           *workspace_);
       const Plan& plan = *bound.plan();

@@ -77,8 +77,8 @@ class Executor {
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
   /// Returns false if an observer has ended the run.
   bool run_segments(const Schedule& schedule, Frame& frame);
-  void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count,
-                    std::span<Value> outputs);
+  void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count, std::span<Value> outputs,
+                    const std::vector<bool>& to_host);
   void leave(const Schedule& schedule, Frame& frame) const;
   void abandon() noexcept;
 

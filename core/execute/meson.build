@@ -12,6 +12,7 @@ core_sources += files(
   'plan_finder.cpp',
   'platform.cpp',
   'pruning.cpp',
+  'recordings.cpp',
   'results.cpp',
   'step_events.cpp',
   'transfers.cpp',

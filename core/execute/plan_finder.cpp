@@ -32,12 +32,13 @@ void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
 
 BoundPlan& PlanFinder::find(const SegmentEntry& entry, Workspace& workspace) {
   write_key(entry, workspace);
-  if (bound_key_ == key_) {
-    return bound_;
+  if (const auto known = std::ranges::find(bindings_, key_, &Binding::key); known != bindings_.end()) {
+    trend_ = known == bindings_.begin() ? trend_ : 0;
+    bindings_.splice(bindings_.begin(), bindings_, known);
+    return known->bound;
   }
-  const int direction = bound_key_.empty() ? 0 : bound_key_ < key_ ? 1 : -1;
-  // After a fault, the bound plan is used for nothing.
-  bound_key_.clear();
+  const bool has_last = !bindings_.empty() && !bindings_.front().key.empty();
+  const int direction = !has_last ? 0 : bindings_.front().key < key_ ? 1 : -1;
   const int earlier = std::exchange(trend_, 0);
   const int trend = direction * earlier > 0 ? earlier + direction : direction;
 
@@ -49,8 +50,8 @@ BoundPlan& PlanFinder::find(const SegmentEntry& entry, Workspace& workspace) {
         std::abs(trend) >= misses_before_refit && workspace.async_device() == nullptr && !entry.allows_private_layouts;
     if (may_refit && refit(entry, workspace)) {
       trend_ = direction * misses_before_refit;
-      bound_key_.swap(key_);
-      return bound_;
+      bindings_.front().key.swap(key_);
+      return bindings_.front().bound;
     }
     plan = entry.segment.plans.obtain(key_, [&] {
       Plan built = plan_segment(entry.schedule, entry.segment, request_, entry.bindings);
@@ -59,25 +60,59 @@ BoundPlan& PlanFinder::find(const SegmentEntry& entry, Workspace& workspace) {
     });
     trend_ = std::abs(trend) < misses_before_refit ? trend : 0;
   }
-  elastic_ = nullptr;
-  bound_.bind(std::move(plan), workspace);
-  bound_key_ = key_;
-  return bound_;
+  Binding& binding = make_room(workspace);
+  binding.bound.bind(std::move(plan), workspace);
+  binding.key = key_;
+  return binding.bound;
+}
+
+PlanFinder::Binding& PlanFinder::make_room(const Workspace& workspace) {
+  const auto is_worth_keeping = [](const Binding& last) {
+    return !last.key.empty() && !last.bound.plan()->captures.empty();
+  };
+  if (bindings_.empty() || is_worth_keeping(bindings_.front())) {
+    if (bindings_.empty() || bindings_.size() < workspace.platform().config.plan_cache_size) {
+      bindings_.emplace_back();
+    }
+    bindings_.splice(bindings_.begin(), bindings_, std::prev(bindings_.end()));
+  }
+  Binding& binding = bindings_.front();
+  binding.key.clear();
+  binding.elastic = nullptr;
+  return binding;
+}
+
+void PlanFinder::make_elastic(const SegmentEntry& entry, const Workspace& workspace) {
+  const Plan& last = *bindings_.front().bound.plan();
+  // That of a decoder's previous sequence has all its recordings already.
+  if (const auto earlier = std::ranges::find_if(bindings_, [](const Binding& each) { return each.elastic != nullptr; });
+      earlier != bindings_.end()) {
+    if (!earlier->key.empty() && earlier->elastic->varies_like(last, entry.bindings)) {
+      bindings_.splice(bindings_.begin(), bindings_, earlier);
+      return;
+    }
+    bindings_.erase(earlier);
+  }
+  auto elastic = std::make_unique<ElasticPlan>(entry.schedule, entry.segment, last);
+  Binding& binding = make_room(workspace);
+  binding.bound.bind(elastic->plan(), workspace);
+  binding.elastic = std::move(elastic);
 }
 
 bool PlanFinder::refit(const SegmentEntry& entry, const Workspace& workspace) {
-  if (!elastic_) {
-    elastic_ = std::make_unique<ElasticPlan>(entry.schedule, entry.segment, *bound_.plan());
-    bound_.bind(elastic_->plan(), workspace);
+  if (!bindings_.front().elastic) {
+    make_elastic(entry, workspace);
   }
-  const ElasticPlan::Outcome outcome = elastic_->refit(request_, entry.bindings);
+  auto& [key, bound, elastic] = bindings_.front();
+  key.clear();
+  const ElasticPlan::Outcome outcome = elastic->refit(request_, entry.bindings);
   const bool is_rearranged = outcome == ElasticPlan::Outcome::rearranged;
   // Near the memory limit a new plan is better, since it has no headroom.
   if (outcome == ElasticPlan::Outcome::unfit ||
-      (is_rearranged && !workspace.platform().budget.has_room_for(elastic_->plan()->arena_bytes))) {
+      (is_rearranged && !workspace.platform().budget.has_room_for(elastic->plan()->arena_bytes))) {
     return false;
   }
-  bound_.refresh(is_rearranged, workspace);
+  bound.refresh(is_rearranged, workspace);
   return true;
 }
 

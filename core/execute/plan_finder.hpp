@@ -1,7 +1,8 @@
-// Finds a Context the plan for a segment's sizes: the last one, a cached one, the last one refitted, or a new one.
+// Finds a Context the plan for a segment's sizes: one that it has bound, a cached one, a refitted one, or a new one.
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -28,19 +29,29 @@ class PlanFinder {
   BoundPlan& find(const SegmentEntry& entry, Workspace& workspace);
 
  private:
+  struct Binding {
+    /// Empty after a fault, and then the plan is used for nothing.
+    PlanKey key;
+    BoundPlan bound;
+    /// Set if the plan is the Context's own.
+    std::unique_ptr<ElasticPlan> elastic;
+  };
+
+  /// Puts first a binding for a new plan: the last one if there is no point in keeping that, else a new or the oldest.
+  Binding& make_room(const Workspace& workspace);
+  /// Puts first the binding of a plan to refit, in place of the last one.
+  void make_elastic(const SegmentEntry& entry, const Workspace& workspace);
   void write_key(const SegmentEntry& entry, Workspace& workspace);
   void write_request(const SegmentEntry& entry);
   bool refit(const SegmentEntry& entry, const Workspace& workspace);
 
-  BoundPlan bound_;
-  /// That of the bound plan, and that of the run at hand.
-  PlanKey bound_key_;
+  /// The last used first. Earlier ones are kept for what devices have recorded of them, and at most one is elastic.
+  std::list<Binding> bindings_;
+  /// That of the run at hand.
   PlanKey key_;
   PlanRequest request_;
   /// How many runs in a row have found no plan, each with larger sizes than the one before; negative if smaller.
   int trend_ = 0;
-  /// Set while the bound plan is the Context's own.
-  std::unique_ptr<ElasticPlan> elastic_;
 };
 
 }  // namespace tenon

@@ -158,4 +158,21 @@ Value dense_host_copy(const Value& value, Workspace& workspace) {
              : value.tensor().clone();
 }
 
+Value on_host(const Value& value, Workspace& workspace) {
+  const bool must_move = value.is_tensor() && (!value.tensor().is_on_host() || is_leased(value));
+  return must_move ? dense_host_copy(value, workspace) : value;
+}
+
+Tensor copy_beside(const Tensor& tensor, Workspace& workspace) {
+  const Storage& storage = *TensorAccess::storage(tensor);
+  if (tensor.dtype() == DType::string || !workspace.can_reach(storage)) {
+    return workspace.clone(tensor);
+  }
+  Tensor copy = duplicated(tensor, workspace);
+  if (storage.place != nullptr) {
+    workspace.stream(*storage.place).wait();
+  }
+  return copy;
+}
+
 }  // namespace tenon

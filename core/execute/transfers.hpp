@@ -30,5 +30,9 @@ Tensor dense_host_copy(tenon_tensor tensor, Place place, const Backend* layout_o
                        Capacity capacity = {});
 /// The same for any value.
 Value dense_host_copy(const Value& value, Workspace& workspace);
+/// The value itself, unless it is a tensor on a device or a lease: then such a copy.
+Value on_host(const Value& value, Workspace& workspace);
+/// Waits for a dense copy of its own, on the same device if the workspace has that.
+Tensor copy_beside(const Tensor& tensor, Workspace& workspace);
 
 }  // namespace tenon

@@ -154,6 +154,13 @@ void Workspace::drain() noexcept {
   }
 }
 
+void Workspace::note_failed_capture(const Error& fault) {
+  if (!std::exchange(has_failed_capture_, true)) {
+    platform_->host.write_log(LogLevel::warning,
+                              fmt::format("some steps cannot be recorded, and so run one by one: {}", fault.what()));
+  }
+}
+
 std::uint64_t Workspace::draw_key(std::uint64_t node_identity) {
   const std::uint64_t sequence = scrambled(scrambled(scrambled(platform_->config.seed) ^ epoch_) ^ node_identity);
   return scrambled(sequence ^ state_of(node_identity).keys_drawn++);

@@ -58,6 +58,8 @@ class Workspace {
   Stream& stream(const Backend& backend);
   /// After a fault: waits for whatever the devices are still doing with our memory.
   void drain() noexcept;
+  /// Logs the first.
+  void note_failed_capture(const Error& fault);
 
   /// Drops the last call's text, and large buffers that have long been idle.
   void begin_call();
@@ -101,6 +103,7 @@ class Workspace {
   UndoLog undo_log_;
   NodeStates states_;
   std::uint64_t epoch_ = 0;
+  bool has_failed_capture_ = false;
 };
 
 /// New memory, which counts against the runtime's limit.

@@ -77,6 +77,17 @@ ElasticPlan::Outcome ElasticPlan::refit(const PlanRequest& request, std::span<st
   return *has_outgrown || has_new_dependents ? Outcome::rearranged : Outcome::resized;
 }
 
+bool ElasticPlan::varies_like(const Plan& other, Bindings bindings) const {
+  for (std::size_t index = 0; index < segment_.symbols.size(); ++index) {
+    const std::uint32_t symbol = segment_.symbols[index];
+    if (is_varying_[symbol] ? other.symbol_values[index] == bindings[symbol]
+                            : plan_->symbol_values[index] != bindings[symbol]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool ElasticPlan::takes(const PlanRequest& request) const {
   const auto is_alike = [](const Arrival& arrival, const PlannedTensor& tensor) {
     return arrival.place == tensor.place && arrival.layout == tensor.layout &&

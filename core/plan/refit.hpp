@@ -29,6 +29,9 @@ class ElasticPlan {
   ElasticPlan(const Schedule& schedule, const Segment& segment, const Plan& first);
 
   const std::shared_ptr<Plan>& plan() const { return plan_; }
+  /// Whether the sizes that vary here are just those in which the bindings differ from another plan, and the rest are
+  /// the same as here. Only after a refit.
+  bool varies_like(const Plan& other, Bindings bindings) const;
   /// Does what plan_segment would, with the same faults.
   Outcome refit(const PlanRequest& request, std::span<std::int64_t> bindings);
 

@@ -3,9 +3,10 @@
 #include <limits>
 #include <utility>
 
+#include "core/execute/flow/device_rows.hpp"
 #include "core/execute/flow/operators.hpp"
 #include "core/execute/flow/parts.hpp"
-#include "core/memory/storage.hpp"
+#include "core/execute/transfers.hpp"
 #include "core/ops/flow/scan_layout.hpp"
 
 namespace tenon::flow {
@@ -15,7 +16,11 @@ namespace {
 class Body {
  public:
   explicit Body(CoreCall& call, std::size_t subgraph = 0)
-      : call_(call), subgraph_(subgraph), inputs_(graph().inputs.size()), outputs_(graph().outputs.size()) {
+      : call_(call),
+        subgraph_(subgraph),
+        inputs_(graph().inputs.size()),
+        outputs_(graph().outputs.size()),
+        to_host_(outputs_.size(), true) {
     for (std::size_t from_end = 1; from_end <= call.node().captured_count; ++from_end) {
       inputs_[inputs_.size() - from_end] = call.take_input(call.inputs().size() - from_end);
     }
@@ -25,9 +30,13 @@ class Body {
   Value& input(std::size_t position) { return inputs_[position]; }
   Value& output(std::size_t position) { return outputs_[position]; }
   std::span<const Value> outputs() const { return outputs_; }
+  /// Has these outputs stay on the device that makes them.
+  void leave_in_place(std::size_t first, std::size_t count = 1) {
+    std::fill_n(to_host_.begin() + static_cast<std::ptrdiff_t>(first), count, false);
+  }
   /// Afterwards, only the captured inputs are sure to be there.
-  void run() { call_.run_subgraph(subgraph_, inputs_, call_.node().captured_count, outputs_); }
-  void run_once() { call_.run_subgraph(subgraph_, inputs_, 0, outputs_); }
+  void run() { call_.run_subgraph(subgraph_, inputs_, call_.node().captured_count, outputs_, to_host_); }
+  void run_once() { call_.run_subgraph(subgraph_, inputs_, 0, outputs_, to_host_); }
 
   /// Makes `count` outputs the inputs of the next run.
   void carry(std::size_t first_output, std::size_t first_input, std::size_t count) {
@@ -41,6 +50,7 @@ class Body {
   std::size_t subgraph_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
+  std::vector<bool> to_host_;
 };
 
 /// The tensors that the iterations have given for one output of the node.
@@ -49,11 +59,34 @@ class Collected {
   Collected(CoreCall& call, std::size_t output, std::size_t body_output)
       : call_(call), output_(output), body_output_(body_output) {}
 
-  void take_from(Body& body) { parts_.push_back(body.output(body_output_).tensor()); }
+  /// For parts that are stacked in order along a new first axis.
+  void stack_in_place(Body& body) const {
+    if (!call_.is_wanted_on_host(output_)) {
+      body.leave_in_place(body_output_);
+    }
+  }
+
+  void take_from(Body& body) {
+    const Tensor& part = body.output(body_output_).tensor();
+    if (!on_device_ && has_device_rows(part, 0)) {
+      on_device_.emplace(part, call_.workspace());
+      std::ranges::for_each(std::exchange(parts_, {}), [&](const Tensor& earlier) { on_device_->append(earlier); });
+    }
+    if (on_device_) {
+      on_device_->append(part);
+    } else {
+      parts_.push_back(part.is_on_host() ? part : on_host(part, call_.workspace()).tensor());
+    }
+  }
+
   std::vector<Tensor>& parts() { return parts_; }
   Value& result() { return call_.outputs()[output_]; }
 
   void finish(std::int64_t axis) {
+    if (on_device_) {
+      result() = on_device_->whole();
+      return;
+    }
     if (!parts_.empty()) {
       const std::int64_t rank = std::ssize(parts_.front().shape()) + 1;
       result() = stack(call_, parts_, static_cast<std::size_t>(Rule::axis(axis, rank, "scan output axis")));
@@ -105,6 +138,8 @@ class Collected {
   std::size_t output_;
   std::size_t body_output_;
   std::vector<Tensor> parts_;
+  /// Once a part has come on a device, this has them all instead.
+  std::optional<DeviceStack> on_device_;
 };
 
 /// One for each of the node's outputs from `first` on. The body has `offset` more outputs before them.
@@ -120,7 +155,7 @@ std::vector<Collected> collect_from(CoreCall& call, std::size_t first, std::size
 class Iterations {
  public:
   Iterations(CoreCall& call, Body& body, std::vector<Collected>& collected)
-      : text_(call.text()), body_(body), collected_(collected) {}
+      : text_(call.workspace().text()), body_(body), collected_(collected) {}
 
   void run_one() {
     body_.run();
@@ -201,15 +236,26 @@ std::int64_t scan_length(const ScanLayout& layout, std::span<const Value> operan
 /// Walks the first `length` positions, and leaves the last states as the body's first inputs.
 void scan(CoreCall& call, const ScanLayout& layout, std::span<const Value> operands, std::int64_t length, Body& body,
           std::vector<Collected>& collected) {
-  for (std::size_t state = 0; state < layout.state_count; ++state) {
-    body.input(state) = operands[state];
+  std::vector<Tensor> scanned;
+  for (std::size_t input = 0; input < operands.size(); ++input) {
+    const Value& operand = operands[input];
+    if (input < layout.state_count) {
+      body.input(input) = operand;
+    } else if (has_device_rows(operand.tensor(), scan_axis(operand, layout.inputs[scanned.size()].axis))) {
+      scanned.push_back(operand.tensor());
+    } else {
+      scanned.push_back(on_host(operand, call.workspace()).tensor());
+    }
   }
   Iterations iterations(call, body, collected);
   for (std::int64_t step = 0; step < length; ++step) {
     for (std::size_t input = layout.state_count; input < operands.size(); ++input) {
       const ScanLayout::Walk& walk = layout.inputs[input - layout.state_count];
       const std::int64_t position = walk.is_reversed ? length - 1 - step : step;
-      body.input(input) = pick(call, operands[input].tensor(), scan_axis(operands[input], walk.axis), position);
+      const Tensor& whole = scanned[input - layout.state_count];
+      const std::size_t axis = scan_axis(operands[input], walk.axis);
+      body.input(input) = whole.is_on_host() ? pick(call, whole, axis, position)
+                                             : pick_device_row(whole, axis, position, call.workspace());
     }
     iterations.run_one();
     body.carry(0, 0, layout.state_count);
@@ -286,6 +332,11 @@ void run_batched_scan(CoreCall& call, const ScanLayout& layout, std::span<const 
 void run_if(CoreCall& call) {
   // Inference has put then_branch first.
   Body body(call, single_number(call.inputs().front(), "cond") != 0 ? 0 : 1);
+  for (std::size_t output = 0; output < call.outputs().size(); ++output) {
+    if (!call.is_wanted_on_host(output)) {
+      body.leave_in_place(output);
+    }
+  }
   body.run_once();
   for (std::size_t output = 0; output < call.outputs().size(); ++output) {
     call.outputs()[output] = std::move(body.output(output));
@@ -312,6 +363,10 @@ void run_loop(CoreCall& call) {
   }
 
   std::vector<Collected> collected = collect_from(call, carried_count, 1);
+  body.leave_in_place(1, carried_count);
+  for (const Collected& output : collected) {
+    output.stack_in_place(body);
+  }
   Iterations iterations(call, body, collected);
   for (std::int64_t iteration = 0; goes_on && iteration < limit; ++iteration) {
     body.input(0) = filled(call, counter_shape, iteration);
@@ -334,6 +389,12 @@ void run_scan(CoreCall& call) {
   }
   Body body(call);
   std::vector<Collected> collected = collect_from(call, layout.state_count);
+  body.leave_in_place(0, layout.state_count);
+  for (std::size_t index = 0; index < collected.size(); ++index) {
+    if (layout.outputs[index].axis == 0 && !layout.outputs[index].is_reversed) {
+      collected[index].stack_in_place(body);
+    }
+  }
   scan(call, layout, operands, scan_length(layout, operands, 0), body, collected);
   deliver_carried(call, body, 0, layout.state_count);
   for (std::size_t index = 0; index < collected.size(); ++index) {

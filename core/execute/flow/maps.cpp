@@ -158,8 +158,9 @@ void run_cast_map(CoreCall& call) {
   };
   // The six decimals, and the padding, are those of ONNX Runtime.
   const auto as_text = [&](const Tensor& values, std::int64_t entry) {
-    return values.dtype() == DType::string ? values.values<const tenon_string>()[entry]
-                                           : call.text().store(fmt::format("{:f}", number_in(values, entry)));
+    return values.dtype() == DType::string
+               ? values.values<const tenon_string>()[entry]
+               : call.workspace().text().store(fmt::format("{:f}", number_in(values, entry)));
   };
   switch (call.graph().type(call.node().output()).dtype) {
     case DType::float32: call.outputs()[0] = cast_entries(call, map, 0.0F, as_float); break;

@@ -7,6 +7,7 @@
 
 #include "core/execute/flow/parts.hpp"
 #include "core/ops/app_operators.hpp"
+#include "core/ops/flow/scan_layout.hpp"
 
 namespace tenon {
 namespace flow {
@@ -96,6 +97,11 @@ std::int64_t single_number(const Value& value, std::string_view what) {
 }
 
 }  // namespace flow
+
+bool takes_device_input(const Node& node, std::size_t input) {
+  constexpr std::size_t first_carried = 2;
+  return (node.is("Loop") && input >= first_carried) || (node.is("Scan") && !ScanLayout(node).is_batched);
+}
 
 void run_core_operator(CoreCall& call) {
   if (const AppOperator* operation = app_operator_of(call.node().definition)) {
