@@ -34,6 +34,7 @@ python.extension_module(
     'native/callbacks.cpp',
     'native/calls.cpp',
     'native/custom_ops.cpp',
+    'native/device_memory.cpp',
     'native/logging.cpp',
     'native/maps.cpp',
     'native/memory.cpp',

@@ -65,4 +65,4 @@ endforeach
 
 # What the Python tests use besides the install.
 subdir('cli')
-alias_target('python_test_needs', cli_test_plugins, sample_plugins, train_digits)
+alias_target('python_test_needs', has_cuda ? cuda_simulations : [], cli_test_plugins, sample_plugins, train_digits)

@@ -61,6 +61,7 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   devices_.resize(is_ahead_of_time ? devices_of_a_large_server : count_devices());
   // A device that cannot be opened is then a reason not to start, which `optional` can pass over.
   if (const std::int64_t chosen = settings.number("device", 0); !is_ahead_of_time && chosen < device_count()) {
+    const kit::cuda::DeviceScope scope;
     device(static_cast<std::uint32_t>(chosen));
   }
 }
@@ -85,6 +86,10 @@ Device& Backend::device(std::uint32_t number) {
 }
 
 void add_kernels(kit::Registry& registry) {
+  kit::set_step_scope([](const std::function<void()>& step) {
+    const kit::cuda::DeviceScope scope;
+    step();
+  });
   add_attention_kernel(registry);
   add_convolution_kernels(registry);
   add_elementwise_kernels(registry);

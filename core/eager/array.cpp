@@ -6,6 +6,7 @@
 #include "core/eager/call.hpp"
 #include "core/eager/copies.hpp"
 #include "core/eager/deferred/deferred.hpp"
+#include "core/eager/device_memory.hpp"
 #include "core/eager/outputs.hpp"
 #include "core/eager/session.hpp"
 #include "core/eager/sparse/storage.hpp"
@@ -166,6 +167,9 @@ ConstantPtr known_elements(const Array& array) {
 Array::Array(const Value& value, const Device& device) : Array(copy_of(value, device)) {}
 
 Array Array::borrow(const Tensor& tensor, const Runtime& runtime) {
+  if (!tensor.is_on_host()) {
+    return borrow_on_device(tensor, runtime);
+  }
   if (tensor.data() == nullptr || tensor.dtype() == DType::string) {
     invalid("only a tensor of numbers or bools can be borrowed, not {}", tensor.type_name());
   }

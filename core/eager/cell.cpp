@@ -77,6 +77,13 @@ void Cell::store(const Value& result, Workspace& workspace) {
     return;
   }
   const Tensor& tensor = result.tensor();
+  if (is_shared && place != nullptr) {
+    if (TensorAccess::storage(tensor) != storage) {
+      const Tensor source = densified(tensor, workspace);
+      workspace.stream(*place).copy(abi_view(source), {.buffer = storage->buffer}, tensor.byte_size());
+    }
+    return;
+  }
   if (is_shared) {
     std::memmove(storage->data, densified(tensor, workspace).data(), tensor.byte_size());
     return;

@@ -53,8 +53,13 @@ struct SyncEpoch {
   std::atomic<bool> is_over = false;
   /// Whether a task has been queued to wait for it.
   std::atomic<bool> is_awaited = false;
+  /// Whether it holds work that its operands' elements can make fail.
+  std::atomic<bool> may_reject_data = false;
   /// Is set before it is over.
   FailurePtr failure;
+
+  /// Whether it has failed, or may well do so.
+  bool is_in_doubt() const { return is_over ? failure != nullptr : may_reject_data.load(); }
 };
 
 using SyncEpochs = std::vector<std::shared_ptr<SyncEpoch>>;

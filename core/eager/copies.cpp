@@ -54,14 +54,15 @@ class CopyTask final : public EagerTask {
 
   void share(Workspace& workspace) const {
     if (!source_->type->is_tensor() || target_->is_shared) {
-      target_->store(source_->value(), workspace);
+      // Two of the app's arrays may overlap, which a device's copy does not allow.
+      target_->store(target_->place != nullptr ? steady_source(workspace) : source_->value(), workspace);
       return;
     }
     // A layout is one of a certain shape.
     const bool is_reshaped = target_->is_sized && target_->shape() != source_->shape();
     const Tensor tensor = steady_source(workspace);
     if (target_->place != nullptr && !target_->storage && !is_reshaped) {
-      target_->checkpoint = source_->is_confirmed() ? tensor : source_->checkpoint;
+      target_->checkpoint = source_->is_confirmed() || source_->is_shared ? tensor : source_->checkpoint;
     }
     target_->store(is_reshaped ? densified(tensor, workspace) : tensor, workspace);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/eager/copies.hpp"
+#include "core/memory/app_streams.hpp"
 #include "core/os/fork_locks.hpp"
 
 namespace tenon {
@@ -29,6 +30,12 @@ void mark_written(Cell& cell, std::shared_ptr<Storage> earlier, const SyncEpochs
   cell.epochs = epochs;
   cell.writer = CallStamp::current();
   cell.is_rolled_back = false;
+}
+
+bool is_shared_on(Place place, const CellPtr& cell) { return cell && cell->place == place && cell->is_shared; }
+
+bool any_shared_on(Place place, std::span<const CellPtr> cells) {
+  return std::ranges::any_of(cells, [&](const CellPtr& cell) { return is_shared_on(place, cell); });
 }
 
 }  // namespace
@@ -128,6 +135,12 @@ void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>
   if (task.may_reject_data && has_overwritten_) {
     queued.drain();
   }
+  // Nor can the app's memory be rolled back, if what is written to it turns out to come from a failure.
+  for (DeviceLane* lane : {this, other}) {
+    if (lane != nullptr && lane->epoch_->may_reject_data && any_shared_on(&backend_, task.writes)) {
+      lane->stream()->drain();
+    }
+  }
   for (const CellPtr& cell : task.reads) {
     if (cell) {
       (other != nullptr && cell->place == other->device() ? other : this)->recover(*cell);
@@ -146,7 +159,15 @@ void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>
     earlier.push_back(cell ? cell->storage : nullptr);
   }
   try {
+    follow_app(task);
+    if (other != nullptr) {
+      other->follow_app(task);
+    }
     work();
+    lead_app(task);
+    if (other != nullptr) {
+      other->lead_app(task);
+    }
     if (task.waits && queued.is_busy()) {
       queued.wait();
     }
@@ -179,8 +200,37 @@ void DeviceLane::work_and_mark(const LaneTask& task, const std::function<void()>
     return;
   }
   label();
+  epoch_->may_reject_data = epoch_->may_reject_data || task.may_reject_data;
   if (++tasks_ >= most_tasks_ || kept_bytes_ > most_kept_bytes) {
     queued.drain();
+  }
+}
+
+void DeviceLane::follow_app(const LaneTask& task) {
+  if (backend_.interop.import_memory == nullptr) {
+    return;
+  }
+  loans_.settle(*stream());
+  if (any_shared_on(&backend_, task.reads) || any_shared_on(&backend_, task.writes)) {
+    stream()->follow_app();
+  }
+}
+
+void DeviceLane::lead_app(const LaneTask& task) {
+  if (!stream()->is_busy() || !(any_shared_on(&backend_, task.reads) || any_shared_on(&backend_, task.writes))) {
+    return;
+  }
+  void* theirs = app_stream(backend_);
+  if (theirs == nullptr) {
+    return stream()->wait();
+  }
+  stream()->lead(theirs);
+  for (const std::span<const CellPtr> cells : {task.reads, task.writes}) {
+    for (const CellPtr& cell : cells) {
+      if (is_shared_on(&backend_, cell)) {
+        loans_.hold(cell->storage, *stream());
+      }
+    }
   }
 }
 
@@ -246,6 +296,7 @@ void DeviceLane::end_epoch(const Error* fault) {
   }
   labels_.clear();
   kept_.clear();
+  loans_.release_held();
   has_overwritten_ = false;
   tasks_ = 0;
   kept_bytes_ = 0;
@@ -262,6 +313,7 @@ void DeviceLane::trim() {
   const Turn turn(*this);
   if (!is_inherited() && stream_) {
     stream_->drain();
+    loans_.returned()->take();
     workspace_.trim();
     pool_.trim();
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/eager/lane.hpp"
+#include "core/eager/loans.hpp"
 
 namespace tenon {
 
@@ -22,6 +23,7 @@ class DeviceLane final : public Lane {
   void keep(const std::shared_ptr<const void>& used) override;
   /// The same for host memory that an upload reads.
   void keep_source(const std::shared_ptr<Storage>& source);
+  const std::shared_ptr<ReturnedMemory>& returned_memory() const { return loans_.returned(); }
 
   bool is_free() const override { return !is_taken_.load(std::memory_order_relaxed); }
   void run(const LaneTask& task, const Work& work) override;
@@ -41,6 +43,9 @@ class DeviceLane final : public Lane {
   class Turn;
 
   void work_and_mark(const LaneTask& task, const std::function<void()>& work, DeviceLane* other);
+  /// These order a task after the app's stream and before it, if it uses memory here that the two share.
+  void follow_app(const LaneTask& task);
+  void lead_app(const LaneTask& task);
   /// Readies a cell of this lane for reading. If its device work has failed, it goes back to its checkpoint, and the
   /// failure is thrown unless the caller has been told since.
   void recover(Cell& cell);
@@ -61,6 +66,7 @@ class DeviceLane final : public Lane {
   BufferPool pool_;
   std::optional<Stream> stream_;
   Workspace workspace_;
+  Loans loans_;
 
   /// These are about the present epoch.
   std::shared_ptr<SyncEpoch> epoch_;

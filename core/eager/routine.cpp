@@ -132,15 +132,24 @@ class RunTask final : public EagerTask {
         results[position] = kept_apart(result, workspace);
       }
     }
+    if (std::ranges::any_of(targets, [&](const Cell* target) { return must_confirm_for(*target); })) {
+      workspace.stream(*routine_.place()).wait();
+    }
     for (std::size_t position = 0; position < targets.size(); ++position) {
       targets[position]->store(results[position], workspace);
     }
   }
 
+  /// Memory that the app can reach cannot be rolled back, so a device writes to it only what is known to be good.
+  bool must_confirm_for(const Cell& cell) const {
+    return cell.is_shared && cell.place != nullptr && routine_.may_reject_data();
+  }
+
   /// Two of the user's arrays may overlap in ways that a plan cannot see.
   bool may_overwrite(const Cell& cell) const {
     const auto may_overlap = [&](const CellPtr& input) { return input && input.get() != &cell && input->is_shared; };
-    return cell.is_shared ? std::ranges::none_of(run_.inputs, may_overlap) : cell.is_writable();
+    return cell.is_shared ? !must_confirm_for(cell) && std::ranges::none_of(run_.inputs, may_overlap)
+                          : cell.is_writable();
   }
 
   std::vector<Value> input_values(Workspace& workspace) {

@@ -5,6 +5,7 @@
 #include "core/execute/core_call.hpp"
 #include "core/execute/step_events.hpp"
 #include "core/execute/transfers.hpp"
+#include "core/memory/app_streams.hpp"
 
 namespace tenon {
 namespace {
@@ -33,6 +34,19 @@ void canonicalize_bools(Value& value) {
 
 /// Whether the last holder of the value may change it in place, so that the others have to let go.
 bool is_editable(const Value& value) { return value.is_sequence() || is_leased(value); }
+
+/// Has the run wait for what the app may have queued on these tensors of the caller's.
+void follow_app(std::span<const Value> values, Workspace& workspace) {
+  Place last = nullptr;
+  for (const Value& value : values) {
+    const Storage* storage = value.is_tensor() ? &storage_of(value) : nullptr;
+    if (storage != nullptr && storage->place != nullptr && storage->place != last && workspace.can_reach(*storage) &&
+        (storage->is_borrowed() || lent_stream(*storage->place) != nullptr)) {
+      last = storage->place;
+      workspace.stream(*last).follow_app();
+    }
+  }
+}
 
 }  // namespace
 
@@ -274,6 +288,8 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   results_.check_destinations(graph, inputs, outputs);
   try {
     workspace_->begin_call();
+    follow_app(inputs, *workspace_);
+    follow_app(outputs, *workspace_);
     enter(schedule, frame, inputs);
     if (carried_ != nullptr) {
       carried_->hand_over(schedule, frame.slots.values, *workspace_);
@@ -283,8 +299,8 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
     }
     for (std::size_t position = outputs.size(); position-- > 0;) {
       const ValueId output = graph.outputs[position];
-      frame.to_host[output] = !stays_on_device[position];
       const bool is_writable = outputs[position].is_tensor() && outputs[position].tensor().dtype() != DType::string;
+      frame.to_host[output] = !stays_on_device[position] && (!is_writable || outputs[position].tensor().is_on_host());
       frame.slots.destinations[output] = is_writable ? &outputs[position].tensor() : frame.slots.destinations[output];
     }
     if (!run_segments(schedule, frame)) {
@@ -295,6 +311,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       value_of(schedule, frame, output);
     }
     results_.deliver(graph, frame.slots.values, inputs, outputs, stays_on_device, carried_, *workspace_);
+    workspace_->finish();
     if (carried_ != nullptr) {
       carried_->stage(graph, frame.slots.values, outputs, *workspace_);
     }

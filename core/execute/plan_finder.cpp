@@ -13,6 +13,13 @@ namespace {
 /// Sizes that keep growing, or shrinking, will not come again, and their plans would only push others out of the cache.
 /// Sizes that take turns all end up there, since a hit starts the count anew.
 constexpr int misses_before_refit = 2;
+/// Sizes that have stopped growing get a plan of their own after all, since a device can record the whole of that.
+constexpr std::uint64_t repeats_before_own_plan = 8;
+
+bool can_be_recorded(const Plan& plan) {
+  return std::ranges::any_of(
+      plan.steps, [](const Step& step) { return step.backend != nullptr && step.backend->capture.begin != nullptr; });
+}
 
 /// Some ranks are told only by actual sizes, and so were not checked at load.
 void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
@@ -32,12 +39,20 @@ void check_ranks(const Plan& plan, const Graph& graph, const Limits& limits) {
 
 BoundPlan& PlanFinder::find(const SegmentEntry& entry, Workspace& workspace) {
   write_key(entry, workspace);
-  if (const auto known = std::ranges::find(bindings_, key_, &Binding::key); known != bindings_.end()) {
-    trend_ = known == bindings_.begin() ? trend_ : 0;
+  const bool is_repeat = !bindings_.empty() && bindings_.front().key == key_;
+  repeats_ = is_repeat ? repeats_ + 1 : 0;
+  if (is_repeat && !(bindings_.front().elastic && repeats_ == repeats_before_own_plan &&
+                     can_be_recorded(*bindings_.front().bound.plan()))) {
+    return bindings_.front().bound;
+  }
+  const auto known =
+      std::ranges::find_if(bindings_, [&](const Binding& each) { return !each.elastic && each.key == key_; });
+  if (known != bindings_.end()) {
+    trend_ = 0;
     bindings_.splice(bindings_.begin(), bindings_, known);
     return known->bound;
   }
-  const bool has_last = !bindings_.empty() && !bindings_.front().key.empty();
+  const bool has_last = !is_repeat && !bindings_.empty() && !bindings_.front().key.empty();
   const int direction = !has_last ? 0 : bindings_.front().key < key_ ? 1 : -1;
   const int earlier = std::exchange(trend_, 0);
   const int trend = direction * earlier > 0 ? earlier + direction : direction;

@@ -52,6 +52,8 @@ class PlanFinder {
   PlanRequest request_;
   /// How many runs in a row have found no plan, each with larger sizes than the one before; negative if smaller.
   int trend_ = 0;
+  /// How many runs in a row have had the sizes of the one before.
+  std::uint64_t repeats_ = 0;
 };
 
 }  // namespace tenon

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <tuple>
 
 #include "core/execute/carried_state.hpp"
 #include "core/execute/transfers.hpp"
@@ -11,16 +13,21 @@
 namespace tenon {
 namespace {
 
-void copy_into(const Tensor& destination, const Tensor& result) {
-  const Tensor downloaded = TensorAccess::storage(result)->place != nullptr ? result.to_host() : Tensor();
-  const Tensor& source = downloaded.dtype() != DType::none ? downloaded : result;
+void copy_into(const Tensor& destination, const Tensor& result, Workspace& workspace) {
   const Storage& target = *TensorAccess::storage(destination);
+  const Place origin = TensorAccess::storage(result)->place;
+  const Tensor downloaded = origin != nullptr && origin != target.place ? result.to_host() : Tensor();
+  const Tensor& source = downloaded.dtype() != DType::none ? downloaded : result;
   if (target.place == nullptr) {
     std::memcpy(target.data, source.data(), source.byte_size());
     return;
   }
-  Stream stream(*target.place);
-  stream.copy({.data = source.data()}, {.buffer = target.buffer}, source.byte_size());
+  std::optional<Stream> foreign;
+  Stream& stream = workspace.can_reach(target) ? workspace.stream(*target.place) : foreign.emplace(*target.place);
+  if (foreign && target.is_borrowed()) {
+    stream.follow_app();
+  }
+  stream.copy(abi_view(source), abi_view(destination), source.byte_size());
   stream.wait();
 }
 
@@ -42,19 +49,23 @@ void ResultWriter::start_with(std::span<const Value> inputs) {
 
 void ResultWriter::add(const Value& value) {
   for (const Tensor& tensor : tensors_in(value)) {
-    // A device's buffer has no address, so its Storage stands for it.
     const Storage& storage = *TensorAccess::storage(tensor);
-    const bool is_on_host = storage.place == nullptr;
-    const auto begin = reinterpret_cast<std::uintptr_t>(is_on_host ? storage.data : &storage);
-    extents_.push_back({begin, begin + (is_on_host ? storage.capacity : 1), extents_.size()});
+    // A device's buffer need have no address. Unless an app has a part in it, its Storage can stand for it.
+    const bool has_address = storage.place == nullptr || storage.is_borrowed();
+    const void* address = storage.is_borrowed() ? storage.device_address() : has_address ? storage.data : &storage;
+    const auto begin = reinterpret_cast<std::uintptr_t>(address);
+    const std::uintptr_t space = storage.is_borrowed() ? reinterpret_cast<std::uintptr_t>(storage.place) : 0;
+    extents_.push_back({space, begin, begin + (has_address ? storage.capacity : 1), extents_.size()});
   }
 }
 
 void ResultWriter::find_aliases() {
   is_alias_.assign(extents_.size(), false);
-  std::ranges::sort(extents_, {}, [](const Extent& extent) { return std::pair(extent.begin, extent.index); });
+  std::ranges::sort(extents_, {},
+                    [](const Extent& extent) { return std::tuple(extent.space, extent.begin, extent.index); });
   Extent farthest{};
   for (const Extent& extent : extents_) {
+    farthest = extent.space == farthest.space ? farthest : Extent{};
     if (extent.begin < std::min(extent.end, farthest.end)) {
       is_alias_[std::max(extent.index, farthest.index)] = true;
     }
@@ -121,7 +132,7 @@ void ResultWriter::deliver(const Graph& graph, std::span<const Value> slots, std
     }
     if (output.is_tensor() && output.tensor().dtype() != DType::string) {
       if (TensorAccess::storage(output.tensor()) != TensorAccess::storage(result.tensor())) {
-        copy_into(output.tensor(), result.tensor());
+        copy_into(output.tensor(), result.tensor(), workspace);
       }
       ++index;
     } else if (const std::vector<Tensor>* parts = TensorAccess::parts(result)) {

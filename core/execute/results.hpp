@@ -28,6 +28,8 @@ class ResultWriter {
 
  private:
   struct Extent {
+    /// 0 for the host's addresses.
+    std::uintptr_t space;
     std::uintptr_t begin;
     std::uintptr_t end;
     /// How many tensors were added before this one.

@@ -145,6 +145,14 @@ Stream& Workspace::stream(const Backend& backend) {
   return known != streams_.end() ? *known : streams_.emplace_back(backend);
 }
 
+void Workspace::finish() {
+  for (Stream& stream : streams_) {
+    if (stream.is_busy()) {
+      stream.wait();
+    }
+  }
+}
+
 void Workspace::drain() noexcept {
   if (async_device_ != nullptr) {
     allocator_->stream()->drain();

@@ -56,6 +56,8 @@ class Workspace {
   void remove_from_pool(const Storage& storage) noexcept;
 
   Stream& stream(const Backend& backend);
+  /// Waits for each of its own streams that has been given work since its last wait.
+  void finish();
   /// After a fault: waits for whatever the devices are still doing with our memory.
   void drain() noexcept;
   /// Logs the first.

@@ -72,6 +72,23 @@ void read_capture(Backend& backend) {
                 {{"begin", api.begin}, {"end", api.end}, {"replay", api.replay}, {"destroy", api.destroy}});
 }
 
+void read_interop(Backend& backend) {
+  const auto* table = offered<tenon_interop_api>(backend, TENON_INTEROP_EXTENSION, TENON_INTEROP_VERSION);
+  if (table == nullptr) {
+    return;
+  }
+  if (backend.streams.create_stream == nullptr) {
+    invalid("it offers {} without {}", TENON_INTEROP_EXTENSION, TENON_STREAMS_EXTENSION);
+  }
+  const auto& api = backend.interop = copy_table("tenon_interop_api", table, &tenon_interop_api::wait_for_device);
+  require_slots("tenon_interop_api", {{"import_memory", api.import_memory},
+                                      {"address_of", api.address_of},
+                                      {"record_event", api.record_event},
+                                      {"queue_wait", api.queue_wait},
+                                      {"is_reached", api.is_reached},
+                                      {"wait_for_device", api.wait_for_device}});
+}
+
 void read_passes(Backend& backend) {
   const auto* table = offered<tenon_passes>(backend, TENON_PASSES_EXTENSION, TENON_PASSES_VERSION);
   if (table == nullptr) {
@@ -159,6 +176,7 @@ Backend start_backend(const PluginInfo& plugin, const tenon_backend& table, Back
     read_memory(backend);
     read_streams(backend);
     read_capture(backend);
+    read_interop(backend);
     read_passes(backend);
     check_device(backend);
   } catch (...) {

@@ -16,6 +16,7 @@
 #include "core/ops/registry.hpp"
 #include "core/os/fork_locks.hpp"
 #include "tenon/abi/devices.h"
+#include "tenon/abi/interop.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
 #include "tenon/config.hpp"
@@ -59,6 +60,7 @@ struct detail::Backend {
   tenon_memory_api memory{};
   tenon_streams_api streams{};
   tenon_capture_api capture{};
+  tenon_interop_api interop{};
   std::vector<Pass> passes;
   /// A checked copy, whose `device_kind` is null.
   tenon_backend table{};

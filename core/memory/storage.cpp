@@ -9,11 +9,26 @@
 #include "core/os/host_memory.hpp"
 
 namespace tenon {
+namespace {
+
+/// The caller has to keep it from freeing the buffer.
+std::shared_ptr<Storage> storage_over(const Storage& memory) {
+  auto storage = std::make_shared<Storage>();
+  storage->data = memory.data;
+  storage->buffer = memory.buffer;
+  storage->place = memory.place;
+  storage->serial = memory.serial;
+  storage->capacity = memory.capacity;
+  storage->owner = memory.owner;
+  return storage;
+}
+
+}  // namespace
 
 std::string name_of(Place place) { return place != nullptr ? fmt::format("{}:{}", place->name, place->device) : "cpu"; }
 
 Storage::~Storage() {
-  if (buffer != nullptr && !is_lease() && !place->is_inherited()) {
+  if (buffer != nullptr && !is_lease() && !is_borrowed() && !place->is_inherited()) {
     place->memory.free(place->instance, place->device, buffer);
   }
 }
@@ -48,14 +63,48 @@ std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t 
   return storage;
 }
 
-std::shared_ptr<Storage> Storage::lease(std::shared_ptr<Storage> memory, Capacity capacity) {
+std::shared_ptr<Storage> Storage::borrowed(const Backend& backend, void* address, std::size_t bytes,
+                                           std::shared_ptr<const void> platform, std::shared_ptr<void> lender) {
+  struct Import {
+    ~Import() {
+      if (buffer != nullptr && backend.interop.release_memory != nullptr && !backend.is_inherited()) {
+        backend.interop.release_memory(backend.instance, backend.device, buffer);
+      }
+    }
+
+    const Backend& backend;
+    std::shared_ptr<void> lender;
+    tenon_buffer* buffer = nullptr;
+  };
+  backend.begin_use();
   auto storage = std::make_shared<Storage>();
-  storage->data = memory->data;
-  storage->buffer = memory->buffer;
-  storage->place = memory->place;
-  storage->serial = memory->serial;
-  storage->capacity = memory->capacity;
-  storage->owner = memory->owner;
+  auto import = std::make_shared<Import>(backend, std::move(lender));
+  tenon_buffer* buffer = nullptr;
+  try {
+    call_plugin([&](tenon_error* error) {
+      return backend.interop.import_memory(backend.instance, backend.device, address, bytes, &buffer, error);
+    });
+  } catch (const Error& fault) {
+    throw located(fmt::format("{} cannot use the {} bytes at {}", name_of(&backend), bytes, address), fault);
+  }
+  storage->buffer = import->buffer = buffer;
+  storage->place = &backend;
+  // An app that lends the same memory for every call then has its recordings replayed.
+  storage->serial = ~reinterpret_cast<std::uintptr_t>(address);
+  storage->capacity = bytes;
+  storage->owner = std::move(platform);
+  storage->lender = std::move(import);
+  return storage;
+}
+
+std::shared_ptr<Storage> Storage::alias(const Storage& memory, std::shared_ptr<void> lender) {
+  std::shared_ptr<Storage> storage = storage_over(memory);
+  storage->lender = std::move(lender);
+  return storage;
+}
+
+std::shared_ptr<Storage> Storage::lease(std::shared_ptr<Storage> memory, Capacity capacity) {
+  std::shared_ptr<Storage> storage = storage_over(*memory);
   storage->leased = std::move(memory);
   storage->spare = capacity;
   return storage;

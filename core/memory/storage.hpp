@@ -31,6 +31,15 @@ struct detail::Storage {
   static std::shared_ptr<Storage> on_device(const Backend& backend, std::size_t bytes,
                                             std::shared_ptr<const void> platform);
 
+  /// An app's memory on a device, which `lender` keeps. The backend must have the interop extension.
+  static std::shared_ptr<Storage> borrowed(const Backend& backend, void* address, std::size_t bytes,
+                                           std::shared_ptr<const void> platform, std::shared_ptr<void> lender);
+  /// The same device memory as an app sees it, which `lender` keeps.
+  static std::shared_ptr<Storage> alias(const Storage& memory, std::shared_ptr<void> lender);
+  /// Whether it is one of those two, so that an app's streams may be at work on it.
+  bool is_borrowed() const { return lender != nullptr; }
+  void* device_address() const { return place->interop.address_of(place->instance, place->device, buffer); }
+
   /// A lease on memory for carried state, which a kernel may append to in place. Only a run and its Context ever hold
   /// one, so the tensor that holds the only reference to it may be overwritten.
   static std::shared_ptr<Storage> lease(std::shared_ptr<Storage> memory, Capacity capacity);
@@ -48,6 +57,8 @@ struct detail::Storage {
   MemoryBudget::Charge charge;
   /// What keeps the memory alive: its allocation, a caller's object, a constant, or the platform.
   std::shared_ptr<const void> owner;
+  /// Set if the buffer is not this one's to free. It goes before the platform.
+  std::shared_ptr<void> lender;
   /// A model's own data, which is never written and never handed to a caller.
   bool is_constant = false;
   /// What the elements of a string tensor point to, unless a Context holds it.

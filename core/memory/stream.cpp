@@ -1,9 +1,13 @@
 #include "core/memory/stream.hpp"
 
 #include "core/loader/abi_tables.hpp"
+#include "core/memory/app_streams.hpp"
 
 namespace tenon {
 namespace {
+
+/// No plan has an event of this number.
+constexpr std::size_t event_for_apps = static_cast<std::size_t>(-1);
 
 template <typename Slot>
 void call_device(const Backend& backend, const char* action, const Slot& slot) {
@@ -36,6 +40,18 @@ void Event::wait() const {
     call_device(backend_, "finish its work",
                 [&](tenon_error* error) { return backend_.streams.wait_for_event(backend_.instance, event_, error); });
   }
+}
+
+void Event::record_on(void* app_stream) {
+  call_device(backend_, "wait for the app's stream", [&](tenon_error* error) {
+    return backend_.interop.record_event(backend_.instance, event_, app_stream, error);
+  });
+}
+
+void wait_for_device(const Backend& backend) {
+  call_device(backend, "finish its work", [&](tenon_error* error) {
+    return backend.interop.wait_for_device(backend.instance, backend.device, error);
+  });
 }
 
 template <typename Slot>
@@ -83,9 +99,32 @@ void Stream::follow(Stream& other) {
   }
   Event event(other.backend_);
   other.record(event);
+  follow(event);
+}
+
+void Stream::follow(const Event& event) {
   is_busy_ = true;
   call("wait for an event", [&](tenon_error* error) {
     return backend_.streams.queue_wait(backend_.instance, stream_, event.event_, error);
+  });
+}
+
+void Stream::follow_app() {
+  if (void* theirs = app_stream(backend_)) {
+    Event& reached = event(event_for_apps);
+    reached.record_on(theirs);
+    follow(reached);
+  }
+}
+
+void Stream::lead(void* app_stream) {
+  if (!is_busy_) {
+    return;
+  }
+  Event& reached = event(event_for_apps);
+  record(reached);
+  call("hold up the app's stream", [&](tenon_error* error) {
+    return backend_.interop.queue_wait(backend_.instance, app_stream, reached.event_, error);
   });
 }
 

@@ -21,6 +21,10 @@ class Event {
   /// Blocks until the stream has done what it held when it recorded this. Any thread may call it.
   void wait() const;
 
+  /// These two need the interop extension.
+  bool is_reached() const { return backend_.interop.is_reached(backend_.instance, event_) != 0; }
+  void record_on(void* app_stream);
+
  private:
   friend class Stream;
 
@@ -53,6 +57,11 @@ class Stream {
   void copy(const tenon_tensor& source, const tenon_tensor& target, std::size_t bytes);
   /// Has later work here wait for all that another stream of the same started backend holds now. It does not block.
   void follow(Stream& other);
+  void follow(const Event& event);
+  /// The same for the app's stream, if there is one.
+  void follow_app();
+  /// Has later work on one of the app's streams wait for all that this holds now.
+  void lead(void* app_stream);
   void record(Event& event);
   /// The events that plans share, each made on first use.
   Event& event(std::size_t number);
@@ -76,5 +85,8 @@ class Stream {
   bool is_busy_ = false;
   std::map<std::size_t, Event> events_;
 };
+
+/// For all streams, an app's too. It needs the interop extension.
+void wait_for_device(const Backend& backend);
 
 }  // namespace tenon

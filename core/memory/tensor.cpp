@@ -95,6 +95,9 @@ Tensor Tensor::clone() const {
     std::memcpy(copy.storage_->data, storage_->data, byte_size());
   } else {
     Stream stream(*storage_->place);
+    if (storage_->is_borrowed()) {
+      stream.follow_app();
+    }
     stream.copy({.buffer = storage_->buffer}, {.data = copy.storage_->data}, byte_size());
     stream.wait();
   }

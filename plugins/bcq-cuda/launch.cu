@@ -41,11 +41,13 @@ __global__ void gather(const GatherJob job) {
 }  // namespace
 
 void launch(const kit::Call& call, const MatmulJob& job) {
+  const kit::cuda::DeviceScope scope;
   multiply<<<blocks_for(job.count * job.lanes), block_threads, 0, kit::cuda::stream_of(call)>>>(job);
   kit::cuda::check_launch("BCQFullyConnected");
 }
 
 void launch(const kit::Call& call, const GatherJob& job, std::span<const std::int64_t> indices) {
+  const kit::cuda::DeviceScope scope;
   cudaStream_t stream = kit::cuda::stream_of(call);
   // A copy from pageable memory has read its source when it returns.
   kit::cuda::check(cudaMemcpyAsync(job.indices, indices.data(), indices.size_bytes(), cudaMemcpyHostToDevice, stream),

@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tenon/array.hpp"
@@ -58,10 +59,16 @@ PyObject* tensor_around(Array array) noexcept;
 /// A new dict for a map, or a list of dicts for a sequence of maps; or null with an exception set.
 PyObject* dicts_around(const Value& value) noexcept;
 
+/// DLPack's type of device, and its number.
+using DlpackDevice = std::pair<int, int>;
+/// Of the host, or of a backend with the interop extension.
+DlpackDevice dlpack_device_at(const detail::Backend* place);
+
 void bind_maps(nb::module_& module);
 void bind_logging();
 void bind_awaiting(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_device_memory(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_tensor_type(nb::module_& module);
 void bind_calls(nb::module_& module);

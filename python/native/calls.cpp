@@ -17,6 +17,7 @@
 #include "shape_inference/fail.hpp"
 #include "tenon/arithmetic.hpp"
 #include "tenon/cancellation.hpp"
+#include "tenon/device_memory.hpp"
 #include "tenon/gradients.hpp"
 #include "tenon/monitor.hpp"
 #include "tenon/sparse.hpp"
@@ -108,7 +109,7 @@ void bind_arrays(nb::module_& module) {
       .value("row_sparse", StorageKind::row_sparse);
 
   module.def("copy_in", [](const Value& value, const Device& device) { return Array(value, device); }, WithoutGil());
-  module.def("borrow", Array::borrow);
+  module.def("borrow", Array::borrow, WithoutGil());
   module.def("full", Array::full, WithoutGil());
   module.def("dtype", [](const Array& array) { return array.dtype(); });
   module.def("device", [](const Array& array) { return array.device(); });
@@ -296,6 +297,10 @@ void bind_modes(nb::module_& module) {
       .def_static("deferred", Mode::begin<Deferred, bool>)
       .def_static("bulk", Mode::begin<Bulk, std::size_t>)
       .def_static("scope", Mode::begin<Scope, std::string>)
+      .def_static("lent_stream",
+                  [](const Device& device, std::uintptr_t stream) {
+                    return Mode::begin<LentStream>(device, reinterpret_cast<void*>(stream));
+                  })
       .def_static("monitor", Mode::begin<EventLog>)
       .def_static("profile", Mode::begin<Profile>)
       .def_static("trace", Mode::begin<Trace, Device>)

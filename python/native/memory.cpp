@@ -1,4 +1,4 @@
-// Host memory that crosses with no copy: by the buffer protocol to and from NumPy, and by DLPack.
+// Memory that crosses with no copy: by the buffer protocol to and from NumPy, and in DLPack's capsules.
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include "core/memory/storage.hpp"
 #include "python/native/bridge.hpp"
 #include "shape_inference/fail.hpp"
+#include "tenon/device_memory.hpp"
 
 namespace tenon::python {
 namespace {
@@ -92,20 +93,21 @@ std::vector<std::string> strings_of(const Tensor& tensor) {
   return strings;
 }
 
-/// The owner, the address, the type, the shape, the strides in elements, and whether the memory is read-only.
+/// The owner, the address, the type, the shape, the strides in elements, whether it is read-only, and its device.
 nb::tuple import_dlpack(nb::handle capsule) {
-  nb::ndarray<nb::device::cpu> writable;
-  nb::ndarray<nb::device::cpu, nb::ro> array;
+  nb::ndarray<> writable;
+  nb::ndarray<nb::ro> array;
   const bool is_writable = nb::try_cast(capsule, writable, false);
   if (is_writable) {
     array = decltype(array)(writable);
   } else if (!nb::try_cast(capsule, array, false)) {
-    invalid("this is no unused DLPack capsule of a tensor in host memory");
+    invalid("this is no unused DLPack capsule");
   }
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   const Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
   return nb::make_tuple(capsule_of(array), reinterpret_cast<std::uintptr_t>(array.data()),
-                        type_from_dlpack(array.dtype()), shape, strides, !is_writable);
+                        type_from_dlpack(array.dtype()), shape, strides, !is_writable,
+                        nb::make_tuple(array.device_type(), array.device_id()));
 }
 
 nb::ndarray<nb::array_api> export_dlpack(const Tensor& tensor) {
@@ -114,7 +116,9 @@ nb::ndarray<nb::array_api> export_dlpack(const Tensor& tensor) {
     unsupported("{} cannot be shared by DLPack", tensor.type_name());
   }
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return {tensor.data(), shape.size(), shape.data(), capsule_of(tensor), nullptr, *dtype, nb::device::cpu::value};
+  const auto [kind, number] = dlpack_device_at(TensorAccess::storage(tensor)->place);
+  void* address = tensor.is_on_host() ? tensor.data() : device_address(tensor);
+  return {address, shape.size(), shape.data(), capsule_of(tensor), nullptr, *dtype, kind, number};
 }
 
 /// Sets `DLPACK_FLAG_BITMASK_IS_COPIED`, which tells the consumer that it alone has the memory. Only a versioned

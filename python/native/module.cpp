@@ -193,6 +193,7 @@ NB_MODULE(_native, module) {
   bind_logging();
   bind_awaiting(module);
   bind_memory(module);
+  bind_device_memory(module);
   bind_maps(module);
   bind_programs(module);
   bind_tensor_type(module);

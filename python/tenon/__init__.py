@@ -15,7 +15,7 @@ from ._calls import call
 from ._creation import from_dlpack, from_numpy, full, ones, tensor, zeros
 from ._custom_ops import custom_op
 from ._errors import Error, FailedError, InvalidError, UnsupportedError
-from ._modes import bulk, cancellation, deferred, gradients, monitor, profile, record, scope, training
+from ._modes import bulk, cancellation, deferred, gradients, lent_stream, monitor, profile, record, scope, training
 from ._native import OperatorState
 from ._program import Context, Program, load, shapes
 from ._records import Metadata, NodeEvent, Profile, ProfileEntry, ValueInfo
@@ -52,6 +52,7 @@ __all__ = [
     "from_numpy",
     "full",
     "gradients",
+    "lent_stream",
     "load",
     "monitor",
     "ones",

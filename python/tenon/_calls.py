@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._device_memory import DeviceArray, device_holding, is_on_device
 from ._errors import InvalidError
 from ._memory import DTYPES, as_array, is_integral, is_literal, literal_array, number_of, to_dense
-from ._runtime import Runtime, find_device
+from ._runtime import Runtime, default_runtime, find_device
 
 _MOST_OUTPUTS = 1 << 20
 _FLOAT32, _INT64, _FLOAT64 = (number_of(name) for name in ("float32", "int64", "float64"))
@@ -25,8 +26,10 @@ def device_of(operands: Iterable[object]) -> _native.Device | None:
     return None
 
 
-def choose_device(operands: Iterable[object], name: str | None, runtime: Runtime | None) -> _native.Device:
+def choose_device(operands: Sequence[object], name: str | None, runtime: Runtime | None) -> _native.Device:
     own = device_of(operands)
+    if own is None and (foreign := next(filter(is_on_device, operands), None)) is not None:
+        own = device_holding(foreign, (runtime or default_runtime())._native)
     if own is None or runtime is not None:
         return find_device(name or (own.name() if own else None), runtime)
     return _native.Device.of(own.runtime(), name) if name else own
@@ -45,6 +48,8 @@ def as_operand(given: Any, device: _native.Device, literal_dtype: np.dtype[Any] 
     """A Tensor, or None for None."""
     if given is None or isinstance(given, _native.TensorBase):
         return given
+    if is_on_device(given):
+        return DeviceArray.of(given, device.runtime()).as_tensor().to(device.name())
     if any(isinstance(item, _native.TensorBase) and _native.is_tracked(item) for item in _items_within(given)):
         raise InvalidError("gradients cannot pass through a list of tensors; join them with ops.Concat, or detach them")
     return _native.copy_in(to_dense(as_array(given, literal_dtype)), device)
@@ -73,6 +78,7 @@ def _converted(op: str, inputs: Sequence[Any], device: _native.Device, version: 
         if any(hasattr(item, "__dlpack__") for given in inputs[len(operands) - 1 :] for item in _items_within(given)):
             raise TypeError(f"{op} takes each input as an argument of its own; spread a list of them with *")
         operands += [operands[-1]] * (len(inputs) - len(operands))
+    inputs = [as_operand(given, device) if is_on_device(given) else given for given in inputs]
     first: Any = next((given for given in inputs if isinstance(given, _native.TensorBase)), None)
     pairs = list(zip(inputs, operands, strict=False))
     converted = []

@@ -10,8 +10,20 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._calls import as_operand
+from ._device_memory import DeviceArray, is_on_device
 from ._errors import InvalidError
-from ._memory import DTYPES, Array, as_array, dlpack_array, literal_array, number_of, to_dense, why_unshareable
+from ._memory import (
+    DLPACK_HOST_TYPES,
+    DTYPES,
+    Array,
+    Imported,
+    as_array,
+    capsule_of,
+    literal_array,
+    number_of,
+    to_dense,
+    why_unshareable,
+)
 from ._runtime import Runtime, find_device
 from ._tensor import Storage, Tensor, sizes_of, storage_named
 
@@ -28,7 +40,7 @@ def tensor(
     """A tensor with the elements of a NumPy array, a DLPack tensor, a SciPy sparse matrix, or Python numbers and lists.
 
     It has a copy of them. With `copy=None` it shares their memory if it can, and with `copy=False` it must.
-    Python floats become float32.
+    Python floats become float32. A DLPack tensor on a device stays there, unless `device` is given.
     """
     place = find_device(device, runtime)
     wanted = None if dtype is None else DTYPES[number_of(dtype)]
@@ -36,6 +48,8 @@ def tensor(
         if copy is False:
             raise InvalidError("a sparse matrix cannot be shared without a copy")
         made = _from_scipy(data if wanted is None else data.astype(wanted), place)
+    elif is_on_device(data):
+        made = _from_device(DeviceArray.of(data, place.runtime()), wanted, place if device else None, copy)
     else:
         is_view = copy is not True and isinstance(data, Tensor)
         made = _from_array(np.asarray(data, copy=copy) if is_view else as_array(data, wanted), wanted, place, copy)
@@ -56,6 +70,18 @@ def _from_array(array: Array, wanted: np.dtype[Any] | None, place: _native.Devic
     return _native.copy_in(to_dense(array), place)
 
 
+def _from_device(
+    array: DeviceArray, wanted: np.dtype[Any] | None, place: _native.Device | None, copy: bool | None
+) -> Tensor:
+    target = (place or array.device).name()
+    made = array.as_tensor(None if copy and target != array.device.name() else copy)
+    if copy is False and (made.device != target or (wanted is not None and wanted != made.dtype)):
+        raise InvalidError(
+            f"{made._description()} cannot become {made.dtype if wanted is None else wanted} on {target} without a copy"
+        )
+    return (made if wanted is None or wanted == made.dtype else made.astype(wanted)).to(target)
+
+
 def _from_scipy(matrix: Any, place: _native.Device) -> Tensor:
     matrix = matrix.tocsr(copy=True)
     matrix.sum_duplicates()
@@ -74,8 +100,18 @@ def from_numpy(array: Array, /, *, copy: bool | None = None, runtime: Runtime | 
 def from_dlpack(
     source: Any, /, *, device: str | None = None, copy: bool | None = None, runtime: Runtime | None = None
 ) -> Tensor:
-    """As `from_numpy`, for an object with `__dlpack__`, or a capsule, in host memory. Another `device` gets a copy."""
-    return tensor(dlpack_array(source), device=device or "cpu", copy=copy, runtime=runtime)
+    """As `from_numpy`, for an object with `__dlpack__`, or a capsule, wherever it is. Another `device` gets a copy.
+
+    On a device, calls that use shared memory do not wait, but keep order with your stream: see `lent_stream`.
+    """
+    place = find_device(device or "cpu", runtime)
+    if is_on_device(source) or (isinstance(source, Tensor) and source.device != "cpu"):
+        array = DeviceArray.of(source, place.runtime())
+    elif (imported := Imported(capsule_of(source))).device[0] in DLPACK_HOST_TYPES:
+        return tensor(imported.as_numpy(), device=device or "cpu", copy=copy, runtime=runtime)
+    else:
+        array = DeviceArray(imported, place.runtime())
+    return _from_device(array, None, place if device else None, copy)
 
 
 def full(

@@ -39,6 +39,8 @@ _OWN_NAMES = {"string": "object", "float8_e8m0": "float8_e8m0fnu"} | {
     name: f"{name}fn" for name in ("float4_e2m1", "float6_e2m3", "float6_e3m2")
 }
 DLPACK_HOST = (1, 0)
+#: The others are kinds of pinned memory.
+DLPACK_HOST_TYPES = (1, 3, 11)
 
 
 def number_of(dtype: DTypeLike) -> int:
@@ -84,33 +86,45 @@ def _starts_with_array(data: object) -> bool:
     return not is_literal(data)
 
 
-class _Imported:
-    """Shows NumPy the memory of a DLPack capsule, which it keeps alive."""
+class Imported:
+    """The memory of a DLPack capsule, which this keeps alive. Its strides are in elements."""
 
     def __init__(self, capsule: object) -> None:
-        self.owner, address, number, shape, strides, is_read_only = _native.import_dlpack(capsule)
-        self.dtype = DTYPES[number]
-        self.shape = tuple(shape)
-        self.__array_interface__ = {
+        self.owner, self.address, number, shape, strides, self.is_read_only, self.device = _native.import_dlpack(
+            capsule
+        )
+        self.dtype, self.shape, self.strides = DTYPES[number], tuple(shape), tuple(strides)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return {
             "version": 3,
-            "data": (address, is_read_only),
+            "data": (self.address, self.is_read_only),
             "typestr": f"|V{self.dtype.itemsize}",
             "shape": self.shape,
-            "strides": tuple(stride * self.dtype.itemsize for stride in strides),
+            "strides": tuple(stride * self.dtype.itemsize for stride in self.strides),
         }
+
+    def as_numpy(self) -> Array:
+        if self.device[0] not in DLPACK_HOST_TYPES:
+            raise InvalidError("this needs a tensor in host memory, and was given one on a device")
+        return np.empty(self.shape, self.dtype) if 0 in self.shape else np.asarray(self).view(self.dtype)
+
+
+def capsule_of(source: Any, stream: int | None = None) -> object:
+    """Of an object with `__dlpack__`. Anything else is taken for a capsule."""
+    if not hasattr(source, "__dlpack__"):
+        return source
+    options = {} if stream is None else {"stream": stream}
+    try:
+        return source.__dlpack__(max_version=(1, 1), **options)
+    except TypeError:
+        return source.__dlpack__(**options)
 
 
 def dlpack_array(source: Any) -> Array:
     """A view of the memory of an object with `__dlpack__`, or of a capsule. NumPy's own import has no bfloat16."""
-    if hasattr(source, "__dlpack__"):
-        try:
-            source = source.__dlpack__(max_version=(1, 1))
-        except TypeError:
-            source = source.__dlpack__()
-    imported = _Imported(source)
-    return (
-        np.empty(imported.shape, imported.dtype) if 0 in imported.shape else np.asarray(imported).view(imported.dtype)
-    )
+    return Imported(capsule_of(source)).as_numpy()
 
 
 def refuse_if_recorded(tensor: _native.TensorBase, reader: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from ._calls import as_operand
 from ._errors import InvalidError
 from ._memory import to_numpy
 from ._records import NodeEvent, Profile, ProfileEntry
+from ._runtime import Runtime, find_device
 from ._tensor import Tensor
 
 
@@ -72,6 +74,18 @@ def bulk(size: int = 16) -> Iterator[None]:
 def scope(name: str) -> Iterator[None]:
     """Names the calls for monitors and profiles. Scopes nest, as in "encoder/layer1"."""
     with holding(_native.Mode.scope, name):
+        yield
+
+
+@contextmanager
+def lent_stream(stream: Any, device: str, *, runtime: Runtime | None = None) -> Iterator[None]:
+    """Whatever uses memory that DLPack shares on the device keeps order with this stream, in place of the default one.
+
+    `stream` is a native handle, such as the `cuda_stream` of a PyTorch stream. It must outlive the block.
+    """
+    if not 0 <= operator.index(stream) < 2**64:
+        raise InvalidError(f"{stream} is not the handle of a stream")
+    with holding(_native.Mode.lent_stream, find_device(device, runtime), operator.index(stream)):
         yield
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
+from ._device_memory import DeviceArray, is_on_device
 from ._errors import InvalidError
 from ._memory import DTYPES, Array, as_array, number_of, to_dense, to_numpy, why_unshareable
 
@@ -31,6 +32,13 @@ def _destination(name: str, given: Any) -> Array:
     return array
 
 
+def _device_destination(name: str, given: Any, runtime: _native.Runtime) -> _native.Dense:
+    array = DeviceArray.of(given, runtime)
+    if obstacle := array.why_unshareable():
+        raise InvalidError(f"{_place(name)}: the device cannot write to the tensor given for it: {obstacle}")
+    return array.as_dense()
+
+
 def _stand_in(destination: Array) -> Array:
     """For an array that the runtime cannot write to. The run then refuses a misfit, before it changes any state."""
     dtype = DTYPES[number_of(destination.dtype)]
@@ -38,7 +46,11 @@ def _stand_in(destination: Array) -> Array:
 
 
 def run_for(
-    runner: _native.Program | _native.Context, feeds: dict[str, Value], names: Iterable[str], out: Mapping[str, Any]
+    runner: _native.Program | _native.Context,
+    feeds: dict[str, Value],
+    names: Iterable[str],
+    out: Mapping[str, Any],
+    runtime: _native.Runtime,
 ) -> dict[str, Any]:
     if not isinstance(out, Mapping):
         raise TypeError(f"`out` must be a dict from output names to arrays, got {type(out).__name__}")
@@ -48,7 +60,8 @@ def run_for(
             raise TypeError(f"an output's name must be a string, got {name!r}")
         if name not in chosen:
             raise InvalidError(f"`out` has an array for {_place(name)}, which is not among the outputs of this run")
-    destinations = {name: _destination(name, given) for name, given in out.items()}
+    chosen |= {name: _device_destination(name, given, runtime) for name, given in out.items() if is_on_device(given)}
+    destinations = {name: _destination(name, given) for name, given in out.items() if chosen[name] is None}
     indirect = {name: _stand_in(array) for name, array in destinations.items() if why_unshareable(array)}
     values = runner.run_into(
         feeds, chosen | {name: to_dense(array) for name, array in (destinations | indirect).items()}

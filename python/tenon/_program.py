@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Unpack
 import numpy as np
 
 from . import _native
-from ._calls import as_operand, device_of
+from ._calls import as_operand, choose_device, device_of
+from ._device_memory import DeviceArray, is_on_device
 from ._errors import Error, InvalidError
 from ._memory import DTYPES, Array, as_array, dense_to_numpy, refuse_if_recorded, to_dense, to_map, to_numpy
 from ._outputs import run_for
@@ -87,7 +88,7 @@ class Program:
 
     def __call__(self, *inputs: Any) -> Any:
         """Queues a run on tensors, by position. It gives a Tensor, or a tuple if the model has several outputs."""
-        device = device_of(inputs) or _native.Device.of(self.runtime._native, "")
+        device = device_of(inputs) or choose_device(inputs, None, self.runtime)
         dtypes = [info.dtype for info in self.inputs] + [None] * len(inputs)
         operands: list[Tensor | None] = [
             as_operand(given, device, dtype) for given, dtype in zip(inputs, dtypes, strict=False)
@@ -155,7 +156,7 @@ class Program:
         if outputs is None and out is None:
             return self._results(runner.run(self._feeds(feeds)))
         names = [info.name for info in self._outputs if info.name not in carried] if outputs is None else outputs
-        return run_for(runner, self._feeds(feeds), names, {} if out is None else out)
+        return run_for(runner, self._feeds(feeds), names, {} if out is None else out, self._runtime._native)
 
     def _feeds(self, feeds: Mapping[str, Any] | None) -> dict[str, Value]:
         if feeds is None:
@@ -182,6 +183,8 @@ class Program:
             if isinstance(given, _native.TensorBase):
                 refuse_if_recorded(given, "run, which gives NumPy arrays")
                 return _native.value(given)
+            if is_on_device(given):
+                return DeviceArray.of(given, self._runtime._native).as_dense()
             return to_dense(as_array(given, info.dtype))
         except (Error, TypeError) as fault:
             raise type(fault)(f"input {_quoted(name)}: {fault}") from None

@@ -14,13 +14,13 @@ from . import _native
 from ._arithmetic import OPERATORS, cast, operate, summed_type
 from ._awaiting import ready
 from ._calls import as_operand, call
-from ._errors import InvalidError, UnsupportedError
+from ._dlpack_export import dlpack_device, to_dlpack
+from ._errors import InvalidError
 from ._indexing import indexed
-from ._memory import DLPACK_HOST, DTYPES, Array, dense_to_numpy, is_integral, number_of, refuse_if_recorded, to_numpy
+from ._memory import DTYPES, Array, dense_to_numpy, is_integral, number_of, refuse_if_recorded, to_numpy
 
 Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
 Axes: TypeAlias = int | Sequence[int] | None
-_DLPACK_OTHER_DEVICE = (12, 0)
 
 
 def storage_named(name: str) -> _native.Storage:
@@ -308,7 +308,7 @@ class Tensor(_native.TensorBase):
         return getattr(ufunc, method)(*map(elements, inputs), **named)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_HOST if self.device == "cpu" else _DLPACK_OTHER_DEVICE
+        return dlpack_device(self)
 
     def __dlpack__(
         self,
@@ -319,21 +319,7 @@ class Tensor(_native.TensorBase):
         copy: bool | None = None,
     ) -> Any:
         refuse_if_recorded(self, "DLPack")
-        if stream is not None:
-            raise ValueError(f"DLPack shares host memory, for which the stream must be None, got {stream!r}")
-        is_viewable = _native.is_viewable(self)
-        may_copy = copy or (copy is None and dl_device is not None)
-        if tuple(dl_device or self.__dlpack_device__()) != DLPACK_HOST or not (is_viewable or may_copy):
-            raise BufferError(f"DLPack shares dense tensors in host memory, and this is {self._description()}")
-        is_shared = is_viewable and not copy
-        dense = _native.view(self) if is_shared else _native.read(self)
-        try:
-            capsule = dense.export_dlpack().__dlpack__(max_version=max_version)
-        except UnsupportedError as fault:
-            raise BufferError(str(fault)) from None
-        if not is_shared:
-            _native.mark_as_copied(capsule)
-        return capsule
+        return to_dlpack(self, stream, max_version, dl_device, copy)
 
     def __repr__(self) -> str:
         """It does not compute what is deferred, nor make dense what is sparse."""

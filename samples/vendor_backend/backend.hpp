@@ -33,7 +33,7 @@ class Backend : public kit::Backend {
   foo_counters counters_{};
 };
 
-/// In device.cpp: memory, streams and events, and capture.
+/// In device.cpp: memory, streams and events, capture, and sharing with an app.
 void add_device_extensions(Backend& backend);
 
 /// In kernels.cpp.

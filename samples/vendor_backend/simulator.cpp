@@ -50,13 +50,16 @@ class AddressSpace {
     }
   }
 
-  std::byte* resolve(const void* handle) {
+  /// Null unless the bytes are allocated.
+  std::byte* resolve(const void* handle, std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    const auto known = halves_.find(handle);
-    if (known == halves_.end()) {
-      failed("a program uses a buffer that is not allocated");
+    const auto next = halves_.upper_bound(handle);
+    if (next == halves_.begin()) {
+      return nullptr;
     }
-    return static_cast<std::byte*>(known->first) + known->second;
+    const auto [start, half] = *std::prev(next);
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(handle) - reinterpret_cast<std::uintptr_t>(start);
+    return offset < half && bytes <= half - offset ? static_cast<std::byte*>(start) + half + offset : nullptr;
   }
 
  private:
@@ -64,10 +67,19 @@ class AddressSpace {
   std::map<void*, std::size_t, std::less<>> halves_;
 };
 
+struct StreamList {
+  std::mutex mutex;
+  std::vector<Stream*> streams;
+};
+
 /// Never freed: a tensor with static lifetime may release its buffer at exit.
 AddressSpace* address_space = new AddressSpace();
+StreamList* stream_list = new StreamList();
 /// A forked child starts with none of the parent's device memory, and with no lock that a vanished thread holds.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { address_space = new AddressSpace(); });
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  address_space = new AddressSpace();
+  stream_list = new StreamList();
+});
 
 }  // namespace
 
@@ -76,11 +88,26 @@ tenon_buffer* allocate(std::size_t bytes) { return static_cast<tenon_buffer*>(ad
 void release(tenon_buffer* buffer) { address_space->release(buffer); }
 
 void* device_memory(const tenon_buffer* buffer, std::uint64_t offset) {
-  return address_space->resolve(buffer) + offset;
+  std::byte* memory = address_space->resolve(buffer, 1);
+  if (memory == nullptr) {
+    failed("a program uses a buffer that is not allocated");
+  }
+  return memory + offset;
+}
+
+bool is_allocated(const void* address, std::size_t bytes) { return address_space->resolve(address, bytes) != nullptr; }
+
+void wait_for_streams(std::uint32_t device) {
+  const std::scoped_lock listed(stream_list->mutex);
+  for (Stream* stream : stream_list->streams) {
+    std::unique_lock lock(stream->mutex_);
+    const std::uint64_t target = stream->device() == device ? stream->queued_count_ : 0;
+    stream->has_ended_.wait(lock, [&] { return stream->ended_count_ >= target; });
+  }
 }
 
 Stream::Stream(std::uint32_t device, std::chrono::microseconds latency)
-    : foo_stream{}, core_{device_memory, device}, latency_(latency), thread_([this] { work(); }) {
+    : foo_stream{}, core_{device_memory, device}, latency_(latency) {
   launch = [](foo_stream* handle, foo_program program, const void* arguments, std::uint64_t bytes) {
     try {
       auto& stream = *static_cast<Stream*>(handle);
@@ -92,6 +119,11 @@ Stream::Stream(std::uint32_t device, std::chrono::microseconds latency)
       return 1;
     }
   };
+  const std::scoped_lock listed(stream_list->mutex);
+  // Nothing may fail once the thread has started.
+  stream_list->streams.reserve(stream_list->streams.size() + 1);
+  thread_ = std::thread([this] { work(); });
+  stream_list->streams.push_back(this);
 }
 
 Stream::~Stream() {
@@ -101,6 +133,8 @@ Stream::~Stream() {
   }
   has_work_.notify_one();
   thread_.join();
+  const std::scoped_lock listed(stream_list->mutex);
+  std::erase(stream_list->streams, this);
 }
 
 void Stream::enqueue(Command command) {

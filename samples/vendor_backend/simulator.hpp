@@ -22,6 +22,10 @@ tenon_buffer* allocate(std::size_t bytes);
 void release(tenon_buffer* buffer);
 /// Where the device sees a buffer's bytes.
 void* device_memory(const tenon_buffer* buffer, std::uint64_t offset);
+/// Whether the bytes lie within one allocation. A buffer may start at any of its bytes.
+bool is_allocated(const void* address, std::size_t bytes);
+/// Blocks until all that the device's streams hold now has ended.
+void wait_for_streams(std::uint32_t device);
 
 using Command = std::function<void()>;
 using Recording = std::vector<Command>;
@@ -41,10 +45,14 @@ class Stream : public foo_stream {
   /// Blocks until the stream is idle, and throws the first fault since the last wait.
   void wait();
 
+  std::uint32_t device() const { return core_.device; }
+
   void begin_capture();
   Recording end_capture();
 
  private:
+  friend void wait_for_streams(std::uint32_t device);
+
   void refuse_if_captured() const;
   void work();
 

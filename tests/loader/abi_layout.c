@@ -8,6 +8,7 @@
 #include "tenon/abi/devices.h"
 #include "tenon/abi/gradients.h"
 #include "tenon/abi/host.h"
+#include "tenon/abi/interop.h"
 #include "tenon/abi/kernel.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
@@ -233,6 +234,17 @@ PIN(tenon_capture_api, begin, 8);
 PIN(tenon_capture_api, end, 16);
 PIN(tenon_capture_api, replay, 24);
 PIN(tenon_capture_api, destroy, 32);
+
+PIN_TABLE(tenon_interop_api, 80);
+PIN(tenon_interop_api, dlpack_device_type, 8);
+PIN(tenon_interop_api, default_stream, 16);
+PIN(tenon_interop_api, import_memory, 24);
+PIN(tenon_interop_api, release_memory, 32);
+PIN(tenon_interop_api, address_of, 40);
+PIN(tenon_interop_api, record_event, 48);
+PIN(tenon_interop_api, queue_wait, 56);
+PIN(tenon_interop_api, is_reached, 64);
+PIN(tenon_interop_api, wait_for_device, 72);
 
 PIN_TABLE(tenon_backward, 48);
 PIN(tenon_backward, node, 8);

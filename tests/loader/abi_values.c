@@ -8,6 +8,7 @@
 #include "tenon/abi/devices.h"
 #include "tenon/abi/gradients.h"
 #include "tenon/abi/host.h"
+#include "tenon/abi/interop.h"
 #include "tenon/abi/kernel.h"
 #include "tenon/abi/layouts.h"
 #include "tenon/abi/node.h"
@@ -119,6 +120,9 @@ PIN_VALUE(TENON_CAPTURE_VERSION, 1);
 
 PIN_TEXT(TENON_GRADIENTS_EXTENSION, "tenon.gradients");
 PIN_VALUE(TENON_GRADIENTS_VERSION, 1);
+
+PIN_TEXT(TENON_INTEROP_EXTENSION, "tenon.interop");
+PIN_VALUE(TENON_INTEROP_VERSION, 1);
 
 PIN_TEXT(TENON_LAYOUTS_EXTENSION, "tenon.layouts");
 PIN_VALUE(TENON_LAYOUTS_VERSION, 1);

@@ -254,8 +254,9 @@ def test_tensors_move_between_devices():
     assert_array_equal(y.numpy(), np.maximum(A - 3, 0) + B)
     assert_array_equal(np.from_dlpack(y, device="cpu"), y.numpy())
     assert tenon.from_dlpack(B, device="foo", runtime=runtime).device == "foo:0"
-    with pytest.raises(BufferError, match="foo:0"):
-        y.__dlpack__()
+    alias = tenon.from_dlpack(y, runtime=runtime)
+    alias += 1
+    assert (alias.device, y.__dlpack_device__(), y.tolist()) == ("foo:0", (12, 0), alias.tolist())
     with pytest.raises(tenon.InvalidError, match="foo:0"):
         y + y.to("cpu")
 

@@ -1,22 +1,37 @@
 // Opens a GPU, and lends its memory and streams.
 #include "device/device.hpp"
 
-#include <limits>
-
 namespace tenon::cuda {
 namespace {
 
 using kit::cuda::use_device;
 
+/// The host keeps the buffers that it will use again. Whatever else is freed should soon be there for other libraries.
+constexpr std::uint64_t most_spare_bytes = std::uint64_t{64} << 20U;
+
 cudaDeviceProp supported_chip(std::uint32_t number) {
-  constexpr int oldest_generation = 8;
+  constexpr std::pair oldest{8, 0};
   cudaDeviceProp chip{};
   check(cudaGetDeviceProperties(&chip, static_cast<int>(number)), "cudaGetDeviceProperties");
-  if (chip.major < oldest_generation) {
+  if (std::pair(chip.major, chip.minor) < oldest) {
     kit::unsupported("device ", number, " (", chip.name, ") has compute capability ", chip.major, ".", chip.minor,
-                     ", but the backend needs ", oldest_generation, ".0 or later");
+                     ", but the backend needs ", oldest.first, ".", oldest.second, " or later");
   }
   return chip;
+}
+
+/// The pool is the backend's own, so that an app's use of the default one is left alone.
+Owned<cudaMemPool_t, cudaMemPoolDestroy> make_pool(std::uint32_t number) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = static_cast<int>(number);
+  cudaMemPool_t made = nullptr;
+  check(cudaMemPoolCreate(&made, &properties), "cudaMemPoolCreate");
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool(made);
+  std::uint64_t threshold = most_spare_bytes;
+  check(cudaMemPoolSetAttribute(made, cudaMemPoolAttrReleaseThreshold, &threshold), "cudaMemPoolSetAttribute");
+  return pool;
 }
 
 }  // namespace
@@ -31,24 +46,21 @@ Device& Device::open(std::uint32_t number) {
   return opened->devices.try_emplace(number, number).first->second;
 }
 
-Device::Device(std::uint32_t number) : number_(number), total_bytes_(supported_chip(number).totalGlobalMem) {
+Device::Device(std::uint32_t number) : number_(number) {
+  const cudaDeviceProp chip = supported_chip(number);
+  total_bytes_ = chip.totalGlobalMem;
   use_device(number);
-
-  // The pool is the backend's own, so that an app's use of the default one is left alone.
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = static_cast<int>(number);
-  cudaMemPool_t pool = nullptr;
-  check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
-  pool_.reset(pool);
-  std::uint64_t kept_bytes = std::numeric_limits<std::uint64_t>::max();
-  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "cudaMemPoolSetAttribute");
-
+  if (chip.memoryPoolsSupported != 0) {
+    pool_ = make_pool(number);
+  }
   pool_stream_ = make_stream(number);
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "cublasLtCreate");
   cublas_.reset(handle);
+}
+
+cudaError_t Device::try_allocate(void** memory, std::size_t bytes) {
+  return pool_ ? cudaMallocFromPoolAsync(memory, bytes, pool_.get(), pool_stream_.get()) : cudaMalloc(memory, bytes);
 }
 
 std::byte* Device::allocate(std::size_t bytes) {
@@ -57,7 +69,7 @@ std::byte* Device::allocate(std::size_t bytes) {
   cudaError_t status = cudaErrorMemoryAllocation;
   // A failed attempt may leave the pool holding all that it could get, so a hopeless one is not made.
   for (int attempt = 0; bytes <= total_bytes_ && attempt < 2 && status == cudaErrorMemoryAllocation; ++attempt) {
-    status = cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), pool_stream_.get());
+    status = try_allocate(&memory, bytes);
     if (status != cudaSuccess) {
       trim();
     }
@@ -72,15 +84,23 @@ std::byte* Device::allocate(std::size_t bytes) {
 
 // These two fail only on a device that has already reported a fault, or as the process ends.
 void Device::free(std::byte* memory) noexcept {
-  if (cudaSetDevice(static_cast<int>(number_)) == cudaSuccess) {
+  static_cast<void>(regardless_of_entry(number_, [&] {
+    if (!pool_) {
+      return cudaFree(memory);
+    }
     static_cast<void>(cudaFreeAsync(memory, pool_stream_.get()));
-  }
+    // Only a wait has the pool give up what is above its threshold.
+    return cudaStreamSynchronize(pool_stream_.get());
+  }));
+  static_cast<void>(cudaGetLastError());
 }
 
 void Device::trim() noexcept {
-  if (cudaSetDevice(static_cast<int>(number_)) == cudaSuccess) {
-    static_cast<void>(cudaStreamSynchronize(pool_stream_.get()));
-    static_cast<void>(cudaMemPoolTrimTo(pool_.get(), 0));
+  if (pool_) {
+    static_cast<void>(regardless_of_entry(number_, [&] {
+      static_cast<void>(cudaStreamSynchronize(pool_stream_.get()));
+      return cudaMemPoolTrimTo(pool_.get(), 0);
+    }));
   }
   // The next check of a launch is not to blame for a failed allocation.
   static_cast<void>(cudaGetLastError());

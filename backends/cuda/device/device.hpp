@@ -16,7 +16,7 @@ namespace tenon::cuda {
 
 using DeviceMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
-/// Any thread may call it, whichever device is current there.
+/// Any thread may call it, whichever device is current there. But for `free` and `trim`, it may leave its own current.
 ///
 /// All runtimes share it, and neither it nor its streams are ever destroyed. Destroying a handle of cuDNN or cuBLASLt
 /// waits for the whole device, which breaks any capture on another thread, and may crash once the process is ending.
@@ -31,7 +31,7 @@ class Device {
 
   /// Memory that any stream may use at once. Running out is a fault that leaves the device as it was.
   std::byte* allocate(std::size_t bytes);
-  /// Hands memory that no queued work uses back to the pool.
+  /// Hands back memory that no queued work uses.
   void free(std::byte* memory) noexcept;
   /// Hands what the pool has spare back to the driver.
   void trim() noexcept;
@@ -47,8 +47,11 @@ class Device {
   Stream& stream(cudaStream_t native);
 
  private:
+  cudaError_t try_allocate(void** memory, std::size_t bytes);
+
   std::uint32_t number_;
   std::size_t total_bytes_;
+  /// Null on a device that has no pools, as some virtual GPUs do.
   Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
   /// Orders the pool, and has no other work to wait behind.
   OwnedStream pool_stream_;

@@ -9,10 +9,12 @@
 
 namespace tenon::cuda {
 
-/// Makes the device current for a call that ends something: a wait, or a capture. The host takes that as ended whatever
-/// comes back, so the call is made even if the device cannot be entered. Its handle names the device anyway.
+/// Makes the device current for a call that ends something: a wait, a capture or an allocation. The host takes that as
+/// ended whatever comes back, so the call is made even if the device cannot be entered. Its handle names the device
+/// anyway.
 template <typename Call>
 cudaError_t regardless_of_entry(std::uint32_t device, const Call& call) {
+  const kit::cuda::DeviceScope scope;
   if (cudaSetDevice(static_cast<int>(device)) != cudaSuccess) {
     static_cast<void>(cudaGetLastError());
   }

@@ -2,6 +2,7 @@
 #include "channels_last.hpp"
 
 #include "kernels/copies.hpp"
+#include "tenon/cuda_launch.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -12,6 +13,7 @@ std::uint64_t stored_bytes(const tenon_layout* /*layout*/, const tenon_tensor* t
 
 tenon_status convert(const tenon_layout* /*layout*/, const tenon_call* call, tenon_error* error) {
   return kit::guard(error, [&] {
+    const kit::cuda::DeviceScope scope;
     const kit::Tensor input(call->inputs[0]);
     const kit::Tensor output(call->outputs[0]);
     Copies copies;

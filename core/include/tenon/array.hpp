@@ -68,7 +68,7 @@ class TENON_API Array {
   explicit Array(const Value& value, const Device& device = {});
 
   /// Shares a tensor's host memory. Calls that use the array end before they return, so between calls the
-  /// memory is the caller's to read and write.
+  /// memory is the caller's to read and write. A tensor from tenon/device_memory.hpp will do too.
   static Array borrow(const Tensor& tensor, const Runtime& runtime = default_runtime());
   template <typename T>
   static Array from(std::vector<std::int64_t> shape, const std::vector<T>& values, const Device& device = {}) {

@@ -6,6 +6,7 @@
 #include "tenon/async.hpp"
 #include "tenon/cancellation.hpp"
 #include "tenon/config.hpp"
+#include "tenon/device_memory.hpp"
 #include "tenon/eager.hpp"
 #include "tenon/gradients.hpp"
 #include "tenon/lent_threads.hpp"

@@ -6,6 +6,7 @@ if has_cuda
     'attention_test.cpp',
     'convolution_test.cpp',
     'device_test.cpp',
+    'guest_test.cpp',
     'kernels_test.cpp',
     'large_tensors_test.cpp',
     'layers_test.cpp',

@@ -5,7 +5,7 @@
 //   waits or allocates in `run` must set TENON_KERNEL_NO_CAPTURE.
 // - call->device and preparation->device are CUDA's own device numbers. The host may call from any thread, on
 //   which any device may be current: `stream_of` in tenon/cuda_launch.hpp, which is installed with the backend,
-//   makes it the right one.
+//   makes it the right one, and a `DeviceScope` there gives the caller its own back.
 #pragma once
 
 #include <cstddef>

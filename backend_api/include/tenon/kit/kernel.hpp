@@ -1,6 +1,7 @@
 // Kernels as C++ classes: the four steps of abi/kernel.h, with ownership and exceptions handled.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -54,7 +55,18 @@ struct KernelSteps {
   std::uint64_t host_inputs = 0;
 };
 
+/// Calls a kernel's `create`, `prepare` or `run`, and lets its exception through.
+using StepScope = void (*)(const std::function<void()>& step);
+
 namespace detail {
+
+[[gnu::visibility("hidden")]] inline constinit std::atomic<StepScope> step_scope = nullptr;
+
+template <typename Step>
+tenon_status guard_step(tenon_error* error, const Step& step) {
+  const StepScope scope = step_scope.load(std::memory_order_relaxed);
+  return guard(error, [&] { scope != nullptr ? scope(std::cref(step)) : step(); });
+}
 
 /// Refuses steps of which one would never be called.
 inline void require_one_entry(const KernelSteps& steps, const std::string& name) {
@@ -79,7 +91,7 @@ inline tenon_status supports(void* user, void* /*backend*/, const tenon_node* no
 }
 
 inline tenon_status create(void* user, void* backend, const tenon_node* node, void** state, tenon_error* error) {
-  return guard(error, [&] {
+  return guard_step(error, [&] {
     *state = require_made(static_cast<KernelSteps*>(user)->create(Node(node), backend), "create").release();
   });
 }
@@ -93,7 +105,7 @@ struct PreparedSteps {
 /// `Preparer` is a Kernel or KernelSteps.
 template <typename Preparer>
 tenon_status prepare(void* preparer, tenon_preparation* preparation, void** result, tenon_error* error) {
-  return guard(error, [&] {
+  return guard_step(error, [&] {
     auto steps = std::make_unique<PreparedSteps>();
     steps->prepared =
         require_made(static_cast<Preparer*>(preparer)->prepare({preparation, error, &steps->after_run}), "prepare");
@@ -102,7 +114,7 @@ tenon_status prepare(void* preparer, tenon_preparation* preparation, void** resu
 }
 
 inline tenon_status run_prepared(const tenon_call* call, tenon_error* error) {
-  return guard(error, [&] {
+  return guard_step(error, [&] {
     const auto& steps = *static_cast<const PreparedSteps*>(call->prepared);
     steps.prepared->run({call, error});
     if (steps.after_run != nullptr) {
@@ -112,7 +124,7 @@ inline tenon_status run_prepared(const tenon_call* call, tenon_error* error) {
 }
 
 inline tenon_status run_steps(const tenon_call* call, tenon_error* error) {
-  return guard(error, [&] { static_cast<const KernelSteps*>(call->state)->run({call, error}); });
+  return guard_step(error, [&] { static_cast<const KernelSteps*>(call->state)->run({call, error}); });
 }
 
 /// The ABI's table for steps that outlive it.
@@ -138,4 +150,9 @@ inline tenon_kernel kernel_table(KernelSteps& steps) {
 }
 
 }  // namespace detail
+
+/// Has the steps of all this plugin's kernels, those of its fusions too, called through `scope`. It is for a driver
+/// that keeps state in the calling thread, such as a current device, which the caller must get back.
+inline void set_step_scope(StepScope scope) { detail::step_scope = scope; }
+
 }  // namespace tenon::kit

@@ -21,6 +21,11 @@ struct Counts {
   /// A test sets these to have cudaSetDevice fail, or cudaStreamSynchronize once the work is done.
   bool refuses_entry = false;
   bool fails_waits = false;
+  /// And these to have every capture be spoilt by its first launch, or fail at its end.
+  bool spoils_captures = false;
+  bool fails_captures = false;
+  /// While another library captures in global mode, a thread in that mode may neither wait nor allocate.
+  bool is_another_capturing = false;
 };
 
 }  // namespace tenon::simulation

@@ -1,4 +1,5 @@
 // The backend `cuda-on-host`: the objects of the CUDA backend, on the simulated device.
+#include "app_calls.hpp"
 #include "backend.hpp"
 #include "machine.hpp"
 
@@ -16,9 +17,18 @@ void fill(kit::Registry& registry) {
   cuda::add_kernels(registry);
 }
 
-constexpr tenon_plugin plugin = kit::plugin<fill>("cuda-on-host", TENON_VERSION, "The CUDA backend, simulated");
+constexpr AppCalls app_calls{kit::plugin<fill>("cuda-on-host", TENON_VERSION, "The CUDA backend, simulated"),
+                             cudaGetDevice,
+                             cudaSetDevice,
+                             cudaMalloc,
+                             cudaFree,
+                             cudaMemcpyAsync,
+                             cudaStreamCreateWithFlags,
+                             cudaStreamDestroy,
+                             cudaStreamSynchronize,
+                             counts};
 
 }  // namespace
 }  // namespace tenon::simulation
 
-TENON_EXPORT_PLUGIN(tenon::simulation::plugin)
+TENON_EXPORT_PLUGIN(tenon::simulation::app_calls.plugin)

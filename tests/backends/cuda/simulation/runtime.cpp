@@ -1,7 +1,10 @@
 // The CUDA runtime: devices, memory, streams, events and graphs.
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -31,6 +34,8 @@ namespace tenon::simulation {
 namespace {
 
 constexpr int device_count = 2;
+/// Like some virtual GPUs.
+constexpr int device_without_pools = 1;
 constexpr int pinned = -1;
 constexpr std::size_t device_bytes = std::size_t{1} << 31U;
 
@@ -41,6 +46,9 @@ struct Allocation {
 struct Machine {
   std::recursive_mutex mutex;
   std::map<std::uintptr_t, Allocation> allocations;
+  std::set<cudaStream_t> streams;
+  std::vector<cudaStream_t> destroyed_streams;
+  std::array<cudaStream_t, device_count> legacy_streams{};
   Counts counts;
 };
 
@@ -52,6 +60,38 @@ Machine& machine() {
 thread_local int current = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local bool is_capturing = false;
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+/// A context is that of a device, and a thread has none at first.
+constexpr std::array<int, device_count> contexts{0, 1};
+thread_local const int* context = nullptr;
+
+int get_context(const int** found) {
+  *found = context;
+  return 0;
+}
+
+int set_context(const int* wanted) {
+  context = wanted;
+  current = wanted != nullptr ? *wanted : 0;
+  return 0;
+}
+
+bool is_forbidden_by_capture() {
+  return is_capturing || (counts().is_another_capturing && capture_mode == cudaStreamCaptureModeGlobal);
+}
+
+/// A stream that has been destroyed is a fault that CUDA need not survive.
+cudaStream_t resolved(cudaStream_t stream) {
+  const auto held = lock();
+  if (stream != cudaStreamLegacy) {
+    return stream == nullptr || machine().streams.contains(stream) ? stream : (std::abort(), nullptr);
+  }
+  cudaStream_t& legacy = machine().legacy_streams[current];
+  if (legacy == nullptr) {
+    cudaStreamCreateWithFlags(&legacy, 0);
+  }
+  return legacy;
+}
 
 cudaError_t fail(cudaError_t status) { return last_error = status; }
 
@@ -67,7 +107,7 @@ const Allocation* allocation_of(const void* memory, std::size_t bytes) {
 
 cudaError_t allocate(void** memory, int device, std::size_t bytes) {
   const auto held = lock();
-  if (is_capturing) {
+  if (is_forbidden_by_capture()) {
     return fail(cudaErrorStreamCaptureUnsupported);
   }
   if (counts().bytes + bytes > device_bytes || posix_memalign(memory, 256, bytes) != 0) {
@@ -92,8 +132,12 @@ cudaError_t release(void* memory) {
 
 cudaError_t enqueue(cudaStream_t stream, Work work) {
   const auto held = lock();
+  stream = resolved(stream);
   if (stream == nullptr || stream->device != current) {
     return fail(cudaErrorInvalidResourceHandle);
+  }
+  if (stream->capture && counts().spoils_captures) {
+    return fail(cudaErrorStreamCaptureInvalidated);
   }
   if (stream->capture) {
     stream->capture->push_back(std::move(work));
@@ -113,7 +157,7 @@ void advance(cudaStream_t stream, std::uint64_t position) {
 }
 
 cudaError_t wait(cudaStream_t stream, std::uint64_t position) {
-  if (is_capturing) {
+  if (is_forbidden_by_capture()) {
     return fail(cudaErrorStreamCaptureUnsupported);
   }
   counts().waits += stream != nullptr && stream->finished < position ? 1 : 0;
@@ -152,8 +196,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
   *count = device_count;
   return cudaSuccess;
 }
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* chip, int /*device*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* chip, int device) {
   *chip = {.name = "a simulation", .totalGlobalMem = device_bytes, .major = 9};
+  chip->memoryPoolsSupported = device != device_without_pools ? 1 : 0;
   return cudaSuccess;
 }
 cudaError_t cudaSetDevice(int device) {
@@ -161,11 +206,37 @@ cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= device_count || counts().refuses_entry) {
     return fail(cudaErrorInvalidDevice);
   }
-  current = device;
+  set_context(&contexts[device]);
+  return cudaSuccess;
+}
+cudaError_t cudaGetDevice(int* device) {
+  *device = current;
+  return cudaSuccess;
+}
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned, unsigned long long,
+                                             cudaDriverEntryPointQueryResult*) {
+  *function = std::strcmp(name, "cuCtxGetCurrent") == 0   ? reinterpret_cast<void*>(get_context)
+              : std::strcmp(name, "cuCtxSetCurrent") == 0 ? reinterpret_cast<void*>(set_context)
+                                                          : nullptr;
+  return cudaSuccess;
+}
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return cudaSuccess;
+}
+cudaError_t cudaDeviceSynchronize() {
+  const auto held = lock();
+  ++counts().waits;
+  const auto finish = [](cudaStream_t stream) { advance(stream, stream->device == current ? end_of(stream) : 0); };
+  std::ranges::for_each(machine().streams, finish);
+  std::ranges::for_each(machine().destroyed_streams, finish);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  if (properties->location.id == device_without_pools) {
+    return fail(cudaErrorNotSupported);
+  }
   *pool = new CUmemPoolHandle_st{properties->location.id};
   return cudaSuccess;
 }
@@ -179,6 +250,8 @@ cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPoo
   return allocate(memory, pool->device, bytes);
 }
 cudaError_t cudaFreeAsync(void* memory, cudaStream_t) { return release(memory); }
+cudaError_t cudaMalloc(void** memory, std::size_t bytes) { return allocate(memory, current, bytes); }
+cudaError_t cudaFree(void* memory) { return release(memory); }
 cudaError_t cudaMallocHost(void** memory, std::size_t bytes) { return allocate(memory, pinned, bytes); }
 cudaError_t cudaHostAlloc(void** memory, std::size_t bytes, unsigned) { return allocate(memory, pinned, bytes); }
 cudaError_t cudaFreeHost(void* memory) { return release(memory); }
@@ -186,7 +259,11 @@ cudaError_t cudaFreeHost(void* memory) { return release(memory); }
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory) {
   const auto held = lock();
   const Allocation* found = allocation_of(memory, 1);
-  *attributes = {.device = found != nullptr ? found->device : cudaInvalidDeviceId};
+  *attributes = {.type = cudaMemoryTypeUnregistered, .device = cudaInvalidDeviceId};
+  if (found != nullptr) {
+    *attributes = {.type = found->device == pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice,
+                   .device = found->device};
+  }
   return cudaSuccess;
 }
 
@@ -221,15 +298,20 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* made, unsigned) {
     counts().launches += stream->capture ? 0 : 1;
     return enqueue(stream, std::move(work));
   };
+  const auto held = lock();
+  machine().streams.insert(stream);
   return cudaSuccess;
 }
+/// Its work is still to be done, and events may refer to it, so only its handle goes.
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  delete stream;
+  const auto held = lock();
+  machine().streams.erase(stream);
+  machine().destroyed_streams.push_back(stream);
   return cudaSuccess;
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto held = lock();
-  const cudaError_t status = wait(stream, end_of(stream));
+  const cudaError_t status = wait(resolved(stream), end_of(resolved(stream)));
   return counts().fails_waits ? fail(cudaErrorLaunchFailure) : status;
 }
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
@@ -246,6 +328,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const auto held = lock();
+  stream = resolved(stream);
   if (event->device != stream->device || stream->capture) {
     return fail(cudaErrorInvalidResourceHandle);
   }
@@ -256,6 +339,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   const auto held = lock();
   return wait(event->stream, event->position);
+}
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  const auto held = lock();
+  return event->stream == nullptr || event->stream->finished >= event->position ? cudaSuccess : fail(cudaErrorNotReady);
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   const auto held = lock();
@@ -279,12 +366,21 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
   ++counts().captures;
   return cudaSuccess;
 }
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  const auto held = lock();
+  *status = resolved(stream)->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   const auto held = lock();
   if (!stream->capture || !std::exchange(is_capturing, false)) {
     return fail(cudaErrorStreamCaptureWrongThread);
   }
-  *graph = new CUgraph_st{stream->device, *std::exchange(stream->capture, std::nullopt)};
+  std::vector<Work> work = *std::exchange(stream->capture, std::nullopt);
+  if (counts().spoils_captures || counts().fails_captures) {
+    return fail(cudaErrorStreamCaptureInvalidated);
+  }
+  *graph = new CUgraph_st{stream->device, std::move(work)};
   return cudaSuccess;
 }
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* runnable, cudaGraph_t graph, unsigned long long) {
