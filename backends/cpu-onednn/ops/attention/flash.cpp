@@ -26,7 +26,8 @@ std::unique_ptr<StagedMatMuls> choose_matmuls(const kit::Preparation& node, cons
   KernelChoice choice = choose_for_matmul(
       backend, {node.output().dtype(), in_tile, StagedMatMuls::block_keys, sizes.key_features, false, is_exact});
   const bool is_decoding = !QueryTile::fills_lanes(queries);
-  if (is_decoding && !backend.insists_on_onednn()) {
+  // A short prompt would leave most of oneDNN's padded blocks empty.
+  if (queries < QueryTile::most_queries && !backend.insists_on_onednn()) {
     choice.library = Library::highway;
   }
   std::unique_ptr<StagedMatMuls> matmuls =

@@ -13,7 +13,7 @@ namespace {
 /// Sizes that are not known yet count as a sentence of this many tokens in all.
 constexpr std::int64_t usual_rows = 128;
 /// With fewer, oneDNN takes longer to dequantize a block of weights than our kernels take to multiply by it.
-constexpr std::int64_t least_dequantizing_rows = 32;
+constexpr std::int64_t least_dequantizing_rows = 64;
 
 std::int64_t likely_rows(kit::Tensor input, std::int64_t depth) {
   return input.is_sized() ? std::max<std::int64_t>(input.count() / depth, 1) : usual_rows;
