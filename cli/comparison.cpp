@@ -38,15 +38,20 @@ double error_between(double got, double expected) {
   return std::isnan(error) ? std::numeric_limits<double>::infinity() : error;
 }
 
-Mismatches compare_floats(const Elements& got, const Elements& expected, std::int64_t count, std::int64_t parts,
-                          double tolerance) {
+double largest_magnitude(const Elements& elements, std::int64_t count) {
   // A masked score is near the type's limit, and must not excuse the others.
   constexpr double largest_telling_magnitude = 1e30;
-  double scale = 0;
-  for (std::int64_t index = 0; index < count * parts; ++index) {
-    const double magnitude = std::abs(expected.as_double(index));
-    scale = magnitude < largest_telling_magnitude ? std::max(scale, magnitude) : scale;
+  double largest = 0;
+  for (std::int64_t index = 0; index < count; ++index) {
+    const double magnitude = std::abs(elements.as_double(index));
+    largest = magnitude < largest_telling_magnitude ? std::max(largest, magnitude) : largest;
   }
+  return largest;
+}
+
+Mismatches compare_floats(const Elements& got, const Elements& expected, std::int64_t count, std::int64_t parts,
+                          double tolerance) {
+  const double scale = largest_magnitude(expected, count * parts);
   Mismatches mismatches;
   for (std::int64_t index = 0; index < count; ++index) {
     for (std::int64_t part = index * parts; part < (index + 1) * parts; ++part) {
@@ -152,6 +157,24 @@ std::optional<std::string> difference(const Value& got, const Value& expected, s
     }
   }
   return std::nullopt;
+}
+
+Movement movement(const Value& lowered, const Value& full) {
+  const std::optional<std::string> found = difference(lowered, full, 0);
+  if (!found) {
+    return {"not at all"};
+  }
+  if (!full.is_tensor() || !is_float(full.tensor().dtype()) || type_of(lowered) != type_of(full)) {
+    return {"so that " + *found};
+  }
+  const Elements full_elements(full.tensor());
+  const std::int64_t count = full.tensor().count();
+  const double error = compare_floats(Elements(lowered.tensor()), full_elements, count, 1, 0).largest_error;
+  if (std::isinf(error)) {
+    return {"so that " + *found, false};
+  }
+  return {fmt::format("by up to {:.3g}, {:.2g}% of its largest", error,
+                      100 * error / largest_magnitude(full_elements, count))};
 }
 
 }  // namespace tenon::cli

@@ -15,4 +15,12 @@ double default_tolerance(DType dtype);
 /// its expected magnitude, plus a tenth of that times the largest in its tensor. NaN agrees with NaN.
 std::optional<std::string> difference(const Value& got, const Value& expected, std::optional<double> tolerance = {});
 
+/// How far a value lies from where it would be at full precision.
+struct Movement {
+  std::string words;      ///< As in "by up to 0.012, 0.31% of its largest".
+  bool is_finite = true;  ///< False if a number became NaN or infinite, or the other way round.
+};
+
+Movement movement(const Value& lowered, const Value& full);
+
 }  // namespace tenon::cli

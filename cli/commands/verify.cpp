@@ -75,6 +75,15 @@ std::string step_in_words(const NodeEvent& step) {
                      step.backend);
 }
 
+void throw_if_any(const std::vector<std::string>& faults, Error error) {
+  for (const std::string& fault : faults) {
+    error = with_detail(error, fault);
+  }
+  if (!faults.empty()) {
+    throw Error(error);
+  }
+}
+
 /// Throws an Error that lists the outputs that differ, after `cause`. Otherwise prints those that agree.
 void judge(const Program& program, const std::vector<Value>& got, const std::vector<Value>& expected,
            Tolerance tolerance, std::string_view oracle, std::string_view cause = {}) {
@@ -87,14 +96,8 @@ void judge(const Program& program, const std::vector<Value>& got, const std::vec
       faults.push_back(fmt::format("output \"{}\": {}", name, *found));
     }
   }
-  if (!faults.empty()) {
-    Error error(Status::failed, "the results differ from " + printable(oracle));
-    error = cause.empty() ? error : with_detail(error, cause);
-    for (const std::string& fault : faults) {
-      error = with_detail(error, fault);
-    }
-    throw Error(error);
-  }
+  const Error error(Status::failed, "the results differ from " + printable(oracle));
+  throw_if_any(faults, cause.empty() ? error : with_detail(error, cause));
   print(table.to_string());
 }
 
@@ -141,17 +144,52 @@ void warn_if_first_backend_is_idle(const Program& program, const Feed& feed) {
   }
 }
 
+/// Takes each backend's `precision` out of the config, and says whether one of them was lower than float32.
+bool remove_lower_precision(Config& config) {
+  bool found = false;
+  for (auto& [backend, settings] : config.backend_settings) {
+    const auto precision = settings.extract("precision");
+    found = found || (precision && precision.mapped() != "float32");
+  }
+  return found;
+}
+
+/// A lower precision is asked for, so it is measured. It is judged only by a tolerance that was given, and by whether
+/// numbers stay numbers.
+std::string measure_movement(const Program& lowered, const Program& full, const Feed& feed, Tolerance tolerance) {
+  const std::vector<Value> got = run_plainly(lowered, feed);
+  const std::vector<Value> expected = run_plainly(full, feed);
+  Table table("ll");
+  std::vector<std::string> faults;
+  for (std::size_t position = 0; position < got.size(); ++position) {
+    const std::string& name = full.outputs()[position].name;
+    const Movement moved = movement(got[position], expected[position]);
+    table.add({name, "the lower precision moved it " + moved.words});
+    if (!moved.is_finite || (tolerance && difference(got[position], expected[position], tolerance))) {
+      faults.push_back(fmt::format("output \"{}\" moved {}", name, moved.words));
+    }
+  }
+  throw_if_any(faults, Error(Status::failed, "the lower precision moved the results too far"));
+  return table.to_string();
+}
+
 void run_verify(const Arguments& arguments) {
   const Tolerance tolerance = arguments.number("--tolerance", 0, 1);
-  const Config config = config_from(arguments);
+  const Config asked = config_from(arguments);
+  Config config = asked;
+  // It is loaded first, so that a bad precision is refused at once.
+  const std::optional<Program> lowered =
+      remove_lower_precision(config) ? std::optional(load_program(arguments.text("MODEL"), asked)) : std::nullopt;
   const Program program = load_program(arguments.text("MODEL"), config);
   const Feed feed = given_or_random_feeds(arguments, config, program).front();
+  const std::string movements = lowered ? measure_movement(*lowered, program, feed, tolerance) : "";
   if (arguments.has("--expect")) {
     const std::vector<Value> expected = read_outputs(arguments.text("--expect"), program);
     judge(program, run_plainly(program, feed), expected, tolerance, "the saved outputs");
   } else {
     verify_against_reference(program, load_program(arguments.text("MODEL"), reference_config(config)), feed, tolerance);
   }
+  print(movements);
   warn_if_first_backend_is_idle(program, feed);
 }
 
@@ -162,7 +200,8 @@ Command verify_command() {
           .summary = "Compare the chosen backends with reference, or with saved outputs",
           .details = R"(The reference backend runs with every optimisation off. If an output differs,
 the first node that differs is named, and the exit status is 1. With no input
-given, the data is seeded and random.
+given, the data is seeded and random. With a lower precision, this checks the
+backends in float32, and then says how far that precision moved each output.
 
 Examples:
   tenon verify model.onnx --backends cpu-onednn,reference
