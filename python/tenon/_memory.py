@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -17,20 +18,39 @@ Array: TypeAlias = NDArray[Any]
 #: What a model takes and gives: an array, a map, a sequence of either, or an optional with no value.
 Value: TypeAlias = Array | list[Array] | dict[Any, Any] | list[dict[Any, Any]] | None
 
-_NAMES = """
+_LISTED = """
     float32 uint8 int8 uint16 int16 int32 int64 object bool float16 float64 uint32 uint64 complex64 complex128 bfloat16
     float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn float8_e8m0fnu uint2 int2
     float6_e2m3fn float6_e3m2fn
 """
+_NAMES = dict(enumerate(_LISTED.split(), 1))
+_NUMBERS_BY_NAME = {name: number for number, name in _NAMES.items()}
+_STRING = _NUMBERS_BY_NAME["object"]
+#: Of NumPy's own types, which are listed first.
+_NUMBERS = {np.dtype(name): number for number, name in _NAMES.items() if number < _NUMBERS_BY_NAME["bfloat16"]}
+
+
+class _DTypes(Mapping[int, np.dtype[Any]]):
+    """ml_dtypes is slow to import, so that waits until one of its types is asked for."""
+
+    @staticmethod
+    @functools.cache
+    def __getitem__(number: int) -> np.dtype[Any]:
+        name = _NAMES[number]
+        return np.dtype(name if number <= len(_NUMBERS) else getattr(importlib.import_module("ml_dtypes"), name))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
 #: By ONNX's numbers. Strings are objects.
-DTYPES: dict[int, np.dtype[Any]] = {
-    number: np.dtype(getattr(ml_dtypes, name, name)) for number, name in enumerate(_NAMES.split(), 1)
-}
-_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
-_STRING = _NUMBERS[np.dtype(object)]
+DTYPES = _DTypes()
 #: NumPy gives each of these elements a byte, and the runtime packs them, low bits first.
 _PACKED_BITS = {
-    _NUMBERS[np.dtype(name)]: bits
+    _NUMBERS_BY_NAME[name]: bits
     for bits, names in {2: "uint2 int2", 4: "uint4 int4 float4_e2m1fn", 6: "float6_e2m3fn float6_e3m2fn"}.items()
     for name in names.split()
 }
@@ -43,11 +63,20 @@ DLPACK_HOST = (1, 0)
 DLPACK_HOST_TYPES = (1, 3, 11)
 
 
+def _exact_number(dtype: np.dtype[Any]) -> int | None:
+    if number := _NUMBERS.get(dtype):
+        return number
+    number = _NUMBERS_BY_NAME.get(dtype.name)
+    return number if number and DTYPES[number] == dtype else None
+
+
 def number_of(dtype: DTypeLike) -> int:
-    resolved = np.dtype(_OWN_NAMES.get(dtype, dtype) if isinstance(dtype, str) else dtype)
+    if isinstance(dtype, str) and (named := _NUMBERS_BY_NAME.get(_OWN_NAMES.get(dtype, dtype))):
+        return named
+    resolved = np.dtype(dtype)
     if resolved.kind in "UST":
         return _STRING
-    number = _NUMBERS.get(resolved) or _NUMBERS.get(resolved.newbyteorder("="))
+    number = _exact_number(resolved) or _exact_number(resolved.newbyteorder("="))
     if number is None:
         raise UnsupportedError(f"the element type {resolved} is not supported")
     return number
@@ -166,7 +195,7 @@ def why_unshareable(array: Array) -> str | None:
 
 def to_dense(array: Array) -> _native.Dense:
     """Shares the array's memory if it is laid out as the runtime needs, even if it is read-only."""
-    number = _NUMBERS.get(array.dtype)
+    number = _exact_number(array.dtype)
     flags = array.flags
     if number is None or not (flags.c_contiguous and flags.aligned):
         number = number_of(array.dtype)
