@@ -102,7 +102,12 @@ class Microkernel {
       const std::int64_t touched_bytes = is_bfloat16 ? touched.element_bytes() : term_bytes;
       TENON_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        prefetch<1>(address_of(touched.data) + ((tile.row + row) * gemm.result_stride + column) * touched_bytes);
+        const std::uintptr_t start =
+            address_of(touched.data) + ((tile.row + row) * gemm.result_stride + column) * touched_bytes;
+        prefetch<1>(start);
+        if constexpr (is_bfloat16 && Vectors > 2) {
+          prefetch<1>(start + cache_line);
+        }
       }
       Accumulators sums;
       if constexpr (is_int8) {

@@ -93,19 +93,20 @@ HWY_NOINLINE void store_edge(const Gemm& gemm, std::int64_t offset, std::int64_t
   }
 }
 
+/// Of the last vector, it writes only `last_lanes`.
 template <int Rows, int Vectors>
-HWY_INLINE void store_rounded(const Sums<Rows, Vectors>& sums, std::byte* result, std::int64_t stride) {
+HWY_INLINE void store_rounded(const Sums<Rows, Vectors>& sums, std::byte* result, std::int64_t stride,
+                              std::int64_t last_lanes) {
   TENON_UNROLL
   for (int row = 0; row < Rows; ++row, result += 2 * stride) {
     const auto& values = sums.at[row];
     TENON_UNROLL
-    for (int vector = 0; vector + 1 < Vectors; vector += 2) {
+    for (int vector = 0; vector + 2 < Vectors; vector += 2) {
       store_bfloat16<true>(round_natively(values[vector], values[vector + 1]), result + 2 * lanes * vector, 2 * lanes);
     }
-    if constexpr (Vectors % 2 == 1) {
-      const Vector last = values[Vectors - 1];
-      store_bfloat16<false>(round_natively(last, last), result + 2 * lanes * (Vectors - 1), lanes);
-    }
+    constexpr int last_pair = (Vectors - 1) / 2 * 2;
+    store_bfloat16<false>(round_natively(values[last_pair], values[Vectors - 1]), result + 2 * lanes * last_pair,
+                          (Vectors - 1 - last_pair) * lanes + last_lanes);
   }
 }
 
@@ -132,7 +133,9 @@ HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_
   }
   const std::int64_t stride = gemm.result_stride;
   const std::int64_t offset = first_row * stride + column;
-  if (columns < Vectors * lanes) {
+  const std::int64_t last_lanes = std::min(columns - (Vectors - 1) * lanes, lanes);
+  const bool is_masked = Narrow && gemm.result.is_bfloat16() && (!gemm.addend || gemm.addend.is_bfloat16());
+  if (last_lanes < lanes && !is_masked) {
     std::array<float, Rows * Vectors * lanes> results;
     sums.copy_to(results.data());
     store_edge<Narrow>(gemm, offset, Rows, columns, results.data());
@@ -141,7 +144,9 @@ HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_
   if (Narrow && gemm.addend && gemm.addend.is_bfloat16()) {
     const std::byte* const addend = gemm.addend.data + 2 * offset;
     sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
-      sum = hn::Add(sum, load_bfloat16<true>(addend + 2 * (row * stride + vector * lanes), lanes));
+      const std::byte* const source = addend + 2 * (row * stride + vector * lanes);
+      sum = hn::Add(
+          sum, vector + 1 < Vectors ? load_bfloat16<true>(source, lanes) : load_bfloat16<false>(source, last_lanes));
     });
   } else if (const float* const addend = gemm.addend.floats()) {
     sums.for_each([&](Vector& sum, int row, int vector) HWY_ATTR {
@@ -153,7 +158,7 @@ HWY_INLINE void store_tile(const Gemm& gemm, std::int64_t first_row, std::int64_
   }
   if constexpr (Narrow) {
     if (gemm.result.is_bfloat16()) {
-      store_rounded(sums, gemm.result.data + 2 * offset, stride);
+      store_rounded(sums, gemm.result.data + 2 * offset, stride, last_lanes);
       return;
     }
   }

@@ -22,8 +22,10 @@ inline constexpr std::int64_t deepest_slab = panel_width <= 16 ? 768 : 384;
 inline constexpr std::int64_t most_fetching_tiles = 8;
 /// A skinny tile takes the whole depth at once.
 inline constexpr std::int64_t most_skinny_rows = is_avx512 ? 8 : tile_rows;
-/// The rows of a tile of floats that is one vector wide. Six would leave the multipliers waiting for their own results.
+/// The rows of a tile of floats that is at most half as wide. Six would leave the multipliers waiting for their own
+/// results.
 inline constexpr std::int64_t tall_rows = 2 * tile_rows;
+inline constexpr int tall_vectors = is_avx512 ? 2 : 1;
 
 template <typename Input>
 inline constexpr bool has_float_sums = !std::is_same_v<Input, std::uint8_t>;
@@ -51,15 +53,35 @@ inline std::int64_t next_rows(std::int64_t left) {
   return left > tile_rows * (tile_rows - 2) ? tile_rows : divide_up(left, divide_up(left, tile_rows));
 }
 
+/// Ordinary tiles take the columns up to `whole`, and one tall tile takes the rest.
+template <typename Input>
+HWY_INLINE void run_tall_tile(Tile& tile, std::int64_t first, std::int64_t whole) {
+  if (first < whole) {
+    run_tile<Input>(tile, tile_rows, first, whole);
+    tile.row += tile_rows;
+    run_tile<Input>(tile, tile_rows, first, whole);
+    tile.row -= tile_rows;
+  }
+  tile.column = whole;
+  tile.end_column = tile.gemm.columns;
+  if (tile.gemm.columns - whole <= lanes) {
+    Microkernel<Input, tall_rows, 1>::run(tile);
+  } else {
+    Microkernel<Input, tall_rows, tall_vectors>::run(tile);
+  }
+}
+
 template <typename Input>
 void multiply_by_rows(Tile& tile) {
   const std::int64_t first = tile.column;
   const std::int64_t columns = tile.gemm.columns;
   const std::int64_t whole = columns - (columns - first) % tile_width;
-  tile.end_column = columns;
   if constexpr (has_float_sums<Input>) {
-    for (; columns <= lanes && tile.row + tall_rows <= tile.gemm.rows; tile.row += tall_rows) {
-      Microkernel<Input, tall_rows, 1>::run(tile);
+    const bool has_narrow_rest = whole < columns && columns - whole <= tall_vectors * lanes;
+    // A few rows that were left over would make a tile too low.
+    const auto fits = [](std::int64_t rows) { return rows == tall_rows || rows >= tall_rows + tile_rows - 2; };
+    for (; has_narrow_rest && fits(tile.gemm.rows - tile.row); tile.row += tall_rows) {
+      run_tall_tile<Input>(tile, first, whole);
     }
   }
   for (std::int64_t rows = 0; tile.row < tile.gemm.rows; tile.row += rows) {

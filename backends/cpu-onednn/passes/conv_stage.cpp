@@ -129,13 +129,13 @@ bool takes_bfloat16(const Stage& stage, const Backend& backend) {
   const Recipe& recipe = stage.recipe;
   const kit::Tensor weights = conv.input(1);
   const bool has_quantized_input = recipe.quantized && recipe.quantized->input_quantization;
-  if (!conv.is("Conv") || !stage.has_constant_weights() || has_quantized_input || weights.size(0) < fewest_channels ||
+  if (!conv.is("Conv") || !stage.has_constant_weights() || has_quantized_input || recipe.decides_index ||
+      weights.size(0) < fewest_channels ||
       (conv.integer("group") > 1 && weights.size(1) < fewest_channels && !has_kernel_per_channel(conv))) {
     return false;
   }
   const std::int64_t depth = weights.count() / weights.size(0);
-  return backend.choose({stage.output.dtype(), many_rows, weights.size(0), depth, false, recipe.is_exact})
-      .uses_bfloat16();
+  return backend.choose({stage.output.dtype(), many_rows, weights.size(0), depth}).uses_bfloat16();
 }
 
 StageBlock extend_to_block(const kit::Graph& graph, const Taken& taken, Stage first) {

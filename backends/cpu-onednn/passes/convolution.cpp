@@ -11,6 +11,7 @@
 #include "ops/quantized/kernels.hpp"
 #include "passes/conv_stage.hpp"
 #include "passes/passes.hpp"
+#include "passes/precision.hpp"
 #include "tenon/kit/pattern.hpp"
 
 namespace tenon::cpu::convolution {
@@ -134,7 +135,7 @@ void fuse_block(const kit::Graph& graph, StageBlock& block, const ValueSet& quan
     parts.push_back({fusion.members.size(), stage.recipe});
     fusion.members.insert(fusion.members.end(), stage.members.begin(), stage.members.end());
   }
-  if (fusion.members.size() > 1 || last.recipe.stores_bfloat16 || last.recipe.is_exact) {
+  if (fusion.members.size() > 1 || last.recipe.stores_bfloat16 || last.recipe.decides_index) {
     fusion.name = kit::fusion_name(fusion.members);
     fusion.steps = block.stages.size() > 1 ? separable_steps(parts, block.depthwise) : stage_steps(last.recipe);
     graph.fuse(std::move(fusion));
@@ -149,6 +150,12 @@ namespace tenon::cpu {
 void fuse_convolutions(const kit::Graph& graph, const Backend& backend) {
   using namespace convolution;  // NOLINT(google-build-using-namespace)
   std::vector<StageBlock> blocks = find_blocks(graph);
+  for (StageBlock& block : blocks) {
+    Stage& last = block.stages.back();
+    const DType dtype = last.output.dtype();
+    last.recipe.decides_index =
+        dtype != DType::bfloat16 && backend.may_use_bfloat16(dtype) && decides_index(graph, last.output);
+  }
   std::vector<Move> moves;
   std::vector<kit::Node> pools;
   graph.for_each_node([&](kit::Node node) {

@@ -1,6 +1,7 @@
 // Builds a model around each case, and runs it on both backends.
 #include "tests/backends/cpu-onednn/comparison.hpp"
 
+#include <fmt/ranges.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
@@ -69,11 +70,14 @@ Model build(const Comparison& row) {
   return model;
 }
 
-void check_steps(const Comparison& row, const Program& program, const Model& model) {
+/// Gives whether any step had a choice of kernels.
+bool check_steps(const Comparison& row, const Program& program, const Model& model) {
   std::vector<std::string> steps;
   int quantized_steps = 0;
+  bool has_choice = false;
   for (const StepReport& step : describe_plan(program, model.feeds).steps) {
     quantized_steps += !step.outputs.empty() && step.outputs.front().layout == "quantized" ? 1 : 0;
+    has_choice = has_choice || !step.kernel.empty();
     if (step.op != "Convert" && step.backend != "core") {
       steps.push_back(step.backend == "reference" ? "reference:" + step.op : step.op);
       CHECK_MESSAGE((row.steps || step.backend != "reference"), step.reason);
@@ -90,6 +94,7 @@ void check_steps(const Comparison& row, const Program& program, const Model& mod
     CHECK(joined(steps) == joined(*row.steps));
   }
   CHECK(quantized_steps == row.quantized_steps);
+  return has_choice;
 }
 
 Tolerance tolerance_for(const Comparison& row, const Tensor& expected) {
@@ -135,7 +140,38 @@ std::vector<Setup> setups() {
   return all;
 }
 
+std::vector<StepReport> planned_steps(const Comparison& row, const Config& config) {
+  const Model model = build(row);
+  return describe_plan(Runtime(config).load_bytes(model.bytes), model.feeds).steps;
+}
+
 }  // namespace
+
+Config cpu_config(const std::string& kernels, const std::string& precision) {
+  Config config = config_for({"cpu-onednn", "reference"});
+  config.backend_settings["cpu-onednn"] = {{"kernels", kernels}, {"precision", precision}};
+  return config;
+}
+
+std::string planned_kernels(const Comparison& row, const Config& config) {
+  std::vector<std::string> kernels;
+  for (const StepReport& step : planned_steps(row, config)) {
+    if (!step.kernel.empty()) {
+      kernels.push_back(step.kernel);
+    }
+  }
+  return fmt::format("{}", fmt::join(kernels, "; "));
+}
+
+std::string planned_layouts(const Comparison& row, const Config& config) {
+  std::vector<std::string> layouts;
+  for (const StepReport& step : planned_steps(row, config)) {
+    if (step.op != "Convert" && step.backend != "core") {
+      layouts.push_back(step.outputs.front().layout);
+    }
+  }
+  return fmt::format("{}", fmt::join(layouts, "; "));
+}
 
 void check_against_reference(const std::vector<Comparison>& cases, Config config) {
   std::string& kernels = config.backend_settings["cpu-onednn"]["kernels"];
@@ -148,16 +184,17 @@ void check_against_reference(const std::vector<Comparison>& cases, Config config
     INFO(row.nodes, " on ", operands);
     const Model model = build(row);
     const std::vector<Value> expected = run(Runtime(config_for()).load_bytes(model.bytes), model.feeds);
+    bool has_choice = true;
     for (const Setup setup : setups()) {
       kernels = setup.kernels;
-      if (!only_kernels.empty() && kernels != only_kernels) {
+      if (only_kernels.empty() ? kernels == "onednn" && !has_choice : kernels != only_kernels) {
         continue;
       }
       INFO(kernels, " on ", std::string(hwy::TargetName(setup.target)), " with ", setup.threads, " threads");
       const OnlyTarget only(setup.target);
       config.threads = setup.threads;
       const Program program = Runtime(config).load_bytes(model.bytes);
-      check_steps(row, program, model);
+      has_choice = check_steps(row, program, model);
       const std::vector<Value> actual = run(program, model.feeds);
       REQUIRE(actual.size() == expected.size());
       for (std::size_t index = 0; index < actual.size(); ++index) {

@@ -28,4 +28,12 @@ struct Comparison {
 void check_against_reference(const std::vector<Comparison>& cases,
                              Config config = config_for({"cpu-onednn", "reference"}));
 
+/// This backend and `reference`. An empty `kernels` leaves that setting to `check_against_reference`.
+Config cpu_config(const std::string& kernels, const std::string& precision = "float32");
+
+/// What the plan says of each step that names its kernel, joined by "; ".
+std::string planned_kernels(const Comparison& row, const Config& config);
+/// Likewise the layout of each step's first output, less conversions.
+std::string planned_layouts(const Comparison& row, const Config& config);
+
 }  // namespace tenon::testing

@@ -45,6 +45,7 @@ TEST_CASE("direct convolutions match the reference") {
       conv("group = 3, pads = [1, 1, 1, 1]", "2, 12, 7, 6", "15, 4, 3, 3"),
       conv("group = 2", "1, 18, 12, 13", "70, 9, 1, 1"),
       conv("group = 3, pads = [1, 1, 1, 1]", "1, 48, 14, 14", "48, 16, 3, 3"),
+      conv("group = 2, pads = [1, 1, 1, 1], strides = [2, 2]", "1, 32, 5, 33", "32, 16, 3, 3"),
       conv("group = 8, pads = [1, 1, 1, 1], strides = [2, 2]", "1, 32, 15, 15", "32, 4, 3, 3"),
       conv("group = 5", "1, 5, 6, 6", "10, 1, 3, 3"),
   });
@@ -67,6 +68,8 @@ TEST_CASE("convolutions of few channels read either layout") {
 
 TEST_CASE("depthwise convolutions match the reference") {
   check_against_reference({
+      conv("group = 19, dilations = [2, 2], pads = [4, 3, 4, 4]", "1, 19, 4, 14", "19, 1, 5, 5"),
+      conv("group = 16, dilations = [3], pads = [0, 7]", "1, 16, 25", "16, 1, 3"),
       conv("group = 19, pads = [1, 1, 1, 1]", "2, 19, 9, 23", "19, 1, 3, 3"),
       conv("group = 32, pads = [0, 0, 1, 1], strides = [2, 2]", "1, 32, 12, 34", "32, 1, 3, 3"),
       conv("group = 16, pads = [2, 2, 2, 2]", "1, 16, 6, 22", "16, 1, 5, 5"),

@@ -19,6 +19,7 @@ const std::vector<ConvForm> conv_forms{
     {"Conv <pads = [1, 1, 1, 1]>", "48, 13, 13", "200, 48, 3, 3"},
     {"Conv <dilations = [2, 3], pads = [2, 3, 2, 3]>", "33, 21, 26", "34, 33, 3, 3"},
     {"Conv <strides = [2, 2], pads = [1, 1, 1, 1]>", "9, 14, 31", "20, 9, 3, 3"},
+    {"Conv <group = 2, pads = [1, 1, 1, 1]>", "12, 6, 9", "10, 6, 3, 3"},
     {"Conv <pads = [1, 1, 1, 1]>", "3, 12, 13", "20, 3, 3, 3"},
     {"Conv <pads = [1, 1, 1, 1]>", "9, 12, 20", "2, 9, 3, 3"},
     {"Conv <group = 19, pads = [1, 1, 1, 1]>", "19, 12, 20", "19, 1, 3, 3"},
@@ -53,6 +54,27 @@ TEST_CASE("an output of a convolution depends only on its own window") {
         on_altered_pixels(form, -0.8, "0", "y = Log(c)"),
     });
   }
+}
+
+TEST_CASE("in bfloat16 too, NaN and infinity stay in their windows") {
+  for (const ConvForm& form : conv_forms) {
+    std::vector cases{on_altered_pixels(form, 0.96, "nan", "y = Relu(c)"), on_altered_pixels(form, 0.96, "-inf", "")};
+    for (Comparison& row : cases) {
+      row.tolerance = 1e-2;
+    }
+    check_against_reference(cases, cpu_config("", "bfloat16"));
+  }
+}
+
+TEST_CASE("fused activations treat NaN, infinities and zeros as their operators do") {
+  std::vector<Comparison> cases;
+  for (const std::string rest :
+       {"r = Relu(c) y = Reciprocal(r)", "y = LeakyRelu(c)", "y = LeakyRelu <alpha = 0.0> (c)", "y = Sigmoid(c)",
+        "y = Tanh(c)", "g = Sigmoid(c) y = Mul(c, g)", "y = HardSigmoid(c)", "y = HardSwish(c)", "y = Gelu(c)"}) {
+    cases.push_back(
+        {"c = Conv(x, w) " + rest, {"float[1, 1, 6] {nan, inf, -inf, -2, 0, 3}", "const float[17, 1, 1] {1}"}});
+  }
+  check_against_reference(cases);
 }
 
 TEST_CASE("tiles that Winograd leaves to the direct method add their addend once") {

@@ -94,8 +94,11 @@ class Depthwise final : public Method {
 
 bool has_narrow_groups(const Problem& problem) {
   const std::int64_t lanes = gemm_format().lanes;
+  const Axis& width = problem.windows.width;
+  // A group that fills a vector gains only from sliding, which uses each input for three taps.
+  const bool slides = width.kernel == 3 && width.stride <= 2 && width.dilation == 1 && !problem.choice.uses_bfloat16();
   return problem.groups > 1 && problem.inputs == problem.outputs && !problem.input_quantization &&
-         problem.group_inputs() < lanes && lanes % problem.group_inputs() == 0;
+         lanes % problem.group_inputs() == 0 && (problem.group_inputs() < lanes || slides);
 }
 
 DType depthwise_input_type(const Problem& problem) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/convolution/depthwise_row.cpp"
@@ -23,14 +24,20 @@ constexpr int strip = 7;
 
 constexpr bool may_have_bfloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
-enum class Input : std::uint8_t { floats, grouped_floats, bfloat16 };
+enum class Input : std::uint8_t {
+  floats,
+  grouped_floats,  ///< A vector holds several groups.
+  whole_groups,    ///< A vector is one group, so an input is broadcast as it is loaded.
+  bfloat16,
+};
 
 template <Input Kind, bool Whole>
 HWY_INLINE Vector load_input(const SourceRow& source, std::int64_t offset, std::int64_t count = lanes) {
   if constexpr (Kind == Input::bfloat16) {
     return load_bfloat16<Whole>(source.pixels + 2 * offset, count);
   }
-  return load<Whole>(reinterpret_cast<const float*>(source.pixels) + offset, count);
+  const float* const floats = reinterpret_cast<const float*>(source.pixels) + offset;
+  return Kind == Input::whole_groups ? hn::Set(Floats(), floats[source.member]) : load<Whole>(floats, count);
 }
 
 /// Gives a function that copies the source's member of each group to all the lanes of that group.
@@ -84,6 +91,7 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
   const std::int64_t first_inside = -start;
   const std::int64_t end_inside = row.width.input - start;
   const std::int64_t input_stride = row.input_stride;
+  const std::int64_t origin = row.input_start + start * input_stride;
   for (std::int64_t channel = 0; channel + lanes <= row.channels; channel += lanes) {
     Vector sums[strip];
     TENON_UNROLL
@@ -102,7 +110,7 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
         if (!Inside && (column < first_inside || column >= end_inside)) {
           continue;
         }
-        const Vector input = spread(load_input<Kind, true>(source, (start + column) * input_stride + channel));
+        const Vector input = spread(load_input<Kind, true>(source, origin + column * input_stride + channel));
         TENON_UNROLL
         for (int pixel = 0; pixel < strip; ++pixel) {
           if (const int tap = column - pixel * Stride; tap >= 0 && tap < Kernel) {
@@ -131,7 +139,8 @@ HWY_NOINLINE void gather_strip(const DepthwiseRow& row, std::int64_t first, std:
       TENON_UNROLL
       for (int pixel = 0; pixel < strip; ++pixel) {
         if (const std::int64_t x = row.width.source(first + pixel, tap); row.width.holds(x)) {
-          const Vector input = spread(load_input<Kind, Whole>(source, x * row.input_stride + channel, count));
+          const Vector input =
+              spread(load_input<Kind, Whole>(source, row.input_start + x * row.input_stride + channel, count));
           sums[pixel] = hn::MulAdd(input, weight, sums[pixel]);
         }
       }
@@ -158,9 +167,11 @@ template <Input Kind>
 void convolve_strips(const DepthwiseRow& row) {
   const std::int64_t whole = row.channels / lanes * lanes;
   for (std::int64_t first = 0; first < row.width.output; first += strip) {
-    const bool slid = try_sliding<3, 1, Kind>(row, first) || try_sliding<3, 2, Kind>(row, first) ||
-                      try_sliding<5, 1, Kind>(row, first) || try_sliding<5, 2, Kind>(row, first) ||
-                      try_sliding<7, 1, Kind>(row, first);
+    bool slid = try_sliding<3, 1, Kind>(row, first) || try_sliding<3, 2, Kind>(row, first);
+    if constexpr (Kind != Input::whole_groups) {
+      slid = slid || try_sliding<5, 1, Kind>(row, first) || try_sliding<5, 2, Kind>(row, first) ||
+             try_sliding<7, 1, Kind>(row, first);
+    }
     for (std::int64_t channel = slid ? whole : 0; channel < whole; channel += lanes) {
       gather_strip<true, Kind>(row, first, channel);
     }
@@ -170,15 +181,45 @@ void convolve_strips(const DepthwiseRow& row) {
   }
 }
 
-}  // namespace
-
-void target_convolve(const DepthwiseRow& row) {
+void convolve_row(const DepthwiseRow& row) {
   if (row.input_type == DType::bfloat16) {
     convolve_strips<may_have_bfloat16 ? Input::bfloat16 : Input::floats>(row);
+  } else if (row.group_channels == lanes) {
+    convolve_strips<Input::whole_groups>(row);
   } else if (row.group_channels > 1) {
     convolve_strips<Input::grouped_floats>(row);
   } else {
     convolve_strips<Input::floats>(row);
+  }
+}
+
+/// A dilated row of stride 1 is several plain ones, on interleaved pixels. This gives the one that starts at `phase`.
+DepthwiseRow phase_of(DepthwiseRow row, std::int64_t phase) {
+  Axis& width = row.width;
+  const std::int64_t period = std::exchange(width.dilation, 1);
+  const std::int64_t start = phase - width.pad_begin;
+  const std::int64_t first_input = (start % period + period) % period;
+  width.pad_begin = (first_input - start) / period;
+  width.input = divide_up(width.input - first_input, period);
+  width.output = divide_up(width.output - phase, period);
+  row.input_start += first_input * row.input_stride;
+  row.input_stride *= period;
+  row.addend = advanced(row.addend, phase * row.output_stride);
+  row.output = row.output + phase * row.output_stride;
+  row.output_stride *= period;
+  return row;
+}
+
+}  // namespace
+
+void target_convolve(const DepthwiseRow& row) {
+  const Axis& width = row.width;
+  if (width.dilation > 1 && width.stride == 1 && 2 * width.output >= strip * width.dilation) {
+    for (std::int64_t phase = 0; phase < width.dilation; ++phase) {
+      convolve_row(phase_of(row, phase));
+    }
+  } else {
+    convolve_row(row);
   }
   row.epilogue->finish(row.output.floats(), row.addend, row.width.output, row.channels, row.output_stride);
 }

@@ -1,4 +1,4 @@
-// One output row of a depthwise convolution, or of one whose groups are narrower than a vector.
+// One output row of a depthwise convolution, or of one whose groups are no wider than a vector.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,7 @@ struct DepthwiseRow {
   std::span<const SourceRow> sources;
   /// Float32, or with groups of one channel and `GemmFormat::has_bfloat16`, bfloat16. Weights and sums stay float32.
   DType input_type = DType::float32;
+  std::int64_t input_start = 0;  ///< From a source's `pixels` to its first pixel.
   std::int64_t input_stride = 0;
   std::int64_t weight_stride = 0;
   const float* bias = nullptr;

@@ -12,7 +12,7 @@
 namespace tenon::cpu::convolution {
 
 /// Serves any Conv. Floats are packed as [groups][panels][taps][group inputs][panel width], and bfloat16 likewise with
-/// a pair of inputs in the place of each.
+/// a pair of inputs in the place of each. That needs an even number of them, unless the method `copies_input`.
 class Direct final : public Method {
  public:
   /// Part of the output, and where it goes.
@@ -37,12 +37,6 @@ class Direct final : public Method {
   static bool writes_quantized(const Problem& problem);
   /// ...and an input too.
   static bool reads_quantized(const Problem& problem) { return writes_quantized(problem) && !copies_input(problem); }
-
-  /// Whether each tap is a whole number of pairs, or can be made one by unrolling. A last pair must not overhang, since
-  /// a zero weight would not keep out the next pixel's NaN.
-  static bool suits_bfloat16(const Problem& problem) {
-    return problem.group_inputs() % 2 == 0 || copies_input(problem);
-  }
 
   Packing packing() const override;
   std::int64_t packed_floats() const override { return problem_.groups * group_words(); }

@@ -124,15 +124,23 @@ Workload Layer::workload_of(const Problem& likely) const {
       .columns = likely.outputs,
       .depth = depth,
       .is_depthwise = likely.is_depthwise(),
-      .is_exact = recipe_.is_exact || likely.input_quantization,
+      .is_exact = likely.input_quantization.has_value(),
   };
 }
 
 KernelChoice Layer::within_limits(KernelChoice choice, const Problem& problem) const {
-  if (!is_constant()) {
+  if (recipe_.decides_index) {
+    keep_float32(choice, "decides a shape or an index");
+  } else if (!is_constant()) {
     keep_float32(choice, "weights are fed");
-  } else if (!choice.uses_onednn() && !problem.is_depthwise() && !Direct::suits_bfloat16(problem)) {
-    keep_float32(choice, "an odd number of channels");
+  } else if (choice.uses_bfloat16() && !problem.is_depthwise() && problem.group_inputs() % 2 != 0) {
+    // oneDNN completes the last pair with the next pixel's first channel, and a zero weight does not keep out its NaN.
+    if (choice.uses_onednn() && !backend_->insists_on_onednn()) {
+      choice = backend_->without_onednn(workload_of(problem), nullptr);
+    }
+    if (choice.uses_onednn() || !Direct::copies_input(problem)) {
+      keep_float32(choice, "an odd number of channels");
+    }
   }
   return choice;
 }

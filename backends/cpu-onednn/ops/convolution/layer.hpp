@@ -32,7 +32,7 @@ struct Recipe {
   Epilogue epilogue;
   std::optional<Quantization> output_quantization;  ///< Set if the results are stored quantized.
   bool stores_bfloat16 = false;
-  bool is_exact = false;  ///< See `Workload`.
+  bool decides_index = false;  ///< Whether the results must keep the model's precision.
 };
 
 class Layer {
@@ -70,7 +70,7 @@ class Layer {
   /// The problem with likely sizes in the place of those that were unknown at load.
   Problem typical(Problem problem) const;
   Workload workload_of(const Problem& likely) const;
-  /// The choice, in float32 if the layer's kernel has no bfloat16.
+  /// The choice, in float32 if bfloat16 does not suit the layer.
   KernelChoice within_limits(KernelChoice choice, const Problem& problem) const;
   /// Why oneDNN cannot give the exact sums of these integer weights, or null if it can.
   const char* refuse_onednn_integers() const;

@@ -119,7 +119,7 @@ bool has_whole_phases(const Problem& problem);
 /// For any sizes of a layer that `has_whole_phases` at some, and whose weights are finite.
 std::unique_ptr<Method> polyphase_method(const Problem& problem);
 
-/// Whether several whole groups of floats fit in a vector, which the direct method would leave partly empty.
+/// Whether a vector holds whole groups of floats, which would give the direct method too narrow a tile.
 bool has_narrow_groups(const Problem& problem);
 
 /// For a problem that `is_depthwise` or `has_narrow_groups`.

@@ -127,7 +127,7 @@ kit::Refusal refuse_channel_normalization(kit::Node node) {
   }
   for (std::size_t index = 0; index < node.input_count(); ++index) {
     if (!is_float32_or_16(node.input(index).dtype())) {
-      return kit::message("takes float32 or float16, not ", node.input(index).dtype());
+      return kit::message("takes float32, float16 or bfloat16, not ", node.input(index).dtype());
     }
   }
   return node.input(0).rank() < 2 ? "needs an axis of channels" : "";
