@@ -97,6 +97,11 @@ void check_packed_weights(const Config& config) {
             {input(8), codes("20", 20), "float[3]"}}},
           sums);
   }
+  // Expanded, these weights fill one slab and part of another.
+  check(config,
+        {{R"(y = com.microsoft.MatMulNBits<K = 16384, N = 520, bits = 2, block_size = 256>(x, w, s, "", "", b))",
+          {"float[9, 16384]", "const uint8[520, 64, 64]", "float[520, 64]", "float[520]"}}},
+        Tolerance{1e-4, 0.02});
   check(config,
         {{"y = com.microsoft.GatherBlockQuantized<block_size = 16>(t, i, s, z)",
           {codes("4, 24", 96), "int64[2, 2] {3, -4, 1, 3}", "float16[4, 3]", codes("4, 2", 8)}},
