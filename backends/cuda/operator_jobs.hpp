@@ -39,6 +39,7 @@
   template void launch_each(const kit::Call&, const SurvivorsJob&);                  \
   template void launch_each(const kit::Call&, const TopKJob&);                       \
   template void launch_each(const kit::Call&, const TrigonometryJob&);               \
+  template void launch_each(const kit::Call&, const WidenJob&);                      \
   template void launch_teams(const kit::Call&, const ChunkScanJob&, TeamSize);       \
   template void launch_teams(const kit::Call&, const DynamicQuantizeJob&, TeamSize); \
   template void launch_teams(const kit::Call&, const FourierJob&, TeamSize);         \

@@ -9,6 +9,17 @@
 
 namespace tenon::cuda {
 
+/// The products are made in float32, since a sum that is rounded to 16 bits at each step drifts.
+struct WidenJob {
+  static constexpr const char* name = "the widening kernel";
+
+  std::int64_t count;
+  Source input;
+  float* result;
+
+  TENON_HOST_DEVICE void operator()(std::int64_t position) const { result[position] = input.as_float(position); }
+};
+
 /// A position is one unit of one sample in one direction, and its thread alone touches that unit's state.
 struct CellJob {
   static constexpr const char* name = "the recurrent cell kernel";
@@ -38,11 +49,11 @@ struct CellJob {
   Source first_hidden;
   Source first_cell;
   Source peepholes;
-  Source from_input;   ///< [input row, direction, gate, unit]
-  Source from_hidden;  ///< [direction, sample, gate, unit]
+  const float* from_input;   ///< [input row, direction, gate, unit]
+  const float* from_hidden;  ///< [direction, sample, gate, unit]
   /// These three are [direction, sample, unit].
-  Target hidden;
-  Target reset_hidden;
+  float* hidden;
+  float* reset_hidden;
   float* cell;
   Target all_hidden;
   Target last_hidden;
@@ -67,7 +78,7 @@ struct CellJob {
       length = 0;
     }
     if (phase == Phase::start) {
-      hidden.set_float(position, read(first_hidden, state));
+      hidden[position] = read(first_hidden, state);
       cell[position] = read(first_cell, state);
       write(last_hidden, state, 0);
       write(last_cell, state, 0);
@@ -76,12 +87,13 @@ struct CellJob {
     const bool goes_back = (is_reversed || direction == 1) && turn < length;
     const Unit unit{position, direction, sample, index, goes_back ? length - 1 - turn : turn};
     if (phase == Phase::reset) {
-      return reset_hidden.set_float(position, activated(unit, 0, both(unit, 1)) * previous(unit));
+      reset_hidden[position] = activated(unit, 0, both(unit, 1)) * hidden[position];
+      return;
     }
     float next = 0;
     if (turn < length) {
       next = advance(unit);
-      hidden.set_float(position, next);
+      hidden[position] = next;
     }
     write(all_hidden, rows.output(unit.step, direction, sample) * units.size() + index, next);
     if (turn + 1 == length) {
@@ -105,16 +117,16 @@ struct CellJob {
     }
     const float reset = kind == Kind::gru_linear_before_reset ? activated(unit, 0, both(unit, 1)) : 1;
     const float candidate = activated(unit, 1, of_input(unit, 2) + reset * of_hidden(unit, 2));
-    return (1 - first_gate) * candidate + first_gate * previous(unit);
+    return (1 - first_gate) * candidate + first_gate * hidden[unit.position];
   }
 
   /// What the input, and the hidden state, add to a gate, each with its own bias.
   TENON_HOST_DEVICE float of_input(const Unit& unit, int gate) const {
-    return from_input.as_float(at(rows.input(unit.step, unit.sample) * rows.directions + unit.direction, gate, unit)) +
+    return from_input[at(rows.input(unit.step, unit.sample) * rows.directions + unit.direction, gate, unit)] +
            read(bias, at(2 * unit.direction, gate, unit));
   }
   TENON_HOST_DEVICE float of_hidden(const Unit& unit, int gate) const {
-    return from_hidden.as_float(at(unit.direction * rows.batch + unit.sample, gate, unit)) +
+    return from_hidden[at(unit.direction * rows.batch + unit.sample, gate, unit)] +
            read(bias, at(2 * unit.direction + 1, gate, unit));
   }
   TENON_HOST_DEVICE float both(const Unit& unit, int gate) const {
@@ -126,9 +138,6 @@ struct CellJob {
 
   TENON_HOST_DEVICE float peephole(const Unit& unit, int gate) const {
     return read(peepholes, (3 * unit.direction + gate) * units.size() + unit.index) * cell[unit.position];
-  }
-  TENON_HOST_DEVICE float previous(const Unit& unit) const {
-    return Source{hidden.data, hidden.dtype}.as_float(unit.position);
   }
   TENON_HOST_DEVICE float activated(const Unit& unit, int function, float value) const {
     return functions[unit.direction][function](smaller(larger(value, -clip), clip));

@@ -1,5 +1,6 @@
 // RNN, GRU and LSTM. One product covers the inputs of all steps, and each step is then a product and a cell.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -56,28 +57,30 @@ Matmul recurrence_matmul(const CellJob& cell, std::int64_t first_gate, std::int6
 
 class Layer final : public kit::Prepared {
  public:
-  explicit Layer(const kit::Preparation& node) : cell_(cell_of(node)), dtype_(node.input(sequence).dtype()) {
+  explicit Layer(const kit::Preparation& node)
+      : cell_(cell_of(node)), is_narrow_(node.input(sequence).dtype() != DType::float32) {
     const Precision precision = Backend::of(node.backend()).precision;
     const std::int64_t features = node.input(sequence).size(2);
     const std::int64_t tokens = cell_.rows.steps * cell_.rows.batch;
     const std::int64_t width = cell_.rows.directions * node.input(weight).size(1);
     if (tokens > 0) {
-      inputs_.emplace(node, describe_matmul(Integers{tokens, features}, Integers{width, features}, false, true), dtype_,
-                      precision);
+      // TF32 holds every float of 16 bits.
+      inputs_.emplace(node, describe_matmul(Integers{tokens, features}, Integers{width, features}, false, true),
+                      DType::float32, is_narrow_ ? Precision::tf32 : precision);
       const bool resets_first = cell_.kind == CellJob::Kind::gru;
-      gates_.emplace(node, recurrence_matmul(cell_, 0, resets_first ? 2 : cell_.gates), dtype_, precision);
+      gates_.emplace(node, recurrence_matmul(cell_, 0, resets_first ? 2 : cell_.gates), DType::float32, precision);
       if (resets_first) {
-        candidate_.emplace(node, recurrence_matmul(cell_, 2, 1), dtype_, precision);
+        candidate_.emplace(node, recurrence_matmul(cell_, 2, 1), DType::float32, precision);
       }
     }
     ScratchParts scratch;
-    const auto elements = [&](std::int64_t count) {
-      return scratch.add(static_cast<std::int64_t>(byte_size(dtype_, count)));
-    };
-    from_input_ = elements(tokens * width);
-    from_hidden_ = elements(cell_.count * cell_.gates);
-    hidden_ = elements(cell_.count);
-    reset_hidden_ = elements(cell_.count);
+    for (const Input input : {sequence, weight, recurrence}) {
+      widened_[input] = scratch.add<float>(is_narrow_ ? node.input(input).count() : 0);
+    }
+    from_input_ = scratch.add<float>(tokens * width);
+    from_hidden_ = scratch.add<float>(cell_.count * cell_.gates);
+    hidden_ = scratch.add<float>(cell_.count);
+    reset_hidden_ = scratch.add<float>(cell_.count);
     cell_state_ = scratch.add<float>(cell_.count);
     const auto need = [](const std::optional<Product>& product) { return product ? product->workspace_bytes() : 0; };
     workspace_ = scratch.add(static_cast<std::int64_t>(std::max({need(inputs_), need(gates_), need(candidate_)})));
@@ -90,24 +93,35 @@ class Layer final : public kit::Prepared {
       cell.phase = phase;
       launch_each(call, cell);
     };
+    const auto multiply = [&](const Product& product, const float* left, const float* right, float* result) {
+      product.run(call, {reinterpret_cast<const std::byte*>(left), reinterpret_cast<const std::byte*>(right),
+                         reinterpret_cast<std::byte*>(result), workspace_.in(call)});
+    };
     launch(CellJob::Phase::start);
     if (!inputs_) {
       return;
     }
-    std::byte* const workspace = workspace_.in(call);
-    const std::byte* const recurrences = address(call.input(recurrence));
-    inputs_->run(call, {address(call.input(sequence)), address(call.input(weight)), from_input_.in(call), workspace});
+    multiply(*inputs_, as_floats(call, sequence), as_floats(call, weight), from_input_.in(call));
+    const float* const recurrences = as_floats(call, recurrence);
     for (; cell.turn < cell.rows.steps; ++cell.turn) {
-      gates_->run(call, {hidden_.in(call), recurrences, from_hidden_.in(call), workspace});
+      multiply(*gates_, cell.hidden, recurrences, from_hidden_.in(call));
       if (candidate_) {
         launch(CellJob::Phase::reset);
-        candidate_->run(call, {reset_hidden_.in(call), recurrences, from_hidden_.in(call), workspace});
+        multiply(*candidate_, cell.reset_hidden, recurrences, from_hidden_.in(call));
       }
       launch(CellJob::Phase::advance);
     }
   }
 
  private:
+  const float* as_floats(const kit::Call& call, Input input) const {
+    if (!is_narrow_) {
+      return address<float>(call.input(input));
+    }
+    launch_each(call, WidenJob{call.input(input).count(), source_of(call.input(input)), widened_[input].in(call)});
+    return widened_[input].in(call);
+  }
+
   CellJob with_memory(const kit::Call& call) const {
     CellJob cell = cell_;
     cell.bias = source_of(call.input(bias));
@@ -115,10 +129,10 @@ class Layer final : public kit::Prepared {
     cell.first_hidden = source_of(call.input(first_hidden));
     cell.first_cell = source_of(call.input(first_cell));
     cell.peepholes = source_of(call.input(peepholes));
-    cell.from_input = {from_input_.in(call), dtype_};
-    cell.from_hidden = {from_hidden_.in(call), dtype_};
-    cell.hidden = {hidden_.in(call), dtype_};
-    cell.reset_hidden = {reset_hidden_.in(call), dtype_};
+    cell.from_input = from_input_.in(call);
+    cell.from_hidden = from_hidden_.in(call);
+    cell.hidden = hidden_.in(call);
+    cell.reset_hidden = reset_hidden_.in(call);
     cell.cell = cell_state_.in(call);
     cell.all_hidden = target_of(call.output(0));
     cell.last_hidden = target_of(call.output(1));
@@ -128,15 +142,16 @@ class Layer final : public kit::Prepared {
   }
 
   CellJob cell_;
-  DType dtype_;
+  bool is_narrow_;
   /// None for an empty sequence. Only a GRU that resets before its product has the last.
   std::optional<Product> inputs_;
   std::optional<Product> gates_;
   std::optional<Product> candidate_;
-  ScratchPart<> from_input_;
-  ScratchPart<> from_hidden_;
-  ScratchPart<> hidden_;
-  ScratchPart<> reset_hidden_;
+  std::array<ScratchPart<float>, recurrence + 1> widened_;
+  ScratchPart<float> from_input_;
+  ScratchPart<float> from_hidden_;
+  ScratchPart<float> hidden_;
+  ScratchPart<float> reset_hidden_;
   ScratchPart<float> cell_state_;
   ScratchPart<> workspace_;
 };

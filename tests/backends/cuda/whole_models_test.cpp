@@ -92,6 +92,9 @@ void check_recurrent(const Config& config) {
                        activations = ["HardSigmoid", "Softsign", "Elu", "Sigmoid", "ScaledTanh", "Affine"],
                        activation_alpha = [0.3, 0.7, 1.1]>(x, w, r, "", "", first_h, first_c, peepholes))",
                   {"float[2, 3, 4]", "float[2, 8, 4]", "float[2, 8, 2]", state, state, "float[2, 6]"}}});
+  // Sums of many terms, which would be off if they were rounded to 16 bits.
+  check(config,
+        {{"y = RNN<hidden_size = 64>(x, w, r)", {"float16[3, 16, 64]", "float16[1, 64, 64]", "float16[1, 64, 64]"}}});
   const Drawing late(R"(y = RNN<hidden_size = 1>(x, w, r, "", lengths))",
                      {"float[2, 1, 1]", "float[1, 1, 1]", "float[1, 1, 1]", "int32[1] {3}"});
   CHECK_ERROR("sequence_lens must be from 0 to 2, got 3", run(Runtime(config).load_bytes(late.bytes), late.feeds));
