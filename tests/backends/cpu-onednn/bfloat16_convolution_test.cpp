@@ -73,6 +73,22 @@ TEST_CASE("values stay bfloat16 through residuals, pools and separable blocks") 
   }
 }
 
+TEST_CASE("depthwise convolutions read and write bfloat16 at any width of channels") {
+  std::vector<Comparison> cases;
+  for (const auto& [attributes, kernel] : {std::pair{"pads = [1, 1, 1, 1]", "3, 3"},
+                                           {"pads = [1, 1, 1, 1], strides = [2, 2]", "3, 3"},
+                                           {"pads = [2, 4, 2, 4], dilations = [1, 2]", "5, 5"},
+                                           {"pads = [0, 1, 0, 1]", "1, 2"}}) {
+    const std::string block = "e = Conv(x, u) d = Conv <group = 52, " + std::string(attributes) + "> (e, v, b) ";
+    std::vector<std::string> operands{"float[1, 16, 3, 31]", "const float[52, 16, 1, 1]",
+                                      "const float[52, 1, " + std::string(kernel) + "]", "const float[52]"};
+    cases.push_back({block + "y = Sigmoid(d)", operands, std::nullopt, 3e-2});
+    operands.emplace_back("const float[16, 52, 1, 1]");
+    cases.push_back({block + "r = Relu(d) y = Conv(r, w)", operands, std::nullopt, 2e-2});
+  }
+  check_against_reference(cases, cpu_config("", "bfloat16"));
+}
+
 TEST_CASE("a float16 model may multiply in bfloat16") {
   check_against_reference({{"a = Conv(x, u) b = Conv(a, u) y = Add(b, a)",
                             {"float16[1, 24, 5, 6]", "const float16[24, 24, 1, 1]"},

@@ -50,6 +50,11 @@ HWY_INLINE auto spreader(const DepthwiseRow& row, const SourceRow& source) {
              HWY_ATTR { return Kind == Input::grouped_floats ? hn::TableLookupLanes(input, members) : input; };
 }
 
+HWY_INLINE Clamp bounds_of(const DepthwiseRow& row) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  return row.epilogue->clamp.value_or(Clamp{-infinity, infinity});
+}
+
 template <bool Whole, Input Kind>
 HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip], std::int64_t first,
                             std::int64_t channel) {
@@ -58,8 +63,7 @@ HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip]
   if constexpr (Kind == Input::bfloat16) {
     if (row.output.is_bfloat16()) {
       const hn::Half<Halves> tag;
-      constexpr float infinity = std::numeric_limits<float>::infinity();
-      const Clamp bounds = row.epilogue->clamp.value_or(Clamp{-infinity, infinity});
+      const Clamp bounds = bounds_of(row);
       auto* const output = reinterpret_cast<std::uint16_t*>(row.output.data) + first * stride + channel;
       const auto channels = static_cast<std::size_t>(row.channels - channel);
       TENON_UNROLL
@@ -83,6 +87,85 @@ HWY_INLINE void store_strip(const DepthwiseRow& row, const Vector (&sums)[strip]
   }
 }
 
+/// The sums of two vectors of channels, of which one has the even channels and the other the odd ones.
+struct PairedSums {
+  Vector even[strip];
+  Vector odd[strip];
+};
+
+HWY_MAYBE_UNUSED HWY_INLINE void store_pairs(const DepthwiseRow& row, PairedSums& sums, std::int64_t first,
+                                             std::int64_t channel) {
+  if (!row.output.is_bfloat16()) {
+    TENON_UNROLL
+    for (int pixel = 0; pixel < strip; ++pixel) {
+      const Vector lower = hn::InterleaveWholeLower(Floats(), sums.even[pixel], sums.odd[pixel]);
+      sums.odd[pixel] = hn::InterleaveWholeUpper(Floats(), sums.even[pixel], sums.odd[pixel]);
+      sums.even[pixel] = lower;
+    }
+    store_strip<true, Input::floats>(row, sums.even, first, channel);
+    store_strip<true, Input::floats>(row, sums.odd, first, channel + lanes);
+    return;
+  }
+  const Clamp bounds = bounds_of(row);
+  const std::int64_t stride = row.output_stride;
+  const std::int64_t count = row.width.output - first;
+  std::byte* const output = row.output.data + 2 * (first * stride + channel);
+  TENON_UNROLL
+  for (int pixel = 0; pixel < strip; ++pixel) {
+    if (pixel < count) {
+      const Vector pairs = pair_up(clamp(sums.even[pixel], bounds), clamp(sums.odd[pixel], bounds));
+      store_bfloat16<true>(hn::BitCast(Halves(), pairs), output + 2 * pixel * stride, 2 * lanes);
+    }
+  }
+}
+
+/// What `slide_strip` does, for two vectors of bfloat16 channels. They are one load, which a shift and a mask widen.
+template <int Kernel, int Stride, bool Inside>
+HWY_INLINE void slide_pairs(const DepthwiseRow& row, std::int64_t first, std::int64_t channel) {
+  constexpr int reach = (strip - 1) * Stride + Kernel;
+  const auto split = [](const float* numbers, Vector& even, Vector& odd) HWY_ATTR {
+    const Vector lower = hn::LoadU(Floats(), numbers);
+    const Vector upper = hn::LoadU(Floats(), numbers + lanes);
+    even = hn::ConcatEven(Floats(), upper, lower);
+    odd = hn::ConcatOdd(Floats(), upper, lower);
+  };
+  const std::int64_t start = row.width.source(first, 0);
+  const std::int64_t end_inside = row.width.input - start;
+  const std::int64_t input_stride = row.input_stride;
+  const std::int64_t origin = row.input_start + start * input_stride + channel;
+  PairedSums sums;
+  TENON_UNROLL
+  for (int pixel = 0; pixel < strip; ++pixel) {
+    split(row.bias + channel, sums.even[pixel], sums.odd[pixel]);
+  }
+  for (const SourceRow& source : row.sources) {
+    Vector even_weights[Kernel];
+    Vector odd_weights[Kernel];
+    TENON_UNROLL
+    for (int tap = 0; tap < Kernel; ++tap) {
+      split(source.weights + tap * row.weight_stride + channel, even_weights[tap], odd_weights[tap]);
+    }
+    TENON_UNROLL
+    for (int column = 0; column < reach; ++column) {
+      if (!Inside && (column < -start || column >= end_inside)) {
+        continue;
+      }
+      const auto* const halves = reinterpret_cast<const std::uint16_t*>(source.pixels);
+      const auto pairs = hn::BitCast(Words(), hn::LoadU(Halves(), halves + (origin + column * input_stride)));
+      const Vector even = hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
+      const Vector odd = hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), ~0xFFFF)));
+      TENON_UNROLL
+      for (int pixel = 0; pixel < strip; ++pixel) {
+        if (const int tap = column - pixel * Stride; tap >= 0 && tap < Kernel) {
+          sums.even[pixel] = hn::MulAdd(even, even_weights[tap], sums.even[pixel]);
+          sums.odd[pixel] = hn::MulAdd(odd, odd_weights[tap], sums.odd[pixel]);
+        }
+      }
+    }
+  }
+  store_pairs(row, sums, first, channel);
+}
+
 /// Loads each input once, and adds it to all the windows that hold it. `Inside` promises that none is padding.
 template <int Kernel, int Stride, bool Inside, Input Kind>
 HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
@@ -92,7 +175,13 @@ HWY_NOINLINE void slide_strip(const DepthwiseRow& row, std::int64_t first) {
   const std::int64_t end_inside = row.width.input - start;
   const std::int64_t input_stride = row.input_stride;
   const std::int64_t origin = row.input_start + start * input_stride;
-  for (std::int64_t channel = 0; channel + lanes <= row.channels; channel += lanes) {
+  std::int64_t channel = 0;
+  if constexpr (Kind == Input::bfloat16) {
+    for (; channel + 2 * lanes <= row.channels; channel += 2 * lanes) {
+      slide_pairs<Kernel, Stride, Inside>(row, first, channel);
+    }
+  }
+  for (; channel + lanes <= row.channels; channel += lanes) {
     Vector sums[strip];
     TENON_UNROLL
     for (int pixel = 0; pixel < strip; ++pixel) {
