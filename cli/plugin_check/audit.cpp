@@ -1,11 +1,11 @@
 #include "cli/plugin_check/audit.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <list>
 #include <map>
 
-#include "cli/comparison.hpp"
+#include "cli/plugin_check/guarded_memory.hpp"
+#include "cli/plugin_check/runs.hpp"
 #include "core/execute/completion.hpp"
 #include "core/execute/transfers.hpp"
 #include "core/loader/abi_tables.hpp"
@@ -13,102 +13,8 @@
 namespace tenon::cli {
 namespace {
 
-using Bytes = std::vector<unsigned char>;
-
-constexpr std::size_t guard_bytes = 1024;
 /// As floats, NaN and about 12. No element of a right result is like both.
 constexpr std::array<unsigned char, 2> poisons{0xFF, 0x41};
-
-/// A tensor's bytes, wherever they are.
-class Memory {
- public:
-  Memory(const tenon_tensor& tensor, Place place, Workspace& workspace)
-      : tensor_(tensor), place_(place), workspace_(&workspace) {
-    const std::int64_t count = checked_count({tensor.shape, static_cast<std::size_t>(tensor.rank)});
-    bytes_ = tensor.layout != nullptr ? tensor.layout->byte_size(tensor.layout, &tensor)
-                                      : byte_size(static_cast<DType>(tensor.dtype), count);
-  }
-
-  const tenon_tensor* tensor() const { return &tensor_; }
-  bool is_fenced() const { return storage_ != nullptr; }
-  bool can_share_with(const Memory& other) const { return place_ == other.place_ && bytes_ == other.bytes_; }
-
-  /// The same tensor in new memory between two guards, all filled with poison.
-  Memory fenced(unsigned char poison) const {
-    Memory copy = *this;
-    copy.storage_ = workspace_->allocate(place_, bytes_ + 2 * guard_bytes);
-    copy.move_to(*copy.storage_);
-    copy.write(Bytes(bytes_ + 2 * guard_bytes, poison), true);
-    return copy;
-  }
-  /// For an output that its kernel sizes: as the kernel first finds it, and with the shape that it asks for.
-  Memory unsized(const PlannedTensor& planned) const {
-    Memory copy = *this;
-    copy.tensor_.rank = planned.partial_type->shape ? std::ssize(planned.shape) : TENON_UNKNOWN;
-    copy.tensor_.shape = planned.shape.data();
-    copy.tensor_.data = nullptr;
-    copy.tensor_.buffer = nullptr;
-    return copy;
-  }
-  Memory sized(const Integers& shape) const {
-    tenon_tensor tensor = tensor_;
-    tensor.rank = std::ssize(shape);
-    tensor.shape = shape.data();
-    return {tensor, place_, *workspace_};
-  }
-  /// The same tensor in the memory of a fenced one.
-  Memory within(const Memory& other) const {
-    Memory copy = *this;
-    copy.move_to(*other.storage_);
-    return copy;
-  }
-
-  Bytes read(bool with_guards = false) const {
-    Bytes bytes(bytes_ + (with_guards ? 2 * guard_bytes : 0));
-    transfer(start(with_guards), {.data = bytes.data()}, bytes.size());
-    return bytes;
-  }
-  void write(Bytes bytes, bool with_guards = false) const {
-    transfer({.data = bytes.data()}, start(with_guards), bytes.size());
-  }
-
-  void require_guards(unsigned char poison, std::string_view name) const {
-    const Bytes bytes = read(true);
-    const auto is_touched = [&](unsigned char byte) { return byte != poison; };
-    if (std::any_of(bytes.begin(), bytes.begin() + guard_bytes, is_touched)) {
-      invalid("it writes before the start of {}", name);
-    }
-    if (std::any_of(bytes.end() - guard_bytes, bytes.end(), is_touched)) {
-      invalid("it writes past the end of {}", name);
-    }
-  }
-
- private:
-  void move_to(const Storage& storage) {
-    tensor_.data = storage.data != nullptr ? static_cast<std::byte*>(storage.data) + guard_bytes : nullptr;
-    tensor_.buffer = storage.buffer;
-    tensor_.offset = storage.buffer != nullptr ? guard_bytes : 0;
-  }
-
-  tenon_tensor start(bool with_guards) const {
-    return with_guards ? tenon_tensor{.data = storage_->data, .buffer = storage_->buffer} : tensor_;
-  }
-
-  void transfer(const tenon_tensor& source, const tenon_tensor& target, std::size_t count) const {
-    if (place_ != nullptr) {
-      workspace_->stream(*place_).copy(source, target, count);
-      workspace_->stream(*place_).wait();
-    } else if (count > 0) {
-      std::memcpy(target.data, source.data, count);
-    }
-  }
-
-  tenon_tensor tensor_;
-  Place place_;
-  Workspace* workspace_;
-  std::size_t bytes_;
-  std::shared_ptr<Storage> storage_;
-};
 
 /// A step's inputs, outputs and scratch, in that order, as its first run left them.
 struct Operands {
@@ -122,7 +28,8 @@ struct Operands {
       const PlannedTensor* tensor = planned.emplace_back(index != no_index ? &plan.tensors[index] : nullptr);
       given.push_back(tensor != nullptr ? &call.tensors[index] : nullptr);
       const bool has_memory = tensor != nullptr && (tensor->block != no_index || tensor->partial_type);
-      originals.push_back(has_memory ? std::optional(Memory(*given.back(), tensor->place, workspace)) : std::nullopt);
+      originals.push_back(has_memory ? std::optional(GuardedMemory(*given.back(), tensor->place, workspace))
+                                     : std::nullopt);
     }
   }
 
@@ -143,21 +50,35 @@ struct Operands {
   Workspace& workspace;
   std::vector<const PlannedTensor*> planned;
   std::vector<const tenon_tensor*> given;
-  std::vector<std::optional<Memory>> originals;
+  std::vector<std::optional<GuardedMemory>> originals;
 };
 
-/// The positions, among all operands, of an output and of the input whose memory it takes.
-using Sharing = std::optional<std::pair<std::size_t, std::size_t>>;
+/// How a replay lays out its operands.
+struct Arrangement {
+  /// Which of the poisons surrounds the inputs. The outputs get the other, so that a copy which runs over shows.
+  std::size_t poison = 0;
+  /// The positions, among all operands, of each output that takes an input's memory, and of that input.
+  std::map<std::size_t, std::size_t> shared;
+};
 
 /// One more run of a kernel, as the first of a Context, with guards around all that it may touch.
 class Replay final : public MemoryProvider {
  public:
-  Replay(const Operands& operands, unsigned char poison, Sharing sharing)
-      : operands_(operands), step_(operands.step), poison_(poison), sharing_(sharing), tensors_(operands.given) {
-    for (std::size_t operand = 0; operand < tensors_.size(); ++operand) {
-      if (const std::optional<Memory>& original = operands.originals[operand]) {
+  Replay(const Operands& operands, const Arrangement& arrangement)
+      : operands_(operands),
+        step_(operands.step),
+        shared_(arrangement.shared),
+        input_poison_(poisons[arrangement.poison]),
+        poison_(poisons[1 - arrangement.poison]),
+        tensors_(operands.given) {
+    for (std::size_t operand = 0; operand + 1 < tensors_.size(); ++operand) {
+      if (const std::optional<GuardedMemory>& original = operands.originals[operand]) {
         tensors_[operand] = fenced_.emplace(operand, guarded_copy(operand, *original)).first->second.tensor();
       }
+    }
+    if (const std::size_t bytes = step_.kernel->scratch_bytes(); bytes > 0) {
+      const GuardedMemory scratch = list_of_bytes(bytes, place_of(*step_.backend));
+      tensors_.back() = fenced_.emplace(tensors_.size() - 1, scratch).first->second.tensor();
     }
   }
 
@@ -178,14 +99,14 @@ class Replay final : public MemoryProvider {
       if (operand >= step_.input_count && operand + 1 < tensors_.size()) {
         const PlannedTensor& planned = *operands_.planned[operand];
         outputs[operand - step_.input_count] =
-            dense_host_copy(*memory.tensor(), planned.place, planned.layout_owner, call.workspace);
+            dense_host_copy(*memory.tensor(), planned.place, planned.layout_owner, call.workspace, memory.capacity());
       }
     }
     return outputs;
   }
 
   void size_output(std::size_t output, std::span<const std::int64_t> shape) override {
-    Memory& memory = fenced_.at(step_.input_count + output);
+    GuardedMemory& memory = fenced_.at(step_.input_count + output);
     memory = memory.sized(shapes_.emplace_back(shape.begin(), shape.end())).fenced(poison_);
   }
 
@@ -194,45 +115,49 @@ class Replay final : public MemoryProvider {
       require_state_guards();
       Bytes contents = state_ ? state_->read() : Bytes();
       contents.resize(bytes);
-      const Integers& shape = shapes_.emplace_back(1, std::ssize(contents));
-      const tenon_tensor list{.dtype = TENON_UINT8, .rank = 1, .shape = shape.data()};
-      state_ = Memory(list, nullptr, operands_.workspace).fenced(poison_);
-      state_->write(std::move(contents));
+      state_ = list_of_bytes(bytes, nullptr);
+      state_->write(contents);
     }
     return state_->tensor()->data;
   }
 
  private:
-  Memory guarded_copy(std::size_t operand, const Memory& original) const {
-    if (sharing_ && sharing_->first == operand) {
-      return original.within(fenced_.at(sharing_->second));
+  GuardedMemory list_of_bytes(std::size_t count, Place place) {
+    const Integers& shape = shapes_.emplace_back(1, static_cast<std::int64_t>(count));
+    const tenon_tensor list{.size = sizeof list, .dtype = TENON_UINT8, .rank = 1, .shape = shape.data()};
+    return GuardedMemory(list, place, operands_.workspace).fenced(poison_);
+  }
+
+  GuardedMemory guarded_copy(std::size_t operand, const GuardedMemory& original) const {
+    if (shared_.contains(operand)) {
+      return original.within(fenced_.at(shared_.at(operand)));
     }
-    if (operand >= step_.input_count && operands_.planned[operand]->partial_type) {
-      return original.unsized(*operands_.planned[operand]);
+    if (operand >= step_.input_count) {
+      const PlannedTensor& planned = *operands_.planned[operand];
+      return planned.partial_type
+                 ? original.unsized(planned)
+                 : original.fenced(poison_, step_.kernel->outputs()[operand - step_.input_count].capacity);
     }
-    Memory memory = original.fenced(poison_);
-    if (operand < step_.input_count) {
-      memory.write(original.read());
-    }
+    const GuardedMemory memory = original.fenced(input_poison_, step_.kernel->offer().inputs[operand].capacity);
+    memory.write(original.read());
     return memory;
   }
 
   void require_state_guards() const {
     if (state_) {
-      state_->require_guards(poison_, "its state");
+      state_->require_guards("its state");
     }
   }
 
-  void require_intact(std::size_t operand, const Memory& memory) const {
-    if (sharing_ && operand == sharing_->first) {
-      return;
+  void require_intact(std::size_t operand, const GuardedMemory& memory) const {
+    if (std::ranges::any_of(shared_, [&](const auto& pair) { return pair.second == operand; })) {
+      return;  // Its memory is an output's.
     }
     if (!memory.is_fenced()) {
       invalid("it does not always size {}", operands_.name_of(operand));
     }
-    memory.require_guards(poison_, operands_.name_of(operand));
-    const bool must_stay =
-        operand < step_.input_count && !operands_.is_mutated(operand) && (!sharing_ || operand != sharing_->second);
+    memory.require_guards(operands_.name_of(operand));
+    const bool must_stay = operand < step_.input_count && !operands_.is_mutated(operand);
     if (must_stay && memory.read() != operands_.originals[operand].value().read()) {
       invalid("it changes {}", operands_.name_of(operand));
     }
@@ -240,61 +165,157 @@ class Replay final : public MemoryProvider {
 
   const Operands& operands_;
   const Step& step_;
+  std::map<std::size_t, std::size_t> shared_;
+  unsigned char input_poison_;
   unsigned char poison_;
-  Sharing sharing_;
   std::vector<const tenon_tensor*> tensors_;
-  std::map<std::size_t, Memory> fenced_;
-  std::optional<Memory> state_;
+  std::map<std::size_t, GuardedMemory> fenced_;
+  std::optional<GuardedMemory> state_;
   /// What the tensors that were sized during the run point to.
   std::list<Integers> shapes_;
 };
 
-/// What a replay must give. The first run has changed an input that the kernel mutates, and so tells nothing then.
-std::vector<Value> expected_outputs(const StepEvent& event, const Operands& operands) {
-  for (std::size_t input = 0; input < event.step->input_count; ++input) {
-    if (operands.is_mutated(input)) {
-      return Replay(operands, poisons[1], std::nullopt).run();
+class Audit {
+ public:
+  explicit Audit(const StepEvent& event) : step_(*event.step), operands_(event), expected_(event.outputs) {
+    // The first run has changed an input that the kernel mutates, and so tells nothing then.
+    for (std::size_t input = 0; input < step_.input_count; ++input) {
+      if (operands_.is_mutated(input)) {
+        expected_ = Replay(operands_, {.poison = 1}).run();
+      }
     }
   }
-  return event.outputs;
-}
 
-void replay_every_way(const StepEvent& event) {
-  const Step& step = *event.step;
-  const Operands operands(event);
-  const std::vector<Value> expected = expected_outputs(event, operands);
-  const auto replay = [&](unsigned char poison, Sharing sharing) {
-    const std::vector<Value> outputs = Replay(operands, poison, sharing).run();
-    for (std::size_t output = 0; output < outputs.size(); ++output) {
-      const std::optional<std::string> fault =
-          outputs[output].is_nothing() ? std::nullopt : difference(outputs[output], expected[output]);
-      if (fault && sharing) {
-        invalid("it allows {} in place of {}, but then gives another result: {}", operands.name_of(sharing->first),
-                operands.name_of(sharing->second), *fault);
+  void replay_apart(std::size_t poison) const {
+    if (const std::optional<Fault> fault = replay({poison})) {
+      invalid("it leaves part of output {} unwritten, or reads memory that is not its own: {}", fault->output,
+              fault->how);
+    }
+  }
+
+  void replay_in_place() const {
+    for (const auto& [output, input] : step_.kernel->in_place()) {
+      const std::size_t operand = step_.input_count + output;
+      const std::optional<GuardedMemory>& source = operands_.originals[input];
+      const std::optional<GuardedMemory>& target = operands_.originals[operand];
+      if (!source || !target || operands_.planned[operand]->partial_type || !source->can_share_with(*target)) {
+        continue;
       }
-      if (fault) {
-        invalid("it leaves part of output {} unwritten, or reads memory that is not its own: {}", output, *fault);
+      if (const std::optional<Fault> fault = replay({.shared = {{operand, input}}})) {
+        invalid("it allows output {} in place of input {}, but then gives another result: {}", output, input,
+                fault->how);
       }
     }
+  }
+
+  /// Prepares the kernel again, as if its inputs were carried state with room to grow along each axis in turn.
+  void replay_with_capacity() const {
+    // No other Context is running, and the kernel is put back as it was.
+    auto& kernel = const_cast<PreparedKernel&>(*step_.kernel);
+    const Offer usual = kernel.offer();
+    const std::vector<PreparedKernel::Input> requests = kernel.inputs();
+    const std::vector<PreparedKernel::Output> results = kernel.outputs();
+    for (std::size_t axis = 0;; ++axis) {
+      const Offer offer = offer_with_capacity(usual, axis);
+      if (offer.inputs == usual.inputs) {
+        return;
+      }
+      try {
+        if (prepare_again(kernel, offer) && kernel.inputs() == requests &&
+            std::ranges::equal(kernel.outputs(), results, {}, &PreparedKernel::Output::layout,
+                               &PreparedKernel::Output::layout)) {
+          replay_as_offered();
+        }
+      } catch (const Error& fault) {
+        throw located(fmt::format("with spare capacity on axis {}", axis), fault);
+      }
+      kernel.prepare_again(usual, [] {});
+    }
+  }
+
+ private:
+  struct Fault {
+    std::size_t output;
+    std::string how;
   };
-  for (const unsigned char poison : poisons) {
-    replay(poison, std::nullopt);
+
+  /// Says which output differs from the first run's and how, if one does.
+  std::optional<Fault> replay(const Arrangement& arrangement) const {
+    const std::vector<Value> outputs = Replay(operands_, arrangement).run();
+    for (std::size_t output = 0; output < outputs.size(); ++output) {
+      if (auto fault = outputs[output].is_nothing() ? std::nullopt : mismatch(outputs[output], expected_[output])) {
+        return Fault{output, *fault};
+      }
+    }
+    return std::nullopt;
   }
-  for (const auto& [output, input] : step.kernel->in_place()) {
-    const std::size_t operand = step.input_count + output;
-    const std::optional<Memory>& source = operands.originals[input];
-    const std::optional<Memory>& target = operands.originals[operand];
-    if (source && target && !operands.planned[operand]->partial_type && source->can_share_with(*target)) {
-      replay(poisons[0], std::pair(operand, input));
+
+  static bool prepare_again(PreparedKernel& kernel, const Offer& offer) {
+    return unless_refused(false, [&] { return kernel.prepare_again(offer, [] {}); }).has_value();
+  }
+
+  Offer offer_with_capacity(Offer offer, std::size_t axis) const {
+    offer.state_outputs = ~std::uint64_t{0};
+    for (std::size_t input = 0; input < step_.input_count; ++input) {
+      const std::optional<GuardedMemory>& original = operands_.originals[input];
+      if (!step_.kernel->inputs()[input].accepts_capacity || !original || !original->can_have_capacity(axis)) {
+        continue;
+      }
+      std::int64_t needed = original->tensor()->shape[axis];
+      for (std::size_t output = 0; output < step_.output_count; ++output) {
+        const tenon_tensor* present = operands_.given[step_.input_count + output];
+        if (step_.kernel->outputs()[output].past == input && std::cmp_less(axis, present->rank)) {
+          needed = std::max(needed, present->shape[axis]);
+        }
+      }
+      // No two inputs have the same, so that one's strides will not do for another.
+      offer.inputs[input] = {.capacity = {axis, needed + 2 + static_cast<std::int64_t>(input)}, .is_state = true};
+    }
+    return offer;
+  }
+
+  void replay_as_offered() const {
+    if (const std::optional<Fault> fault = replay({})) {
+      invalid("it gives another output {}: {}", fault->output, fault->how);
+    }
+    Arrangement in_place;
+    for (std::size_t output = 0; output < step_.output_count; ++output) {
+      const PreparedKernel::Output& present = step_.kernel->outputs()[output];
+      if (present.past && present.capacity &&
+          present.capacity == step_.kernel->offer().inputs[*present.past].capacity) {
+        in_place.shared[step_.input_count + output] = *present.past;
+      }
+    }
+    if (const std::optional<Fault> fault = in_place.shared.empty() ? std::nullopt : replay(in_place)) {
+      invalid("it gives another output {} when it appends in place: {}", fault->output, fault->how);
     }
   }
-}
+
+  const Step& step_;
+  Operands operands_;
+  std::vector<Value> expected_;
+};
 
 }  // namespace
 
-void audit(const StepEvent& event) {
+bool has_overwritten_input(const StepEvent& event) {
+  return std::ranges::any_of(event.step->kernel->in_place(), [&](const auto& pair) {
+    const tenon_tensor* output = event.call->outputs[pair.first];
+    const tenon_tensor* input = event.call->inputs[pair.second];
+    return output != nullptr && input != nullptr && output->data == input->data && output->buffer == input->buffer &&
+           output->offset == input->offset;
+  });
+}
+
+void audit(const StepEvent& event, bool is_brief) {
   try {
-    replay_every_way(event);
+    const Audit replays(event);
+    replays.replay_apart(0);
+    replays.replay_in_place();
+    if (!is_brief) {
+      replays.replay_apart(1);
+      replays.replay_with_capacity();
+    }
   } catch (const Error& fault) {
     throw located("the kernel for " + event.step->node->op, fault);
   }

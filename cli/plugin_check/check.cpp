@@ -1,26 +1,30 @@
 // `tenon plugin check`: the conformance kit.
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "cli/plugin_check/contract.hpp"
+#include "cli/plugin_check/gradient_check.hpp"
 #include "cli/plugin_check/judge.hpp"
+#include "cli/plugin_check/report.hpp"
+#include "cli/plugin_check/runs.hpp"
 #include "cli/random_feed.hpp"
 #include "cli/settings.hpp"
 #include "cli/terminal.hpp"
 #include "core/execute/handles.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/onnx/import.hpp"
-#include "core/report/json.hpp"
+#include "tenon/abi/regions.h"
 
 namespace tenon::cli {
 namespace {
 
 using Verdict = Finding::Verdict;
-using Work = std::function<Finding(const Announce&)>;
 
-/// Returns the plugin's name, its file, its kind of device or nothing, and then each operator that it has a hand in.
+constexpr const char* loading_check = "loading";
+constexpr const char* runtimes_check = "two runtimes at once, then a third";
+constexpr const char* model_check = "the given model";
+
+/// Notes the plugin's "name" and "file", a backend's kind of "device", and the "operators" that it has a hand in.
 Finding introduce(const std::string& name_or_file, Config config) {
   const Host host(1, config.log_level);
   config.plugins.push_back(name_or_file);
@@ -34,13 +38,18 @@ Finding introduce(const std::string& name_or_file, Config config) {
   for (const Definition* definition : info.definitions) {
     operators.insert(definition->name);
   }
-  Finding finding{.names = {info.name, info.file.string(), info.is_backend ? info.device_kind : ""}};
-  finding.names.insert(finding.names.end(), operators.begin(), operators.end());
-  return finding;
+  return {.notes = {{"name", {info.name}},
+                    {"file", {info.file.string()}},
+                    {"device", {info.is_backend ? info.device_kind : ""}},
+                    {"operators", {operators.begin(), operators.end()}}}};
 }
 
 Subject subject_of(const Finding& introduction, Config config) {
-  Subject subject{introduction.names[0], introduction.names[1], !introduction.names[2].empty(), std::move(config)};
+  const auto note = [&](const char* topic) { return introduction.notes.at(topic).front(); };
+  Subject subject{note("name"), note("file"), !note("device").empty(), std::move(config)};
+  // The checks look inside the process that runs the kernels, and set its floating-point mode themselves.
+  subject.config.isolate.clear();
+  subject.config.flush_denormals = false;
   subject.config.backend_settings[subject.name].erase("optional");
   if (subject.is_backend) {
     subject.config.backends = {subject.file, "reference"};
@@ -52,74 +61,153 @@ Subject subject_of(const Finding& introduction, Config config) {
   return subject;
 }
 
+const Backend& first_backend(const Runtime& runtime) {
+  return RuntimeAccess::platform(runtime).plugins.backends().front();
+}
+
+/// Notes the standard operators as "claimable" if the backend has passes, which may take any of them, and the
+/// plugin's own that have "gradients".
+Finding start_and_stop(const Subject& subject, const Announce& announce) {
+  Finding finding;
+  {
+    const Runtime first(subject.config);
+    const Runtime second(subject.config);
+    const Backend& backend = first_backend(first);
+    const bool has_passes =
+        !backend.passes.empty() || backend.extension(TENON_REGIONS_EXTENSION, TENON_REGIONS_VERSION) != nullptr;
+    for (const Definition& definition : RuntimeAccess::platform(first).plugins.operators().definitions()) {
+      if (subject.is_backend && has_passes && definition.domain.empty() && definition.execution == Execution::kernel) {
+        finding.notes["claimable"].push_back(definition.name);
+      }
+      if (definition.plugin == subject.name && definition.gradient) {
+        finding.notes["gradients"].push_back(definition.name);
+      }
+    }
+  }
+  require_no_host_leak({"", "a runtime starts and stops", [&] { const Runtime third(subject.config); }}, announce);
+  return finding;
+}
+
 class Checker {
  public:
-  Checker(const Arguments& arguments, Config config)
+  explicit Checker(const Arguments& arguments)
       : arguments_(arguments),
-        config_(std::move(config)),
-        patience_(static_cast<std::int64_t>(1000 * arguments.number("--timeout", 0.01, 1e6).value_or(60))) {}
+        patience_(static_cast<std::int64_t>(1000 * arguments.number("--timeout", 0.01, 1e6).value_or(60))),
+        report_(arguments, subject_) {}
 
   void run() {
-    const Finding introduction =
-        isolated([&](const Announce&) { return introduce(arguments_.text("FILE"), config_); }, patience_);
-    if (!record("loading", introduction)) {
-      return;
+    const Config config = config_from(arguments_);
+    Finding introduction =
+        isolated([&](const Announce&) { return introduce(arguments_.text("FILE"), config); }, patience_);
+    if (introduction.verdict != Verdict::passed) {
+      report_.add(loading_check, introduction);
+      return report_.finish();
     }
-    subject_ = subject_of(introduction, config_);
-    check("exported symbols", [&](const Announce&) {
-      check_symbols(subject_.file);
-      return Finding();
-    });
-    check("handshake", [&](const Announce&) {
-      check_handshake(subject_.file);
-      return Finding();
-    });
-    if (!record("two runtimes at once, then a third",
-                isolated([&](const Announce&) { return start_and_stop(); }, patience_))) {
-      return;
+    subject_ = subject_of(introduction, config);
+    Finding start = isolated([&](const Announce& announce) { return start_and_stop(subject_, announce); }, patience_);
+    list_library_checks();
+    if (start.verdict == Verdict::passed) {
+      const bool has_device = subject_.is_backend && introduction.notes["device"].front() != "cpu";
+      list_device_checks(has_device);
+      list_operator_checks(introduction.notes["operators"], start.notes["claimable"]);
+      list_gradient_checks(start.notes["gradients"]);
+      require_a_match();
+      list_last_checks(has_device);
     }
-    if (subject_.is_backend && introduction.names[2] != "cpu") {
-      check_device();
-    }
-    check_operators({introduction.names.begin() + 3, introduction.names.end()});
+    report_.add(loading_check, introduction);
+    report_.add(runtimes_check, start);
+    run_listed();
+    report_.finish();
   }
-
-  const std::vector<std::pair<std::string, Finding>>& findings() const { return findings_; }
 
  private:
-  Finding start_and_stop() const {
-    {
-      const Runtime first(subject_.config);
-      const Runtime second(subject_.config);
-    }
-    const Runtime third(subject_.config);
-    return {};
-  }
+  /// What to report if the plugin takes no part in a check.
+  enum class IfUnclaimed : std::uint8_t { nothing, explain_operator, explain_if_alone };
 
-  bool record(const std::string& name, const Finding& finding) {
-    if (finding.verdict != Verdict::unclaimed) {
-      findings_.emplace_back(name, finding);
-    }
-    return finding.verdict == Verdict::passed;
-  }
+  struct Listed {
+    std::string name;
+    IfUnclaimed if_unclaimed;
+  };
 
   bool is_selected(const std::string& name) const { return name.find(arguments_.text("--only")) != std::string::npos; }
 
-  void check(const std::string& name, const Work& work) {
+  void list_always(const std::string& name, Work work, IfUnclaimed if_unclaimed = IfUnclaimed::nothing) {
+    listed_.push_back({name, if_unclaimed});
+    works_.push_back(std::move(work));
+  }
+
+  void list(const std::string& name, Work work, IfUnclaimed if_unclaimed = IfUnclaimed::explain_if_alone) {
+    names_.push_back(name);
     if (is_selected(name)) {
-      record(name, isolated(work, patience_));
+      list_always(name, std::move(work), if_unclaimed);
     }
   }
 
-  void check_device() {
-    check("device memory", [&](const Announce& announce) {
-      const Runtime runtime(subject_.config);
-      check_memory(RuntimeAccess::platform(runtime).plugins.backends().front(), announce);
+  void require_a_match() const {
+    if (std::ranges::none_of(names_, [&](const std::string& name) { return is_selected(name); })) {
+      const std::string filter = arguments_.text("--only");
+      const std::string hint = is_selected(model_check) ? "; give one with --model" : suggestion(filter, names_);
+      throw UsageError(
+          printable(fmt::format("--only: no check of {} has \"{}\" in its name{}", subject_.name, filter, hint)));
+    }
+  }
+
+  void run_listed() {
+    std::optional<ProgressBar> bar;
+    if (arguments_.has("--json")) {
+      bar.emplace("Checking");
+    }
+    bool has_result = is_selected(loading_check) || is_selected(runtimes_check);
+    run_isolated(works_, patience_, [&](std::size_t index, Finding finding) {
+      const auto& [name, if_unclaimed] = listed_[index];
+      if (finding.verdict == Verdict::unclaimed && if_unclaimed == IfUnclaimed::explain_operator) {
+        finding = seen_elsewhere(name);
+      }
+      for (const std::string& op : finding.notes[exercised_topic]) {
+        first_exercised_in_.emplace(op, name);
+      }
+      has_result = has_result || (finding.verdict != Verdict::unclaimed && if_unclaimed != IfUnclaimed::nothing);
+      report_.add(name, finding);
+      if (bar) {
+        bar->update(static_cast<double>(index + 1) / static_cast<double>(works_.size()));
+      }
+    });
+    if (!has_result && !arguments_.text("--only").empty()) {
+      report_.add(arguments_.text("--only"), {Verdict::failed, "the plugin takes no part in any check of this name"});
+    }
+  }
+
+  Finding seen_elsewhere(const std::string& op) const {
+    if (const auto check = first_exercised_in_.find(op); check != first_exercised_in_.end()) {
+      return {Verdict::passed, "as part of " + check->second};
+    }
+    return {Verdict::skipped, "no node was found that it takes; check its revision, or give one with --model"};
+  }
+
+  /// Only children call this, so each has one of its own.
+  Judge& judge(const Announce& announce) { return judge_ ? *judge_ : judge_.emplace(subject_, announce); }
+
+  void list_library_checks() {
+    list("exported symbols", [this](const Announce&) {
+      check_symbols(subject_.file);
       return Finding();
     });
-    check("streams and events", [&](const Announce& announce) {
-      const Runtime runtime(subject_.config);
-      const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
+    list("handshake", [this](const Announce&) {
+      check_handshake(subject_.file);
+      return Finding();
+    });
+  }
+
+  void list_device_checks(bool has_device) {
+    if (!has_device) {
+      return;
+    }
+    list("device memory", [this](const Announce& announce) {
+      check_memory(first_backend(judge(announce).runtime()), announce);
+      return Finding();
+    });
+    list("streams and events", [this](const Announce& announce) {
+      const Backend& backend = first_backend(judge(announce).runtime());
       if (backend.streams.create_stream == nullptr) {
         return Finding{Verdict::unclaimed};
       }
@@ -128,115 +216,134 @@ class Checker {
     });
   }
 
-  /// The formulas of a group, then whatever a search finds for the operators of that name.
-  Finding judge_group(const std::string& group, const Announce& announce) const {
-    Judge judge(subject_, announce);
-    const auto judge_all = [&](const std::vector<Trial>& trials) {
-      std::ranges::for_each(trials, [&](const Trial& trial) { judge.judge(trial); });
+  void list_operator_checks(const std::vector<std::string>& operators, const std::vector<std::string>& claimable) {
+    if (arguments_.has("--model")) {
+      list(model_check, [this](const Announce& announce) { return judge_model(judge(announce)); });
+    }
+    const auto list_group = [this](const std::string& group, Effort effort, IfUnclaimed if_unclaimed) {
+      if (std::ranges::count(names_, group) == 0) {
+        list(group, [=, this](const Announce& announce) { return judge_group(group, effort, announce); }, if_unclaimed);
+      }
     };
     for (const Formula& formula : formula_table()) {
-      judge_all(formula.group == group ? trials_from(formula) : std::vector<Trial>());
+      if (subject_.is_backend && !is_operator(formula.group) && (!is_fusion(formula.group) || !claimable.empty())) {
+        list_group(formula.group, Effort::full, IfUnclaimed::explain_if_alone);
+      }
     }
+    std::set<std::string> all(operators.begin(), operators.end());
+    all.insert(claimable.begin(), claimable.end());
+    for (const std::string& op : all) {
+      const bool is_own = std::ranges::count(operators, op) > 0;
+      list_group(op, is_own ? Effort::full : Effort::light,
+                 is_own ? IfUnclaimed::explain_operator : IfUnclaimed::explain_if_alone);
+    }
+  }
+
+  void list_gradient_checks(const std::vector<std::string>& operators) {
+    for (const std::string& op : std::set(operators.begin(), operators.end())) {
+      list(gradient_check_prefix + op, [this, op](const Announce& announce) {
+        Finding finding{Verdict::unclaimed};
+        for (const Definition& definition : judge(announce).registry().definitions()) {
+          if (definition.plugin == subject_.name && definition.name == op && definition.gradient) {
+            finding = check_gradient(judge(announce).runtime(), definition, announce);
+          }
+        }
+        return finding;
+      });
+    }
+  }
+
+  /// These look back on whatever was selected.
+  void list_last_checks(bool has_device) {
+    if (has_device) {
+      list_always("device memory leaks", [this](const Announce& announce) {
+        if (!judge_) {
+          return Finding{Verdict::unclaimed};
+        }
+        const Backend& backend = first_backend(judge_->runtime());
+        std::vector<Cycle> cycles{device_cycle(backend)};
+        std::ranges::copy(judge_->samples(), std::back_inserter(cycles));
+        return check_device_leaks(backend, cycles, announce);
+      });
+    }
+    list_always("stopping after use", [this](const Announce&) {
+      judge_.reset();
+      return Finding{Verdict::unclaimed};
+    });
+  }
+
+  /// The plain formulas of a group, whatever a search finds for the operators of that name, and then the formulas that
+  /// make many trials. Those are not offered to a pass that has shown no interest.
+  Finding judge_group(const std::string& group, Effort effort, const Announce& announce) {
+    Judge& judge = this->judge(announce);
+    bool is_wanted = effort == Effort::full;
+    const Examine examine = [&](const Trial& trial) {
+      const bool is_taken = judge.judge(trial);
+      is_wanted = is_wanted || is_taken;
+      return is_taken;
+    };
+    const auto try_formulas = [&](bool are_many) {
+      for (const Formula& formula : formula_table()) {
+        if (formula.group == group && makes_many_trials(formula) == are_many) {
+          try_formula(formula, effort, examine);
+        }
+      }
+    };
+    try_formulas(false);
     std::vector<std::string> names;
     for (const Definition& definition : judge.registry().definitions()) {
       names.push_back(definition.name);
-      const bool is_current =
-          !definition.plugin.empty() || &definition == judge.registry().find(definition.domain, group);
-      if (definition.name == group && is_current) {
+      if (definition.name != group) {
+        continue;
+      }
+      if (definition.plugin.empty() ? &definition == judge.registry().find(definition.domain, group)
+                                    : effort == Effort::full) {
         announce("the search for nodes that the rule accepts");
-        judge_all(search_trials(definition, judge.registry()));
+        announce.model({});
+        search_trials(definition, judge.registry(), effort, examine);
       }
     }
-    if (!group.starts_with("region") && std::ranges::find(names, group) == names.end()) {
+    if (is_wanted) {
+      try_formulas(true);
+    }
+    if (is_operator(group) && std::ranges::count(names, group) == 0) {
       return {Verdict::skipped, "no operator of this name is defined" + suggestion(group, names)};
     }
-    return judge.finding();
+    return judge.take_finding();
   }
 
-  Finding judge_model(const std::string& file, const Announce& announce) const {
-    Judge judge(subject_, announce);
-    const Program program = Runtime(subject_.config).load(file);
+  Finding judge_model(Judge& judge) const {
+    const std::string file = arguments_.text("--model");
+    const Program program = judge.runtime().load(file);
     const Feeds given(arguments_, program);
     ModelFiles files;
     Trial trial{file, import_onnx(file, judge.registry(), {}, files)};
     for (std::size_t index = 0; index < given.size(); ++index) {
       trial.feeds.push_back(arguments_.has("--inputs") ? given.read(index)
                                                        : random_feed(file, subject_.config, program));
-      std::vector<Value> outputs(program.outputs().size());
-      program.make_context().run(trial.feeds.back(), outputs);  // The user's own inputs must not be refused.
+      run_case(program, trial.feeds.back());  // The user's own inputs must not be refused.
     }
-    judge.judge(trial);
-    const Finding finding = judge.finding();
+    judge.judge(trial, false);
+    const Finding finding = judge.take_finding();
     return finding.verdict == Verdict::unclaimed ? Finding{Verdict::skipped, "the plugin takes no part in it"}
                                                  : finding;
   }
 
-  void check_operators(const std::vector<std::string>& operators) {
-    if (arguments_.has("--model")) {
-      check("the given model",
-            [&](const Announce& announce) { return judge_model(arguments_.text("--model"), announce); });
-    }
-    std::vector<std::string> groups;
-    for (const Formula& formula : formula_table()) {
-      if (subject_.is_backend && formula.group.starts_with("region") &&
-          (groups.empty() || groups.back() != formula.group)) {
-        groups.emplace_back(formula.group);
-      }
-    }
-    const std::size_t region_count = groups.size();
-    groups.insert(groups.end(), operators.begin(), operators.end());
-    ProgressBar bar("Checking");
-    for (std::size_t index = 0; index < groups.size(); ++index) {
-      const std::string& group = groups[index];
-      bar.update(static_cast<double>(index) / static_cast<double>(groups.size()));
-      if (is_selected(group)) {
-        const Finding finding =
-            isolated([&](const Announce& announce) { return judge_group(group, announce); }, patience_);
-        record(group, finding.verdict == Verdict::unclaimed && index >= region_count ? seen_elsewhere(group) : finding);
-      }
-    }
-  }
-
-  Finding seen_elsewhere(const std::string& op) const {
-    for (const auto& [name, finding] : std::span(findings_).subspan(1)) {
-      if (std::ranges::find(finding.names, op) != finding.names.end()) {
-        return {Verdict::passed, "as part of " + name};
-      }
-    }
-    return {Verdict::skipped, "no node was found that it takes; check its revision, or give one with --model"};
-  }
-
   const Arguments& arguments_;
-  Config config_;
   std::chrono::milliseconds patience_;
   Subject subject_;
-  std::vector<std::pair<std::string, Finding>> findings_;
+  CheckReport report_;
+  /// Of every check that the plugin has, selected or not.
+  std::vector<std::string> names_{loading_check, runtimes_check};
+  /// The selected ones, in step.
+  std::vector<Listed> listed_;
+  std::vector<Work> works_;
+  /// By operator, a check's name.
+  std::map<std::string, std::string> first_exercised_in_;
+  std::optional<Judge> judge_;
 };
 
-void run_plugin_check(const Arguments& arguments) {
-  Config config = config_from(arguments);
-  Checker checker(arguments, std::move(config));
-  checker.run();
-
-  constexpr std::array<const char*, 3> words{"passed", "failed", "skipped"};
-  std::array<std::size_t, 3> counts{};
-  Table table("lll");
-  std::vector<Json> rows;
-  for (const auto& [name, finding] : checker.findings()) {
-    const auto verdict = static_cast<std::size_t>(finding.verdict);
-    ++counts[verdict];
-    std::string line = finding.detail;
-    std::ranges::replace(line, '\n', ' ');
-    table.add({finding.verdict == Verdict::failed ? "FAILED" : words[verdict], name, line});
-    rows.push_back(Json::object({{"name", name}, {"verdict", words[verdict]}, {"detail", finding.detail}}));
-  }
-  print(arguments.has("--json") ? document(Json::object({{"checks", rows}}))
-                                : fmt::format("{}\n{} passed, {} failed, {} skipped\n", table.to_string(), counts[0],
-                                              counts[1], counts[2]));
-  if (counts[1] > 0) {
-    invalid("{} fails {}", arguments.text("FILE"), counted(counts[1], "check"));
-  }
-}
+void run_plugin_check(const Arguments& arguments) { Checker(arguments).run(); }
 
 }  // namespace
 
@@ -244,8 +351,9 @@ Command plugin_check_command() {
   return {.name = "plugin check",
           .summary = "Hold a backend or an operator plugin to the ABI and to reference",
           .details = R"(It checks the tables, the exported symbols, device memory and stream order, and
-each operator or region that the plugin takes: results, odd and empty sizes, guard
-bytes, in-place use and many threads. A crash or a hang is a line in the report.
+each operator or region that the plugin takes: results, pairs of attributes, edge
+sizes, overflow, guard bytes, in-place use, threads, leaks and gradients. A crash
+or a hang is a line in the report, and a failing case is saved with its inputs.
 
 Examples:
   tenon plugin check build/libtenon_my-chip.so --config my-chip.toml
@@ -255,6 +363,7 @@ Examples:
               {.name = "--model", .value = "FILE", .help = "Also check the plugin's part in this model"},
               inputs_option(true),
               {.name = "--only", .value = "TEXT", .help = "Only the checks whose name holds this text"},
+              {.name = "--save", .value = "DIR", .help = "Where failing cases go (default: a new temporary folder)"},
               {.name = "--timeout", .value = "SECONDS", .help = "How long one case may take (default 60)"},
               json_option(),
           }),

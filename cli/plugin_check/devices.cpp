@@ -3,13 +3,12 @@
 #include <list>
 
 #include "cli/plugin_check/contract.hpp"
+#include "cli/plugin_check/guarded_memory.hpp"
 #include "core/loader/abi_tables.hpp"
 #include "core/memory/storage.hpp"
 
 namespace tenon::cli {
 namespace {
-
-using Bytes = std::vector<unsigned char>;
 
 /// Long enough to copy that the host gets ahead of the device.
 constexpr std::size_t slow_copy_bytes = std::size_t{8} << 20U;
@@ -121,7 +120,23 @@ void check_copies(Device& device, Device& neighbour, std::size_t count) {
   require_same(copied, expected, "a copy between buffers is wrong, or touches its neighbours");
 }
 
+void use_device_once(const Backend& backend) {
+  Device device(backend, backend.device);
+  check_copies(device, device, 255);
+  if (const tenon_streams_api& streams = backend.streams; device.stream() != nullptr) {
+    tenon_event* event = nullptr;
+    device.call(streams.create_event, backend.device, &event);
+    device.call(streams.record_event, event, device.stream());
+    device.call(streams.wait_for_event, event);
+    streams.destroy_event(backend.instance, event);
+  }
+}
+
 }  // namespace
+
+Cycle device_cycle(const Backend& backend) {
+  return {"buffers, copies, streams and events", "they are made, used and freed", [&] { use_device_once(backend); }, 4};
+}
 
 void check_memory(const Backend& backend, const Announce& announce) {
   const std::uint32_t devices = backend.memory.device_count(backend.instance);
@@ -143,6 +158,7 @@ void check_memory(const Backend& backend, const Announce& announce) {
     }
     invalid("the allocation succeeds");
   }
+  require_no_host_leak(device_cycle(backend), announce);
 }
 
 void check_streams(const Backend& backend, const Announce& announce) {

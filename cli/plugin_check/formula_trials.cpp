@@ -1,213 +1,188 @@
-// Turns a formula into trials. A formula is one or more expressions, separated by `;`, whose last is the result:
+// Turns a formula into trials. What they vary follows from its text:
 //
-//   Op<name=value, ...>#2(a, b)   a node, here with two outputs that are both results; a value is 1, 0.5, word or [1,2]
-//   a=EXPRESSION, then a          a name for a value;  !a  makes it a result too
-//   x[n,3,h]   @[4,3]   @+[4]     an input, a random constant and a positive one, of the trial's floating type
-//   x:int64[n]   @:int8[4]        the same of another type, whose integers are 0 or 1 (to 100 for 8 bits)
-//   {1,-2}   {0.5,2}   0.5   _    an int64 list, a float32 list, a floating scalar, an omitted input
+//   $(a|b|c)     a choice, whose options meet those of each other choice in some trial; choices that share a letter,
+//                as in $g(a|b), take the same option
+//   n, h, w, k   sizes that are odd, large, 1 and 0
+//   p, q, r      sizes that sweep through every remainder
+//   l            a size that is long
+//
+// A formula with no choice and no sweep is tried in each floating type, and any other in the first that is taken.
 #include <algorithm>
-#include <cctype>
-#include <cmath>
-#include <map>
+#include <limits>
 
-#include "cli/plugin_check/trial.hpp"
+#include "cli/plugin_check/formula_parser.hpp"
+#include "cli/plugin_check/pairwise.hpp"
 
 namespace tenon::cli {
 namespace {
 
-/// The sizes of n, h, w and k in each feed.
-constexpr std::array<std::array<std::int64_t, 4>, 5> size_sets{
-    {{3, 7, 5, 13}, {2, 19, 33, 67}, {1, 1, 1, 1}, {0, 7, 5, 13}, {1, 8, 16, 0}}};
-constexpr std::string_view size_names = "nhwk";
-
-int highest_integer(DType dtype) { return bits_of(dtype) == 8 ? 100 : 1; }
-
-class FormulaParser {
+class Choices {
  public:
-  FormulaParser(std::string_view text, DType floating) : rest_(text), floating_(floating) {}
-
-  Graph parse() {
-    ValueId result = expression();
-    while (accept(';')) {
-      result = expression();
+  explicit Choices(std::string_view text) : text_(text) {
+    for (std::size_t at = text.find('$'); at != std::string_view::npos; at = text.find('$', at + 1)) {
+      const Choice choice = choice_at(text.substr(at));
+      if (factors_.try_emplace(choice.key, counts_.size()).second) {
+        counts_.push_back(choice.options.size());
+      }
     }
-    add_result(result);
-    return std::move(graph_);
+  }
+
+  const Levels& counts() const { return counts_; }
+  std::string text_for(const Levels& row) const {
+    std::string text = expand(text_, row);
+    // Empty options leave their spaces behind.
+    const auto is_idle = [](char kept, char next) { return next == ' ' && (kept == ' ' || kept == '<'); };
+    text.erase(std::unique(text.begin(), text.end(), is_idle), text.end());
+    return text;
   }
 
  private:
-  bool accept(char letter) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
-    const bool is_next = rest_.starts_with(letter);
-    rest_.remove_prefix(is_next ? 1 : 0);
-    return is_next;
-  }
+  struct Choice {
+    /// Its letter, or where it stands in the text.
+    std::string key;
+    std::vector<std::string_view> options;
+    std::size_t length = 0;
+  };
 
-  std::string word() {
-    accept(' ');
-    const auto end = std::ranges::find_if(rest_, [](char letter) {
-      return std::isalnum(letter) == 0 && letter != '_' && letter != '.' && letter != '-';
-    });
-    std::string found(rest_.begin(), end);
-    rest_.remove_prefix(found.size());
-    return found;
-  }
-
-  std::vector<std::string> words_until(char closer) {
-    std::vector<std::string> words;
-    for (; !accept(closer); accept(',')) {
-      if (words.emplace_back(word()).empty()) {
-        failed("a formula is cut short or misspelt at \"{}\"", rest_);
+  Choice choice_at(std::string_view rest) const {
+    const std::size_t open = rest.find('(');
+    Choice choice{open > 1 ? std::string(rest.substr(1, open - 1)) : std::to_string(rest.data() - text_.data())};
+    std::size_t start = open + 1;
+    int depth = 1;
+    for (choice.length = start; depth > 0; ++choice.length) {
+      const char letter = rest.at(choice.length);
+      depth += letter == '(' ? 1 : (letter == ')' ? -1 : 0);
+      if (depth == 0 || (depth == 1 && letter == '|')) {
+        choice.options.push_back(rest.substr(start, choice.length - start));
+        start = choice.length + 1;
       }
     }
-    return words;
+    return choice;
   }
 
-  static bool is_number(const std::string& text) { return std::isdigit(text[0]) != 0 || text[0] == '-'; }
-  static bool is_real(const std::string& text) { return text.find('.') != std::string::npos; }
-
-  static Integers integers(const std::vector<std::string>& words) {
-    Integers values(words.size());
-    std::ranges::transform(words, values.begin(), [](const std::string& text) { return std::stoll(text); });
-    return values;
+  std::string expand(std::string_view part, const Levels& row) const {
+    const std::size_t at = part.find('$');
+    if (at == std::string_view::npos) {
+      return std::string(part);
+    }
+    const Choice choice = choice_at(part.substr(at));
+    return std::string(part.substr(0, at)) + expand(choice.options.at(row[factors_.at(choice.key)]), row) +
+           expand(part.substr(at + choice.length), row);
   }
 
-  ValueId constant(ConstantPtr elements) { return graph_.add_value({}, ValueType::of(std::move(elements))); }
-
-  void add_result(ValueId value) {
-    if (std::ranges::find(graph_.outputs, value) == graph_.outputs.end()) {
-      graph_.outputs.push_back(value);
-    }
-  }
-
-  DType dtype() { return accept(':') ? dtype_from_name(word()).value_or(DType::none) : floating_; }
-
-  ValueId expression() {
-    if (accept('!')) {
-      const ValueId value = expression();
-      add_result(value);
-      return value;
-    }
-    if (accept('@')) {
-      return random_constant();
-    }
-    if (accept('{')) {
-      return list();
-    }
-    const std::string name = word();
-    if (name == "_") {
-      return no_value;
-    }
-    if (is_number(name)) {
-      return constant(Constant::from_doubles(floating_, {}, std::array{std::stod(name)}));
-    }
-    if (std::isupper(name[0]) != 0) {
-      return node(name);
-    }
-    if (!names_.contains(name) || rest_.starts_with('[') || rest_.starts_with(':')) {
-      const ValueId value = accept('=') ? expression() : input();
-      names_[name] = value;
-    }
-    return names_.at(name);
-  }
-
-  ValueId list() {
-    const std::vector<std::string> words = words_until('}');
-    std::vector<double> values(words.size());
-    std::ranges::transform(words, values.begin(), [](const std::string& text) { return std::stod(text); });
-    return constant(Constant::from_doubles(std::ranges::any_of(words, is_real) ? DType::float32 : DType::int64,
-                                           {std::ssize(words)}, values));
-  }
-
-  ValueId random_constant() {
-    const bool is_positive = accept('+');
-    const DType type = dtype();
-    accept('[');
-    const ConstantPtr drawn = random_elements(type, integers(words_until(']')), random_, 0, highest_integer(type));
-    std::vector<double> values = drawn->doubles();
-    for (double& value : values) {
-      // Small weights keep a deep region's values, and so its rounding, in bounds.
-      value = is_positive ? std::abs(value) / 4 + 0.25 : (is_float(type) ? value / 4 : value);
-    }
-    return constant(Constant::from_doubles(type, drawn->shape(), values));
-  }
-
-  ValueId input() {
-    const DType type = dtype();
-    accept('[');
-    std::vector<DeclaredSize> shape;
-    for (const std::string& size : words_until(']')) {
-      shape.push_back(is_number(size) ? DeclaredSize{std::stoll(size)} : DeclaredSize{std::nullopt, size});
-    }
-    return add_input(graph_, type, std::move(shape));
-  }
-
-  Attribute attribute() {
-    if (accept('[')) {
-      return integers(words_until(']'));
-    }
-    const std::string text = word();
-    if (!is_number(text)) {
-      return text;
-    }
-    return is_real(text) ? Attribute(std::stof(text)) : Attribute(std::int64_t{std::stoll(text)});
-  }
-
-  ValueId node(const std::string& op) {
-    Node made{.name = fmt::format("{}{}", op, node_count_++), .op = op};
-    for (bool has_more = accept('<'); has_more; has_more = accept(',')) {
-      const std::string name = word();
-      accept('=');
-      made.attributes.set(name, attribute());
-    }
-    accept('>');
-    const int output_count = accept('#') ? std::stoi(word()) : 1;
-    for (bool has_more = accept('('); has_more; has_more = accept(',')) {
-      made.inputs.push_back(expression());
-    }
-    accept(')');
-    for (int output = 0; output < output_count; ++output) {
-      made.outputs.push_back(graph_.add_value(fmt::format("{}.{}", made.name, output)));
-      if (output > 0) {
-        add_result(made.outputs.back());
-      }
-    }
-    return graph_.nodes.emplace_back(std::move(made)).output();
-  }
-
-  std::string_view rest_;
-  DType floating_;
-  Random random_{1};
-  Graph graph_;
-  int node_count_ = 0;
-  std::map<std::string, ValueId> names_;
+  std::string_view text_;
+  std::map<std::string, std::size_t> factors_;
+  Levels counts_;
 };
 
-Feed feed_for(const Graph& graph, const std::array<std::int64_t, 4>& sizes, Random& random) {
+NamedSizes named(std::int64_t n, std::int64_t h, std::int64_t w, std::int64_t k) {
+  return {{'n', n}, {'h', h}, {'w', w}, {'k', k}, {'p', 1}, {'q', 1}, {'r', 1}, {'l', 1}};
+}
+
+bool has_choices(const Formula& formula) { return formula.text.find('$') != std::string::npos; }
+
+bool is_sweep(const ParsedFormula& parsed) { return parsed.size_names.find_first_of("pqrl") != std::string::npos; }
+
+std::vector<NamedSizes> size_sets_for(const ParsedFormula& parsed, bool is_varied) {
+  std::vector<NamedSizes> sets;
+  if (parsed.size_names.find('l') != std::string::npos) {
+    for (const std::int64_t size : long_sizes) {
+      sets.emplace_back(named(1, 1, 1, 1))['l'] = size;
+    }
+  } else if (is_sweep(parsed)) {
+    // The three are out of step, so that no two are equal and all are seldom large.
+    const std::span<const std::int64_t> sizes = swept_sizes();
+    for (std::size_t turn = 0; turn < sizes.size(); ++turn) {
+      NamedSizes& set = sets.emplace_back(named(1, 1, 1, 1));
+      for (std::size_t lag = 0; lag < 3; ++lag) {
+        set["pqr"[lag]] = sizes[(turn + lag * (sizes.size() / 3)) % sizes.size()];
+      }
+    }
+  } else if (is_varied) {
+    sets = {named(2, 7, 6, 13), named(1, 6, 11, 35)};
+  } else {
+    sets = {named(3, 7, 5, 13), named(2, 19, 33, 67), named(1, 1, 1, 1), named(0, 7, 5, 13), named(1, 8, 16, 0)};
+  }
+  return sets;
+}
+
+Feed feed_for(const ParsedFormula& parsed, const NamedSizes& sizes, Random& random) {
   Feed feed;
-  for (const ValueId input : graph.inputs) {
-    const DeclaredType& declared = *graph.values[input].declared;
+  for (const ValueId input : parsed.graph.inputs) {
+    const DeclaredType& declared = *parsed.graph.values[input].declared;
     Integers shape;
     for (const DeclaredSize& size : declared.shape.value_or(std::vector<DeclaredSize>())) {
-      shape.push_back(size.number ? *size.number : sizes.at(size_names.find(size.label)));
+      shape.push_back(size.number ? *size.number : sizes.at(size.label[0]));
     }
-    feed.emplace_back(as_tensor(random_elements(declared.dtype, shape, random, 0, highest_integer(declared.dtype))));
+    Distribution distribution = parsed.distributions[feed.size()];
+    distribution.marks_row_ends = is_sweep(parsed);
+    feed.emplace_back(as_tensor(random_elements(declared.dtype, shape, random, distribution)));
   }
   return feed;
 }
 
-}  // namespace
+class FormulaTrials {
+ public:
+  FormulaTrials(const Formula& formula, Effort effort, const Examine& examine)
+      : formula_(formula), choices_(formula.text), effort_(effort), examine_(examine) {}
 
-std::vector<Trial> trials_from(const Formula& formula) {
-  std::vector<Trial> trials;
-  Random random(2);
-  for (const DType floating : {DType::float32, DType::float16, DType::bfloat16, DType::float64}) {
-    Trial& trial = trials.emplace_back(Trial{std::string(formula.text), FormulaParser(formula.text, floating).parse()});
-    for (const auto& sizes : size_sets) {
-      trial.feeds.push_back(feed_for(trial.graph, sizes, random));
+  void run() {
+    for (const DType floating : {DType::float32, DType::float16, DType::bfloat16, DType::float64}) {
+      const bool is_taken = cover_pairs(choices_.counts(), std::numeric_limits<std::size_t>::max(),
+                                        [&](const Levels& row) { return try_text(choices_.text_for(row), floating); });
+      if (!has_floating_type_ || (is_taken && (has_choices(formula_) || is_sweep_ || effort_ == Effort::light))) {
+        return;
+      }
     }
   }
-  return trials;
+
+ private:
+  bool try_text(const std::string& text, DType floating) {
+    const ParsedFormula parsed = parse_formula(text, floating, named(1, 1, 1, 1));
+    has_floating_type_ = has_floating_type_ || parsed.has_floating_type;
+    is_sweep_ = is_sweep(parsed);
+    const std::vector<NamedSizes> sets = size_sets_for(parsed, has_choices(formula_));
+    if (!parsed.has_fixed_sizes) {
+      return try_sizes(text, parsed, sets);
+    }
+    // Each set of sizes is a model of its own.
+    const std::size_t step = effort_ == Effort::light && is_sweep_ ? 7 : 1;
+    bool is_taken = false;
+    for (std::size_t index = 0; index < sets.size(); index += step) {
+      is_taken = try_sizes(text, parse_formula(text, floating, sets[index]), {&sets[index], 1}) || is_taken;
+    }
+    return is_taken;
+  }
+
+  bool try_sizes(const std::string& text, const ParsedFormula& parsed, std::span<const NamedSizes> sets) {
+    Trial trial{.title = text,
+                .graph = parsed.graph,
+                .kind = is_sweep_ ? Trial::Kind::sweep
+                                  : (has_choices(formula_) ? Trial::Kind::variation : Trial::Kind::ordinary),
+                .needs_pass = is_fusion(formula_.group) || effort_ == Effort::light};
+    for (const NamedSizes& sizes : sets) {
+      trial.feeds.push_back(feed_for(parsed, sizes, random_));
+    }
+    return examine_(trial);
+  }
+
+  const Formula& formula_;
+  Choices choices_;
+  Effort effort_;
+  const Examine& examine_;
+  Random random_{2};
+  bool has_floating_type_ = false;
+  bool is_sweep_ = false;
+};
+
+}  // namespace
+
+bool makes_many_trials(const Formula& formula) {
+  return has_choices(formula) || is_sweep(parse_formula(formula.text, DType::float32, named(1, 1, 1, 1)));
+}
+
+void try_formula(const Formula& formula, Effort effort, const Examine& examine) {
+  FormulaTrials(formula, effort, examine).run();
 }
 
 }  // namespace tenon::cli

@@ -1,187 +1,206 @@
-// Finds valid nodes of any operator, a private one too. It guesses types, ranks and attributes, and lets inference
-// say which sizes those need.
+// Tries random nodes of an operator, and then varies one that the plugin takes: its attributes and optional operands
+// in pairs, its sizes and its magnitudes.
 #include <algorithm>
-#include <map>
 
-#include "cli/plugin_check/trial.hpp"
-#include "core/infer/static_inferer.hpp"
+#include "cli/plugin_check/pairwise.hpp"
+#include "cli/plugin_check/sketch.hpp"
 
 namespace tenon::cli {
 namespace {
 
-constexpr int most_guesses = 20000;
-constexpr std::size_t enough_trials = 24;
-/// Once valid nodes turn up, a few more guesses find what there is to find.
-constexpr int guesses_after_a_find = 1500;
-constexpr int size_guesses = 40;
-constexpr std::int64_t most_elements = 1 << 14;
+struct SearchLimits {
+  int guesses;
+  /// Once valid nodes turn up, a few more guesses find what there is to find.
+  int guesses_after_a_find;
+  int valid_nodes;
+  int taken_nodes;
+  int plain_guesses_per_rank;
+  std::size_t pairwise_rows;
+};
+/// The formulas have the operators of ONNX and of ONNX Runtime that are hard to guess, but a private one has only this.
+constexpr SearchLimits private_search{20000, 1500, 12, 12, 200, 32};
+constexpr SearchLimits full_search{1500, 1000, 12, 12, 100, 20};
+constexpr SearchLimits light_search{60, 40, 3, 1, 10, 12};
 
 /// For each feed, the sizes that its symbols draw from: odd, even, larger, with units, and with empty ones.
 const std::array<Integers, 5> size_pools{Integers{3, 5, 7}, {2, 4, 6}, {2, 3, 17, 18, 33, 64}, {1, 1, 2}, {0, 0, 2, 3}};
+const std::span<const Integers> small_pools = std::span(size_pools).first(2);
+
+/// The same node with every input but the first as a constant, which is when kernels pack them.
+Trial with_weights(const Trial& trial) {
+  Trial fixed{trial.title + " with weights", trial.graph, {trial.feeds.front()}};
+  for (; fixed.graph.inputs.size() > 1; fixed.graph.inputs.pop_back(), fixed.feeds[0].pop_back()) {
+    const Tensor& weight = fixed.feeds[0].back().tensor();
+    GraphValue& value = fixed.graph.values[fixed.graph.inputs.back()];
+    value = {value.name, ValueType::of(Constant::copy_of(weight.dtype(), weight.shape(), weight.data()))};
+  }
+  return fixed;
+}
+
+bool is_in_float32(const Sketch& sketch) {
+  return std::ranges::none_of(
+      sketch.inputs, [](const Sketch::Input& input) { return is_float(input.dtype) && input.dtype != DType::float32; });
+}
 
 class Search {
  public:
-  Search(const Definition& definition, const OpRegistry& registry) : definition_(definition), registry_(registry) {}
+  Search(const Definition& definition, const OpRegistry& registry, Effort effort, const Examine& examine)
+      : definition_(definition),
+        sketcher_(definition, registry),
+        effort_(effort),
+        limits_(effort == Effort::light ? light_search : (is_private(definition) ? private_search : full_search)),
+        examine_(examine) {}
 
-  std::vector<Trial> run() {
-    std::vector<Trial> trials;
-    for (int left = most_guesses; left > 0 && trials.size() < enough_trials; --left) {
-      try {
-        Trial trial = guess();
-        trial.feeds = solve(infer(trial.graph, registry_));
-        if (!trial.feeds.empty()) {
-          trials.push_back(with_weights(trial));
-          trials.push_back(std::move(trial));
-          left = std::min(left, guesses_after_a_find);
-        }
-      } catch (const Error&) {
-        continue;
-      }
+  void run() {
+    try_guesses();
+    try_plain_guesses();
+    if (base_) {
+      try_pairs(*base_);
+      try_sizes(*base_);
+      try_extremes(*base_);
     }
-    return trials;
   }
 
  private:
-  std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(random_() % limit); }
-
-  DType pick_type(const Operand& operand) {
-    if (const auto bound = types_.find(operand.variable); bound != types_.end()) {
-      return bound->second;
-    }
-    DType dtype = below(2) == 0 ? DType::float32 : DType::none;
-    while (dtype == DType::none || !operand.types.contains(dtype)) {
-      dtype = dtype_from_number(below(64)).value_or(DType::none);
-    }
-    if (!operand.variable.empty()) {
-      types_[operand.variable] = dtype;
-    }
-    return dtype;
+  bool is_taken(Trial trial) const {
+    trial.needs_pass = effort_ == Effort::light;
+    return !trial.feeds.empty() && examine_(trial);
   }
 
-  std::optional<Attribute> pick_attribute(const AttributeSchema& schema) {
-    if (!schema.choices.empty()) {
-      return schema.choices[below(std::ssize(schema.choices))];
-    }
-    switch (schema.kind) {
-      case TENON_ATTRIBUTE_INT: return schema.is_required ? 1 + below(below(2) == 0 ? 3 : 70) : below(2);
-      case TENON_ATTRIBUTE_FLOAT: return 0.25F * static_cast<float>(1 + below(6));
-      case TENON_ATTRIBUTE_INTS: return Integers(1 + below(4), 1 + below(2));
-      default: return std::nullopt;
-    }
-  }
-
-  ValueId pick_input(Graph& graph, const Operand& operand, std::int64_t usual_rank, bool shares_sizes) {
-    const DType dtype = pick_type(operand);
-    if (operand.is_read_by_rule) {
-      Integers shape(below(3));
-      std::ranges::generate(shape, [&] { return 1 + below(2); });
-      return graph.add_value({}, ValueType::of(random_elements(dtype, shape, random_, static_cast<int>(below(2)), 3)));
-    }
-    const bool is_like_first = graph.inputs.empty() || (shares_sizes && below(2) == 0);
-    std::vector<DeclaredSize> shape(is_like_first ? usual_rank : below(3));
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      shape[axis].label = fmt::format("size{}_{}", shares_sizes ? 0 : graph.inputs.size(), shape.size() - axis);
-    }
-    return add_input(graph, dtype, std::move(shape));
-  }
-
-  Trial guess() {
-    types_.clear();
-    Trial trial{definition_.name};
-    Node node{.name = definition_.name,
-              .domain = definition_.domain,
-              .op = definition_.name,
-              .opset = definition_.plugin.empty() ? 0 : definition_.since_version};
-    const std::int64_t rank = below(5);
-    const bool shares_sizes = below(2) == 0;
-    for (const Operand& operand : definition_.signature.inputs) {
-      for (std::int64_t copies = operand.is_variadic ? 1 + below(3) : 1; copies > 0; --copies) {
-        const bool is_omitted = operand.is_optional && below(2) == 0;
-        node.inputs.push_back(is_omitted ? no_value : pick_input(trial.graph, operand, rank, shares_sizes));
+  void try_guesses() {
+    const auto merit = [](const Sketch& sketch) { return std::pair(is_in_float32(sketch), sketch.rank); };
+    int valid = 0;
+    int taken = 0;
+    for (int left = limits_.guesses; left > 0 && valid < limits_.valid_nodes && taken < limits_.taken_nodes; --left) {
+      const Sketch sketch = sketcher_.guess();
+      const Trial trial = sketcher_.trial_of(sketch, size_pools);
+      if (trial.feeds.empty()) {
+        continue;
+      }
+      ++valid;
+      left = std::min(left, limits_.guesses_after_a_find);
+      if (sketch.fed_count() > 1) {
+        is_taken(with_weights(trial));
+      }
+      if (is_taken(trial)) {
+        ++taken;
+        base_ = !base_ || merit(sketch) > merit(*base_) ? sketch : *base_;
       }
     }
+  }
+
+  /// A node with nothing optional is the best to vary, and one of rank 3 has a middle axis.
+  void try_plain_guesses() {
+    for (const std::int64_t rank : {3, 4, 2, 1}) {
+      for (int guess = 0, valid = 0;
+           guess < limits_.plain_guesses_per_rank && valid < (effort_ == Effort::full ? 2 : 1); ++guess) {
+        const Sketch sketch = sketcher_.guess_plain(rank, guess == 0);
+        const Trial trial = sketcher_.trial_of(sketch, size_pools);
+        valid += trial.feeds.empty() ? 0 : 1;
+        if (is_taken(trial)) {
+          base_ = sketch;
+          return;
+        }
+      }
+    }
+  }
+
+  /// The factors are the attributes, then the inputs, then the number of outputs. Level 0 is as in the base.
+  void try_pairs(const Sketch& base) {
+    std::vector<std::vector<Attribute>> alternatives;
+    Levels counts;
     for (const AttributeSchema& schema : definition_.attributes) {
-      if (const std::optional<Attribute> value =
-              schema.is_required || below(3) == 0 ? pick_attribute(schema) : std::nullopt) {
-        node.attributes.set(schema.name, *value);
-        trial.title += fmt::format(" {}={}", schema.name, value->to_string());
-      }
+      counts.push_back(1 + alternatives.emplace_back(sketcher_.alternatives(base, schema)).size());
     }
-    for (const Operand& operand : definition_.signature.outputs) {
-      if (node.outputs.empty() || !operand.is_optional || below(2) == 0) {
-        node.outputs.push_back(trial.graph.add_value(operand.name + std::to_string(node.outputs.size())));
-      }
+    for (const Sketch::Input& input : base.inputs) {
+      counts.push_back(input.operand->is_optional ? 2 : 1);
     }
-    trial.graph.outputs = node.outputs;
-    trial.graph.nodes.push_back(std::move(node));
-    return trial;
+    counts.push_back(1 + definition_.signature.outputs.size() - base.output_count);
+    cover_pairs(counts, limits_.pairwise_rows, [&](const Levels& row) {
+      Sketch sketch = base;
+      for (std::size_t index = 0; index < alternatives.size(); ++index) {
+        if (row[index] > 0) {
+          sketch.attributes.set(definition_.attributes[index].name, alternatives[index][row[index] - 1]);
+        }
+      }
+      sketch.output_count += row.back();
+      const bool is_base = std::ranges::count(row, 0U) == std::ssize(row);
+      return is_base || try_toggled(sketch, std::span(row).subspan(alternatives.size(), base.inputs.size()));
+    });
   }
 
-  /// Inference has written some input sizes in terms of others. The rest are drawn until every check holds.
-  std::optional<Feed> draw_feed(const TypedGraph& typed, const Integers& pool) {
-    Integers bindings(typed.symbols.count);
-    std::ranges::generate(bindings, [&] { return pool[below(std::ssize(pool))]; });
-    std::vector<Integers> shapes;
-    for (const ValueId input : typed.graph.inputs) {
-      Integers& shape = shapes.emplace_back();
-      for (const Dim& size : typed.graph.type(input).shape.value_or(Shape())) {
-        shape.push_back(size.evaluate(bindings));
+  /// Leaves out, or adds, the optional inputs that are flagged.
+  bool try_toggled(const Sketch& given, std::span<const std::size_t> flags) {
+    constexpr int shape_guesses = 10;
+    for (int guess = 0; guess < shape_guesses; ++guess) {
+      Sketch sketch = given;
+      bool has_guessed = false;
+      for (std::size_t index = 0; index < flags.size(); ++index) {
+        Sketch::Input& input = sketch.inputs[index];
+        if (flags[index] > 0 && input.dtype != DType::none) {
+          input = {input.operand};
+        } else if (flags[index] > 0) {
+          const auto known = fitting_inputs_.find(index);
+          has_guessed = has_guessed || known == fitting_inputs_.end();
+          input = known != fitting_inputs_.end() ? known->second : sketcher_.pick_input(sketch, *input.operand);
+        }
+      }
+      Trial trial = sketcher_.trial_of(sketch, small_pools);
+      trial.kind = Trial::Kind::variation;
+      if (is_taken(std::move(trial))) {
+        for (std::size_t index = 0; index < flags.size(); ++index) {
+          if (sketch.inputs[index].dtype != DType::none) {
+            fitting_inputs_.emplace(index, sketch.inputs[index]);
+          }
+        }
+        return true;
+      }
+      if (!has_guessed) {
+        break;
       }
     }
-    for (std::size_t input = 0; input < shapes.size(); ++input) {
-      for (std::size_t axis = 0; axis < shapes[input].size(); ++axis) {
-        bindings[typed.feed_types[input].shape.value()[axis].symbol()->id] = shapes[input][axis];
-      }
-    }
-    const auto holds = [&](const Check& check) { return check.requirement.condition.holds(bindings); };
-    const auto is_small = [](const Integers& shape) { return checked_count(shape) <= most_elements; };
-    if (!std::ranges::all_of(typed.graph.checks, holds) || !std::ranges::all_of(shapes, is_small)) {
-      return std::nullopt;
-    }
-    Feed feed;
-    const auto lowest = static_cast<int>(below(2));
-    for (std::size_t input = 0; input < shapes.size(); ++input) {
-      feed.emplace_back(
-          as_tensor(random_elements(typed.feed_types[input].dtype, shapes[input], random_, lowest, 1 + 2 * lowest)));
-    }
-    return feed;
+    return false;
   }
 
-  std::vector<Feed> solve(const TypedGraph& typed) {
-    std::vector<Feed> feeds;
-    for (const Integers& pool : size_pools) {
-      std::optional<Feed> feed;
-      for (int attempt = 0; !feed && attempt < size_guesses; ++attempt) {
-        feed = draw_feed(typed, pool);
-      }
-      if (feed) {
-        feeds.push_back(std::move(*feed));
-      }
+  void try_sizes(const Sketch& base) {
+    Trial inner = sketcher_.sweep_of(base, 0);
+    // A long sum in 16 bits may be far off, and still be right.
+    if (is_in_float32(base)) {
+      std::ranges::move(sketcher_.long_trial_of(base).feeds, std::back_inserter(inner.feeds));
     }
-    return feeds;
+    is_taken(std::move(inner));
+    // The formulas sweep the other axes of the standard operators to which they matter.
+    for (std::size_t open_size = 1; open_size < 3 && is_private(definition_); ++open_size) {
+      is_taken(sketcher_.sweep_of(base, open_size));
+    }
   }
 
-  /// The same node with every input but the first as a constant, which is when kernels pack them.
-  static Trial with_weights(const Trial& trial) {
-    Trial fixed{trial.title + " with weights", trial.graph, {trial.feeds.front()}};
-    for (; fixed.graph.inputs.size() > 1; fixed.graph.inputs.pop_back(), fixed.feeds[0].pop_back()) {
-      const Tensor& weight = fixed.feeds[0].back().tensor();
-      GraphValue& value = fixed.graph.values[fixed.graph.inputs.back()];
-      value = {value.name, ValueType::of(Constant::copy_of(weight.dtype(), weight.shape(), weight.data()))};
+  /// The formulas have these for the standard operators, some of which are rightly sensitive to rounding out there.
+  void try_extremes(const Sketch& base) {
+    constexpr double scale = 512;
+    if (is_private(definition_) && is_in_float32(base)) {
+      Trial trial = sketcher_.trial_of(base, small_pools, scale);
+      trial.title += " with large values";
+      trial.kind = Trial::Kind::extreme;
+      is_taken(std::move(trial));
     }
-    return fixed;
   }
 
   const Definition& definition_;
-  const OpRegistry& registry_;
-  Random random_{3};
-  std::map<std::string, DType> types_;
+  Sketcher sketcher_;
+  Effort effort_;
+  const SearchLimits& limits_;
+  const Examine& examine_;
+  /// The node to vary.
+  std::optional<Sketch> base_;
+  /// By position, an optional input that the base has been seen to take.
+  std::map<std::size_t, Sketch::Input> fitting_inputs_;
 };
 
 }  // namespace
 
-std::vector<Trial> search_trials(const Definition& definition, const OpRegistry& registry) {
-  return Search(definition, registry).run();
+void search_trials(const Definition& definition, const OpRegistry& registry, Effort effort, const Examine& examine) {
+  Search(definition, registry, effort, examine).run();
 }
 
 }  // namespace tenon::cli

@@ -1,12 +1,13 @@
 #include "cli/plugin_check/trial.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/memory/storage.hpp"
 
 namespace tenon::cli {
 
-ConstantPtr random_elements(DType dtype, const Integers& shape, Random& random, int low, int high) {
+ConstantPtr random_elements(DType dtype, const Integers& shape, Random& random, const Distribution& distribution) {
   const auto count = static_cast<std::size_t>(checked_count(shape));
   if (dtype == DType::string) {
     static constexpr std::array<tenon_string, 3> words{{{"", 0}, {"7", 1}, {"two words", 9}}};
@@ -21,15 +22,34 @@ ConstantPtr random_elements(DType dtype, const Integers& shape, Random& random, 
     std::ranges::generate(bytes, [&] { return random() & 0x33U; });
     return Constant::copy_of(dtype, shape, bytes.data());
   }
+  const int low = distribution.lowest_integer;
   std::vector<double> elements(count);
   std::ranges::generate(elements, [&] {
     const auto draw = static_cast<int>(random() % (1U << 30U));
     if (is_float(dtype)) {
-      return (draw % 65 - 32) / 16.0;
+      return (draw % 65 - 32) / 16.0 * distribution.scale + distribution.offset;
     }
-    return static_cast<double>(dtype == DType::boolean ? draw % 2 : low + draw % (high - low + 1));
+    return static_cast<double>(dtype == DType::boolean ? draw % 2
+                                                       : low + draw % (distribution.highest_integer - low + 1));
   });
+  if (distribution.marks_row_ends && is_float(dtype) && !shape.empty()) {
+    double mark = 2.5;
+    for (std::size_t end = count; end > 0; end -= shape.back(), mark = -mark) {
+      elements[end - 1] = mark * distribution.scale + distribution.offset;
+    }
+  }
   return Constant::from_doubles(dtype, shape, elements);
+}
+
+std::span<const std::int64_t> swept_sizes() {
+  constexpr std::int64_t largest_remainder = 33;
+  static const Integers sizes = [] {
+    Integers all(2 * largest_remainder + 1);
+    std::iota(all.begin(), all.begin() + largest_remainder, 1);
+    std::iota(all.begin() + largest_remainder, all.end(), first_size_after_a_block);
+    return all;
+  }();
+  return sizes;
 }
 
 Tensor as_tensor(const ConstantPtr& elements) { return TensorAccess::of(elements).clone(); }

@@ -26,8 +26,18 @@ foreach name, arguments : {'planted': [], 'planted_export': ['-DPLANTED_EXPORT']
     name,
     'planted_backend.c',
     c_args: arguments,
-    dependencies: backend_api,
+    dependencies: [backend_api, threads, meson.get_compiler('c').find_library('m')],
     gnu_symbol_visibility: 'hidden',
     build_by_default: false,
   )
 endforeach
+
+# Its faults are in what its kernels compute.
+cli_test_plugins += shared_module(
+  'planted_layers',
+  'planted_layers.cpp',
+  dependencies: backend_api,
+  link_args: plugin_settings['link_args'],
+  gnu_symbol_visibility: 'inlineshidden',
+  build_by_default: false,
+)

@@ -1,9 +1,18 @@
 /* A backend for Relu with one planted fault, which the environment variable PLANTED_FAULT names.
- * With PLANTED_DEVICE it has a device whose streams do their work only when someone waits. */
+ * With PLANTED_DEVICE it has a device whose streams do their work only when someone waits. Its memory is from malloc,
+ * or with PLANTED_DEVICE=pool from a fixed pool, whose use the host's counters do not show. */
 #define _DEFAULT_SOURCE /* For usleep. */
+#include <fenv.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "tenon/abi/devices.h"
 #include "tenon/abi/plugin.h"
@@ -12,6 +21,41 @@ static int is_planted(const char* fault) {
   const char* chosen = getenv("PLANTED_FAULT");
   return chosen != NULL && strcmp(chosen, fault) == 0;
 }
+
+static void lose(size_t bytes) {
+  static void* volatile last;
+  last = malloc(bytes);
+  (void)last;
+}
+
+/* No fault: it keeps the last 1,000 blocks, and so grows like a leak for as many runs. */
+static void remember(size_t bytes) {
+  static void* _Atomic kept[1000];
+  static atomic_uint next;
+  free(atomic_exchange(&kept[next++ % 1000], malloc(bytes)));
+}
+
+static void flush_subnormals(int is_on) {
+#ifdef __x86_64__
+  _MM_SET_FLUSH_ZERO_MODE(is_on ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+#else
+  (void)is_on;
+#endif
+}
+
+__attribute__((constructor)) static void on_load(void) {
+  if (is_planted("flush-at-load")) {
+    flush_subnormals(1);
+  }
+}
+
+static tenon_status start(const tenon_host* host, tenon_settings* settings, void** backend, tenon_error* error) {
+  (void)host, (void)settings, (void)error;
+  *backend = malloc(is_planted("leak-start") ? 64 << 20 : 1);
+  return TENON_OK;
+}
+
+static void stop(void* backend) { free(is_planted("leak-start") ? NULL : backend); }
 
 static tenon_status supports(void* user, void* backend, const tenon_node* node, tenon_error* error) {
   (void)user;
@@ -23,9 +67,30 @@ static tenon_status prepare(void* state, tenon_preparation* preparation, void** 
   (void)state;
   (void)prepared;
   (void)error;
+  if (is_planted("leak-prepare")) {
+    lose(48);
+  } else if (is_planted("rounding-prepare")) {
+    fesetround(FE_DOWNWARD);
+  }
   preparation->api->request_scratch(preparation, 16);
   preparation->api->allow_in_place(preparation, 0, 0);
   return TENON_OK;
+}
+
+static void spoil_the_process(int64_t count) {
+  if (is_planted("leak-run")) {
+    lose(16);
+  } else if (is_planted("leak-large-run") && count > 1000) {
+    lose(1 << 20);
+  } else if (is_planted("leak-mapping")) {
+    (void)mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  } else if (is_planted("cache")) {
+    remember(1024);
+  } else if (is_planted("rounding")) {
+    fesetround(FE_UPWARD);
+  } else if (is_planted("flush") || is_planted("unflush")) {
+    flush_subnormals(is_planted("flush"));
+  }
 }
 
 /* Returns how many elements are left to write. */
@@ -52,16 +117,30 @@ static int64_t misbehave(const tenon_call* call, int64_t count) {
     shared_count = count;
     usleep(500);
     return shared_count == count ? count : 0;
+  } else if (is_planted("remainder-23") && count > 32 && count % 32 == 23) {
+    return count - 1;
+  } else if (is_planted("remainder-33") && count > 64 && call->inputs[0]->shape[call->inputs[0]->rank - 1] % 64 == 33) {
+    return count - 1;
+  } else if (is_planted("long-axis") && count > 65535) {
+    return 65535;
+  }
+  return count;
+}
+
+static int64_t count_of(const tenon_tensor* tensor) {
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < tensor->rank; ++axis) {
+    count *= tensor->shape[axis];
   }
   return count;
 }
 
 static tenon_status run(const tenon_call* call, tenon_error* error) {
-  (void)error;
-  int64_t count = 1;
-  for (int64_t axis = 0; axis < call->inputs[0]->rank; ++axis) {
-    count *= call->inputs[0]->shape[axis];
+  const int64_t count = count_of(call->inputs[0]);
+  if (is_planted("give-up") || (is_planted("give-up-once") && count == 17)) {
+    return error->report(error, TENON_UNSUPPORTED, "not today");
   }
+  spoil_the_process(count);
   const float* from = call->inputs[0]->data;
   float* to = call->outputs[0]->data;
   const float floor = is_planted("wrong") && count % 2 == 1 && count > 1 ? 0.25F : 0.0F;
@@ -107,13 +186,71 @@ static tenon_status enqueue(tenon_stream* stream, void* target, const void* sour
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 static uint32_t device_count(void* backend) { return 1; }
 
+/* Blocks lie in the pool in the order of their offsets. What kernels lose comes off its end. */
+static struct {
+  pthread_mutex_t lock;
+  uint64_t lost;
+  int count;
+  struct {
+    uint64_t start, end;
+  } blocks[256];
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+static _Alignas(256) char pool_bytes[128 << 20];
+
+static int has_pool(void) { return strcmp(getenv("PLANTED_DEVICE"), "pool") == 0; }
+
+static void* take_from_pool(uint64_t bytes) {
+  pthread_mutex_lock(&pool.lock);
+  int place = 0;
+  uint64_t start = 0;
+  while (place < pool.count && pool.blocks[place].start - start < bytes) {
+    start = pool.blocks[place++].end;
+  }
+  const int fits = pool.count < 256 && start + bytes + pool.lost <= sizeof pool_bytes;
+  if (fits) {
+    memmove(&pool.blocks[place + 1], &pool.blocks[place], (pool.count++ - place) * sizeof *pool.blocks);
+    pool.blocks[place].start = start;
+    pool.blocks[place].end = start + (bytes + 255) / 256 * 256;
+  }
+  pthread_mutex_unlock(&pool.lock);
+  return fits ? pool_bytes + start : NULL;
+}
+
+static void return_to_pool(const char* block, uint64_t lost) {
+  pthread_mutex_lock(&pool.lock);
+  pool.lost += lost;
+  for (int place = 0; place < pool.count; ++place) {
+    if (pool_bytes + pool.blocks[place].start == block) {
+      memmove(&pool.blocks[place], &pool.blocks[place + 1], (--pool.count - place) * sizeof *pool.blocks);
+    }
+  }
+  pthread_mutex_unlock(&pool.lock);
+}
+
 static tenon_status allocate(void* backend, uint32_t device, uint64_t bytes, tenon_buffer** buffer,
                              tenon_error* error) {
-  *buffer = malloc(bytes);
+  *buffer = has_pool() ? take_from_pool(bytes) : malloc(bytes);
   return *buffer != NULL ? TENON_OK : error->report(error, TENON_FAILED, "out of memory");
 }
 
-static void release(void* backend, uint32_t device, tenon_buffer* buffer) { free(buffer); }
+static void release(void* backend, uint32_t device, tenon_buffer* buffer) {
+  if (has_pool()) {
+    return_to_pool((char*)buffer, is_planted("leak-buffer") ? 4096 : 0);
+  } else if (!is_planted("leak-buffer")) {
+    free(buffer);
+  }
+}
+
+static tenon_status negate_on_device(const tenon_call* call, tenon_error* error) {
+  flush(call->stream);
+  const float* from = (float*)((char*)call->inputs[0]->buffer + call->inputs[0]->offset);
+  float* to = (float*)((char*)call->outputs[0]->buffer + call->outputs[0]->offset);
+  for (int64_t index = count_of(call->inputs[0]); index-- > 0;) {
+    to[index] = -from[index];
+  }
+  return_to_pool(NULL, is_planted("leak-in-kernel") ? 2048 : 0);
+  return TENON_OK;
+}
 
 static tenon_status upload(void* backend, tenon_stream* stream, tenon_buffer* target, uint64_t offset,
                            const void* source, uint64_t bytes, tenon_error* error) {
@@ -148,7 +285,7 @@ static tenon_status create_event(void* backend, uint32_t device, tenon_event** e
   return TENON_OK;
 }
 
-static void destroy_event(void* backend, tenon_event* event) { free(event); }
+static void destroy_event(void* backend, tenon_event* event) { free(is_planted("leak-event") ? NULL : event); }
 
 static tenon_status record_event(void* backend, tenon_event* event, tenon_stream* stream, tenon_error* error) {
   event->stream = stream;
@@ -186,6 +323,9 @@ static tenon_status halve_rule(void* user, tenon_rule* rule, tenon_error* error)
 
 /* A private operator: the first half of a list. */
 static tenon_status halve(const tenon_call* call, tenon_error* error) {
+  if (is_planted("give-up")) {
+    return error->report(error, TENON_UNSUPPORTED, "not today");
+  }
   memcpy(call->outputs[0]->data, call->inputs[0]->data, call->inputs[0]->shape[0] / 2 * sizeof(float));
   return TENON_OK;
 }
@@ -193,10 +333,7 @@ static tenon_status halve(const tenon_call* call, tenon_error* error) {
 /* These overruns too stay within the allocator's padding. */
 static tenon_status positives(const tenon_call* call, tenon_error* error) {
   const float* from = call->inputs[0]->data;
-  int64_t length = 1;
-  for (int64_t axis = 0; axis < call->inputs[0]->rank; ++axis) {
-    length *= call->inputs[0]->shape[axis];
-  }
+  const int64_t length = count_of(call->inputs[0]);
   int64_t count = 0;
   for (int64_t index = 0; index < length; ++index) {
     count += from[index] > 0;
@@ -283,9 +420,16 @@ static void add_impure_operators(tenon_registry* registry, tenon_error* error) {
 static tenon_status init(const tenon_host* host, tenon_registry* registry, tenon_error* error) {
   const tenon_backend device = {.size = sizeof device, .device_kind = "planted", .extension = extension};
   if (getenv("PLANTED_DEVICE") != NULL) {
-    return registry->set_backend(registry, &device, error);
+    const tenon_kernel negate = {.size = sizeof negate,
+                                 .op = "Neg",
+                                 .revision = 1,
+                                 .device_kind = "planted",
+                                 .supports = supports,
+                                 .run = negate_on_device};
+    registry->set_backend(registry, &device, error);
+    return registry->add_kernel(registry, &negate, error);
   }
-  const tenon_backend backend = {.size = sizeof backend};
+  const tenon_backend backend = {.size = sizeof backend, .start = start, .stop = stop};
   const tenon_definition definition = {.size = sizeof definition,
                                        .domain = "planted",
                                        .name = "Halve",
