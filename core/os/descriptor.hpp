@@ -1,4 +1,4 @@
-// A file descriptor that closes itself, for the sources of this folder.
+// A file descriptor that closes itself.
 #pragma once
 
 #include <unistd.h>
@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <string>
 #include <system_error>
+#include <utility>
 
 namespace tenon {
 
@@ -13,8 +14,8 @@ class Descriptor {
  public:
   /// Takes the result of `open`, which is negative after a failure.
   explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
   ~Descriptor() {
     if (is_open()) {
       close(number_);

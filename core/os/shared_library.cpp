@@ -11,19 +11,11 @@
 #include <string_view>
 
 #include "core/os/descriptor.hpp"
+#include "core/os/elf_file.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
 namespace {
-
-using FileHeader = ElfW(Ehdr);
-using SegmentHeader = ElfW(Phdr);
-
-template <typename Header>
-bool read_at(std::ifstream& stream, std::uint64_t offset, Header& header) {
-  stream.seekg(static_cast<std::streamoff>(offset));
-  return static_cast<bool>(stream.read(reinterpret_cast<char*>(&header), sizeof header));
-}
 
 const FileHeader& own_header() {
   Dl_info module{};
@@ -102,6 +94,9 @@ std::filesystem::path install_folder() {
   if (*static_cast<const link_map*>(module)->l_name == '\0') {
     std::error_code fault;
     const fs::path program = fs::read_symlink("/proc/self/exe", fault);
+    if (program.filename() == worker_program) {
+      return program.parent_path();
+    }
     return fault ? fs::path() : program.parent_path().parent_path() / "lib" / "tenon";
   }
   // Unlike the library's name, its origin stays right when the working directory changes.

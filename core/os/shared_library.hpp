@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 namespace tenon {
 
@@ -10,6 +11,9 @@ namespace tenon {
 void* open_shared_library(const std::filesystem::path& file);
 /// Null if the library does not export it.
 void* find_symbol(void* library, const char* name);
+
+/// The one program that lies among the plugins.
+inline constexpr std::string_view worker_program = "tenon-worker";
 
 /// The folder of plugins that is installed with this code: lib/tenon. Empty if it cannot be told.
 std::filesystem::path install_folder();
