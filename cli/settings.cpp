@@ -15,6 +15,7 @@ namespace {
 
 void apply_flags(const Arguments& arguments, Config& config) {
   arguments.for_each("--backends", [&](const std::string& names) { config.backends = parse_names(names); });
+  arguments.for_each("--isolate", [&](const std::string& names) { config.isolate = parse_names(names); });
   arguments.for_each("--plugin", [&](const std::string& plugin) { config.plugins.push_back(plugin); });
   arguments.for_each("--disable-pass", [&](const std::string& names) {
     for (std::string& name : parse_names(names)) {
@@ -47,6 +48,7 @@ void apply_flags(const Arguments& arguments, Config& config) {
 std::vector<Option> with_common_options(std::vector<Option> own) {
   const std::vector<Option> common{
       {"--backends", "A,B", "Use exactly these backends, in order (default: cpu-onednn,reference)"},
+      {"--isolate", "A,B", "Run these backends in processes of their own, so that a crash fails one call"},
       {.name = "--plugin", .value = "NAME|FILE", .help = "Load an operator plugin as well", .is_repeatable = true},
       {.name = "--dim",
        .value = "NAME=SIZE",

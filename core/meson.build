@@ -14,6 +14,7 @@ core_folders = [
   'engine',
   'observe',
   'execute',
+  'isolation',
   'report',
   'eager',
   'autodiff',
@@ -62,6 +63,7 @@ libtenon = declare_dependency(
   ),
 )
 subdir('api/c')
+subdir('isolation/worker')
 if not is_wheel
   install_subdir('include/tenon', install_dir: folders['include'])
 endif

@@ -30,6 +30,7 @@ test_folders = {
   'gradients': [cpu],
   'c_api': [foo],
   'compatibility': [],
+  'isolation': [cpu, foo, ort_contrib, tenon_worker],
   'hardening': [cpu, foo],
 }
 
@@ -65,4 +66,11 @@ endforeach
 
 # What the Python tests use besides the install.
 subdir('cli')
-alias_target('python_test_needs', has_cuda ? cuda_simulations : [], cli_test_plugins, sample_plugins, train_digits)
+alias_target(
+  'python_test_needs',
+  has_cuda ? cuda_simulations : [],
+  cli_test_plugins,
+  unruly,
+  sample_plugins,
+  train_digits,
+)

@@ -6,6 +6,7 @@
 #include "cli/settings.hpp"
 #include "cli/terminal.hpp"
 #include "core/execute/ahead_of_time.hpp"
+#include "core/isolation/isolate.hpp"
 
 namespace tenon::cli {
 namespace {
@@ -15,7 +16,7 @@ void run_compile(const Arguments& arguments) {
   if (config.compile_cache.empty()) {
     throw UsageError("--cache DIR is required, unless the config file names a cache");
   }
-  const Program program = compiling_runtime(config).load(arguments.text("MODEL"));
+  const Program program = compiling_runtime(config, open_in_worker).load(arguments.text("MODEL"));
   const std::vector<Feed> feeds = given_or_random_feeds(arguments, config, program);
   CompileSummary summary;
   {

@@ -10,6 +10,7 @@
 #include "cli/settings.hpp"
 #include "cli/terminal.hpp"
 #include "core/files/config_text.hpp"
+#include "core/isolation/isolate.hpp"
 #include "core/loader/host.hpp"
 #include "core/loader/plugins.hpp"
 #include "core/report/json.hpp"
@@ -26,6 +27,7 @@ struct Listing {
   std::vector<std::string> operators;
   std::size_t kernel_count = 0;
   std::string fault;
+  bool is_isolated = false;
 };
 
 /// Keeps the settings of this backend alone, and makes a failure to start it an error.
@@ -37,30 +39,54 @@ void require_only(const std::string& backend, Config& config) {
   }
 }
 
+Listing listing_of(const PluginInfo& info) {
+  Listing listing{.name = info.name,
+                  .file = info.file.string(),
+                  .kind = info.is_backend ? "backend" : "operators",
+                  .version = info.version,
+                  .description = info.description,
+                  .kernel_count = info.kernels.size()};
+  for (const Definition* definition : info.definitions) {
+    listing.operators.push_back(definition->domain + "." + definition->name);
+  }
+  return listing;
+}
+
+// For these two, the config lists the plugin alone.
+
+void try_here(const Host& host, Config config, Listing& listing) {
+  Plugins plugins(host, config);
+  const PluginInfo& info = plugins.load(config.backends.front());
+  listing = listing_of(info);
+  if (info.is_backend) {
+    require_only(info.name, config);
+    plugins.start_backends();
+  }
+}
+
+/// One worker tells its name, by which its settings go, and another starts it.
+void try_isolated(Config config, Listing& listing) {
+  Config bare{.backends = {}, .plugin_path = config.plugin_path, .threads = 1, .log_level = LogLevel::off};
+  listing = listing_of(open_in_worker(Platform(std::move(bare)), config.backends.front())->info());
+  require_only(listing.name, config);
+  config.op_placement.clear();
+  config.node_placement.clear();
+  listing = listing_of(Platform(std::move(config), Purpose::run, open_in_worker).plugins.load(listing.name));
+}
+
 /// Loads the plugin on its own, and starts it if it is a backend.
 Listing try_plugin(const std::string& name, const std::string& file, const Host& host, Config config) {
   Listing listing{.name = name, .file = file};
+  const bool is_in_worker = is_isolated(name, config);
   config.backends = {name};
   config.plugins.clear();
+  config.isolate = is_in_worker ? config.backends : std::vector<std::string>();
   try {
-    Plugins plugins(host, config);
-    const PluginInfo& info = plugins.load(name);
-    listing = {.name = info.name,
-               .file = info.file.string(),
-               .kind = info.is_backend ? "backend" : "operators",
-               .version = info.version,
-               .description = info.description,
-               .kernel_count = info.kernels.size()};
-    for (const Definition* definition : info.definitions) {
-      listing.operators.push_back(definition->domain + "." + definition->name);
-    }
-    if (info.is_backend) {
-      require_only(info.name, config);
-      plugins.start_backends();
-    }
+    is_in_worker ? try_isolated(config, listing) : try_here(host, config, listing);
   } catch (const Error& fault) {
     listing.fault = fault.what();
   }
+  listing.is_isolated = is_in_worker;
   return listing;
 }
 
@@ -99,6 +125,7 @@ Json as_json(const std::vector<Listing>& listings) {
                                   {"file", or_null(listing.file)},
                                   {"operators", listing.operators},
                                   {"kernel_count", listing.kernel_count},
+                                  {"isolated", listing.is_isolated},
                                   {"error", or_null(listing.fault)}}));
   }
   return Json::object({{"plugins", items}});
@@ -108,8 +135,9 @@ std::string as_text(const std::vector<Listing>& listings) {
   Table table("llll");
   table.add({"Name", "Kind", "Version", "Status"});
   for (const Listing& listing : listings) {
-    const std::string loads = fmt::format("ok: {}, {}", counted(listing.kernel_count, "kernel"),
-                                          counted(listing.operators.size(), "own operator"));
+    const std::string loads =
+        fmt::format("ok{}: {}, {}", listing.is_isolated ? ", isolated" : "", counted(listing.kernel_count, "kernel"),
+                    counted(listing.operators.size(), "own operator"));
     table.add({listing.name, listing.kind, listing.version, listing.fault.empty() ? loads : "error: " + listing.fault});
     for (const std::string& detail : {listing.description, listing.file}) {
       if (!detail.empty()) {

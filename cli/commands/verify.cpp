@@ -51,6 +51,7 @@ std::vector<Value> run_observed(const Program& program, const Feed& feed, std::s
 /// The same plugins and seed, on `reference` alone, with every pass off.
 Config reference_config(Config config) {
   config.backends = {"reference"};
+  config.isolate.clear();
   config.disabled_passes = {"all"};
   config.op_placement.clear();
   config.node_placement.clear();

@@ -58,7 +58,9 @@ std::optional<Config> with_fewer_backends(Config config, const std::vector<Liste
   if (kept.empty() || !drop_from_rules(config.op_placement, kept) || !drop_from_rules(config.node_placement, kept)) {
     return std::nullopt;
   }
-  std::erase_if(config.isolate, [&](const std::string& entry) { return !kept.contains(lower_case(entry)); });
+  std::vector<std::string> isolated = config.backends;
+  std::erase_if(isolated, [&](const std::string& entry) { return !is_isolated(entry, config); });
+  config.isolate = std::move(isolated);
   std::erase_if(config.backend_settings, [&](const auto& table) { return dropped.contains(lower_case(table.first)); });
   if (dropped.contains(lower_case(config.eager_device.substr(0, config.eager_device.find(':'))))) {
     config.eager_device = Config().eager_device;

@@ -4,6 +4,7 @@
 
 #include "core/api/entry.hpp"
 #include "core/execute/handles.hpp"
+#include "core/isolation/isolate.hpp"
 #include "core/onnx/import.hpp"
 
 namespace tenon {
@@ -218,8 +219,9 @@ void Program::run_into(const Values& inputs, Values& outputs) const {
 }
 
 Runtime::Runtime(Config config)
-    : state_(with_errors_only([&] { return std::make_shared<State>(std::make_shared<Platform>(std::move(config))); })) {
-}
+    : state_(with_errors_only([&] {
+        return std::make_shared<State>(std::make_shared<Platform>(std::move(config), Purpose::run, open_in_worker));
+      })) {}
 
 Program Runtime::load(const std::filesystem::path& model) const { return load(model, {}); }
 

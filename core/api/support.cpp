@@ -94,6 +94,7 @@ std::vector<OperatorInfo> installed_operators(const Config& config) {
     for (const auto& [name, file] : installed_plugins(config)) {
       names.push_back(name);
     }
+    std::erase_if(names, [&](const std::string& name) { return is_isolated(name, config); });
     for (const std::string& name : names) {
       try {
         platform.plugins.load(name);

@@ -98,7 +98,8 @@ bool is_light(const Plan& plan, Place place) {
     return step.kind == Step::Kind::view || (step.backend == place && (step.kind != Step::Kind::wait || step.is_final));
   };
   const auto ends_later = [](const Step& step) {
-    return step.kernel && (step.kernel->created().kernel().table.flags & TENON_KERNEL_ASYNC) != 0;
+    return step.kernel &&
+           (step.backend->proxy != nullptr || (step.kernel->created().kernel().table.flags & TENON_KERNEL_ASYNC) != 0);
   };
   std::size_t bytes = 0;
   for (const MemoryBlock& block : plan.blocks) {

@@ -4,8 +4,8 @@
 
 namespace tenon {
 
-Runtime compiling_runtime(Config config) {
-  return RuntimeAccess::runtime(std::make_shared<Platform>(std::move(config), Purpose::compile));
+Runtime compiling_runtime(Config config, Platform::Isolator isolator) {
+  return RuntimeAccess::runtime(std::make_shared<Platform>(std::move(config), Purpose::compile, isolator));
 }
 
 CompileSummary compile_ahead(const Program& program, std::span<const Value> inputs) {
@@ -16,7 +16,12 @@ CompileSummary compile_ahead(const Program& program, std::span<const Value> inpu
     std::vector<Value> outputs(context.model->outputs().size());
     context.run(inputs, outputs);
   }
-  return {context.model->platform()->compile_cache.compiled_count(), segments.size() == 1};
+  const Platform& platform = *context.model->platform();
+  std::size_t blobs = platform.compile_cache.compiled_count();
+  for (const Backend& backend : platform.plugins.backends()) {
+    blobs += backend.proxy != nullptr ? backend.proxy->compiled_count() : 0;
+  }
+  return {blobs, segments.size() == 1};
 }
 
 }  // namespace tenon

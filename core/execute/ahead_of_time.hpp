@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <span>
 
+#include "core/execute/platform.hpp"
 #include "tenon/program.hpp"
 
 namespace tenon {
 
 /// Its programs can be given to `compile_ahead`, and cannot run.
-Runtime compiling_runtime(Config config);
+Runtime compiling_runtime(Config config, Platform::Isolator isolator = nullptr);
 
 struct CompileSummary {
   /// All that the program's runtime has compiled so far.

@@ -115,6 +115,10 @@ std::span<const Value> CarriedState::begin_call(std::span<const Value> inputs, s
     if (entry.is_fed) {
       continue;
     }
+    if (entry.is_lost) {
+      failed("the state that is carried to input \"{}\" was lost with its device: feed it again, or reset the Context",
+             printable(described.name));
+    }
     if (entry.value.is_nothing() && !described.has_default && !described.is_optional) {
       invalid(
           "input \"{}\" is carried from output \"{}\", but has no value yet: feed it on the first call, and after a "
@@ -201,6 +205,7 @@ void CarriedState::commit(Workspace& workspace) noexcept {
   for (Entry& entry : entries_) {
     std::swap(entry.value, entry.next);
     entry.idle_lease = nullptr;
+    entry.is_lost = false;
     if (!is_leased(entry.value) || !is_leased(entry.next)) {
       continue;
     }
@@ -220,6 +225,9 @@ void CarriedState::roll_back(Workspace& workspace) noexcept {
     // A device that cannot copy has lost the state. The next call says so, where half of it would give wrong answers.
     workspace.drain();
     clear();
+    for (Entry& entry : entries_) {
+      entry.is_lost = true;
+    }
   }
 }
 
@@ -243,6 +251,16 @@ void CarriedState::clear() noexcept {
   for (Entry& entry : entries_) {
     TensorAccess::clear(entry.value);
     entry.idle_lease = nullptr;
+    entry.is_lost = false;
+  }
+}
+
+void CarriedState::move_to_host(Workspace& workspace) {
+  for (Entry& entry : entries_) {
+    if (entry.value.is_tensor() && !entry.value.tensor().is_on_host()) {
+      entry.value = dense_host_copy(entry.value, workspace);
+      entry.idle_lease = nullptr;
+    }
   }
 }
 

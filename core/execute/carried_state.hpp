@@ -44,6 +44,8 @@ class CarriedState {
   void end_call(Workspace& workspace) noexcept;
 
   void clear() noexcept;
+  /// Between calls.
+  void move_to_host(Workspace& workspace);
   /// A copy in host memory. Throws if the input is not carried.
   Value copy_of(std::size_t input, Workspace& workspace) const;
 
@@ -56,6 +58,8 @@ class CarriedState {
     /// Whether the input's first size is fixed, or is that of an input which the caller feeds.
     bool has_batch_axis = false;
     bool is_fed = false;
+    /// A device has failed with it.
+    bool is_lost = false;
   };
 
   static void lend(Entry& entry, Value& input);

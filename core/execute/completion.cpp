@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/engine/engine.hpp"
+#include "core/loader/supervisor.hpp"
 
 struct tenon_completion {
   std::mutex mutex;
@@ -38,15 +39,7 @@ void complete(tenon_completion* completion, tenon_status status, const char* rea
 
 constexpr tenon_async_api async_table{sizeof(tenon_async_api), defer, complete};
 
-}  // namespace
-
-const tenon_async_api& async_extension() { return async_table; }
-
-tenon_status run_to_end(KernelCall& call, tenon_error* error) {
-  const tenon_kernel& kernel = call.step->kernel->created().kernel().table;
-  if ((kernel.flags & TENON_KERNEL_ASYNC) == 0) [[likely]] {
-    return kernel.run(&call, error);
-  }
+tenon_status run_and_wait(const tenon_kernel& kernel, KernelCall& call, tenon_error* error) {
   tenon_completion completion;
   call.completion = &completion;
   const tenon_status started = kernel.run(&call, error);
@@ -63,6 +56,21 @@ tenon_status run_to_end(KernelCall& call, tenon_error* error) {
   const tenon_status ended = completion.status.value_or(TENON_OK);
   return started != TENON_OK || ended == TENON_OK ? started
                                                   : error->report(error, ended, completion.reason.text().c_str());
+}
+
+}  // namespace
+
+const tenon_async_api& async_extension() { return async_table; }
+
+tenon_status run_to_end(KernelCall& call, tenon_error* error) {
+  const KernelScope scope(*call.step->node, true);
+  const tenon_kernel& kernel = call.step->kernel->created().kernel().table;
+  const tenon_status status =
+      (kernel.flags & TENON_KERNEL_ASYNC) == 0 ? kernel.run(&call, error) : run_and_wait(kernel, call, error);
+  if (status == TENON_FAILED) [[unlikely]] {
+    note_kernel_failure(*call.step->backend, error->message(error));
+  }
+  return status;
 }
 
 }  // namespace tenon

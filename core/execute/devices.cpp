@@ -35,6 +35,11 @@ Place Devices::named(std::string_view name) const {
       return entry.place;
     }
   }
+  for (const Backend* backend : entries_.front().for_programs.backends()) {
+    if (backend->proxy != nullptr && lower_case(backend->name) == wanted.substr(0, wanted.find(':'))) {
+      unsupported("the backend \"{}\" is isolated, so no tensor can live on its devices", backend->name);
+    }
+  }
   invalid("the runtime has no device \"{}\"; its backends give it {}", name, fmt::join(names, ", "));
 }
 

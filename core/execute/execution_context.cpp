@@ -4,6 +4,7 @@
 
 #include "core/execute/feeds.hpp"
 #include "core/graph/limit_checks.hpp"
+#include "core/loader/supervisor.hpp"
 #include "core/os/float_mode.hpp"
 
 namespace tenon {
@@ -36,10 +37,16 @@ void ExecutionContext::carry(const Carry& pairs) {
 }
 
 Executor& ExecutionContext::executor_for(std::span<const Value> inputs, const std::vector<bool>& chosen) {
+  return executor_for(*model, inputs, chosen);
+}
+
+Executor& ExecutionContext::executor_for(const Model& placed, std::span<const Value> inputs,
+                                         const std::vector<bool>& chosen) {
   for (const bool makes_assumptions : {true, false}) {
     const auto serves = [&](const Executor& executor) {
       const Variant& variant = executor.compiled().variant;
-      bool is_same = variant.makes_assumptions == makes_assumptions && variant.chosen == chosen;
+      bool is_same = &executor.compiled().main->graph_context().policy == &placed.policy() &&
+                     variant.makes_assumptions == makes_assumptions && variant.chosen == chosen;
       for (std::size_t position = 0; is_same && position < inputs.size(); ++position) {
         is_same = model->is_overridden(position, inputs) == variant.overridden.contains(position);
       }
@@ -50,7 +57,7 @@ Executor& ExecutionContext::executor_for(std::span<const Value> inputs, const st
     } else {
       Variant variant = model->variant_for(inputs, makes_assumptions);
       variant.chosen = chosen;
-      executors.emplace_front(model->compiled(variant), workspace, carried.get());
+      executors.emplace_front(placed.compiled(variant), workspace, carried.get());
       if (executors.size() > most_variants + 1) {
         executors.pop_back();
       }
@@ -77,6 +84,38 @@ void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outpu
     invalid("the model has {} inputs and {} outputs, but was given {} and {}", model->inputs().size(),
             model->outputs().size(), inputs.size(), outputs.size());
   }
+  if (model->failover().is_possible()) {
+    run_with_failover(inputs, outputs, chosen);
+  } else {
+    run_on(*model, inputs, outputs, chosen);
+  }
+}
+
+void ExecutionContext::run_with_failover(std::span<const Value> inputs, std::span<Value> outputs,
+                                         const std::vector<bool>& chosen) {
+  for (const Model* placed = &model->failover().serving();; placed = &placed->failover().serving()) {
+    NodeStates before = model->failover().has_state() ? workspace.states() : NodeStates();
+    take_full_device();
+    try {
+      run_on(*placed, inputs, outputs, chosen);
+      return;
+    } catch (const Error& fault) {
+      if (!placed->failover().step_in(take_full_device(), fault)) {
+        throw;
+      }
+    }
+    if (model->failover().has_state()) {
+      workspace.swap_states(before);
+    }
+    if (carried) {
+      carried->move_to_host(workspace);
+    }
+    workspace.trim();
+  }
+}
+
+void ExecutionContext::run_on(const Model& placed, std::span<const Value> inputs, std::span<Value> outputs,
+                              const std::vector<bool>& chosen) {
   // A run that throws, or that an observer ends, has staged nothing, and so is rolled back.
   const auto end_call = [this](CarriedState* state) { state->end_call(workspace); };
   const std::unique_ptr<CarriedState, decltype(end_call)> transaction(carried.get(), end_call);
@@ -84,7 +123,7 @@ void ExecutionContext::run(std::span<const Value> inputs, std::span<Value> outpu
     inputs = carried->begin_call(inputs, outputs);
   }
   check_ranks(*model, inputs);
-  Executor& executor = executor_for(inputs, carried ? carried->outputs_to_compute(chosen) : chosen);
+  Executor& executor = executor_for(placed, inputs, carried ? carried->outputs_to_compute(chosen) : chosen);
   const FloatModeScope float_mode_scope(model->platform()->config.flush_denormals);
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a callback may replace the thread's watch.
   const std::shared_ptr<const Watch> watch = thread_watch();

@@ -33,6 +33,13 @@ struct ExecutionContext {
   std::unique_ptr<CarriedState> carried;  ///< Null if nothing is.
   std::list<Executor> executors;          ///< One per variant, the last used first.
   std::vector<bool> stays_on_device;
+
+ private:
+  /// `placed` is the model, or one of its stand-ins.
+  Executor& executor_for(const Model& placed, std::span<const Value> inputs, const std::vector<bool>& chosen);
+  void run_on(const Model& placed, std::span<const Value> inputs, std::span<Value> outputs,
+              const std::vector<bool>& chosen);
+  void run_with_failover(std::span<const Value> inputs, std::span<Value> outputs, const std::vector<bool>& chosen);
 };
 
 }  // namespace tenon

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "core/loader/supervisor.hpp"
 #include "tenon/kit/guard.hpp"
 
 namespace tenon {
@@ -24,6 +25,17 @@ std::uint64_t identity_of(const KernelCall& call) {
     hash ^= node->output();
   }
   return hash;
+}
+
+std::vector<std::byte>& state_for(const KernelCall& call) {
+  Supervisor* supervisor = Supervisor::of_this_thread();
+  std::vector<std::byte>* lent = supervisor != nullptr ? supervisor->context_state() : nullptr;
+  return lent != nullptr ? *lent : call.workspace.state_of(identity_of(call)).memory;
+}
+
+std::uint64_t draw_key_for(const KernelCall& call) {
+  Supervisor* supervisor = Supervisor::of_this_thread();
+  return supervisor != nullptr ? supervisor->draw_key() : call.workspace.draw_key(identity_of(call));
 }
 
 bool fits(const ValueType& partial, std::span<const std::int64_t> shape) {
@@ -95,15 +107,13 @@ constexpr tenon_call_api services{
               *memory = provider->context_state(bytes);
               return;
             }
-            std::vector<std::byte>& state = call_of(call).workspace.state_of(identity_of(call_of(call))).memory;
+            std::vector<std::byte>& state = state_for(call_of(call));
             state.resize(std::max<std::size_t>({state.size(), bytes, 1}));
             *memory = state.data();
           });
         },
-    .random_key =
-        [](const tenon_call* call, std::uint64_t* key, tenon_error* error) {
-          return kit::guard(error, [&] { *key = call_of(call).workspace.draw_key(identity_of(call_of(call))); });
-        },
+    .random_key = [](const tenon_call* call, std::uint64_t* key,
+                     tenon_error* error) { return kit::guard(error, [&] { *key = draw_key_for(call_of(call)); }); },
 };
 
 constexpr tenon_call_api bare_services{

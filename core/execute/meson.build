@@ -6,6 +6,7 @@ core_sources += files(
   'devices.cpp',
   'execution_context.cpp',
   'executor.cpp',
+  'failover.cpp',
   'feeds.cpp',
   'kernel_call.cpp',
   'model.cpp',

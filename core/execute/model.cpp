@@ -4,6 +4,7 @@
 
 #include "core/execute/pruning.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/loader/supervisor.hpp"
 #include "core/plan/placement_review.hpp"
 
 namespace tenon {
@@ -61,8 +62,15 @@ std::vector<ConstantPtr> evaluate(const std::shared_ptr<const Platform>& platfor
   return constants;
 }
 
-std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& platform, const PlacementPolicy& policy,
-                                        TypedGraph typed, const Variant& variant) {
+Variant with_all_outputs(Variant variant) {
+  variant.chosen.clear();
+  return variant;
+}
+
+}  // namespace
+
+std::shared_ptr<const Compiled> compile_typed(const std::shared_ptr<const Platform>& platform,
+                                              const PlacementPolicy& policy, TypedGraph typed, const Variant& variant) {
   auto compiled = std::make_shared<Compiled>();
   compiled->variant = variant;
   compiled->feed_types = std::move(typed.feed_types);
@@ -79,25 +87,17 @@ std::shared_ptr<const Compiled> compile(const std::shared_ptr<const Platform>& p
   return compiled;
 }
 
-Variant with_all_outputs(Variant variant) {
-  variant.chosen.clear();
-  return variant;
-}
-
-}  // namespace
-
 Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWriter write_source,
              const PlacementPolicy* policy)
     : platform_(std::move(platform)),
-      policy_(policy != nullptr ? *policy : platform_->policy),
+      policy_(policy != nullptr ? policy : &platform_->policy),
       source_(std::move(source)),
       write_source_(std::move(write_source)) {
-  TypedGraph typed =
-      infer(source_, platform_->plugins.operators(), platform_->config.dims, {}, platform_->config.limits);
+  TypedGraph typed = typed_source();
   for (const std::string& pattern : platform_->policy.unmatched_patterns(typed.graph)) {
     typed.warnings.push_back(fmt::format("the placement pattern \"{}\" matches no node", pattern));
   }
-  for (const std::string& warning : typed.warnings) {
+  for (const std::string& warning : policy == nullptr ? typed.warnings : std::vector<std::string>()) {
     platform_->host.write_log(LogLevel::warning, warning);
   }
   for (std::size_t position = 0; position < source_.inputs.size(); ++position) {
@@ -113,9 +113,29 @@ Model::Model(std::shared_ptr<const Platform> platform, Graph source, SourceWrite
     outputs_.push_back(describe(source_.values[output].name, typed.graph.type(output), typed.symbols));
     outputs_.back().declared_shape = declared_shape_of(source_.values[output]);
   }
-  usual_ = compile(platform_, policy_, std::move(typed), {});
-  if (policy == nullptr) {
+  compile_usual(std::move(typed));
+  failover_ = std::make_unique<Failover>(*this, *usual_->main);
+  if (policy == nullptr && policy_ == &platform_->policy) {
     review_placement(*usual_->main);
+  }
+}
+
+TypedGraph Model::typed_source() const {
+  return infer(source_, platform_->plugins.operators(), platform_->config.dims, {}, platform_->config.limits);
+}
+
+void Model::compile_usual(TypedGraph typed) {
+  take_full_device();
+  try {
+    usual_ = compile_typed(platform_, *policy_, std::move(typed), {});
+  } catch (const Error& fault) {
+    const Backend* full = take_full_device();
+    if (full == nullptr || !full->is_optional || std::ranges::count(policy_->backends(), full) == 0) {
+      throw;
+    }
+    log_fallback(*full, fault, platform_->host);
+    policy_ = &platform_->policy_without(*policy_, *full);
+    compile_usual(typed_source());
   }
 }
 
@@ -175,10 +195,10 @@ std::shared_ptr<const Compiled> Model::compiled(const Variant& variant) const {
     }
   }
   return variants_.obtain(variant, [&] {
-    return compile(platform_, policy_,
-                   infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims, variant,
-                         platform_->config.limits),
-                   variant);
+    return compile_typed(platform_, *policy_,
+                         infer(source_for(variant), platform_->plugins.operators(), platform_->config.dims, variant,
+                               platform_->config.limits),
+                         variant);
   });
 }
 

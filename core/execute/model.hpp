@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/execute/executor.hpp"
+#include "core/execute/failover.hpp"
 #include "tenon/program.hpp"
 
 namespace tenon {
@@ -19,6 +20,10 @@ inline constexpr std::size_t most_prunings = 16;
 /// inferred types needs that, since they hold for one variant only.
 using SourceWriter = std::function<Graph(const Variant&)>;
 
+/// Simplifies and places a typed graph, and creates its kernels. The policy is one of the platform's.
+std::shared_ptr<const Compiled> compile_typed(const std::shared_ptr<const Platform>& platform,
+                                              const PlacementPolicy& policy, TypedGraph typed, const Variant& variant);
+
 /// Thread-safe.
 class Model {
  public:
@@ -30,6 +35,9 @@ class Model {
   std::shared_ptr<const Model> placed_by(const PlacementPolicy& policy) const;
 
   const std::shared_ptr<const Platform>& platform() const { return platform_; }
+  /// It lacks an optional device that had no room for the model at load.
+  const PlacementPolicy& policy() const { return *policy_; }
+  const Failover& failover() const { return *failover_; }
   /// As it was imported: not typed, and with every weight.
   const Graph& source() const { return source_; }
   Graph source_for(const Variant& variant) const;
@@ -52,9 +60,11 @@ class Model {
   using Positions = std::map<std::string, std::size_t, std::less<>>;
 
   static std::size_t position_in(const Positions& positions, std::string_view name, std::string_view side);
+  TypedGraph typed_source() const;
+  void compile_usual(TypedGraph typed);
 
   std::shared_ptr<const Platform> platform_;
-  const PlacementPolicy& policy_;
+  const PlacementPolicy* policy_;
   Graph source_;
   SourceWriter write_source_;
   std::vector<ValueInfo> inputs_;
@@ -62,6 +72,7 @@ class Model {
   Positions input_positions_;
   Positions output_positions_;
   std::shared_ptr<const Compiled> usual_;
+  std::unique_ptr<const Failover> failover_;
   mutable RecentCache<Variant, std::shared_ptr<const Compiled>> variants_{most_variants};
   /// Null for a choice that needs a variant of its own.
   mutable RecentCache<Variant, std::shared_ptr<const Compiled>> prunings_{most_prunings};

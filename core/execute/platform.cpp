@@ -23,17 +23,34 @@ std::vector<HostExtension> host_extensions(const tenon_compiler_api& compiler) {
           {TENON_ASYNC_EXTENSION, TENON_ASYNC_VERSION, &async_extension()}};
 }
 
+ProxyMaker proxy_maker(const Platform& platform, Platform::Isolator isolator) {
+  return isolator != nullptr ? ProxyMaker(std::bind_front(isolator, std::cref(platform))) : nullptr;
+}
+
+PlacementPolicy on_host_here(const PlacementPolicy& whole) {
+  PlacementPolicy policy = whole.on_host();
+  for (const Backend* backend : whole.backends()) {
+    policy = backend->proxy != nullptr ? policy.without(*backend) : policy;
+  }
+  return policy;
+}
+
 }  // namespace
 
-Platform::Platform(Config settings, Purpose purpose)
+Platform::Platform(Config settings, Purpose purpose, Isolator isolator)
     : config(std::move(settings)),
       compile_cache(config.compile_cache, purpose == Purpose::compile),
       host(config.threads, config.log_level, host_extensions(compile_cache), config.log_callback),
-      plugins(host, config),
+      plugins(host, config, proxy_maker(*this, isolator)),
       policy(config, started(plugins), host),
-      host_policy(policy.on_host()),
+      host_policy(on_host_here(policy)),
       switches(config, plugins.backends()),
       devices(policy),
       budget(config.limits.memory_bytes) {}
+
+const PlacementPolicy& Platform::policy_without(const PlacementPolicy& whole, const Backend& backend) const {
+  return *reduced_policies_.obtain({&whole, &backend},
+                                   [&] { return std::make_shared<const PlacementPolicy>(whole.without(backend)); });
+}
 
 }  // namespace tenon

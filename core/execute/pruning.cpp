@@ -44,6 +44,9 @@ bool find_live_operations(const Schedule& whole, Liveness& liveness, std::vector
       }
       continue;
     }
+    if (operation.choice().backend->proxy != nullptr) {
+      return false;  // Each member would cost a message, and lose its fusions.
+    }
     for (Operation& part : std::views::reverse(operation.parts())) {
       if (!liveness.visit(part.node())) {
         continue;

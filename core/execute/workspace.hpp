@@ -73,6 +73,7 @@ class Workspace {
   /// Frees the arenas and the pooled buffers.
   void trim();
 
+  const NodeStates& states() const { return states_; }
   void swap_states(NodeStates& other) { states_.swap(other); }
   void set_epoch(std::uint64_t epoch) { epoch_ = epoch; }
   NodeState& state_of(std::uint64_t node_identity) { return states_[node_identity]; }

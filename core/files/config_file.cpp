@@ -187,6 +187,7 @@ class ConfigReader {
   Config read(const Entry& root) {
     const Readers readers{
         {"backends", [&](const Entry& entry) { config_.backends = names_or_files(entry); }},
+        {"isolate", [&](const Entry& entry) { config_.isolate = names_or_files(entry); }},
         {"plugins", [&](const Entry& entry) { config_.plugins = names_or_files(entry); }},
         {"plugin_path", [&](const Entry& entry) { read_plugin_path(entry); }},
         {"threads", [&](const Entry& entry) { config_.threads = static_cast<int>(entry.integer(0, most_threads)); }},

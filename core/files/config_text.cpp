@@ -102,6 +102,7 @@ DimRange DimRange::parse(std::string_view text) {
 
 void Config::apply_environment() {
   if_set("TENON_BACKENDS", [&](std::string_view text) { backends = parse_names(text); });
+  if_set("TENON_ISOLATE", [&](std::string_view text) { isolate = parse_names(text); });
   if_set("TENON_PLUGINS", [&](std::string_view text) { plugins = parse_names(text); });
   if_set("TENON_THREADS",
          [&](std::string_view text) { threads = static_cast<int>(parse_integer(text, 0, most_threads)); });

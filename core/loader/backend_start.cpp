@@ -166,6 +166,7 @@ void BackendSettings::refuse_unknown_keys() const {
 Backend start_backend(const PluginInfo& plugin, const tenon_backend& table, BackendSettings& settings,
                       const Host& host) {
   Backend backend{.name = plugin.name, .device_kind = plugin.device_kind, .device = settings.device(), .table = table};
+  backend.is_optional = settings.is_optional();
   if (table.start != nullptr) {
     call_plugin([&](tenon_error* error) { return table.start(&host, &settings, &backend.instance, error); });
   }

@@ -8,8 +8,10 @@ core_sources += files(
   'plugin_gradient.cpp',
   'plugin_sparse_form.cpp',
   'plugins.cpp',
+  'proxy.cpp',
   'registration.cpp',
   'rule_view.cpp',
   'search_path.cpp',
+  'supervisor.cpp',
   'views.cpp',
 )

@@ -11,6 +11,7 @@
 #include "core/loader/backend_start.hpp"
 #include "core/loader/library.hpp"
 #include "core/loader/registration.hpp"
+#include "core/os/shipped_libraries.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon {
@@ -20,6 +21,8 @@ struct LoadedPlugin {
   PluginInfo info;
   void* handle = nullptr;
   tenon_backend backend{};
+  /// For an isolated backend, in place of those two.
+  std::unique_ptr<Proxy> proxy;
 };
 
 void add_kernels(Backend& backend, const PluginInfo& plugin, void* instance) {
@@ -79,6 +82,7 @@ std::string Backend::why_no_kernel(const Definition& definition, std::int64_t re
 struct Plugins::State {
   const Host& host;
   const Config& config;
+  ProxyMaker make_proxy;
   OpRegistry operators;
   std::deque<LoadedPlugin> loaded;
   std::deque<Backend> backends;
@@ -95,12 +99,33 @@ struct Plugins::State {
     if (const LoadedPlugin* known = named(name_or_file)) {
       return *known;
     }
+    if (is_isolated(name_or_file, config)) {
+      invalid("the plugin {} is isolated, so it can only be listed as a backend", name_or_file);
+    }
     const std::filesystem::path file = find_plugin(name_or_file, config);
     try {
       return load_file(file, is_unasked);
     } catch (const Error& fault) {
-      throw located(fmt::format("cannot load the plugin {}", file.string()), fault);
+      const std::string clash = describe_clash(file);
+      throw located(fmt::format("cannot load the plugin {}", file.string()),
+                    clash.empty() ? fault : with_detail(fault, "it " + clash));
     }
+  }
+
+  /// Empty if the plugin runs on the libraries that it ships.
+  std::string describe_clash(const std::filesystem::path& file) const {
+    std::string text;
+    for (const SonameClash& clash : soname_clashes(file)) {
+      const auto owner = std::ranges::find_if(loaded, [&](const LoadedPlugin& other) {
+        std::error_code missing;
+        return !other.proxy &&
+               std::filesystem::equivalent(shipped_libraries(other.info.file)[clash.soname], clash.loaded, missing);
+      });
+      text += fmt::format("ships {}, but must use the different {}{}, which has the same soname; ",
+                          clash.shipped.string(), clash.loaded.string(),
+                          owner != loaded.end() ? fmt::format(" of the plugin \"{}\"", owner->info.name) : "");
+    }
+    return text.empty() ? text : text + "a backend that the config lists under `isolate` gets its own";
   }
 
   const LoadedPlugin& load_file(const std::filesystem::path& file, bool is_unasked) {
@@ -110,6 +135,12 @@ struct Plugins::State {
         invalid("its name \"{}\" is taken by {}", known->info.name, known->info.file.string());
       }
       return *known;
+    }
+    if (std::ranges::count(config.isolate, lower_case(library.plugin.name), lower_case) > 0) {
+      invalid("isolate names \"{}\", which is this file; name it there as it is listed", library.plugin.name);
+    }
+    if (const std::string clash = describe_clash(file); !clash.empty()) {
+      host.write_log(LogLevel::warning, fmt::format("the plugin \"{}\" {}", library.plugin.name, clash));
     }
     Offers offers = collect_offers(library.plugin, host, operators);
 
@@ -169,10 +200,48 @@ struct Plugins::State {
     }
   }
 
+  /// As `start`, for which it fills in the settings. The worker reads the backend's own.
+  void start_isolated(const std::string& listed, BackendSettings& settings) {
+    if (!make_proxy) {
+      unsupported("it is isolated, and this command cannot start a worker");
+    }
+    std::unique_ptr<Proxy> proxy = make_proxy(listed);
+    PluginInfo info = proxy->info();
+    if (named(info.name) != nullptr) {
+      invalid("it is listed twice, or another plugin has taken its name \"{}\"", info.name);
+    }
+    settings = BackendSettings(info.name, config);
+    Backend& backend = backends.emplace_back(Backend{.name = info.name, .listed_as = listed});
+    backend.is_optional = settings.is_optional();
+    backend.proxy = proxy.get();
+    std::vector<Definition> definitions;
+    try {
+      definitions = proxy->start(backend);
+      for (const Definition& definition : definitions) {
+        refuse_clashes(definition, operators);
+      }
+    } catch (...) {
+      backends.pop_back();
+      throw;
+    }
+    PluginInfo& kept = loaded.emplace_back(std::move(info), nullptr, tenon_backend{}, std::move(proxy)).info;
+    kept.device_kind = backend.device_kind;
+    for (const auto& [op, kernel] : backend.kernels) {
+      kept.kernels.push_back(kernel);
+    }
+    for (Definition& definition : definitions) {
+      kept.definitions.push_back(&operators.add(std::move(definition)));
+    }
+  }
+
   /// A backend that is listed by its file has its settings under its name.
   void start(const std::string& listed) {
     BackendSettings settings(listed, config);
     try {
+      if (is_isolated(listed, config)) {
+        start_isolated(listed, settings);
+        return;
+      }
       const LoadedPlugin& plugin = load(listed);
       if (!plugin.info.is_backend) {
         invalid("it is a plugin but no backend, so name it {}", how_to_add_plugin());
@@ -193,7 +262,9 @@ struct Plugins::State {
       add_kernels(backend, plugin.info, backend.instance);
     } catch (const Error& fault) {
       if (!settings.is_optional()) {
-        throw located(fmt::format("backend \"{}\" cannot start", listed), fault);
+        // A worker's runtime has said this already.
+        const std::string place = fmt::format("backend \"{}\" cannot start", listed);
+        throw std::string_view(fault.what()).starts_with(place) ? fault : located(place, fault);
       }
       host.write_log(LogLevel::warning,
                      fmt::format("the optional backend \"{}\" is left out: {}", listed, fault.what()));
@@ -225,7 +296,8 @@ struct Plugins::State {
   }
 };
 
-Plugins::Plugins(const Host& host, const Config& config) : state_(new State{host, config}) {}
+Plugins::Plugins(const Host& host, const Config& config, ProxyMaker make_proxy)
+    : state_(new State{host, config, std::move(make_proxy)}) {}
 
 Plugins::~Plugins() { state_->stop_backends(); }
 
@@ -240,6 +312,7 @@ void Plugins::start_backends() {
   if (!state_->backends.empty()) {
     return;
   }
+  check_isolated_names(state_->config);
   state_->load_listed();
   try {
     for (const std::string& listed : state_->config.backends) {
@@ -254,7 +327,7 @@ void Plugins::start_backends() {
   for (Backend& backend : state_->backends) {
     state_->hide_overriding_operators(backend);
     for (const LoadedPlugin& plugin : state_->loaded) {
-      if (!plugin.info.is_backend) {
+      if (!plugin.info.is_backend && backend.proxy == nullptr) {
         add_kernels(backend, plugin.info, nullptr);
       }
     }

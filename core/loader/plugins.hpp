@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/loader/host.hpp"
+#include "core/loader/proxy.hpp"
 #include "core/loader/search_path.hpp"
 #include "core/ops/registry.hpp"
 #include "core/os/fork_locks.hpp"
@@ -70,6 +71,11 @@ struct detail::Backend {
   std::vector<const Definition*> hidden_operators;
   /// The fork generation of the process that first used its devices, or 0. Its copies for other devices share it.
   std::shared_ptr<std::atomic<std::uint32_t>> used_in = std::make_shared<std::atomic<std::uint32_t>>(0);
+  /// Whether the next backends may finish a call that it fails, and whether they have had to.
+  bool is_optional = false;
+  std::shared_ptr<std::atomic<bool>> has_fallen_back = std::make_shared<std::atomic<bool>>(false);
+  /// Set if it runs in another process. It is then on the host, whatever its kind of device, and has no tables.
+  Proxy* proxy = nullptr;
 
   /// Whether its devices were in use before a fork. The driver's threads stayed in the parent, so here any call into
   /// the backend could hang, even one that only frees something.
@@ -102,14 +108,15 @@ struct PluginInfo {
 
 class Plugins {
  public:
-  /// Both must outlive this. Nothing is loaded yet.
-  Plugins(const Host& host, const Config& config);
+  /// The first two must outlive this. Nothing is loaded yet.
+  Plugins(const Host& host, const Config& config, ProxyMaker make_proxy = {});
   Plugins(const Plugins&) = delete;
   Plugins& operator=(const Plugins&) = delete;
   /// Stops the backends.
   ~Plugins();
 
   /// Loads a plugin by name or by path, or finds that it is loaded. After a fault nothing has changed.
+  /// An isolated one is loaded only by its start.
   const PluginInfo& load(std::string_view name_or_file);
   /// Loads the config's `plugins` and the contrib plugin, whose definitions are all that inference needs.
   void load_configured();

@@ -139,6 +139,12 @@ const tenon_sparse_api& sparse_extension() {
   return table;
 }
 
+void refuse_clashes(const Definition& added, const OpRegistry& known) {
+  for (const Definition& other : known.definitions()) {
+    refuse_clash(added, other);
+  }
+}
+
 Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known) {
   Registration registration(plugin.name, host, known);
   try {

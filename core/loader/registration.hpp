@@ -26,6 +26,9 @@ struct Offers {
 const tenon_gradients_api& gradients_extension();
 const tenon_sparse_api& sparse_extension();
 
+/// Throws if the definition is a standard operator's, or another plugin's.
+void refuse_clashes(const Definition& added, const OpRegistry& known);
+
 /// Throws if `init` fails, if a table is unsound, or if a definition clashes with a known one.
 Offers collect_offers(const tenon_plugin& plugin, const Host& host, const OpRegistry& known);
 

@@ -49,6 +49,8 @@ bool is_plugin_name(std::string_view text) {
   return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
+std::string plugin_file_name(std::string_view name) { return fmt::format("{}{}{}", file_prefix, name, file_suffix); }
+
 std::map<std::string, fs::path> installed_plugins(const Config& config) {
   std::map<std::string, fs::path> files;
   for (const fs::path& folder : search_path(config)) {
@@ -68,7 +70,7 @@ fs::path find_plugin(std::string_view name_or_file, const Config& config) {
   if (name_or_file.find('/') != std::string_view::npos || name_or_file.ends_with(file_suffix)) {
     return absolute_path(name_or_file);
   }
-  const std::string file = fmt::format("{}{}{}", file_prefix, name_or_file, file_suffix);
+  const std::string file = plugin_file_name(name_or_file);
   std::string searched;
   for (const fs::path& folder : search_path(config)) {
     if (std::error_code fault; fs::exists(fs::symlink_status(folder / file, fault))) {
@@ -88,6 +90,17 @@ fs::path find_plugin(std::string_view name_or_file, const Config& config) {
   }
   invalid("no plugin is named \"{}\": there is no {} in {}{}", name_or_file, file, searched,
           suggestion(name_or_file, names));
+}
+
+fs::path find_worker_program(const Config& config) {
+  std::vector<fs::path> folders = search_path(config);
+  folders.insert(folders.begin(), install_folder());
+  for (const fs::path& folder : folders) {
+    if (std::error_code fault; !folder.empty() && fs::exists(folder / worker_program, fault)) {
+      return absolute_path(folder / worker_program);
+    }
+  }
+  failed("isolating it takes the program {}, which is missing from {}", worker_program, install_folder().string());
 }
 
 }  // namespace tenon

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/loader/abi_tables.hpp"
+#include "core/loader/supervisor.hpp"
 #include "core/os/host_memory.hpp"
 
 namespace tenon {
@@ -57,6 +58,7 @@ std::shared_ptr<Storage> Storage::on_device(const Backend& backend, std::size_t 
       return backend.memory.allocate(backend.instance, backend.device, std::max<std::size_t>(bytes, 1), &buffer, error);
     });
   } catch (const Error& fault) {
+    note_full_device(backend);
     throw located(fmt::format("{} could not allocate {} bytes", backend.name, bytes), fault);
   }
   storage->buffer = buffer;

@@ -36,6 +36,8 @@ class TypeSource {
 
   virtual ValueType type(ValueId value) const { return graph_.type(value); }
   virtual std::vector<Fact> facts(const Node& node) const { return node.facts; }
+  /// The number of each symbol; empty unless the sizes are concrete.
+  virtual Bindings bindings() const { return {}; }
   bool is_result(ValueId value) const { return value < is_result_.size() && is_result_[value]; }
 
  private:

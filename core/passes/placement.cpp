@@ -98,6 +98,9 @@ class Placer {
     for (PlacedNode& placed : std::exchange(nodes_, {})) {
       append_whole_or_parts(std::move(placed), backend, 0);
     }
+    if (backend.proxy != nullptr) {
+      backend.proxy->claim(setting(), nodes_);
+    }
     for (const Pass& pass : backend.passes) {
       if (switches_.is_on(pass.name)) {
         run_backend_pass(pass, backend, setting(), nodes_);

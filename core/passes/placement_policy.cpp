@@ -5,6 +5,7 @@
 
 #include "core/files/config_text.hpp"
 #include "core/graph/suggestion.hpp"
+#include "core/loader/supervisor.hpp"
 
 namespace tenon {
 namespace {
@@ -132,7 +133,7 @@ PlacementPolicy PlacementPolicy::on_host() const {
   policy.by_op_.clear();
   policy.by_fusion_.clear();
   policy.by_node_.clear();
-  std::erase_if(policy.backends_, [](const Backend* backend) { return !backend->is_on_host(); });
+  std::erase_if(policy.backends_, [](const Backend* backend) { return backend->device_kind != "cpu"; });
   return policy;
 }
 
@@ -154,6 +155,17 @@ PlacementPolicy PlacementPolicy::replacing(const Backend& listed, const Backend&
     for (auto& [name, pin] : *rules) {
       pin.only = pin.only == &listed ? &replacement : pin.only;
       std::ranges::replace(pin.excluded, &listed, &replacement);
+    }
+  }
+  return policy;
+}
+
+PlacementPolicy PlacementPolicy::without(const Backend& backend) const {
+  PlacementPolicy policy = *this;
+  std::erase(policy.backends_, &backend);
+  for (Rules* rules : {&policy.by_op_, &policy.by_fusion_, &policy.by_node_}) {
+    for (auto& [name, pin] : *rules) {
+      pin.only = pin.only == &backend ? nullptr : pin.only;
     }
   }
   return policy;
@@ -207,6 +219,7 @@ std::optional<std::string> PlacementPolicy::refusal(const Kernel& kernel, const 
   if (kernel.table.supports == nullptr) {
     return std::nullopt;
   }
+  const KernelScope scope(node);
   GraphViews views(host_);
   ErrorSink error;
   const tenon_status status =

@@ -45,6 +45,8 @@ class PlacementPolicy {
   /// The same for one device, if it is not null, and then the host's backends, with the operator rules that name those.
   PlacementPolicy on_device(const Backend* device) const;
   PlacementPolicy replacing(const Backend& listed, const Backend& replacement) const;
+  /// The same, as if that backend had not started.
+  PlacementPolicy without(const Backend& backend) const;
 
   const std::vector<const Backend*>& backends() const { return backends_; }
   const Host& host() const { return *host_; }

@@ -8,7 +8,6 @@
 #include "core/onnx/opset_forms.hpp"
 #include "core/onnx/region_export.hpp"
 #include "core/onnx/schemas.hpp"
-#include "core/passes/region_finder.hpp"
 #include "tenon/abi/regions.h"
 
 namespace tenon {
@@ -50,7 +49,49 @@ std::vector<bool> leaving_flags(const PassSetting& setting, const std::vector<Pl
   return leaves;
 }
 
+PlacedNode fused_region(const Backend& backend, const tenon_kernel& steps, std::vector<PlacedNode> members,
+                        const std::vector<bool>& leaves, const RegionFinisher& finish) {
+  auto fused = std::make_shared<FusedKernel>();
+  fused->kernel = {steps, backend.name, region_op, backend.device_kind, backend.name, backend.instance};
+  fused->kernel.table.supports = nullptr;
+
+  PlacedNode placed{{.domain = backend.name, .op = region_op}, {&backend, &fused->kernel}};
+  placed.reason = members.front().reason;
+  Node& node = placed.node;
+  std::unordered_set<ValueId> seen{no_value};
+  for (PlacedNode& member : members) {
+    std::ranges::copy_if(member.node.inputs, std::back_inserter(node.inputs),
+                         [&](ValueId input) { return seen.insert(input).second; });
+    std::ranges::copy_if(member.node.outputs, std::back_inserter(node.outputs),
+                         [&](ValueId output) { return seen.insert(output).second && leaves[output]; });
+    node.origins.insert(node.origins.end(), member.node.origins.begin(), member.node.origins.end());
+    placed.pin.narrow(member.pin);
+    node.body.push_back(std::move(member.node));
+  }
+  node.origins.erase(std::unique(node.origins.begin(), node.origins.end()), node.origins.end());
+  node.name = node.origins.front();
+  finish(node, *fused);
+  node.fused = std::move(fused);
+  return placed;
+}
+
 }  // namespace
+
+void fuse_regions(const Backend& backend, const tenon_kernel& steps, const PassSetting& setting,
+                  const std::vector<Stage>& stages, std::vector<PlacedNode>& nodes, const RegionFinisher& finish) {
+  const std::vector<bool> leaves = leaving_flags(setting, nodes, stages);
+  std::vector<PlacedNode> ordered;
+  for (const Stage& stage : stages) {
+    std::vector<PlacedNode> members;
+    for (const std::size_t number : stage.nodes) {
+      (stage.is_region ? members : ordered).push_back(std::move(nodes[number]));
+    }
+    if (stage.is_region) {
+      ordered.push_back(fused_region(backend, steps, std::move(members), leaves, finish));
+    }
+  }
+  nodes = std::move(ordered);
+}
 
 std::optional<RegionClaim> RegionClaim::of(const Backend& backend) {
   const void* offered = backend.extension(TENON_REGIONS_EXTENSION, TENON_REGIONS_VERSION);
@@ -120,53 +161,19 @@ void RegionClaim::claim(const PassSetting& setting, std::vector<PlacedNode>& nod
     return;
   }
   const std::vector<Stage> stages = find_regions(setting.graph, list, memberships, setting.is_movable);
-  const std::vector<bool> leaves = leaving_flags(setting, nodes, stages);
-  std::vector<PlacedNode> ordered;
-  for (const Stage& stage : stages) {
-    std::vector<PlacedNode> members;
-    for (const std::size_t number : stage.nodes) {
-      (stage.is_region ? members : ordered).push_back(std::move(nodes[number]));
-    }
-    if (stage.is_region) {
-      ordered.push_back(fuse(setting.graph, std::move(members), leaves));
-    }
-  }
-  nodes = std::move(ordered);
+  fuse_regions(*backend_, steps_, setting, stages, nodes,
+               [&](Node& node, FusedKernel& fused) { finish(setting.graph, node, fused); });
 }
 
-PlacedNode RegionClaim::fuse(const Graph& graph, std::vector<PlacedNode> members,
-                             const std::vector<bool>& leaves) const {
-  auto fused = std::make_shared<FusedKernel>();
-  fused->kernel = {steps_, backend_->name, region_op, backend_->device_kind, backend_->name, backend_->instance};
-  fused->kernel.table.supports = nullptr;
-  fused->members.resize(members.size());
-  std::iota(fused->members.begin(), fused->members.end(), std::size_t{0});
-  fused->opset = opset_;
-
-  PlacedNode placed{{.domain = backend_->name, .op = region_op}, {backend_, &fused->kernel}};
-  placed.reason = members.front().reason;
-  Node& node = placed.node;
-  std::unordered_set<ValueId> seen{no_value};
-  std::vector<ValueId> read;
-  for (PlacedNode& member : members) {
-    std::ranges::copy_if(member.node.inputs, std::back_inserter(read),
-                         [&](ValueId input) { return seen.insert(input).second; });
-    std::ranges::copy_if(member.node.outputs, std::back_inserter(node.outputs),
-                         [&](ValueId output) { return seen.insert(output).second && leaves[output]; });
-    node.origins.insert(node.origins.end(), member.node.origins.begin(), member.node.origins.end());
-    placed.pin.narrow(member.pin);
-    node.body.push_back(std::move(member.node));
-  }
-  node.origins.erase(std::unique(node.origins.begin(), node.origins.end()), node.origins.end());
-  node.name = node.origins.front();
-
-  node.inputs = region_inputs(graph, read);
-  fused->input_count = node.inputs.size();
-  fused->region = std::make_shared<Graph>(cut_out(graph, node.body, node.inputs, node.outputs));
+void RegionClaim::finish(const Graph& graph, Node& node, FusedKernel& fused) const {
+  const std::vector<ValueId> read = std::exchange(node.inputs, region_inputs(graph, node.inputs));
+  fused.input_count = node.inputs.size();
+  fused.members.resize(node.body.size());
+  std::iota(fused.members.begin(), fused.members.end(), std::size_t{0});
+  fused.opset = opset_;
+  fused.region = std::make_shared<Graph>(cut_out(graph, node.body, node.inputs, node.outputs));
   const std::unordered_set<ValueId> given(node.inputs.begin(), node.inputs.end());
   std::ranges::copy_if(read, std::back_inserter(node.inputs), [&](ValueId input) { return !given.contains(input); });
-  node.fused = std::move(fused);
-  return placed;
 }
 
 }  // namespace tenon

@@ -2,13 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/passes/backend_pass.hpp"
+#include "core/passes/region_finder.hpp"
 
 namespace tenon {
+
+/// Is given a fused node whose inputs are all that its members read. It puts the kernel's own first, and counts them.
+using RegionFinisher = std::function<void(Node&, FusedKernel&)>;
+
+/// Puts the nodes in the order of the stages, with each region as one node that is placed on this kernel.
+void fuse_regions(const Backend& backend, const tenon_kernel& steps, const PassSetting& setting,
+                  const std::vector<Stage>& stages, std::vector<PlacedNode>& nodes, const RegionFinisher& finish);
 
 class RegionClaim {
  public:
@@ -27,7 +36,7 @@ class RegionClaim {
   RegionClaim(const Backend& backend, std::int64_t opset, const tenon_kernel& steps)
       : backend_(&backend), opset_(opset), steps_(steps) {}
 
-  PlacedNode fuse(const Graph& graph, std::vector<PlacedNode> members, const std::vector<bool>& leaves) const;
+  void finish(const Graph& graph, Node& node, FusedKernel& fused) const;
 
   const Backend* backend_;
   std::int64_t opset_;

@@ -31,9 +31,10 @@ PassSwitches::PassSwitches(const Config& config, const std::deque<Backend>& back
   }
   for (const std::string& name : disabled_) {
     // One config may serve machines with different backends, so the pass of an absent one is no fault.
+    // An isolated one's are checked by its worker.
     const std::string owner = name.substr(0, name.find('.'));
-    const bool is_of_absent_backend =
-        owner != name && std::ranges::find(backends, owner, &Backend::name) == backends.end();
+    const auto backend = std::ranges::find(backends, owner, &Backend::name);
+    const bool is_of_absent_backend = owner != name && (backend == backends.end() || backend->proxy != nullptr);
     if (!is_of_absent_backend && std::ranges::find(known, name) == known.end()) {
       invalid("no pass is named \"{}\"{}", name, suggestion(name, known));
     }

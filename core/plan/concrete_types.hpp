@@ -36,6 +36,7 @@ class ConcreteTypes final : public TypeSource {
   /// Kernels see as constants only what is the same on every call.
   ValueType type(ValueId value) const override;
   std::vector<Fact> facts(const Node& node) const override;
+  Bindings bindings() const override { return bindings_; }
 
   /// The elements of a value that follows from sizes.
   ConstantPtr elements(ValueId value) const;

@@ -56,6 +56,9 @@ struct Route {
   bool has_left = false;
 };
 
+/// An isolated one is on the host to the planner, and its worker crosses all the same.
+bool is_device(const Backend* backend) { return backend != nullptr && backend->device_kind != "cpu"; }
+
 /// The inputs whose elements come from other steps. Sizes are known with no copy.
 std::vector<ValueId> computed_inputs(const Graph& graph, const Node& node) {
   std::vector<ValueId> inputs = present(node.inputs);
@@ -77,7 +80,7 @@ void add_detours(const Schedule& schedule, bool is_repeated, Detours& found) {
       route = std::max(route, routes[input],
                        [&](const Route& left, const Route& right) { return rank(left) < rank(right); });
     }
-    if (backend != nullptr && !backend->is_on_host()) {
+    if (is_device(backend)) {
       route = {route.detours + (route.has_left ? 1 : 0), backend, false};
       found.device = route.detours > longest ? backend : found.device;
       longest = std::max(longest, route.detours);
@@ -103,7 +106,7 @@ void add_detours(const Schedule& schedule, bool is_repeated, Detours& found) {
       ++found.operators[operation.node().op];
     }
     for (const ValueId input : computed_inputs(graph, operation.node())) {
-      reaches_device[input] = reaches_device[input] || returns || (backend != nullptr && !backend->is_on_host());
+      reaches_device[input] = reaches_device[input] || returns || is_device(backend);
     }
   }
 }
@@ -120,7 +123,7 @@ std::string most_frequent(const std::map<std::string, std::size_t>& counts) {
 
 void warn_of_detours(const Schedule& main) {
   const PlacementPolicy& policy = main.graph_context().policy;
-  if (std::ranges::all_of(policy.backends(), &Backend::is_on_host)) {
+  if (std::ranges::none_of(policy.backends(), is_device)) {
     return;
   }
   Detours detours;

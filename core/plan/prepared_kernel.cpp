@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/loader/abi_tables.hpp"
+#include "core/loader/supervisor.hpp"
 #include "tenon/kit/tensor.hpp"
 
 namespace tenon {
@@ -31,6 +32,19 @@ bool are_alike(const PreparedKernel::Output& left, const PreparedKernel::Output&
          static_cast<bool>(left.capacity) == static_cast<bool>(right.capacity);
 }
 
+template <typename Slot>
+void call_kernel(const Backend& backend, const Node& node, const Slot& slot) {
+  const KernelScope scope(node);
+  try {
+    call_plugin(slot);
+  } catch (const Error& fault) {
+    if (fault.status() == Status::failed) {
+      note_kernel_failure(backend, fault.what());
+    }
+    throw;
+  }
+}
+
 }  // namespace
 
 CreatedKernel::CreatedKernel(Candidate choice, const Node& node, const TypeSource& types, const Host& host)
@@ -40,7 +54,8 @@ CreatedKernel::CreatedKernel(Candidate choice, const Node& node, const TypeSourc
   if (table.create != nullptr) {
     const tenon_node* view = views_.node(node, types);
     state_ = nullptr;
-    call_plugin([&](tenon_error* error) { return table.create(table.user, kernel().instance, view, &state_, error); });
+    call_kernel(backend(), node,
+                [&](tenon_error* error) { return table.create(table.user, kernel().instance, view, &state_, error); });
   }
 }
 
@@ -196,6 +211,7 @@ PreparedKernel::PreparedKernel(const CreatedKernel& created, const Node& prepare
       created_(created),
       views_(&host),
       offer_(std::move(offer)),
+      bindings_(concrete_types.bindings()),
       inputs_(offer_.inputs.size()),
       outputs_(prepared_node.outputs.size()) {
   node = views_.node(prepared_node, concrete_types);
@@ -213,7 +229,8 @@ void PreparedKernel::prepare() {
   in_place_.reserve(inputs_.size() + outputs_.size());
   prepared_ = nullptr;
   description_.clear();
-  call_plugin([&](tenon_error* error) { return table.prepare(created_.state(), this, &prepared_, error); });
+  call_kernel(created_.backend(), NodeView::of(node).node(),
+              [&](tenon_error* error) { return table.prepare(created_.state(), this, &prepared_, error); });
   needs_release_ = table.release != nullptr;
   check_capacities();
   if (misuse_ != nullptr) {

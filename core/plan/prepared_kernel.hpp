@@ -89,6 +89,8 @@ class PreparedKernel : public tenon_preparation {
 
   const CreatedKernel& created() const { return created_; }
   const Offer& offer() const { return offer_; }
+  /// Valid only while the kernel is being prepared.
+  Bindings bindings() const { return bindings_; }
   void* prepared() const { return prepared_; }
   std::size_t scratch_bytes() const { return scratch_bytes_; }
   /// What the kernel called the implementation that it chose; empty if it did not say.
@@ -116,6 +118,7 @@ class PreparedKernel : public tenon_preparation {
   const CreatedKernel& created_;
   GraphViews views_;
   Offer offer_;
+  Bindings bindings_;
   void* prepared_ = nullptr;
   std::size_t scratch_bytes_ = 0;
   std::string description_;

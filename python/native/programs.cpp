@@ -26,12 +26,21 @@ using NamedTensors = std::map<std::string, Tensor>;
 void override_with(Config& config, const Config& other, const Names& keys) {
   const auto is_given = [&](std::string_view key) { return std::ranges::find(keys, key) != keys.end(); };
   config.backends = is_given("backends") ? other.backends : config.backends;
+  config.isolate = is_given("isolate") ? other.isolate : config.isolate;
   config.threads = is_given("threads") ? other.threads : config.threads;
   config.seed = is_given("seed") ? other.seed : config.seed;
   config.plugins.insert(config.plugins.end(), other.plugins.begin(), other.plugins.end());
   for (const auto& [name, range] : other.dims) {
     config.dims[name] = range;
   }
+}
+
+/// Ctrl-C does not stop a load as such, but it ends an isolated backend that hangs in one.
+template <typename Make>
+auto made_interruptibly(const Make& make) {
+  std::optional<decltype(make())> made;
+  interruptibly([&] { made.emplace(make()); });
+  return std::move(*made);
 }
 
 nb::bytes read_file(const std::string& file) {
@@ -173,8 +182,7 @@ LoadOptions load_options(const std::string& folder, const NamedTensors& buffers,
 
 Program load_bytes(const Runtime& runtime, const nb::bytes& model, const LoadOptions& options) {
   const std::string_view bytes(model.c_str(), model.size());
-  const Unlocked unlocked;
-  return runtime.load_bytes(bytes, options);
+  return made_interruptibly([&] { return runtime.load_bytes(bytes, options); });
 }
 
 }  // namespace
@@ -188,13 +196,12 @@ void bind_programs(nb::module_& module) {
 
   nb::class_<Runtime>(module, "Runtime")
       .def_static(
-          "start", [](const Config& config) { return Runtime(logging_to_python(config)); }, WithoutGil())
-      .def(
-          "load",
-          [](const Runtime& runtime, const std::string& file, const LoadOptions& options) {
-            return runtime.load(file, options);
-          },
-          WithoutGil())
+          "start",
+          [](const Config& config) { return made_interruptibly([&] { return Runtime(logging_to_python(config)); }); })
+      .def("load",
+           [](const Runtime& runtime, const std::string& file, const LoadOptions& options) {
+             return made_interruptibly([&] { return runtime.load(file, options); });
+           })
       .def("load_bytes", load_bytes)
       .def("operator_names", [](const Runtime& runtime) { return operator_names(runtime); })
       .def("seed", [](const Runtime& runtime, std::uint64_t number) { seed(number, runtime); })

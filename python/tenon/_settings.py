@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     config: PathLike | Mapping[str, object] | None
     #: Exactly these, in order.
     backends: PathLike | Sequence[PathLike] | None
+    #: Those of the backends that each run in a process of their own.
+    isolate: PathLike | Sequence[PathLike] | None
     #: Operator plugins to load as well, by name or by path.
     plugins: PathLike | Sequence[PathLike] | None
     threads: int | None

@@ -155,6 +155,7 @@ def test_the_samples_of_the_c_api_build_against_a_moved_stage(system, moved, tmp
         output_of(*step.split(), env=os.environ | places, cwd=app)
     command = [app / "debug/read_digit", DIGITS / "digits.onnx", DIGITS / "seven.txt"]
     assert "The digit is 7" in output_of(*command, env={})
+    assert "The digit is 7" in output_of(*command, env={"TENON_ISOLATE": "cpu-onednn"})
     failure = subprocess.run(command, env={"TENON_BACKENDS": "absent"}, capture_output=True, text=True, check=False)
     assert failure.returncode == 1 and '"absent"' in failure.stderr
 

@@ -60,6 +60,8 @@ def test_it_runs_a_model_from_python_and_from_the_command_line(environment):
     """
     options = {"env": {}, "cwd": environment}
     assert output_of("bin/python", "-c", script, DIGITS, DIGITS.with_name("seven.txt"), **options) == "7 2.0\n"
+    isolated = options | {"env": {"TENON_ISOLATE": "cpu-onednn"}}
+    assert output_of("bin/python", "-c", script, DIGITS, DIGITS.with_name("seven.txt"), **isolated) == "7 2.0\n"
     output_of("bin/tenon", "verify", DIGITS, **options)
     listing = output_of("bin/python", "-m", "tenon", "plugin", "list", **options)
     assert "cpu-onednn" in listing and "error" not in listing

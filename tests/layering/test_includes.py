@@ -26,6 +26,7 @@ CORE = [
     "engine",
     "observe",
     "execute",
+    "isolation",
     "report",
     "eager",
     "autodiff",

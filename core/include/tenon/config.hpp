@@ -100,7 +100,7 @@ struct TENON_API Config {
   static Config from_file(const std::filesystem::path& file);
   /// The same for TOML in memory. Paths in it are relative to the folder, by default the current one.
   static Config from_text(std::string_view toml, const std::filesystem::path& folder = {});
-  /// Overrides settings from TENON_BACKENDS, TENON_PLUGINS, TENON_THREADS, TENON_LOG and TENON_SYNCHRONOUS.
+  /// Overrides settings from the variables TENON_BACKENDS, _ISOLATE, _PLUGINS, _THREADS, _LOG and _SYNCHRONOUS.
   void apply_environment();
 };
 
