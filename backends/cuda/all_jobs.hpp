@@ -6,8 +6,11 @@
 #include "epilogue/epilogue_job.hpp"
 #include "kernels/chain_job.hpp"
 #include "kernels/copy_job.hpp"
+#include "kernels/float_chain_job.hpp"
 #include "kernels/indexing_jobs.hpp"
+#include "kernels/repack_job.hpp"
 #include "kernels/row_jobs.hpp"
+#include "kernels/transpose_job.hpp"
 #include "operator_jobs.hpp"
 #include "pooling/pool_jobs.hpp"
 
@@ -16,11 +19,13 @@
   template void launch_each(const kit::Call&, const CopyJob&);                     \
   template void launch_each(const kit::Call&, const DirectConvolutionJob&);        \
   template void launch_each(const kit::Call&, const EpilogueJob&);                 \
+  template void launch_each(const kit::Call&, const FloatChainJob&);               \
   template void launch_each(const kit::Call&, const FillJob&);                     \
   template void launch_each(const kit::Call&, const GatherJob&);                   \
   TENON_INSTANTIATE_OPERATOR_LAUNCHES;                                             \
   template void launch_each(const kit::Call&, const PadJob&);                      \
   template void launch_each(const kit::Call&, const RangeJob&);                    \
+  template void launch_each(const kit::Call&, const RepackJob&);                   \
   template void launch_each(const kit::Call&, const TriangleJob&);                 \
   template void launch_each(const kit::Call&, const TupleGatherJob&);              \
   template void launch_each(const kit::Call&, const WindowPoolJob&);               \
@@ -28,4 +33,5 @@
   template void launch_teams(const kit::Call&, const GlobalPoolJob&, TeamSize);    \
   template void launch_teams(const kit::Call&, const NormalizationJob&, TeamSize); \
   template void launch_teams(const kit::Call&, const ReductionJob&, TeamSize);     \
-  template void launch_teams(const kit::Call&, const SoftmaxJob&, TeamSize)
+  template void launch_teams(const kit::Call&, const SoftmaxJob&, TeamSize);       \
+  template void launch_teams(const kit::Call&, const TransposeJob&, TeamSize)

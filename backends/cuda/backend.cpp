@@ -54,6 +54,7 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   // Attention gets first pick of the matmuls, and chains take what is left.
   add_pass("attention", fuse_attention);
   add_pass("convolution", fuse_convolutions);
+  add_pass("projections", fuse_projections);
   add_pass("linear", fuse_matmuls);
   add_pass("elementwise-chains", fuse_chains);
 

@@ -41,5 +41,6 @@ void fuse_cache_writes(const kit::Graph& graph);
 void fuse_chains(const kit::Graph& graph);
 void fuse_convolutions(const kit::Graph& graph);
 void fuse_matmuls(const kit::Graph& graph);
+void fuse_projections(const kit::Graph& graph);
 
 }  // namespace tenon::cuda

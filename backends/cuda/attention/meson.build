@@ -1,1 +1,1 @@
-cuda_sources += files('attention.cpp', 'attention_pass.cpp')
+cuda_sources += files('attention.cpp', 'attention_pass.cpp', 'operations.cpp')

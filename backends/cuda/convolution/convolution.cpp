@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "convolution/direct_job.hpp"
-#include "cudnn/algorithms.hpp"
+#include "convolution/library_call.hpp"
+#include "convolution/problem.hpp"
 #include "device/device.hpp"
 #include "epilogue/epilogue.hpp"
 #include "families.hpp"
@@ -23,29 +24,29 @@ kit::Refusal supports(kit::Node node) {
   return require_floating(node);
 }
 
-Convolution convolution_of(const kit::Preparation& layer) {
-  const kit::Node head = kit::member_of(layer, 0);
-  const auto list = [](kit::Sizes sizes) { return Convolution::Integers(sizes.begin(), sizes.end()); };
-  const kit::Sizes pads = head.integers("pads");
-  return fit_to_cudnn({.dtype = layer.output().dtype(),
-                       .is_transposed = head.is("ConvTranspose"),
-                       .input = list(layer.input(0).shape()),
-                       .weight = list(layer.input(1).shape()),
-                       .output = list(layer.output().shape()),
-                       .strides = list(head.integers("strides")),
-                       .dilations = list(head.integers("dilations")),
-                       .pads_before = list(pads.first(pads.size() / 2)),
-                       .pads_after = list(pads.last(pads.size() / 2))});
-}
-
 /// cuDNN fuses nothing into a depthwise convolution, which has so few terms that a second pass would double its cost.
 bool is_depthwise(const kit::Preparation& layer) {
   const std::int64_t groups = kit::member_of(layer, 0).integer("group");
   return groups > 1 && groups == layer.input(0).size(1);
 }
 
-std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, const EpilogueJob& epilogue,
-                                              const std::byte* packed_weight) {
+/// The type to which the precision narrows a layer's operands. Cards before Ampere have no arithmetic in bfloat16.
+DType multiplied_type(const kit::Preparation& layer, Precision precision) {
+  const DType dtype = layer.output().dtype();
+  if (dtype != DType::float32 || is_depthwise(layer)) {
+    return dtype;
+  }
+  if (precision == Precision::bfloat16) {
+    constexpr int ampere = 8;
+    cudaDeviceProp chip{};
+    check(cudaGetDeviceProperties(&chip, static_cast<int>(layer.device())), "cudaGetDeviceProperties");
+    return chip.major >= ampere ? DType::bfloat16 : dtype;
+  }
+  return precision == Precision::float16 ? DType::float16 : dtype;
+}
+
+std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, ConvolutionWeight weight,
+                                              const EpilogueJob& epilogue) {
   const kit::Node head = kit::member_of(layer, 0);
   const std::int64_t groups = head.integer("group");
   DirectConvolutionJob job{.count = layer.output().count(),
@@ -53,9 +54,16 @@ std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, con
                            .groups = groups,
                            .group_inputs = layer.input(0).size(1) / groups,
                            .group_outputs = layer.output().size(1) / groups,
-                           .weight = {packed_weight, layer.input(1).dtype()},
+                           .by_channels = Divisor(layer.output().size(1)),
+                           .by_group_outputs = Divisor(layer.output().size(1) / groups),
+                           .weight = {weight.packed, weight.dtype},
                            .epilogue = epilogue};
   describe_window(head, layer.input(0), layer.output(), job.axes);
+  for (int axis = 0; axis < window_axis_count; ++axis) {
+    job.by_output_sizes[axis] = Divisor(job.axes[axis].output_size);
+    job.by_strides[axis] = Divisor(job.axes[axis].stride);
+  }
+  layer.describe("direct");
   return kit::prepared([job](const kit::Call& call) {
     DirectConvolutionJob bound = job;
     bound.input = source_of(call.input(0));
@@ -65,49 +73,24 @@ std::unique_ptr<kit::Prepared> prepare_direct(const kit::Preparation& layer, con
   });
 }
 
-struct PreparedConvolution final : kit::Prepared {
-  void run(const kit::Call& call) const override {
-    cudnnHandle_t handle = device->stream(stream_of(call)).cudnn();
-    std::byte* residual = address(call.input(residual_input));
-    for (std::size_t piece = 0; piece * output_step < call.output().byte_size(); ++piece) {
-      const ConvolutionOperands operands{.input = address(call.input(0)) + piece * input_step,
-                                         .weight = packed_weight != nullptr ? packed_weight : address(call.input(1)),
-                                         .output = address(call.output()) + piece * output_step,
-                                         .residual = residual != nullptr ? residual + piece * output_step : nullptr,
-                                         .bias = address(call.input(bias_input)),
-                                         .workspace = scratch_of(call)};
-      check(algorithm->launch(handle, operands), "cudnnBackendExecute");
-    }
-    if (!is_fused) {
-      finish_output(call, epilogue, true);
-    }
-  }
-
-  Device* device = nullptr;
-  std::shared_ptr<const Algorithm> algorithm;
-  std::byte* packed_weight = nullptr;
-  /// The bytes of one piece of the batch.
-  std::size_t input_step = 0;
-  std::size_t output_step = 0;
-  /// Whether the algorithm leaves nothing of the epilogue to do.
-  bool is_fused = false;
-  EpilogueJob epilogue;
-};
-
 class ConvolutionKernel final : public kit::Kernel {
  public:
   ConvolutionKernel(Backend& backend, kit::Activation activation) : backend_(backend), activation_(activation) {}
 
   std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& layer) override {
     request_layouts(layer);
+    const bool suits_cudnn = layer.input(0).count() > 0 && layer.input(1).count() > 0 && !is_depthwise(layer);
     if (backend_.is_ahead_of_time) {
+      layer.describe(suits_cudnn ? "cuDNN" : "direct");
       return planned_only();
     }
-    Device& device = backend_.device(layer.device());
-    const EpilogueJob epilogue{.columns = layer.output().size(1), .activation = activation_};
-    if (layer.input(0).count() > 0 && layer.input(1).count() > 0 && !is_depthwise(layer)) {
+    const ConvolutionWeight weight = weight_of(layer);
+    const std::int64_t channels = layer.output().size(1);
+    const EpilogueJob epilogue =
+        plan_epilogue(layer.output().count() / channels, channels, {&channels, 1}, activation_);
+    if (suits_cudnn) {
       try {
-        return prepare_cudnn(layer, epilogue, device);
+        return prepare_library_call(layer, weight, epilogue);
       } catch (const Error& fault) {
         if (fault.status() != Status::unsupported) {
           throw;
@@ -116,30 +99,14 @@ class ConvolutionKernel final : public kit::Kernel {
                                                       "\" runs on the slower, direct kernel: ", fault.what()));
       }
     }
-    return prepare_direct(layer, epilogue, packed_weight(layer, device));
+    return prepare_direct(layer, weight, epilogue);
   }
 
  private:
-  std::unique_ptr<kit::Prepared> prepare_cudnn(const kit::Preparation& layer, const EpilogueJob& epilogue,
-                                               Device& device) {
-    const Convolution convolution = convolution_of(layer);
-    auto prepared = std::make_unique<PreparedConvolution>();
-    prepared->algorithm = fused_algorithm(layer, convolution, device);
-    prepared->is_fused = prepared->algorithm != nullptr;
-    if (!prepared->is_fused) {
-      prepared->algorithm = backend_.algorithms().find(convolution, backend_, device);
-    }
-    if (!prepared->algorithm) {
-      kit::unsupported("cuDNN has no algorithm for these sizes at this precision");
-    }
-    layer.request_scratch(prepared->algorithm->workspace_bytes());
-    prepared->device = &device;
-    prepared->packed_weight = packed_weight(layer, device);
-    prepared->input_step = byte_size(convolution.dtype, kit::product(convolution.input));
-    prepared->output_step = byte_size(convolution.dtype, kit::product(convolution.output));
-    prepared->epilogue = epilogue;
-    return prepared;
-  }
+  struct Packed {
+    DType dtype;
+    DeviceMemory memory;
+  };
 
   static void request_layouts(const kit::Preparation& layer) {
     read_channels_last(layer, 0);
@@ -154,35 +121,26 @@ class ConvolutionKernel final : public kit::Kernel {
     write_channels_last(layer);
   }
 
-  /// cuDNN's fused engines are for forward convolutions with Relu, and its best grouped ones are not among them.
-  std::shared_ptr<const Algorithm> fused_algorithm(const kit::Preparation& layer, Convolution convolution,
-                                                   Device& device) const {
-    convolution.adds_residual = static_cast<bool>(layer.input(residual_input));
-    convolution.adds_bias = static_cast<bool>(layer.input(bias_input));
-    convolution.applies_relu = activation_.kind == kit::Activation::Kind::relu;
-    const bool has_engines = !convolution.is_transposed && kit::member_of(layer, 0).integer("group") == 1 &&
-                             (convolution.applies_relu || activation_.kind == kit::Activation::Kind::none);
-    return has_engines ? backend_.algorithms().find(convolution, backend_, device) : nullptr;
-  }
-
-  /// Null for a weight that comes with each call.
-  std::byte* packed_weight(const kit::Preparation& layer, Device& device) {
+  ConvolutionWeight weight_of(const kit::Preparation& layer) {
     const kit::Tensor weight = layer.input(1);
     if (!weight.is_constant() || weight.count() == 0) {
-      return nullptr;
+      return {multiplied_type(layer, backend_.precision)};
     }
-    DeviceMemory& packed = packed_[device.number()];
-    if (!packed) {
-      packed = device.copy_of(pack_channels_last(layer.constant_unaligned(weight), weight.shape(), weight.dtype()));
+    Packed& packed = packed_[layer.device()];
+    if (!packed.memory) {
+      packed.dtype = multiplied_type(layer, backend_.precision);
+      packed.memory = backend_.device(layer.device())
+                          .copy_of(pack_channels_last(layer.constant_unaligned(weight), weight.shape(), weight.dtype(),
+                                                      packed.dtype));
       layer.evict(weight);
     }
-    return packed.get();
+    return {packed.dtype, packed.memory.get()};
   }
 
   Backend& backend_;
   kit::Activation activation_;
   /// By device.
-  std::map<std::uint32_t, DeviceMemory> packed_;
+  std::map<std::uint32_t, Packed> packed_;
 };
 
 kit::KernelSteps convolution_steps(kit::Activation activation) {

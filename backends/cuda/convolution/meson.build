@@ -1,1 +1,1 @@
-cuda_sources += files('convolution.cpp', 'operations.cpp', 'problem.cpp')
+cuda_sources += files('convolution.cpp', 'library_call.cpp', 'operations.cpp', 'problem.cpp')

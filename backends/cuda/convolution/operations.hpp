@@ -1,27 +1,21 @@
 // A convolution as operations of cuDNN's graph API. It needs no device.
 #pragma once
 
-#include <vector>
+#include <cstddef>
 
 #include "convolution/problem.hpp"
-#include "cudnn/descriptor.hpp"
+#include "cudnn/engines.hpp"
 
 namespace tenon::cuda {
 
-/// Where a convolution's tensors lie. Those that it does not use are ignored.
-struct ConvolutionOperands {
-  void* input;
-  void* weight;
-  void* output;
-  void* residual;
-  void* bias;
-  void* workspace;
+/// The numbers of the graph's operands.
+struct ConvolutionOperand {
+  enum : std::size_t { output = OperationGraph::result, input, weight, residual, bias, count };
 };
 
 /// The convolution, the residual, the bias and the Relu: the order of cuDNN's precompiled fused engines.
-std::vector<Descriptor> operations_of(const Convolution& convolution);
+OperationGraph graph_of(const Convolution& convolution);
 
-/// Binds addresses to the tensors of `operations_of`.
-Descriptor variant_pack_of(const Convolution& convolution, const ConvolutionOperands& operands);
+EngineRules rules_for(const Convolution& convolution, Precision precision);
 
 }  // namespace tenon::cuda

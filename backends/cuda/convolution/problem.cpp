@@ -2,10 +2,13 @@
 #include "convolution/problem.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <numeric>
 
+#include "kernels/elements.hpp"
 #include "pieces.hpp"
 #include "tenon/kit/guard.hpp"
 
@@ -26,11 +29,12 @@ void add_unit_height(Convolution& convolution) {
   }
 }
 
-/// The pad at an axis's end only decides how many windows there are, and more of cuDNN's engines take equal pads.
+/// The pad at an axis's end only decides how many windows there are. On most cards, no engine but the last resort takes
+/// unequal pads in float32.
 void settle_pad(Convolution& convolution, std::size_t axis) {
-  const std::int64_t size = (convolution.is_transposed ? convolution.output : convolution.input)[axis + 2];
+  std::int64_t& size = convolution.image()[axis + 2];
   const std::int64_t windows = (convolution.is_transposed ? convolution.input : convolution.output)[axis + 2];
-  const std::int64_t before = convolution.pads_before[axis];
+  std::int64_t& before = convolution.pads_before[axis];
   std::int64_t& after = convolution.pads_after[axis];
   if (std::max({before, after, convolution.strides[axis], convolution.dilations[axis]}) > most_elements) {
     kit::unsupported("cuDNN takes pads, strides and dilations of up to ", most_elements);
@@ -44,6 +48,26 @@ void settle_pad(Convolution& convolution, std::size_t axis) {
     after = before;
   } else if (!fits(after)) {
     kit::unsupported("cuDNN needs an output_padding below the stride, which is ", convolution.strides[axis]);
+  }
+  size += std::abs(after - before);
+  before = after = std::min(before, after);
+  if (before < 0) {
+    kit::unsupported("cuDNN takes no negative pads");
+  }
+}
+
+/// It is rounded, since margins could make it overflow.
+double rough_count(kit::Sizes shape) { return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>()); }
+
+void settle_pads(Convolution& convolution) {
+  constexpr double small_image = 1 << 22;
+  const double most_padded =
+      4 * std::max({rough_count(convolution.input), rough_count(convolution.output), small_image});
+  for (std::size_t axis = 0; axis < convolution.strides.size(); ++axis) {
+    settle_pad(convolution, axis);
+  }
+  if (rough_count(convolution.image()) > most_padded) {
+    kit::unsupported("with its unequal pads, the image would be many times as large");
   }
 }
 
@@ -70,22 +94,27 @@ Convolution fit_to_cudnn(Convolution convolution) {
   if (convolution.strides.size() == 1) {
     add_unit_height(convolution);
   }
+  settle_pads(convolution);
   cut_batch(convolution);
-  for (std::size_t axis = 0; axis < convolution.strides.size(); ++axis) {
-    settle_pad(convolution, axis);
-  }
   return convolution;
 }
 
-std::vector<std::byte> pack_channels_last(const std::byte* weight, kit::Sizes shape, DType dtype) {
+std::vector<std::byte> pack_channels_last(const std::byte* weight, kit::Sizes shape, DType dtype, DType packed_type) {
   const std::size_t width = byte_size(dtype, 1);
   const std::int64_t channels = shape[1];
   const std::int64_t taps = kit::product(shape.subspan(2));
-  std::vector<std::byte> packed(byte_size(dtype, kit::product(shape)));
+  std::vector<std::byte> packed(byte_size(packed_type, kit::product(shape)));
   for (std::int64_t filter = 0; filter < shape[0]; ++filter) {
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       for (std::int64_t tap = 0; tap < taps; ++tap) {
-        std::memcpy(&packed[((filter * taps + tap) * channels + channel) * width], weight, width);
+        const std::int64_t place = (filter * taps + tap) * channels + channel;
+        if (packed_type == dtype) {
+          std::memcpy(&packed[place * width], weight, width);
+        } else {
+          float element = 0;
+          std::memcpy(&element, weight, sizeof element);
+          Target{packed.data(), packed_type}.set_float(place, element);
+        }
         weight += width;
       }
     }

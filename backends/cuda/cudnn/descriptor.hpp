@@ -17,6 +17,8 @@ constexpr cudnnBackendAttributeType_t attribute_type() {
     return CUDNN_TYPE_INT64;
   } else if constexpr (is_same_v<T, float>) {
     return CUDNN_TYPE_FLOAT;
+  } else if constexpr (is_same_v<T, char>) {
+    return CUDNN_TYPE_CHAR;
   } else if constexpr (is_same_v<T, bool>) {
     return CUDNN_TYPE_BOOLEAN;
   } else if constexpr (is_same_v<T, void*>) {
@@ -29,6 +31,8 @@ constexpr cudnnBackendAttributeType_t attribute_type() {
     return CUDNN_TYPE_CONVOLUTION_MODE;
   } else if constexpr (is_same_v<T, cudnnPointwiseMode_t>) {
     return CUDNN_TYPE_POINTWISE_MODE;
+  } else if constexpr (is_same_v<T, cudnnReduceTensorOp_t>) {
+    return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
   } else if constexpr (is_same_v<T, cudnnBackendHeurMode_t>) {
     return CUDNN_TYPE_HEUR_MODE;
   } else if constexpr (is_same_v<T, cudnnBackendNumericalNote_t>) {

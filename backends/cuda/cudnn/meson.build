@@ -1,1 +1,1 @@
-cuda_sources += files('algorithms.cpp', 'descriptor.cpp')
+cuda_sources += files('algorithms.cpp', 'descriptor.cpp', 'engines.cpp', 'graph.cpp')

@@ -4,19 +4,15 @@
 #include <utility>
 
 #include "kernels/launch.hpp"
-#include "tenon/kit/epilogue.hpp"
+#include "kernels/strides.hpp"
 
 namespace tenon::cuda {
-namespace {
 
-/// Whether the step adds one element to each column of a MatMul's result.
 bool adds_bias(kit::Node head, const kit::EpilogueStep& step) {
   return head.is("MatMul") && head.input(1).rank() >= 2 && step.kind == kit::EpilogueStep::Kind::add &&
          step.extent != kit::EpilogueStep::Extent::full && step.operand.rank() >= 1 &&
          head.same_size(step.operand, -1, head.output(), -1);
 }
-
-}  // namespace
 
 kit::Refusal require_floating(kit::Node node) {
   const DType dtype = node.input(0).dtype();
@@ -51,11 +47,22 @@ void fuse_epilogue(const kit::Graph& graph, kit::Node head,
   }
 }
 
+EpilogueJob plan_epilogue(std::int64_t rows, std::int64_t columns, kit::Sizes bias_shape, kit::Activation activation) {
+  const Integers shape{rows, columns};
+  return {.count = packets_in(rows * columns),
+          .element_count = rows * columns,
+          .activation = activation,
+          .sums = {indexer_of(view_of(shape))},
+          .bias = {indexer_of(view_of(bias_shape).broadcast(shape))}};
+}
+
 EpilogueJob bound_to(const kit::Call& call, EpilogueJob job, bool adds_operands) {
-  job.count = call.output().count();
   job.output = target_of(call.output());
+  if (job.sums.source.data == nullptr) {
+    job.sums.source = source_of(call.output());
+  }
   if (adds_operands) {
-    job.bias = job.bias_scale != 0 ? source_of(call.input(bias_input)) : Source{};
+    job.bias.source = job.bias_scale != 0 ? source_of(call.input(bias_input)) : Source{};
     job.residual = source_of(call.input(residual_input));
   }
   return job;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/formulas.hpp"
+#include "kernels/packets.hpp"
 #include "tenon/kit/activation.hpp"
 
 namespace tenon::cuda {
@@ -28,38 +29,47 @@ TENON_HOST_DEVICE inline float activated(kit::Activation activation, float x) {
   return x;
 }
 
-/// output = activation(output + bias_scale * bias + residual), where the output is a row-major matrix.
+/// output = activation(sums + bias_scale * bias + residual). The output and the residual are dense.
 struct EpilogueJob {
   static constexpr const char* name = "the epilogue kernel";
 
-  std::int64_t count = 0;
-  std::int64_t columns = 1;
-  Target output{};
-  Source bias{};
-  std::int64_t bias_row_stride = 0;
-  std::int64_t bias_column_stride = 1;
-  float bias_scale = 1;
-  Source residual{};
+  std::int64_t count = 0;  ///< Of packets.
+  std::int64_t element_count = 0;
   kit::Activation activation;
+  float bias_scale = 1;
+  PacketReader sums;
+  PacketReader bias;
+  Source residual{};
+  Target output{};
 
   bool has_work() const {
-    return bias.data != nullptr || residual.data != nullptr || activation.kind != kit::Activation::Kind::none;
+    return sums.source.data != output.data || bias.source.data != nullptr || residual.data != nullptr ||
+           activation.kind != kit::Activation::Kind::none;
   }
 
   TENON_HOST_DEVICE void operator()(std::int64_t position) const {
-    finish(position, Source{output.data, output.dtype}.as_float(position));
+    const std::int64_t first = position * packet_size;
+    const int length = packet_length(first, element_count);
+    Packet values = sums.packet(first, length);
+    const Packet biases = bias.source.data != nullptr ? bias.packet(first, length) : Packet{};
+    const Packet residuals = residual.data != nullptr ? load_packet(residual, first, length) : Packet{};
+    for (int index = 0; index < packet_size; ++index) {
+      values.elements[index] = finished(values.elements[index], biases.elements[index], residuals.elements[index]);
+    }
+    store_packet(output, first, values, length);
   }
 
-  /// For a value that has not been stored yet.
-  TENON_HOST_DEVICE void finish(std::int64_t position, float value) const {
-    if (bias.data != nullptr) {
-      const std::int64_t row = position / columns;
-      value += bias_scale * bias.as_float(row * bias_row_stride + (position - row * columns) * bias_column_stride);
-    }
-    if (residual.data != nullptr) {
-      value += residual.as_float(position);
-    }
-    output.set_float(position, activated(activation, value));
+  /// For one sum that has not been stored.
+  TENON_HOST_DEVICE void finish(std::int64_t position, float sum) const {
+    output.set_float(position, finished(sum, bias.source.data != nullptr ? bias.element(position) : 0,
+                                        residual.data != nullptr ? residual.as_float(position) : 0));
+  }
+
+ private:
+  TENON_HOST_DEVICE float finished(float sum, float its_bias, float its_residual) const {
+    // Adding a zero would change the sign of another.
+    sum = bias.source.data != nullptr ? sum + bias_scale * its_bias : sum;
+    return activated(activation, residual.data != nullptr ? sum + its_residual : sum);
   }
 };
 

@@ -22,8 +22,8 @@ struct Instruction {
 /// What the type would keep of the number, so that a chain computes exactly what its members would one by one.
 TENON_HOST_DEVICE inline Number rounded_to(DType dtype, Number number) {
   switch (dtype) {
-    case DType::float16: return {.floating = widened(to_float16(number.floating))};
-    case DType::bfloat16: return {.floating = widened(to_bfloat16(number.floating))};
+    case DType::float16:
+    case DType::bfloat16: return {.floating = rounded_float(dtype, number.floating)};
     case DType::int8: return {.integer = static_cast<std::int8_t>(number.integer)};
     case DType::uint8: return {.integer = static_cast<std::uint8_t>(number.integer)};
     case DType::int16: return {.integer = static_cast<std::int16_t>(number.integer)};

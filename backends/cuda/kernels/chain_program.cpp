@@ -2,8 +2,10 @@
 #include "kernels/chain_program.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "kernels/float_chain_job.hpp"
 #include "tenon/kit/chain.hpp"
 
 namespace tenon::cuda {
@@ -194,6 +196,37 @@ ChainProgram::ChainProgram(std::span<const kit::Node> members) {
 
 bool ChainProgram::fits() const {
   return operands.size() <= ChainJob::most_operands && instructions.size() <= ChainJob::most_instructions;
+}
+
+std::optional<std::vector<Instruction>> with_registers(std::vector<Instruction> instructions) {
+  std::array<std::size_t, ChainJob::most_operands + ChainJob::most_instructions> last_reader{};
+  for (std::size_t index = 0; index < instructions.size(); ++index) {
+    const Instruction& step = instructions[index];
+    if (!is_floating(step.operand_type) || !is_floating(step.result_type)) {
+      return std::nullopt;
+    }
+    last_reader[step.values[0]] = last_reader[step.values[1]] = index;
+  }
+  std::array<std::size_t, FloatChainJob::register_count> busy_until{};
+  for (std::size_t index = 0; index < instructions.size(); ++index) {
+    Instruction& step = instructions[index];
+    for (std::uint8_t& value : std::span(step.values, 2)) {
+      if (value >= ChainJob::most_operands) {
+        const std::size_t maker = value - ChainJob::most_operands;
+        value = maker + 1 == index ? std::uint8_t{FloatChainJob::latest} : instructions[maker].values[2];
+      }
+    }
+    step.values[2] = FloatChainJob::latest;
+    if (const std::size_t reader = last_reader[ChainJob::most_operands + index]; reader > index + 1) {
+      auto* const free = std::ranges::min_element(busy_until);
+      if (*free > index) {
+        return std::nullopt;
+      }
+      *free = reader;
+      step.values[2] = static_cast<std::uint8_t>(FloatChainJob::first_register + (free - busy_until.begin()));
+    }
+  }
+  return instructions;
 }
 
 }  // namespace tenon::cuda

@@ -1,6 +1,7 @@
 // Translates element-wise nodes into the instructions of a chain.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,5 +26,8 @@ struct ChainProgram {
   std::vector<kit::Tensor> operands;
   std::vector<Instruction> instructions;
 };
+
+/// The same instructions for a FloatChainJob. Nothing if a value is no float, or if too many are needed at once.
+std::optional<std::vector<Instruction>> with_registers(std::vector<Instruction> instructions);
 
 }  // namespace tenon::cuda

@@ -4,6 +4,7 @@
 
 #include "families.hpp"
 #include "kernels/chain_program.hpp"
+#include "kernels/float_chain_job.hpp"
 #include "kernels/launch.hpp"
 #include "kernels/strides.hpp"
 #include "tenon/kit/chain.hpp"
@@ -12,6 +13,23 @@ namespace tenon::cuda {
 namespace {
 
 bool has_shape(kit::Tensor tensor, kit::Sizes shape) { return std::ranges::equal(tensor.shape(), shape); }
+
+std::unique_ptr<kit::Prepared> prepare_floats(const ChainJob& general, const std::vector<Instruction>& instructions,
+                                              const std::vector<std::size_t>& inputs) {
+  FloatChainJob job{packets_in(general.count), general.count, general.instruction_count};
+  std::ranges::copy(instructions, job.instructions);
+  for (std::size_t operand = 0; operand < inputs.size(); ++operand) {
+    job.operands[operand].indexer = general.indexers[operand];
+  }
+  return kit::prepared([job, inputs](const kit::Call& call) {
+    FloatChainJob bound = job;
+    for (std::size_t operand = 0; operand < inputs.size(); ++operand) {
+      bound.operands[operand].source = source_of(call.input(inputs[operand]));
+    }
+    bound.result = target_of(call.output());
+    launch_each(call, bound);
+  });
+}
 
 /// `inputs` gives the node's input for each operand of the instructions.
 std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node, const std::vector<Instruction>& instructions,
@@ -34,6 +52,10 @@ std::unique_ptr<kit::Prepared> prepare(const kit::Preparation& node, const std::
     if (has_shape(node.input(input), output.shape()) && node.arriving_layout(input) == layout) {
       node.allow_in_place(0, input);
     }
+  }
+  if (const std::optional<std::vector<Instruction>> on_floats = with_registers(instructions)) {
+    node.describe("vectors");
+    return prepare_floats(job, *on_floats, inputs);
   }
   return kit::prepared([job, inputs](const kit::Call& call) {
     ChainJob bound = job;

@@ -7,6 +7,8 @@
 
 #include "kernels/copy_job.hpp"
 #include "kernels/strides.hpp"
+#include "kernels/transpose_job.hpp"
+#include "tenon/kit/cuda.hpp"
 #include "tenon/kit/kernel.hpp"
 
 namespace tenon::cuda {
@@ -27,18 +29,29 @@ class Copies {
            const kit::StridedView& to);
   /// Whether there is just one copy, of one run of bytes, from the start of an input to the start of an output.
   bool is_plain() const;
+  bool is_tiled() const { return !transposes_.empty(); }
   void run(const kit::Call& call) const;
 
  private:
+  template <typename Work>
   struct Copy {
     std::size_t input;
     std::size_t output;
     std::int64_t input_offset;
     std::int64_t output_offset;
-    Box box;
+    Work work;
+
+    /// The call of a layout's converter has no node to count its operands.
+    const std::byte* source(const kit::Call& call) const {
+      return kit::cuda::address(kit::Tensor(call.raw()->inputs[input])) + input_offset;
+    }
+    std::byte* target(const kit::Call& call) const {
+      return kit::cuda::address(kit::Tensor(call.raw()->outputs[output])) + output_offset;
+    }
   };
 
-  std::vector<Copy> copies_;
+  std::vector<Copy<Box>> copies_;
+  std::vector<Copy<TransposeJob>> transposes_;
 };
 
 }  // namespace tenon::cuda

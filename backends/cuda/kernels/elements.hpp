@@ -9,6 +9,12 @@
 #include "tenon/kit/half.hpp"
 #include "tenon/kit/host_device.hpp"
 
+#ifdef __CUDA_ARCH__
+#define TENON_DO_NOT_UNROLL _Pragma("unroll 1")
+#else
+#define TENON_DO_NOT_UNROLL
+#endif
+
 namespace tenon::cuda {
 
 /// The types that are computed in float32.
@@ -59,6 +65,14 @@ TENON_HOST_DEVICE inline kit::BFloat16 to_bfloat16(float value) {
 #else
   return kit::BFloat16(value);
 #endif
+}
+
+/// What a floating-point type would keep of the value.
+TENON_HOST_DEVICE inline float rounded_float(DType dtype, float value) {
+  if (dtype == DType::float32) {
+    return value;
+  }
+  return dtype == DType::float16 ? widened(to_float16(value)) : widened(to_bfloat16(value));
 }
 
 /// Holds `floating` for a floating-point type, and `integer` for any other.

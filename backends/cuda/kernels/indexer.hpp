@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/elements.hpp"
+#include "kernels/divisor.hpp"
 
 namespace tenon::cuda {
 
@@ -13,15 +13,16 @@ struct Indexer {
   static constexpr int most_axes = 8;
 
   int rank;
-  std::int64_t sizes[most_axes];
+  Divisor sizes[most_axes];
   std::int64_t strides[most_axes];
 
   TENON_HOST_DEVICE std::int64_t operator()(std::int64_t position) const {
     std::int64_t offset = 0;
+    TENON_DO_NOT_UNROLL
     for (int axis = rank - 1; axis > 0; --axis) {
-      const std::int64_t outer = position / sizes[axis];
-      offset += (position - outer * sizes[axis]) * strides[axis];
-      position = outer;
+      const Divisor::Split split = sizes[axis].split(position);
+      offset += split.remainder * strides[axis];
+      position = split.quotient;
     }
     return offset + position * strides[0];
   }

@@ -6,6 +6,7 @@ cuda_sources += files(
   'generating.cpp',
   'indexing.cpp',
   'rearranging.cpp',
+  'repack.cpp',
   'rows.cpp',
   'strides.cpp',
 )

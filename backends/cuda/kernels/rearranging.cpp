@@ -46,6 +46,9 @@ std::unique_ptr<kit::Prepared> prepare_copies(const kit::Preparation& node) {
   if (inputs.size() == 1 && outputs.size() == 1 && !append && copies.is_plain()) {
     node.allow_in_place(0, 0);
   }
+  if (copies.is_tiled()) {
+    node.describe("tiles");
+  }
   return kit::prepared(
       [append = std::move(append), copies = std::move(copies), appended = std::move(appended)](const kit::Call& call) {
         (append && append->is_in_place(call) ? appended : copies).run(call);

@@ -29,7 +29,7 @@ Indexer indexer_of(const kit::StridedView& view) {
     kit::unsupported("an operand has more than ", Indexer::most_axes, " axes that cannot be merged");
   }
   for (int axis = 0; axis < indexer.rank; ++axis) {
-    indexer.sizes[axis] = axes[axis].size;
+    indexer.sizes[axis] = Divisor(axes[axis].size);
     indexer.strides[axis] = axes[axis].strides[0];
   }
   return indexer;

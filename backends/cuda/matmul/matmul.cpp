@@ -1,128 +1,80 @@
 // Gemm and MatMul through cuBLASLt.
+#include <optional>
 #include <utility>
 
-#include "device/device.hpp"
 #include "epilogue/epilogue.hpp"
 #include "families.hpp"
-#include "matmul/descriptors.hpp"
-#include "tenon/kit/strides.hpp"
+#include "kernels/strides.hpp"
+#include "matmul/product.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-/// What the library does besides multiplying.
-struct Share {
-  bool adds_operands = false;
-  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-};
-
-/// The library adds only a plain row of biases. Its activations are left unused: its Gelu has an approximate tanh, and
-/// nothing promises that its Relu keeps NaN.
-Share largest_share(const EpilogueJob& job, bool has_bias) {
-  const bool is_row = job.bias_scale == 1 && job.bias_row_stride == 0 && job.bias_column_stride == 1;
-  if (has_bias && !is_row) {
-    return {};
-  }
-  return {true, has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT};
-}
-
 class PreparedMatmul final : public kit::Prepared {
  public:
-  PreparedMatmul(const kit::Preparation& layer, Matmul matmul, Backend& backend, kit::Activation activation)
-      : matmul_(std::move(matmul)),
-        dtype_(layer.output().dtype()),
-        precision_(backend.precision),
-        handle_(backend.device(layer.device()).cublas()),
-        rest_{.columns = matmul_.d.rows, .activation = activation} {
+  PreparedMatmul(const kit::Preparation& layer, const Matmul& matmul, kit::Activation activation) {
+    const kit::Node head = kit::member_of(layer, 0);
     const kit::Tensor bias = layer.input(bias_input);
-    if (const kit::Node head = kit::member_of(layer, 0); head.is("Gemm")) {
+    const std::int64_t columns = matmul.d.rows;
+    const Integers row{columns};
+    rest_ = plan_epilogue(layer.output().count() / columns, columns, bias && head.is("Gemm") ? bias.shape() : row,
+                          activation);
+    if (head.is("Gemm")) {
       alpha_ = head.real("alpha");
       rest_.bias_scale = head.real("beta");
-      if (bias) {
-        const std::vector<std::int64_t> strides = kit::broadcast_strides(bias.shape(), layer.output().shape());
-        rest_.bias_row_stride = strides[0];
-        rest_.bias_column_stride = strides[1];
-      }
     }
-    if (matmul_.launches.empty()) {
+    if (matmul.launches.empty()) {
       return;
     }
-    use_device(layer.device());
-    if (!choose_algorithm(largest_share(rest_, static_cast<bool>(bias))) && !choose_algorithm({})) {
-      kit::unsupported("cuBLASLt has no algorithm for these sizes");
+    // The library adds only a plain row of biases. Its activations are left unused: its Gelu has an approximate tanh,
+    // and nothing promises that its Relu keeps NaN.
+    const DType dtype = layer.output().dtype();
+    const Precision precision = Backend::of(layer.backend()).precision;
+    if (bias && rest_.bias_scale == 1 && bias.count() == columns && (columns == 1 || bias.size(-1) == columns)) {
+      product_ = Product::with_bias(layer, matmul, dtype, precision);
     }
-    layer.request_scratch(choice_.workspaceSize);
+    adds_operands_ = product_ || !bias;
+    if (!product_) {
+      product_.emplace(layer, matmul, dtype, precision);
+    }
+    layer.request_scratch(product_->workspace_bytes());
   }
 
   void run(const kit::Call& call) const override {
-    if (matmul_.launches.empty()) {
+    if (product_) {
+      product_->run(call, {.left = address(call.input(0)),
+                           .right = address(call.input(1)),
+                           .result = address(call.output()),
+                           .workspace = scratch_of(call),
+                           .bias = adds_operands_ ? address(call.input(bias_input)) : nullptr,
+                           .residual = adds_operands_ ? address(call.input(residual_input)) : nullptr,
+                           .alpha = alpha_});
+    } else {
       // The library refuses sums of no terms.
       check(cudaMemsetAsync(address(call.output()), 0, call.output().byte_size(), stream_of(call)), "cudaMemsetAsync");
-    } else {
-      multiply(call);
     }
-    finish_output(call, rest_, !share_.adds_operands);
+    finish_output(call, rest_, !adds_operands_);
   }
 
  private:
-  bool choose_algorithm(Share share) {
-    // The heuristic looks at the bias's address for its alignment, and never reads it.
-    alignas(256) static constexpr char aligned_bias = 0;
-    MatmulDescriptors described(matmul_, dtype_, precision_, share.epilogue, &aligned_bias);
-    cublasLtMatmulPreferenceOpaque_t preference = preference_for(matmul_, dtype_);
-    int found = 0;
-    const cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(handle_, &described.operation, &described.a, &described.b, &described.d,
-                                       &described.d, &preference, 1, &choice_, &found);
-    // An epilogue that does not suit the sizes may also be called an invalid value.
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED ||
-        (status == CUBLAS_STATUS_INVALID_VALUE && share.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
-      return false;
-    }
-    check(status, "cublasLtMatmulAlgoGetHeuristic");
-    share_ = share;
-    return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
-  }
-
-  void multiply(const kit::Call& call) const {
-    const std::byte* bias = share_.adds_operands ? address(call.input(bias_input)) : nullptr;
-    const std::byte* residual = share_.adds_operands ? address(call.input(residual_input)) : nullptr;
-    const float beta = residual != nullptr ? 1 : 0;
-    // The descriptors hold the bias's address, which differs between Contexts.
-    MatmulDescriptors described(matmul_, dtype_, precision_, share_.epilogue, bias);
-    cudaStream_t stream = stream_of(call);
-    for (const Matmul::Launch& launch : matmul_.launches) {
-      const std::byte* a = address(call.input(1)) + byte_size(dtype_, launch.a);
-      const std::byte* b = address(call.input(0)) + byte_size(dtype_, launch.b);
-      std::byte* d = address(call.output()) + byte_size(dtype_, launch.d);
-      const std::byte* c = residual != nullptr ? residual + byte_size(dtype_, launch.d) : d;
-      check(
-          cublasLtMatmul(handle_, &described.operation, &alpha_, a, &described.a, b, &described.b, &beta, c,
-                         &described.d, d, &described.d, &choice_.algo, scratch_of(call), choice_.workspaceSize, stream),
-          "cublasLtMatmul");
-    }
-  }
-
-  Matmul matmul_;
-  DType dtype_;
-  Precision precision_;
-  cublasLtHandle_t handle_;
-  EpilogueJob rest_;
+  std::optional<Product> product_;
+  /// Whether the product adds the bias and the residual.
+  bool adds_operands_ = false;
   float alpha_ = 1;
-  Share share_;
-  cublasLtMatmulHeuristicResult_t choice_{};
+  EpilogueJob rest_;
 };
 
 kit::KernelSteps matmul_steps(kit::Activation activation) {
   const auto prepare = [activation](const kit::Preparation& layer) -> std::unique_ptr<kit::Prepared> {
     const kit::Node head = kit::member_of(layer, 0);
-    Matmul matmul = describe_matmul(layer.input(0).shape(), layer.input(1).shape(),
-                                    head.is("Gemm") && head.flag("transA"), head.is("Gemm") && head.flag("transB"));
-    Backend& backend = Backend::of(layer.backend());
-    if (backend.is_ahead_of_time) {
+    const Matmul matmul =
+        describe_matmul(layer.input(0).shape(), layer.input(1).shape(), head.is("Gemm") && head.flag("transA"),
+                        head.is("Gemm") && head.flag("transB"));
+    layer.describe("cuBLASLt");
+    if (Backend::of(layer.backend()).is_ahead_of_time) {
       return planned_only();
     }
-    return std::make_unique<PreparedMatmul>(layer, std::move(matmul), backend, activation);
+    return std::make_unique<PreparedMatmul>(layer, matmul, activation);
   };
   return {.supports = require_floating, .prepare = prepare};
 }

@@ -1,1 +1,1 @@
-cuda_sources += files('descriptors.cpp', 'matmul.cpp', 'problem.cpp', 'product.cpp')
+cuda_sources += files('descriptors.cpp', 'matmul.cpp', 'problem.cpp', 'product.cpp', 'projections.cpp')

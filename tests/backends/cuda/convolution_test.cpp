@@ -59,6 +59,8 @@ TEST_CASE("cuDNN finds the core's output sizes, and accepts the operations") {
       {described(false, {2, 3, 9, 8}, {4, 3, 3, 2}, {2, 1}, {1, 2}, {1, 0}, {1, 0}), 1},
       {described(false, {1, 6, 7, 7}, {6, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}), 6},
       {described(false, {1, 4, 8, 8}, {6, 2, 3, 3}, {2, 2}, {1, 1}, {1, 1}, {0, 0}), 2},
+      {described(false, {1, 2, 6, 6}, {2, 2, 2, 4}, {1, 1}, {1, 1}, {0, 2}, {1, 1}), 1},
+      {described(true, {1, 4, 5, 6}, {4, 3, 3, 3}, {2, 2}, {1, 1}, {0, 2}, {1, 1}), 1},
       {described(false, {2, 3, 11}, {5, 3, 4}, {3}, {1}, {2}, {2}), 1},
       {described(false, {1, 2, 4, 5, 6}, {3, 2, 2, 3, 1}, {1, 2, 1}, {2, 1, 1}, {0, 1, 0}, {0, 1, 0}), 1},
       {described(true, {1, 4, 5, 6}, {4, 3, 3, 2}, {2, 3}, {1, 1}, {1, 0}, {1, 0}), 1},
@@ -70,20 +72,23 @@ TEST_CASE("cuDNN finds the core's output sizes, and accepts the operations") {
     CHECK(windows_by_cudnn(fitted, groups) == (fitted.is_transposed ? fitted.input : fitted.output));
     for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
       fitted.dtype = dtype;
-      CHECK(cuda::operations_of(fitted).size() == 1);
+      CHECK(cuda::graph_of(fitted).operations().size() == 1);
     }
     fitted.adds_residual = fitted.adds_bias = fitted.applies_relu = true;
-    CHECK(cuda::operations_of(fitted).size() == 4);
+    CHECK(cuda::graph_of(fitted).operations().size() == 4);
     alignas(256) char memory = 0;
-    CHECK_NOTHROW(cuda::variant_pack_of(fitted, {&memory, &memory, &memory, &memory, &memory, nullptr}));
+    CHECK_NOTHROW(cuda::graph_of(fitted).variant_pack(std::vector<void*>(5, &memory), nullptr));
   }
 }
 
-TEST_CASE("pads stay unequal where they must") {
+TEST_CASE("what one pad has more than the other becomes a margin of the image") {
   const Convolution fitted =
-      cuda::fit_to_cudnn(with_output(described(false, {1, 1, 6, 6}, {1, 1, 2, 2}, {1, 1}, {1, 1}, {0, 0}, {1, 1}), 1));
-  CHECK(fitted.pads_after == Sizes{1, 1});
-  CHECK_NOTHROW(cuda::operations_of(fitted));
+      cuda::fit_to_cudnn(with_output(described(false, {1, 1, 6, 6}, {1, 1, 2, 4}, {1, 1}, {1, 1}, {0, 3}, {1, 1}), 1));
+  CHECK(fitted.pads_before == Sizes{0, 1});
+  CHECK(fitted.input == Sizes{1, 1, 7, 8});
+
+  const Convolution sparse = described(false, {1, 1, 1, 1}, {1, 1, 1, 1}, {9999, 9999}, {1, 1}, {0, 0}, {9999, 9999});
+  CHECK_THROWS_WITH(cuda::fit_to_cudnn(with_output(sparse, 1)), doctest::Contains("many times as large"));
 
   const Convolution spaced = described(true, {1, 1, 4}, {1, 1, 2}, {1}, {3}, {0}, {0});
   CHECK_THROWS_WITH(cuda::fit_to_cudnn(with_output(spaced, 1, ", output_padding = [2]")),
@@ -106,8 +111,8 @@ TEST_CASE("a batch of more than 2^31 elements is cut into equal pieces") {
 TEST_CASE("a packed weight has its channels last") {
   const Drawn drawn = draw("y = Transpose<perm = [0, 2, 3, 1]>(w)", {{2, 3, 4, 5}}, DType::float16);
   const Tensor& weight = drawn.inputs[0].tensor();
-  const std::vector<std::byte> packed =
-      cuda::pack_channels_last(static_cast<const std::byte*>(weight.data()), weight.shape(), weight.dtype());
+  const std::vector<std::byte> packed = cuda::pack_channels_last(static_cast<const std::byte*>(weight.data()),
+                                                                 weight.shape(), weight.dtype(), weight.dtype());
   REQUIRE(packed.size() == weight.byte_size());
   CHECK(std::memcmp(packed.data(), drawn.expected().data(), packed.size()) == 0);
 }

@@ -47,6 +47,14 @@ const std::vector<Layers>& table() {
       {"c = ConvTranspose<group = 2, strides = [2, 3], pads = [1, 0, 1, 0]>(x, w)\n y = Sigmoid(c)",
        {{2, 4, 3, 4}, {4, 3, 3, 2}},
        "Convert ConvTranspose+Sigmoid Convert"},
+      {"c = Conv<strides = [2, 2], pads = [0, 0, 1, 1]>(x, w, b)\n y = Relu(c)",
+       {{2, 4, 6, 8}, {8, 4, 3, 3}, {8}},
+       "Convert Conv+Relu Convert"},
+      {"y = Conv<pads = [4, 0], dilations = [2]>(x, w)", {{2, 8, 5}, {3, 8, 3}}, "Convert Conv Convert"},
+      {"y = Conv<pads = [1, 2, 0, 0, 1, 1]>(x, w)", {{2, 2, 3, 3, 3}, {2, 2, 2, 2, 2}}, "Convert Conv Convert"},
+      {"c = ConvTranspose<strides = [2, 2], pads = [2, 0, 1, 1]>(x, w, b)\n y = Relu(c)",
+       {{2, 3, 3, 4}, {3, 4, 3, 3}, {4}},
+       "Convert ConvTranspose+Relu Convert"},
       {"p = Gemm<transA = 1, transB = 1>(x, w, c)\n y = Swish<alpha = 1.5>(p)", {{5, 3}, {7, 5}, {7}}, "Gemm+Swish"},
       {"p = Gemm<transA = 1>(x, w, c)\n y = Gelu<approximate = \"tanh\">(p)", {{5, 3}, {5, 7}, {3, 7}}, "Gemm+Gelu"},
   };
@@ -94,6 +102,14 @@ void check_results(const Subject& subject) {
           CHECK_MESSAGE(difference(outputs[0], expected, Tolerance{tolerance, tolerance}) == "", row.nodes);
         }
       }
+    }
+  }
+  for (const Layers& row : table()) {
+    for (const auto& [precision, fed_count] : {std::pair{"float16", 1}, std::pair{"bfloat16", 2}}) {
+      const Drawn drawn = draw(row.nodes, row.shapes, DType::float32, fed_count);
+      const Value result = drawn.run_on(subject.with("precision", precision).config)[0];
+      const double tolerance = fed_count == 1 ? 1e-2 : 1e-1;
+      CHECK_MESSAGE(difference(result, drawn.expected(), Tolerance{tolerance, tolerance}) == "", row.nodes);
     }
   }
   for (const Drawn& drawn :

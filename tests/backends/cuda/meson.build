@@ -1,10 +1,14 @@
 if has_cuda
   subdir('simulation')
   test_plugins += [cuda_simulations, cuda_backend, bcq_cuda, tenon_program]
-  test_dependencies += [cuda_internals]
+  # cuDNN offers the engines that it compiles only if it finds a driver, for which the toolkit's stub will do.
+  driver_stub = '-DTENON_DRIVER_STUB="@0@"'.format(cuda_root / 'lib64/stubs/libcuda.so')
+  test_dependencies += [cuda_internals, declare_dependency(compile_args: driver_stub)]
   test_sources += files(
     'attention_test.cpp',
+    'choices_test.cpp',
     'convolution_test.cpp',
+    'deviceless_test.cpp',
     'device_test.cpp',
     'guest_test.cpp',
     'kernels_test.cpp',
@@ -16,7 +20,8 @@ if has_cuda
     'quantized_test.cpp',
     'whole_models_test.cpp',
   )
-  # Without a GPU, this run is reported as skipped.
+  # These runs are reported as skipped if cuDNN has no deviceless mode, and without a GPU.
+  test_runs += {'deviceless': ['--no-skip', '--test-case=with no device*']}
   test_runs += {'gpu': ['--no-skip', '--test-case=on a GPU*']}
   if finds_races
     test_plugins += cuda_on_threads

@@ -38,6 +38,10 @@ struct CudnnDescriptor {
   std::map<Name, std::vector<CudnnDescriptor>> parts;
 };
 
+inline bool is_attention(const CudnnDescriptor& graph) {
+  return graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS).type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR;
+}
+
 /// The work of an operation graph on the tensors of a variant pack. Empty if one of them is misplaced.
 /// With `uses_tf32`, the convolution's operands lose all but ten bits of their fractions. With `drops_nan`, a Relu
 /// turns NaN into 0.

@@ -1,88 +1,12 @@
-// Computes what a graph of cuDNN's operations says, from its descriptors alone.
+// Computes what a graph of cuDNN's operations on images says, from its descriptors alone.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 
-#include "cudnn_descriptor.hpp"
-#include "kernels/elements.hpp"
+#include "cudnn_tensor.hpp"
 
 namespace tenon::simulation {
 namespace {
-
-using Integers = std::vector<std::int64_t>;
-using Floats = std::vector<float>;
-
-std::int64_t count_of(const Integers& shape, std::size_t first_axis = 0) {
-  return std::reduce(shape.begin() + first_axis, shape.end(), std::int64_t{1}, std::multiplies<>());
-}
-
-/// The elements of a tensor are held here in the order [N, spatial..., C], whatever its strides.
-struct Operand {
-  Operand(const CudnnDescriptor& tensor, const CudnnDescriptor& pack)
-      : shape(tensor.list<std::int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)),
-        strides(tensor.list<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES)),
-        id(tensor.one<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
-        is_virtual(tensor.one<char>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0) {
-    const auto type = tensor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE);
-    const DType half = type == CUDNN_DATA_HALF ? DType::float16 : DType::bfloat16;
-    memory.dtype = type == CUDNN_DATA_FLOAT ? DType::float32 : half;
-    const Integers ids = pack.list<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    if (const auto found = std::ranges::find(ids, id); found != ids.end()) {
-      memory.data = pack.list<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(found - ids.begin());
-    }
-    const std::size_t bytes = byte_size(memory.dtype, offset(count_of(shape) - 1) + 1);
-    const auto alignment = tensor.one<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
-    fits = is_virtual ? memory.data == nullptr : is_on_device(current_device(), memory.data, bytes, alignment);
-  }
-
-  std::int64_t offset(std::int64_t position) const {
-    std::int64_t total = position % shape[1] * strides[1];
-    position /= shape[1];
-    for (std::size_t axis = shape.size() - 1; axis >= 2; --axis) {
-      total += position % shape[axis] * strides[axis];
-      position /= shape[axis];
-    }
-    return total + position * strides[0];
-  }
-
-  Integers shape;
-  Integers strides;
-  std::int64_t id;
-  bool is_virtual;
-  cuda::Target memory{};
-  bool fits;
-};
-
-class Evaluation {
- public:
-  Floats read(const Operand& tensor, bool as_tf32 = false) const {
-    if (tensor.is_virtual) {
-      return virtuals_.at(tensor.id);
-    }
-    Floats elements(count_of(tensor.shape));
-    for (std::int64_t position = 0; position < std::ssize(elements); ++position) {
-      const float value = cuda::Source{tensor.memory.data, tensor.memory.dtype}.as_float(tensor.offset(position));
-      elements[position] = as_tf32 ? std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & ~0x1FFFU) : value;
-    }
-    return elements;
-  }
-
-  void write(const Operand& tensor, const Floats& elements) {
-    if (tensor.is_virtual) {
-      virtuals_[tensor.id] = elements;
-      return;
-    }
-    for (std::int64_t position = 0; position < std::ssize(elements); ++position) {
-      tensor.memory.set_float(tensor.offset(position), elements[position]);
-    }
-  }
-
- private:
-  std::map<std::int64_t, Floats> virtuals_;
-};
-
-using Step = std::function<void(Evaluation&)>;
 
 /// Forward, it makes the windows from the image. Its gradient spreads the windows over the image.
 struct ConvolutionStep {
@@ -187,9 +111,14 @@ Step pointwise_step(const CudnnDescriptor& operation, const CudnnDescriptor& pac
 Work work_of(const CudnnDescriptor& graph, const CudnnDescriptor& pack, bool uses_tf32, bool drops_nan) {
   std::vector<Step> steps;
   for (const CudnnDescriptor& operation : graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
-    const bool is_pointwise = operation.type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR;
-    if (!steps.emplace_back(is_pointwise ? pointwise_step(operation, pack, drops_nan)
-                                         : convolution_step(operation, pack, uses_tf32))) {
+    if (is_attention(graph)) {
+      steps.push_back(attention_step(operation, pack));
+    } else if (operation.type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
+      steps.push_back(pointwise_step(operation, pack, drops_nan));
+    } else {
+      steps.push_back(convolution_step(operation, pack, uses_tf32));
+    }
+    if (!steps.back()) {
       return {};
     }
   }

@@ -11,7 +11,7 @@ cuda_includes = cuda_internals.partial_dependency(includes: true)
 
 simulated_machine = static_library(
   'simulated_machine',
-  files('cublas.cpp', 'cudnn.cpp', 'cudnn_graph.cpp', 'plugin.cpp', 'runtime.cpp'),
+  files('cublas.cpp', 'cudnn.cpp', 'cudnn_attention.cpp', 'cudnn_graph.cpp', 'plugin.cpp', 'runtime.cpp'),
   dependencies: cuda_includes,
   gnu_symbol_visibility: simulation_settings['gnu_symbol_visibility'],
   build_by_default: false,
