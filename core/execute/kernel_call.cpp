@@ -155,25 +155,43 @@ constexpr tenon_strings_api strings_table{
         },
 };
 
-void preserve(const KernelCall& call, std::size_t output, const std::int64_t* starts, const std::int64_t* sizes) {
+/// The input that the output extends, if the two share memory.
+const Tensor* past_in_place(const KernelCall& call, std::size_t output, bool has_arguments) {
   const std::size_t index = output < call.step->output_count ? call.plan.outputs(*call.step)[output] : no_index;
-  if (index == no_index || !call.step->kernel->outputs()[output].past || starts == nullptr || sizes == nullptr) {
+  if (index == no_index || !call.step->kernel->outputs()[output].past || !has_arguments) {
     failed("the kernel preserves output {}, which it does not extend, or names no box in it", output);
   }
   const PlannedTensor& present = call.plan.tensors[index];
   if (!present.capacity) {
-    return;
+    return nullptr;
   }
   const MemoryBlock& block = call.plan.blocks[present.block];
   if (block.past == no_value) {
-    return;
+    return nullptr;
   }
   const Tensor& past = call.slots[block.past].tensor();
-  if (TensorAccess::storage(past) ==
-      TensorAccess::storage(call.slots[call.plan.tensors[block.tensor].value].tensor())) {
-    const std::size_t rank = present.shape.size();
-    call.workspace.undo_log().save(past, {starts, rank}, {sizes, rank}, call.workspace);
+  const Tensor& made = call.slots[call.plan.tensors[block.tensor].value].tensor();
+  return TensorAccess::storage(past) == TensorAccess::storage(made) ? &past : nullptr;
+}
+
+void preserve(const KernelCall& call, std::size_t output, const std::int64_t* starts, const std::int64_t* sizes) {
+  if (const Tensor* past = past_in_place(call, output, starts != nullptr && sizes != nullptr)) {
+    const std::size_t rank = past->shape().size();
+    call.workspace.undo_log().save(*past, {starts, rank}, {sizes, rank}, call.workspace);
   }
+}
+
+tenon_status journal(const tenon_call* call, std::uint64_t output, std::uint64_t count, std::uint64_t run_bytes,
+                     tenon_buffer** records, std::uint64_t* stamp, tenon_error* error) {
+  return kit::guard(error, [&] {
+    const KernelCall* running = KernelCall::of(call);
+    const Tensor* past = running != nullptr ? past_in_place(*running, output, true) : nullptr;
+    const UndoLog::Journal lent =
+        past != nullptr ? running->workspace.undo_log().open_journal(*past, count, run_bytes, running->workspace)
+                        : UndoLog::Journal();
+    *records = lent.records;
+    *stamp = lent.stamp;
+  });
 }
 
 constexpr tenon_append_api append_table{
@@ -189,6 +207,7 @@ constexpr tenon_append_api append_table{
             }
           });
         },
+    .journal = journal,
 };
 
 }  // namespace

@@ -188,10 +188,11 @@ PIN(tenon_handshake, plugin_minor, 12);
 PIN(tenon_handshake, oldest_host_minor, 16);
 PIN(tenon_handshake, plugin, 24);
 
-PIN_TABLE(tenon_append_api, 32);
+PIN_TABLE(tenon_append_api, 40);
 PIN(tenon_append_api, accept_capacity, 8);
 PIN(tenon_append_api, extend, 16);
 PIN(tenon_append_api, preserve, 24);
+PIN(tenon_append_api, journal, 32);
 
 PIN_TABLE(tenon_async_api, 24);
 PIN(tenon_async_api, defer, 8);

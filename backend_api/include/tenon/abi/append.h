@@ -31,6 +31,14 @@ typedef struct tenon_append_api {
    * [the thread that called run] */
   tenon_status (*preserve)(const tenon_call* call, uint64_t output, const int64_t* starts, const int64_t* sizes,
                            tenon_error* error);
+  /* In place of `preserve`, for a kernel on a device that learns only there what it overwrites. Lends uninitialised
+   * memory on that device for `count` records, and gives NULL unless the output shares its input's memory. A record is
+   * two uint64_t and then `run_bytes`, padded to a multiple of 8. Before the kernel changes such a run, it fills a
+   * record with the stamp, the run's offset in bytes in the output, and its contents. If the call of the model fails,
+   * the host puts back the runs of the records that bear the stamp.
+   * [the thread that called run] [the records live until the call of the model ends] */
+  tenon_status (*journal)(const tenon_call* call, uint64_t output, uint64_t count, uint64_t run_bytes,
+                          tenon_buffer** records, uint64_t* stamp, tenon_error* error);
 } tenon_append_api;
 
 #endif

@@ -118,6 +118,22 @@ class Append {
     check(api_->preserve(call.raw(), output_, starts, sizes, &reason), &reason);
   }
 
+  struct Journal {
+    tenon_buffer* records = nullptr;  ///< Null if the kernel has nothing to save.
+    std::int64_t record_bytes = 0;
+    std::uint64_t stamp = 0;
+  };
+
+  /// In place of `preserve`, for a kernel that finds its positions on the device. See abi/append.h for the records.
+  Journal journal(const Call& call, std::int64_t count, std::size_t run_bytes) const {
+    Journal lent{.record_bytes = static_cast<std::int64_t>(16 + (run_bytes + 7) / 8 * 8)};
+    if (api_ != nullptr) {
+      detail::Reason reason;
+      check(api_->journal(call.raw(), output_, count, run_bytes, &lent.records, &lent.stamp, &reason), &reason);
+    }
+    return lent;
+  }
+
  private:
   const tenon_append_api* api_;
   std::size_t output_;
