@@ -1,30 +1,37 @@
 // Reads the backend's settings, finds its devices, and lists its passes and kernels.
 #include "backend.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include "cudnn/algorithms.hpp"
 #include "device/device.hpp"
 #include "device/extensions.hpp"
 #include "families.hpp"
+#include "tenon/abi/pass_revisions.h"
 #include "tenon/kit/compiler.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-Precision precision_of(kit::Settings settings) {
-  constexpr std::array names{std::pair{"float32", Precision::float32}, std::pair{"tf32", Precision::tf32},
-                             std::pair{"float16", Precision::float16}, std::pair{"bfloat16", Precision::bfloat16}};
-  const std::string wanted = settings.text("precision").value_or("float32");
-  for (const auto& [name, precision] : names) {
-    if (wanted == name) {
-      return precision;
-    }
+/// The names are in the order of the enumerators, and the first is the default.
+template <typename Enum>
+Enum choice_of(kit::Settings settings, const char* key, std::array<std::string_view, 4> names) {
+  const std::string wanted = settings.text(key).value_or(std::string(names[0]));
+  const auto* found = std::ranges::find(names, wanted);
+  if (found == names.end()) {
+    kit::invalid(key, " must be ", names[0], ", ", names[1], ", ", names[2], " or ", names[3], ", got ", wanted);
   }
-  kit::invalid("precision must be float32, tf32, float16 or bfloat16, got ", wanted);
+  return static_cast<Enum>(found - names.begin());
 }
+
+/// Only the attention pass knows a later revision of an operator.
+constexpr tenon_pass_revisions pass_revisions{
+    sizeof(tenon_pass_revisions), [](void* /*backend*/, const char* pass, const char* op) {
+      return std::int64_t{std::string_view(op) == "Attention" && std::string_view(pass) == "attention" ? 2 : 1};
+    }};
 
 int count_devices() {
   // With no driver at all, CUDA's own words are that the driver is too old.
@@ -42,7 +49,8 @@ int count_devices() {
 
 Backend::Backend(kit::Host host, kit::Settings settings)
     : is_ahead_of_time(kit::is_ahead_of_time(host)),
-      precision(precision_of(settings)),
+      precision(choice_of<Precision>(settings, "precision", {"float32", "tf32", "float16", "bfloat16"})),
+      attention(choice_of<AttentionMethod>(settings, "attention", {"auto", "tiles", "cublas", "cudnn"})),
       searches(settings.flag("search", false)),
       algorithms_(std::make_unique<Algorithms>()) {
   add_memory_and_streams(*this);
@@ -57,6 +65,7 @@ Backend::Backend(kit::Host host, kit::Settings settings)
   add_pass("projections", fuse_projections);
   add_pass("linear", fuse_matmuls);
   add_pass("elementwise-chains", fuse_chains);
+  add_extension(TENON_PASS_REVISIONS_EXTENSION, TENON_PASS_REVISIONS_VERSION, &pass_revisions);
 
   constexpr int devices_of_a_large_server = 8;
   devices_.resize(is_ahead_of_time ? devices_of_a_large_server : count_devices());
@@ -92,6 +101,7 @@ void add_kernels(kit::Registry& registry) {
     step();
   });
   add_attention_kernel(registry);
+  add_group_query_attention_kernel(registry);
   add_convolution_kernels(registry);
   add_elementwise_kernels(registry);
   add_indexing_kernels(registry);

@@ -21,6 +21,9 @@ using kit::cuda::use_device;
 /// The least precision in which convolutions and matmuls may multiply float32 operands.
 enum class Precision { float32, tf32, float16, bfloat16 };
 
+/// The way in which attention is computed wherever it applies. `automatic` goes by the sizes.
+enum class AttentionMethod { automatic, tiles, cublas, cudnn };
+
 class Algorithms;
 class Device;
 
@@ -39,6 +42,7 @@ class Backend : public kit::Backend {
   /// Whether the runtime only plans. Then `create` and `prepare` must not touch a device, and nothing runs.
   bool is_ahead_of_time;
   Precision precision;
+  AttentionMethod attention;
   /// Whether the algorithms for a convolution are timed, rather than taken in cuDNN's order.
   bool searches;
 

@@ -15,6 +15,7 @@ inline kit::KernelTarget on_cuda(const char* op, std::int64_t revision = 1) {
 inline kit::KernelTarget contrib_on_cuda(const char* op) { return {"com.microsoft", op, 1, kit::cuda::device_kind}; }
 
 void add_attention_kernel(kit::Registry& registry);
+void add_group_query_attention_kernel(kit::Registry& registry);
 void add_convolution_kernels(kit::Registry& registry);
 void add_elementwise_kernels(kit::Registry& registry);
 void add_indexing_kernels(kit::Registry& registry);

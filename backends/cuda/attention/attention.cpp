@@ -1,84 +1,186 @@
-// Chooses the tiles of attention, and serves the Attention operator.
+// Finds the heads of attention's operands, appends to its KV caches, and has a method compute it.
 #include "attention/attention.hpp"
 
 #include <algorithm>
 #include <utility>
 
+#include "attention/problem.hpp"
 #include "families.hpp"
 #include "kernels/copies.hpp"
 #include "kernels/launch.hpp"
+#include "tenon/kit/append.hpp"
+#include "tenon/kit/pattern.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-std::int64_t rows_of(const kit::StridedView& view) { return view.shape[view.shape.size() - 2]; }
+enum AttentionInput : std::size_t {
+  query_input,
+  key_input,
+  value_input,
+  mask_input,
+  past_key_input,
+  past_value_input,
+  key_counts_input
+};
+enum AttentionOutput : std::size_t { present_key_output = 1, present_value_output, scores_output };
 
-Places places_of(const kit::StridedView& view, const kit::StridedView& result, std::int64_t rows,
-                 std::int64_t columns) {
-  Integers shape = result.shape;
-  const std::size_t stack = shape.size() - 2;
-  shape[stack] = rows;
-  shape[stack + 1] = columns;
-  const kit::StridedView wide = view.broadcast(shape);
-  return {indexer_of(wide.axes(0, stack)), wide.strides[stack], wide.strides[stack + 1]};
+/// Repeats the operands that broadcast. Declines what only separate matmuls can compute.
+void line_up(AttentionProblem& problem) {
+  const std::int64_t groups = std::max(problem.key.shape[1], problem.value.shape[1]);
+  const auto is_grouped = [&](const kit::StridedView& view) { return view.shape[1] == groups || view.shape[1] == 1; };
+  if (problem.query.shape[2] != problem.queries() || problem.value.shape[2] != problem.keys() ||
+      !is_grouped(problem.key) || !is_grouped(problem.value) || problem.heads() % groups != 0) {
+    kit::unsupported("the queries, keys, values and mask broadcast against each other");
+  }
+  const auto repeat = [&](kit::StridedView& view, std::int64_t heads) {
+    view = view.broadcast(Integers{problem.batch(), heads, view.shape[2], view.shape[3]});
+  };
+  repeat(problem.query, problem.heads());
+  repeat(problem.key, groups);
+  repeat(problem.value, groups);
 }
 
-/// Tiles of many queries read the keys less often, but at batch 1 it takes small ones to fill the device.
-void choose_tiles(AttentionJob& job, std::int64_t heads) {
-  constexpr std::int64_t enough_teams = 512;
-  constexpr int fewest_keys = 8;
-  const std::int64_t query_tile = heads * job.query_count >= 16 * enough_teams ? 16 : 8;
-  job.query_tile = static_cast<int>(std::min(query_tile, job.query_count));
-  job.key_tile = 256;
-  while (job.shared().end > TeamSize::most_shared_floats) {
-    if (job.key_tile == fewest_keys && job.query_tile == 1) {
-      kit::unsupported("heads of ", job.depth, " and ", job.value_depth, " features do not fit in shared memory");
+Masking masking_of(kit::ScoreStep::Kind kind) {
+  if (kind == kit::ScoreStep::Kind::add) {
+    return Masking::add;
+  }
+  return kind == kit::ScoreStep::Kind::fill_where ? Masking::fill_where : Masking::fill_unless;
+}
+
+class PreparedAttention final : public kit::Prepared {
+ public:
+  PreparedAttention(const kit::Preparation& node, const kit::AttentionPattern& pattern) : pattern_(pattern) {
+    const kit::Node first = kit::member_of(node, 0);
+    const bool is_operator = first.is("Attention");
+    const std::int64_t heads = is_operator ? first.integer("q_num_heads") : 0;
+    const std::int64_t groups = is_operator ? first.integer("kv_num_heads") : 0;
+    AttentionProblem problem{.query = fresh_heads(node, pattern.query, heads, false),
+                             .key = attended_heads(node, pattern.key, groups),
+                             .value = attended_heads(node, pattern.value, groups),
+                             .result = heads_of(view_of(node.output().shape()), pattern.result_order, heads),
+                             .value_type = node.input(pattern.value.input).dtype(),
+                             .may_be_sparse = pattern.key_counts_input.has_value()};
+    if (node.output().count() == 0) {
+      return;
     }
-    (job.key_tile > fewest_keys ? job.key_tile : job.query_tile) /= 2;
+    line_up(problem);
+    problem.scoring = scoring_of(node, problem);
+    ScratchParts scratch;
+    attend_ = plan_attention(node, problem, scratch);
+    scratch.request(node);
   }
-  job.count = heads * ((job.query_count + job.query_tile - 1) / job.query_tile);
+
+  void run(const kit::Call& call) const override {
+    const bool keeps_pasts =
+        std::ranges::all_of(appends_, [&](const kit::Append& append) { return append.is_in_place(call); });
+    (keeps_pasts ? new_entries_ : all_entries_).run(call);
+    if (!attend_) {
+      return;
+    }
+    const auto elements_of = [&](const kit::AttentionOperand& operand) {
+      return source_of(operand.cache ? call.output(operand.cache->present_output) : call.input(operand.input));
+    };
+    attend_(call, {.query = elements_of(pattern_.query),
+                   .key = elements_of(pattern_.key),
+                   .value = elements_of(pattern_.value),
+                   .result = target_of(call.output()),
+                   .mask = pattern_.steps.empty() ? Source{} : source_of(call.input(pattern_.steps[0].mask_input)),
+                   .lengths = source_of(call.input(pattern_.key_counts_input.value_or(call.input_count())))});
+  }
+
+ private:
+  /// `count` is the number of heads that an operator's operand of rank 3 has side by side, and otherwise 0.
+  static kit::StridedView heads_of(const kit::StridedView& stored, kit::Sizes order, std::int64_t count) {
+    if (count > 0 && stored.shape.size() == 3) {
+      return split_heads(stored, count);
+    }
+    return as_heads(order.empty() ? stored : stored.permuted(order));
+  }
+
+  kit::StridedView fresh_heads(const kit::Preparation& node, const kit::AttentionOperand& operand, std::int64_t count,
+                               bool may_be_cache) const {
+    if (operand.part) {
+      return heads_of(operand.part->view_in(node), operand.order, count);
+    }
+    // Another node may have appended to it.
+    const kit::Tensor input = node.input(operand.input);
+    const bool takes_capacity = may_be_cache && input.rank() == 4 && pattern_.readers_of(operand.input) == 1;
+    return heads_of(takes_capacity ? kit::accept_capacity(node, operand.input) : view_of(input.shape()), operand.order,
+                    count);
+  }
+
+  /// The keys or the values that the queries see: with a cache, its present.
+  kit::StridedView attended_heads(const kit::Preparation& node, const kit::AttentionOperand& operand,
+                                  std::int64_t count) {
+    kit::StridedView fresh = fresh_heads(node, operand, count, !operand.cache);
+    if (!operand.cache) {
+      return fresh;
+    }
+    const auto [past_input, output] = *operand.cache;
+    const DType dtype = node.output(output).dtype();
+    kit::StridedView present = as_heads(view_of(node.output(output).shape()));
+    if (node.input(past_input)) {
+      if (pattern_.readers_of(past_input) > 1) {
+        kit::unsupported("a past is also another operand");
+      }
+      const kit::Append& append = appends_.emplace_back(node, output, past_input, -2);
+      const kit::StridedView past = as_heads(append.past());
+      present = as_heads(append.present());
+      all_entries_.add(dtype, past_input, past, output, present.sliced(2, 0, past.shape[2]));
+    }
+    const kit::StridedView end = present.sliced(2, present.shape[2] - fresh.shape[2], fresh.shape[2]);
+    all_entries_.add(dtype, operand.input, fresh, output, end);
+    new_entries_.add(dtype, operand.input, fresh, output, end);
+    return present;
+  }
+
+  Scoring scoring_of(const kit::Preparation& node, const AttentionProblem& problem) const {
+    const kit::Node first = kit::member_of(node, 0);
+    Scoring scoring{.scale = pattern_.scale,
+                    .is_spelled_out = !first.is("Attention") || first.has("spelled_out"),
+                    .zeroes_nan = pattern_.zeroes_nan,
+                    .dtype = node.output().dtype()};
+    if (first.is("Attention")) {
+      const auto depth = static_cast<float>(std::max<std::int64_t>(problem.depth(), 1));
+      scoring.scale *= first.has("scale") ? first.real("scale") : 1 / std::sqrt(depth);
+      scoring.cap = first.real("softcap");
+      scoring.window = kit::AttentionWindow::of(first);
+    }
+    scoring.lengths = {pattern_.key_counts_input ? SampleLengths::Kind::key_counts : SampleLengths::Kind::fixed,
+                       problem.queries(), problem.keys(), scoring.window.past_keys};
+    for (const kit::ScoreStep& step : pattern_.steps) {
+      scoring.masking = masking_of(step.kind);
+      scoring.filler = step.number;
+      scoring.mask_places = places_of(as_heads(view_of(node.input(step.mask_input).shape())));
+    }
+    return scoring;
+  }
+
+  kit::AttentionPattern pattern_;
+  std::vector<kit::Append> appends_;
+  /// The copies into the presents, with and without those of the pasts.
+  Copies all_entries_;
+  Copies new_entries_;
+  /// Null if the result is empty.
+  QueueAttention attend_;
+};
+
+kit::AttentionPattern pattern_of_operator(kit::Node node) {
+  const auto cached = [&](std::size_t input, kit::KvCache cache) {
+    return kit::AttentionOperand{input, {}, node.output(cache.present_output) ? std::optional(cache) : std::nullopt};
+  };
+  kit::AttentionPattern pattern{.query = {query_input},
+                                .key = cached(key_input, {past_key_input, present_key_output}),
+                                .value = cached(value_input, {past_value_input, present_value_output})};
+  if (const kit::Tensor mask = node.input(mask_input)) {
+    pattern.steps = {kit::ScoreStep::of_operator_mask(mask, mask_input)};
+  }
+  pattern.key_counts_input = node.input(key_counts_input) ? std::optional(key_counts_input) : std::nullopt;
+  return pattern;
 }
 
-/// The positions of the operator's operands. The caches of keys and values are neighbours, as those are.
-enum Input : std::size_t { query_input, key_input, value_input, mask_input, past_key_input, key_counts_input = 6 };
-constexpr std::size_t past_of(std::size_t input) { return input - key_input + past_key_input; }
-constexpr std::size_t scores_output = 3;
-
-/// [batch, heads, positions, features], from that or from [batch, positions, heads * features].
-kit::StridedView heads_of(kit::Tensor tensor, std::int64_t heads) {
-  if (tensor.rank() == 4) {
-    return view_of(tensor.shape());
-  }
-  return view_of(Integers{tensor.size(0), tensor.size(1), heads, tensor.size(2) / heads})
-      .permuted(Integers{0, 2, 1, 3});
-}
-
-/// Splits the heads into `groups` that each share a head of keys and values. A single head serves them all.
-kit::StridedView grouped(kit::StridedView view, std::int64_t groups) {
-  const std::int64_t outer = view.shape[1] == 1 ? 1 : groups;
-  view.shape[1] /= outer;
-  view.strides.insert(view.strides.begin() + 1, view.strides[1] * view.shape[1]);
-  view.shape.insert(view.shape.begin() + 1, outer);
-  return view;
-}
-
-/// Plans the present cache of keys or values, if there is one, and gives what the queries attend to.
-kit::StridedView extend_cache(kit::Node node, std::size_t input, Copies& copies) {
-  kit::StridedView fresh = heads_of(node.input(input), node.integer("kv_num_heads"));
-  const kit::Tensor present = node.output(input);
-  if (!present) {
-    return fresh;
-  }
-  kit::StridedView whole = view_of(present.shape());
-  std::int64_t offset = 0;
-  if (const kit::Tensor past = node.input(past_of(input))) {
-    const kit::StridedView old = view_of(past.shape());
-    copies.add(present.dtype(), past_of(input), old, input, {old.shape, whole.strides});
-    offset = past.size(2) * whole.strides[2];
-  }
-  copies.add(present.dtype(), input, fresh, input, {fresh.shape, whole.strides, offset});
-  return whole;
-}
+}  // namespace
 
 kit::Refusal refuse_attention(kit::Node node) {
   for (const std::size_t input : {query_input, value_input, mask_input}) {
@@ -87,87 +189,19 @@ kit::Refusal refuse_attention(kit::Node node) {
       return kit::message("no attention on ", operand.dtype());
     }
   }
-  if (node.input(past_key_input) && (!node.output(key_input) || !node.output(value_input))) {
+  if (node.input(past_key_input) && (!node.output(present_key_output) || !node.output(present_value_output))) {
     return "it has a past cache and no present one";
   }
   return node.output(scores_output) ? "the kernel never stores the scores" : "";
 }
 
-std::unique_ptr<kit::Prepared> prepare_attention_operator(const kit::Preparation& node) {
-  const std::int64_t heads = node.integer("q_num_heads");
-  const std::int64_t groups = node.integer("kv_num_heads");
-  Copies copies;
-  AttentionViews views{.query = grouped(heads_of(node.input(query_input), heads), groups),
-                       .key = grouped(extend_cache(node, key_input, copies), groups),
-                       .value = grouped(extend_cache(node, value_input, copies), groups),
-                       .result = grouped(heads_of(node.output(), heads), groups)};
-  if (node.output().count() == 0) {
-    return kit::prepared([copies = std::move(copies)](const kit::Call& call) { copies.run(call); });
-  }
-  const auto depth = static_cast<float>(std::max<std::int64_t>(views.query.shape.back(), 1));
-  Scoring scoring{.scale = node.has("scale") ? node.real("scale") : 1 / std::sqrt(depth),
-                  .cap = node.real("softcap"),
-                  .is_spelled_out = node.has("spelled_out")};
-  if (const kit::Tensor mask = node.input(mask_input)) {
-    Integers shape(4 - mask.rank(), 1);
-    shape.insert(shape.end(), mask.shape().begin(), mask.shape().end());
-    views.mask = grouped(view_of(shape), groups);
-    scoring.masking = mask.dtype() == DType::boolean ? Masking::fill_unless : Masking::add;
-  }
-  AttentionJob job = plan_attention(views, scoring);
-  job.window = kit::AttentionWindow::of(node);
-  job.heads_per_sample = heads;
-  return kit::prepared([job, copies = std::move(copies)](const kit::Call& call) {
-    copies.run(call);
-    const auto attended = [&](std::size_t input) {
-      return call.output(input) ? call.output(input) : call.input(input);
-    };
-    AttentionJob bound = job;
-    bound.queries = source_of(call.input(query_input));
-    bound.keys = source_of(attended(key_input));
-    bound.values = source_of(attended(value_input));
-    bound.mask = source_of(call.input(mask_input));
-    bound.key_counts = kit::cuda::address<std::int64_t>(call.input(key_counts_input));
-    bound.result = target_of(call.output());
-    bound.fault = fault_of(call);
-    launch_attention(call, bound);
-  });
-}
-
-}  // namespace
-
-AttentionJob plan_attention(const AttentionViews& views, const Scoring& scoring) {
-  const std::int64_t queries = rows_of(views.result);
-  const std::int64_t keys = rows_of(views.key);
-  const std::int64_t depth = views.query.shape.back();
-  const std::int64_t value_depth = views.result.shape.back();
-  if (rows_of(views.query) != queries || rows_of(views.value) != keys) {
-    kit::unsupported("the mask has more queries or keys than the scores");
-  }
-  if (std::max(depth, value_depth) > TeamSize::most_shared_floats) {
-    kit::unsupported("heads of ", std::max(depth, value_depth), " features do not fit in shared memory");
-  }
-  AttentionJob job{.query_count = queries,
-                   .key_count = keys,
-                   .depth = static_cast<int>(depth),
-                   .value_depth = static_cast<int>(value_depth),
-                   .scoring = scoring,
-                   .query_places = places_of(views.query, views.result, queries, depth),
-                   .key_places = places_of(views.key, views.result, keys, depth),
-                   .value_places = places_of(views.value, views.result, keys, value_depth),
-                   .mask_places = places_of(views.mask, views.result, queries, keys),
-                   .result_places = places_of(views.result, views.result, queries, value_depth)};
-  choose_tiles(job, kit::product(views.result.shape) / (queries * value_depth));
-  return job;
-}
-
-void launch_attention(const kit::Call& call, const AttentionJob& job) {
-  launch_teams(call, job, {AttentionJob::most_lanes, job.shared().end});
+std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, const kit::AttentionPattern& pattern) {
+  return std::make_unique<PreparedAttention>(node, pattern);
 }
 
 void add_attention_kernel(kit::Registry& registry) {
-  registry.kernel({"", "Attention", 2, kit::cuda::device_kind},
-                  {.supports = refuse_attention, .prepare = prepare_attention_operator});
+  const auto prepare = [](const kit::Preparation& node) { return prepare_attention(node, pattern_of_operator(node)); };
+  registry.kernel(on_cuda("Attention", 2), {.supports = refuse_attention, .prepare = prepare});
 }
 
 }  // namespace tenon::cuda

@@ -1,23 +1,14 @@
-// Builds the attention job, for the operator and for the spelled-out forms alike.
+// The Attention operator and the spelled-out forms, which one kernel serves.
 #pragma once
 
-#include "attention/attention_job.hpp"
-#include "kernels/strides.hpp"
+#include "tenon/kit/attention_pattern.hpp"
+#include "tenon/kit/kernel.hpp"
 
 namespace tenon::cuda {
 
-/// Each is a stack of matrices, with a row for each position. The stacks broadcast to the result's.
-struct AttentionViews {
-  kit::StridedView query;
-  kit::StridedView key;
-  kit::StridedView value;
-  kit::StridedView mask;  ///< It broadcasts to the scores, and is of rank 0 if there is none.
-  kit::StridedView result;
-};
+kit::Refusal refuse_attention(kit::Node node);
 
-/// The job without its addresses. Declines operands that do not fit together in this form, or in shared memory.
-AttentionJob plan_attention(const AttentionViews& views, const Scoring& scoring);
-
-void launch_attention(const kit::Call& call, const AttentionJob& job);
+/// The node, or its first member, is the operator or else the Softmax. The pattern has at most one step, a mask.
+std::unique_ptr<kit::Prepared> prepare_attention(const kit::Preparation& node, const kit::AttentionPattern& pattern);
 
 }  // namespace tenon::cuda

@@ -1,65 +1,51 @@
-// Fuses the attention that the kit's matcher finds, with its transposes and at most one mask.
+// Fuses the attention that the kit's matcher finds, with its transposes, repeated heads, KV caches and one mask.
+#include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "attention/attention.hpp"
 #include "families.hpp"
-#include "kernels/launch.hpp"
 #include "tenon/kit/attention.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-/// Nothing if the scores change after their mask, which the job cannot express.
-std::optional<Scoring> scoring_of(const kit::AttentionPattern& pattern) {
-  Scoring scoring{.scale = pattern.scale, .is_spelled_out = true, .zeroes_nan = pattern.zeroes_nan};
-  for (const kit::ScoreStep& step : pattern.steps) {
-    scoring.filler = step.number;
-    switch (step.kind) {
-      case kit::ScoreStep::Kind::scale: return std::nullopt;
-      case kit::ScoreStep::Kind::add: scoring.masking = Masking::add; break;
-      case kit::ScoreStep::Kind::fill_where: scoring.masking = Masking::fill_where; break;
-      case kit::ScoreStep::Kind::fill_unless: scoring.masking = Masking::fill_unless; break;
-    }
-  }
-  return scoring;
+/// The scores may not change after their mask, and the keys and the values must have as many heads as each other.
+bool is_expressible(const kit::AttentionPattern& pattern) {
+  return pattern.result_order.size() <= 4 && pattern.repeats.size() != 1 &&
+         std::ranges::count(pattern.steps, kit::ScoreStep::Kind::scale, &kit::ScoreStep::kind) == 0;
 }
 
-std::unique_ptr<kit::Prepared> prepare_spelled_out(const kit::AttentionPattern& pattern, const Scoring& scoring,
-                                                   const kit::Preparation& node) {
-  const auto view = [&](const kit::AttentionOperand& operand) {
-    return view_of(node.input(operand.input).shape()).permuted(operand.order);
-  };
-  const std::size_t mask = pattern.steps.empty() ? node.input_count() : pattern.steps.front().mask_input;
-  const AttentionJob job =
-      plan_attention({.query = view(pattern.query),
-                      .key = view(pattern.key),
-                      .value = view(pattern.value),
-                      .mask = node.input(mask) ? view_of(node.input(mask).shape()) : kit::StridedView(),
-                      .result = view_of(node.output().shape()).permuted(pattern.result_order)},
-                     scoring);
-  return kit::prepared([job, pattern, mask](const kit::Call& call) {
-    AttentionJob bound = job;
-    bound.queries = source_of(call.input(pattern.query.input));
-    bound.keys = source_of(call.input(pattern.key.input));
-    bound.values = source_of(call.input(pattern.value.input));
-    bound.mask = source_of(call.input(mask));
-    bound.result = target_of(call.output());
-    launch_attention(call, bound);
-  });
+/// The host refuses a region with a cache from which the mask is computed, so smaller ones are tried too.
+void fuse_largest_region(const kit::Graph& graph, kit::Node node) {
+  for (int extras = 3; extras >= 0; --extras) {
+    std::optional<kit::AttentionMatch> match = kit::match_attention(graph, node,
+                                                                    {.most_masks = 1,
+                                                                     .repeated_heads = extras > 0,
+                                                                     .kv_caches = extras > 1,
+                                                                     .packed_projections = extras > 2,
+                                                                     .attention_operator = true});
+    if (!match || match->fusion.members.size() == 1 || !is_expressible(match->pattern)) {
+      continue;
+    }
+    match->fusion.steps.prepare = [pattern = match->pattern](const kit::Preparation& fused) {
+      if (!pattern.only_repeats_heads([&](std::size_t member) { return fused.member(member); })) {
+        kit::unsupported("an Expand does more than repeat heads");
+      }
+      return prepare_attention(fused, pattern);
+    };
+    if (graph.fuse(std::move(match->fusion)).empty()) {
+      return;
+    }
+  }
 }
 
 }  // namespace
 
 void fuse_attention(const kit::Graph& graph) {
   graph.for_each_node([&](kit::Node node) {
-    std::optional<kit::AttentionMatch> match = kit::match_attention(graph, node, {.most_masks = 1});
-    const std::optional<Scoring> scoring = match ? scoring_of(match->pattern) : std::nullopt;
-    if (match && scoring) {
-      match->fusion.steps.prepare = [pattern = match->pattern, scoring = *scoring](const kit::Preparation& fused) {
-        return prepare_spelled_out(pattern, scoring, fused);
-      };
-      graph.fuse(std::move(match->fusion));
+    if (node.is("Softmax") || (node.is("Attention") && refuse_attention(node).empty())) {
+      fuse_largest_region(graph, node);
     }
   });
 }

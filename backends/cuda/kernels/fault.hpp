@@ -1,6 +1,7 @@
 // How a kernel reports bad data without making the host wait: it leaves a note that the next wait finds.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "kernels/elements.hpp"
@@ -10,7 +11,17 @@ namespace tenon::cuda {
 
 /// One per stream, in memory that both the device and the host address. It starts as zeros.
 struct Fault {
-  enum Kind : int { none, index_out_of_range, division_by_zero, sequence_length, region, overlap_threshold };
+  enum Kind : int {
+    none,
+    index_out_of_range,
+    division_by_zero,
+    sequence_length,
+    region,
+    overlap_threshold,
+    key_count,
+    query_count,
+    last_position
+  };
 
   int kind;
   std::int64_t value;
@@ -21,8 +32,8 @@ struct Fault {
 #ifdef __CUDA_ARCH__
     const bool is_first = atomicCAS(&kind, none, found) == none;
 #else
-    const bool is_first = kind == none;
-    kind = is_first ? found : kind;
+    int expected = none;
+    const bool is_first = std::atomic_ref(kind).compare_exchange_strong(expected, found);
 #endif
     if (is_first) {
       value = bad_value;
@@ -34,6 +45,15 @@ struct Fault {
   void report() const {
     if (kind == index_out_of_range) {
       kit::invalid("index ", value, " is out of range for size ", size);
+    }
+    if (kind == key_count) {
+      kit::invalid("nonpad_kv_seqlen ", value, " is out of range for ", size, " keys");
+    }
+    if (kind == query_count) {
+      kit::invalid("query_seqlens must be from 0 to ", size, ", got ", value);
+    }
+    if (kind == last_position) {
+      kit::invalid("seqlens_k ", value, " is out of range: these caches and new tokens allow -1 to ", size);
     }
     if (kind == division_by_zero) {
       kit::invalid("integer division of ", value, " by zero");

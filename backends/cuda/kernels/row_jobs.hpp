@@ -1,10 +1,13 @@
 // The jobs in which a team folds one row: softmax, normalisation and reductions. They accumulate in float32 or int64.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "kernels/indexer.hpp"
+#include "kernels/launch.hpp"
 
 namespace tenon::cuda {
 
@@ -48,6 +51,14 @@ struct Rows {
     });
   }
 };
+
+/// With few rows the device is idle anyway, and a lane for each element ends soonest. With many, fewer lanes spend
+/// less on meeting.
+inline TeamSize team_for(const Rows& rows) {
+  const std::int64_t per_lane = rows.count > 512 ? 8 : 1;
+  const std::int64_t wanted = std::clamp<std::int64_t>(rows.length / per_lane, 32, Rows::most_lanes);
+  return {static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(wanted)))};
+}
 
 struct SoftmaxJob : Rows {
   static constexpr const char* name = "the softmax kernel";

@@ -1,6 +1,5 @@
 // Softmax, LogSoftmax, LayerNormalization, RMSNormalization, the reductions, ArgMax and ArgMin.
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "families.hpp"
@@ -10,14 +9,6 @@
 
 namespace tenon::cuda {
 namespace {
-
-/// With few rows the device is idle anyway, and a lane for each element ends soonest. With many, fewer lanes spend
-/// less on meeting.
-TeamSize team_for(const Rows& rows) {
-  const std::int64_t per_lane = rows.count > 512 ? 8 : 1;
-  const std::int64_t wanted = std::clamp<std::int64_t>(rows.length / per_lane, 32, Rows::most_lanes);
-  return {static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(wanted)))};
-}
 
 kit::Refusal refuse_unless_floating(kit::Tensor operand) {
   return !operand || is_floating(operand.dtype()) ? "" : kit::message("no arithmetic on ", operand.dtype());

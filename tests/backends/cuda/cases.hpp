@@ -16,6 +16,13 @@ struct Case {
   std::vector<std::string> operands;
   /// If not empty, the plan's kernels and conversions.
   std::string steps;
+
+  struct Expected {
+    /// If not empty, a part of what some step says of its implementation.
+    std::string kernel;
+    std::optional<Tolerance> tolerance;
+  };
+  Expected expected;
 };
 
 inline std::string list(std::initializer_list<std::int64_t> values) {
@@ -54,24 +61,27 @@ struct Drawing {
 
 inline void check(const Config& config, const std::vector<Case>& cases, std::optional<Tolerance> tolerance = {}) {
   Config plain = config_for();
-  plain.plugins = {"bcq"};
+  plain.plugins = {"bcq", "ort-contrib"};
   for (const Case& row : cases) {
     INFO(row.nodes, " on ", fmt::format("{}", fmt::join(row.operands, "; ")));
     const auto [model, feeds] = Drawing(row.nodes, row.operands);
     const Program program = Runtime(config).load_bytes(model);
     std::vector<std::string> steps;
+    std::string kernels;
     for (const StepReport& step : describe_plan(program, feeds).steps) {
+      kernels += step.kernel + ";";
       if (step.op == "Convert" || !(step.backend == "core" || step.nodes.empty())) {
         steps.push_back(step.op);
       }
     }
+    CHECK_MESSAGE(kernels.find(row.expected.kernel) != std::string::npos, kernels);
     if (!row.steps.empty()) {
       CHECK(fmt::format("{}", fmt::join(steps, " ")) == row.steps);
     }
     const std::vector<Value> expected = run(Runtime(plain).load_bytes(model), feeds);
     const std::vector<Value> actual = run(program, feeds);
     for (std::size_t index = 0; index < expected.size(); ++index) {
-      CHECK(difference(actual.at(index), expected[index], tolerance) == "");
+      CHECK(difference(actual.at(index), expected[index], tolerance ? tolerance : row.expected.tolerance) == "");
     }
   }
 }

@@ -1,10 +1,8 @@
 // Which implementation a step gets, as its plan names it, and that each gives the right result.
 #include <fmt/ranges.h>
 
-#include "core/execute/handles.hpp"
 #include "core/report/plan_report.hpp"
 #include "tests/backends/cuda/drawing.hpp"
-#include "tests/backends/cuda/simulation/counts.hpp"
 #include "tests/backends/cuda/subjects.hpp"
 
 namespace tenon::testing::choices {
@@ -98,9 +96,7 @@ TEST_CASE("a convolution gets a good engine, in the type that the precision name
 
 TEST_CASE("an engine whose workspace cannot be had is passed over, but not for good") {
   const Runtime runtime(simulated().config);
-  const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
-  auto& counts =
-      *static_cast<simulation::Counts*>(const_cast<void*>(backend.extension(simulation::counts_extension, 1)));
+  std::int64_t& used_bytes = counts().bytes;
   const Drawn drawn = layer_of("Conv");
   const auto kernel = [&] {
     const Program program = runtime.load_bytes(drawn.model);
@@ -108,10 +104,10 @@ TEST_CASE("an engine whose workspace cannot be had is passed over, but not for g
     const std::vector<StepReport> steps = describe_plan(program, drawn.inputs).steps;
     return std::ranges::find(steps, "Conv", &StepReport::op)->kernel;
   };
-  const std::int64_t taken = (std::int64_t{1} << 31) - counts.bytes - 90'000;
-  counts.bytes += taken;
+  const std::int64_t taken = (std::int64_t{1} << 31) - used_bytes - 90'000;
+  used_bytes += taken;
   CHECK(kernel() == "cuDNN engine 6, float32");
-  counts.bytes -= taken;
+  used_bytes -= taken;
   CHECK(kernel() == "cuDNN engine 4, float32");
 }
 

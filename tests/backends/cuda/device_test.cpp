@@ -2,17 +2,10 @@
 #include "core/execute/handles.hpp"
 #include "tenon/eager.hpp"
 #include "tests/backends/cuda/drawing.hpp"
-#include "tests/backends/cuda/simulation/counts.hpp"
 #include "tests/backends/cuda/subjects.hpp"
 
 namespace tenon::testing {
 namespace {
-
-simulation::Counts& counts() {
-  const Runtime runtime(simulated().config);
-  const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
-  return *static_cast<simulation::Counts*>(const_cast<void*>(backend.extension(simulation::counts_extension, 1)));
-}
 
 /// A library of each kind, and kernels of both kinds.
 Drawn small_network(std::int64_t batch = 2) {

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 
+#include "attention/methods.hpp"
 #include "cudnn/algorithms.hpp"
 #include "tests/backends/cuda/subjects.hpp"
 
@@ -153,6 +154,64 @@ TEST_CASE("with no device, a residual, a bias and Relu are fused into a convolut
       const std::optional<cuda::Engine> engine = first_engine(fused, cuda::Precision::float32, card);
       REQUIRE(engine);
       CHECK(uses_tensor_cores(*engine) == (dtype == DType::float16));
+    }
+  }
+}
+
+/// The operands lie as projections leave them, with their heads side by side.
+cuda::AttentionProblem attention_of(DType dtype, std::int64_t groups, std::int64_t queries, std::int64_t keys,
+                                    std::int64_t depth) {
+  constexpr std::int64_t batch = 2;
+  constexpr std::int64_t heads = 8;
+  const auto side_by_side = [&](std::int64_t count, std::int64_t length) {
+    return cuda::split_heads(cuda::view_of(Integers{batch, length, count * depth}), count);
+  };
+  return {.query = side_by_side(heads, queries),
+          .key = side_by_side(groups, keys),
+          .value = side_by_side(groups, keys),
+          .result = side_by_side(heads, queries),
+          .value_type = dtype,
+          .scoring = {.scale = 0.125F, .dtype = dtype, .lengths = {.queries = queries, .capacity = keys}}};
+}
+
+std::vector<cuda::FusedAttention> attention_graphs() {
+  std::vector<cuda::AttentionProblem> problems{
+      attention_of(DType::float16, 8, 512, 512, 64),   attention_of(DType::float16, 8, 197, 197, 64),
+      attention_of(DType::float16, 8, 4096, 77, 40),   attention_of(DType::float32, 8, 128, 128, 64),
+      attention_of(DType::bfloat16, 2, 999, 999, 128), attention_of(DType::bfloat16, 1, 100, 700, 256),
+      attention_of(DType::float16, 2, 300, 300, 64)};
+  problems[3].scoring.masking = cuda::Masking::add;
+  problems[3].scoring.mask_places = {.sample_stride = 128, .column_stride = 1};
+  for (cuda::AttentionProblem& decoder : std::span(problems).subspan(4)) {
+    decoder.scoring.window.right = 0;
+  }
+  problems[5].scoring.lengths.first_query = 600;
+  problems[6].scoring.lengths.kind = cuda::SampleLengths::Kind::last_positions;
+  std::vector<cuda::FusedAttention> graphs(problems.size());
+  std::ranges::transform(problems, graphs.begin(), [](const cuda::AttentionProblem& problem) {
+    return cuda::fit_to_cudnn(problem, cuda::Precision::float16).value();
+  });
+  return graphs;
+}
+
+TEST_CASE("with no device, attention gets a fused engine, whose kernel compiles" * doctest::skip()) {
+  require_mode();
+  if (!load_driver() || dlopen("libnvrtc.so.13", RTLD_NOW) == nullptr) {
+    MESSAGE("attention is left out: cuDNN needs NVRTC, and a driver or the toolkit's stub of one");
+    return;
+  }
+  const std::vector<cuda::FusedAttention> graphs = attention_graphs();
+  for (const Card& card : cards) {
+    for (const cuda::FusedAttention& graph : graphs) {
+      INFO(std::string(card.name), ", graph ", &graph - graphs.data());
+      const std::optional<cuda::Engine> engine = first_engine(graph, cuda::Precision::float16, card, false);
+      REQUIRE(engine);
+      CHECK(uses_tensor_cores(*engine));
+      // Compiling takes most of a second, so only the graph with every operation is built. A stub cannot load it.
+      if (&graph == &graphs.back()) {
+        const std::string outcome = error_of([&] { engine->plan(card.properties()).finalize(); });
+        CHECK_MESSAGE((outcome == no_error || outcome.find("cuLibraryLoadData") != std::string::npos), outcome);
+      }
     }
   }
 }

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/execute/handles.hpp"
+#include "tests/backends/cuda/simulation/counts.hpp"
 #include "tests/support/build_tree.hpp"
 #include "tests/support/testing.hpp"
 
@@ -30,6 +32,12 @@ inline Subject simulated() {
   const char* named = std::getenv("TENON_SIMULATION");
   const std::string library = std::string("libtenon_") + (named != nullptr ? named : "cuda-on-host") + ".so";
   return {"cuda-on-host", config_for({folder / library}), folder / "libtenon_bcq-cuda-on-host.so"};
+}
+
+inline simulation::Counts& counts() {
+  const Runtime runtime(simulated().config);
+  const Backend& backend = RuntimeAccess::platform(runtime).plugins.backends().front();
+  return *static_cast<simulation::Counts*>(const_cast<void*>(backend.extension(simulation::counts_extension, 1)));
 }
 
 inline int gpu_count() {

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <set>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "kernels/launch.hpp"
@@ -13,10 +13,10 @@
 
 namespace tenon::simulation {
 
-/// The sizes of team in which one job has run on threads.
+/// The launches of one job that have run on threads, by their lanes, their shared memory and perhaps their items.
 struct CheckedTeams {
   ~CheckedTeams() {
-    std::printf("%s: %zu sizes of team ran on threads\n", job, sizes.size());
+    std::printf("%s: %zu launches ran on threads\n", job, sizes.size());
     std::fflush(stdout);
     if (sizes.empty()) {
       std::_Exit(EXIT_FAILURE);
@@ -24,22 +24,22 @@ struct CheckedTeams {
   }
 
   const char* job;
-  std::set<std::pair<int, int>> sizes;
+  std::set<std::tuple<int, int, std::int64_t>> sizes;
 };
 
 template <typename Job>
 inline CheckedTeams checked_teams{Job::name, {}};
 
 /// Runs the job's first items in one block, and gives their number. There are two, since a block that goes on to
-/// another item uses its shared memory again. Threads are slow, so each size of team has one launch, and the largest
-/// teams have none once the job has had any.
+/// another item uses its shared memory again. Threads are slow, so a team of several warps has one launch for each
+/// size, and the largest have none once the job has had any.
 template <typename Job>
 std::int64_t run_first_items_on_threads(const Job& job, cuda::TeamSize size) {
   constexpr int many_lanes = 256;
   auto& sizes = checked_teams<Job>.sizes;
   const std::int64_t items = std::min<std::int64_t>(job.count, 2);
   if (items == 0 || (size.lanes > many_lanes && !sizes.empty()) ||
-      !sizes.emplace(size.lanes, size.shared_floats).second) {
+      !sizes.emplace(size.lanes, size.shared_floats, size.lanes == Warp::lanes ? job.count : 0).second) {
     return 0;
   }
   std::vector<float> shared(size.shared_floats, NAN);
