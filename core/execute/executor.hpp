@@ -34,6 +34,15 @@ struct RawRunOptions {
   std::span<const std::size_t> donated_inputs;
 };
 
+inline void bind_symbols(const GraphValue& value, const Value& actual, std::span<std::int64_t> bindings) {
+  if (actual.is_tensor()) {
+    bind_symbols(value, actual.tensor().shape(), bindings);
+  }
+}
+
+/// Whether the last holder of the value may change it in place, so that the others have to let go.
+inline bool is_editable(const Value& value) { return value.is_sequence() || is_leased(value); }
+
 class Executor {
  public:
   /// `carried` is the state that `run` hands over and stages, if there is any.
@@ -77,6 +86,7 @@ class Executor {
   void enter(const Schedule& schedule, Frame& frame, std::span<const Value> inputs);
   /// Returns false if an observer has ended the run.
   bool run_segments(const Schedule& schedule, Frame& frame);
+  void run_core_segment(const Schedule& schedule, Frame& frame, std::size_t position);
   void run_subgraph(const Schedule& schedule, std::span<Value> inputs, std::size_t kept_count, std::span<Value> outputs,
                     const std::vector<bool>& to_host);
   void leave(const Schedule& schedule, Frame& frame) const;
