@@ -22,6 +22,10 @@ struct KernelPolicy {
   Processor processor;
 };
 
+/// An ungrouped convolution with several taps, whose image has a size that is known at load. For any other size, oneDNN
+/// would generate code again, which takes up to several milliseconds.
+enum class FixedWindows : std::uint8_t { none, plain, transposed };
+
 /// A convolution or a matmul as a GEMM. Give likely sizes and not those of one call, so that all calls get the same
 /// library and share one packing of the weights.
 struct Workload {
@@ -34,6 +38,7 @@ struct Workload {
   bool is_depthwise = false;
   /// Whether the results decide a shape or an index, so that no setting may lower their precision.
   bool is_exact = false;
+  FixedWindows windows = FixedWindows::none;
 };
 
 struct KernelChoice {
@@ -93,13 +98,32 @@ inline bool favours_onednn(const Processor& processor, Arithmetic arithmetic) {
   return arithmetic == Arithmetic::bfloat16 && (processor.amx || processor.arm_bf16);
 }
 
+/// The layers on which oneDNN was measured to be as fast as Highway with the same instructions, or faster.
+inline bool suits_onednn(const Processor& processor, const Workload& workload, Arithmetic arithmetic) {
+  constexpr std::int64_t lanes = 16;
+  constexpr std::int64_t least_depth = 128;
+  if (!processor.avx512 || arithmetic == Arithmetic::int8) {
+    return false;
+  }
+  if (workload.windows == FixedWindows::transposed) {
+    return 2 * workload.columns >= lanes;
+  }
+  // Our tile of one vector waits for its loads.
+  return workload.windows == FixedWindows::plain && arithmetic == Arithmetic::bfloat16 && processor.avx512_bf16 &&
+         workload.columns == lanes && workload.depth >= least_depth;
+}
+
 inline KernelChoice choose_kernel(const KernelPolicy& policy, const Workload& workload) {
   // Calling a primitive costs as much as so many multiplications, and a small model should not have to load oneDNN.
   constexpr double least_onednn_work = 1 << 18;
+  // With the same instructions it gains less.
+  constexpr double least_tied_work = 1 << 22;
   const double work =
       static_cast<double>(workload.rows) * static_cast<double>(workload.columns) * static_cast<double>(workload.depth);
-  const bool gains = !workload.is_depthwise && work >= least_onednn_work &&
-                     favours_onednn(policy.processor, wanted_arithmetic(policy, workload));
+  const Arithmetic wanted = wanted_arithmetic(policy, workload);
+  const bool gains =
+      (work >= least_onednn_work && !workload.is_depthwise && favours_onednn(policy.processor, wanted)) ||
+      (work >= least_tied_work && suits_onednn(policy.processor, workload, wanted));
   const Library library = policy.library.value_or(gains ? Library::onednn : Library::highway);
   return library == Library::onednn ? choose_onednn(policy, workload) : choose_highway(policy, workload);
 }

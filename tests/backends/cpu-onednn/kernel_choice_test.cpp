@@ -25,6 +25,9 @@ TEST_CASE("the choice of a kernel follows from the settings, the processor and t
   constexpr cpu::Workload floats{DType::float32, 196, 256, 1024};
   constexpr cpu::Workload halves{DType::bfloat16, 196, 256, 1024};
   constexpr cpu::Workload integers{DType::uint8, 196, 256, 1024};
+  const auto windowed = [](cpu::FixedWindows windows, std::int64_t columns) {
+    return cpu::Workload{.rows = 65536, .columns = columns, .depth = 144, .windows = windows};
+  };
   struct Row {
     cpu::KernelPolicy policy;
     cpu::Workload workload;
@@ -36,6 +39,11 @@ TEST_CASE("the choice of a kernel follows from the settings, the processor and t
            {{{}, false, zen5}, halves, "highway, bfloat16"},
            {{{}, true, zen5}, integers, "highway, int8"},
            {{{}, true, zen5}, {.rows = 196, .is_exact = true}, "highway"},
+           {{{}, false, zen5}, windowed(cpu::FixedWindows::transposed, 32), "onednn"},
+           {{{}, false, zen5}, windowed(cpu::FixedWindows::transposed, 3), "highway"},
+           {{{}, false, zen5}, windowed(cpu::FixedWindows::plain, 16), "highway"},
+           {{{}, true, zen5}, windowed(cpu::FixedWindows::plain, 16), "onednn, bfloat16"},
+           {{{}, true, zen5}, windowed(cpu::FixedWindows::none, 16), "highway, bfloat16"},
            {{{}, false, sapphire_rapids}, floats, "highway"},
            {{{}, true, sapphire_rapids}, floats, "onednn, bfloat16"},
            {{{}, false, sapphire_rapids}, integers, "onednn, int8"},

@@ -117,7 +117,11 @@ Problem Layer::typical(Problem problem) const {
 Workload Layer::workload_of(const Problem& likely) const {
   const std::int64_t depth = likely.group_inputs() * likely.windows.taps();
   const bool is_int8 = Direct::writes_quantized(likely) && depth <= most_int8_terms;
-  const DType dtype = likely.input_quantization ? DType::float32 : kit::member_of(node_, member_).output().dtype();
+  const kit::Node conv = kit::member_of(node_, member_);
+  const DType dtype = likely.input_quantization ? DType::float32 : conv.output().dtype();
+  const bool has_fixed_windows = is_constant() && groups_ == 1 && likely.windows.taps() > 1 &&
+                                 std::ranges::count(conv.input(0).shape().subspan(2), TENON_UNKNOWN) == 0;
+  const FixedWindows windows = transposed_ ? FixedWindows::transposed : FixedWindows::plain;
   return {
       .dtype = is_int8 ? DType::uint8 : dtype,
       .rows = likely.windows.batch * (transposed_ ? likely.windows.input_pixels() : likely.windows.output_pixels()),
@@ -125,6 +129,7 @@ Workload Layer::workload_of(const Problem& likely) const {
       .depth = depth,
       .is_depthwise = likely.is_depthwise(),
       .is_exact = likely.input_quantization.has_value(),
+      .windows = has_fixed_windows ? windows : FixedWindows::none,
   };
 }
 
