@@ -8,7 +8,9 @@
 #include <cstdlib>
 #include <string>
 
-#if HWY_ARCH_ARM_A64
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#elif HWY_ARCH_ARM_A64
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
@@ -36,12 +38,24 @@ Processor isa_limit() {
                          name == "AVX10_2" || name == "AVX10_2_512";
   return {.avx512 = true, .avx512_vnni = true, .avx512_bf16 = true, .avx_vnni = true, .amx = !lacks_amx};
 }
+
+/// CPUID's leaf of extended features, for those that `__builtin_cpu_supports` does not know in every compiler.
+struct ExtendedFeatures {
+  explicit ExtendedFeatures(unsigned subleaf) { __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx); }
+
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
 #endif
 
 }  // namespace
 
 Processor this_processor() {
 #if HWY_ARCH_X86
+  constexpr unsigned avx_vnni_bit = 1U << 4;
+  constexpr unsigned amx_bits = 1U << 22 | 1U << 25;  // For bfloat16 and for int8.
   const Processor limit = isa_limit();
   const bool avx512 = limit.avx512 && (hwy::SupportedTargets() & HWY_AVX3) != 0;
   return {
@@ -49,8 +63,9 @@ Processor this_processor() {
       .avx512 = avx512,
       .avx512_vnni = avx512 && limit.avx512_vnni && __builtin_cpu_supports("avx512vnni") != 0,
       .avx512_bf16 = avx512 && limit.avx512_bf16 && __builtin_cpu_supports("avx512bf16") != 0,
-      .avx_vnni = limit.avx_vnni && __builtin_cpu_supports("avxvnni") != 0,
-      .amx = avx512 && limit.amx && __builtin_cpu_supports("amx-int8") != 0 && __builtin_cpu_supports("amx-bf16") != 0,
+      .avx_vnni =
+          limit.avx_vnni && __builtin_cpu_supports("avx2") != 0 && (ExtendedFeatures(1).eax & avx_vnni_bit) != 0,
+      .amx = avx512 && limit.amx && (ExtendedFeatures(0).edx & amx_bits) == amx_bits,
   };
 #elif HWY_ARCH_ARM_A64
   return {.arm_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, .arm_bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0};

@@ -1,7 +1,10 @@
 // Which library and which arithmetic a step gets, and what the plan says of them.
 #include "backends/cpu-onednn/ops/kernel_choice.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
 
 #include "tests/backends/cpu-onednn/comparison.hpp"
 #include "tests/support/child_process.hpp"
@@ -85,8 +88,14 @@ TEST_CASE("every kind of convolution runs on the library that was asked for") {
 }
 
 #ifdef __x86_64__
+bool has_avx_vnni() {
+  std::ifstream features("/proc/cpuinfo");
+  using Words = std::istream_iterator<std::string>;
+  return std::find(Words(features), Words(), "avx_vnni") != Words();
+}
+
 TEST_CASE("integer weights go to oneDNN only if it gives their exact sums") {
-  if (__builtin_cpu_supports("avx512vnni") == 0 && __builtin_cpu_supports("avxvnni") == 0) {
+  if (__builtin_cpu_supports("avx512vnni") == 0 && !has_avx_vnni()) {
     return;
   }
   const Config config = cpu_config("onednn");
@@ -113,7 +122,7 @@ TEST_CASE("ONEDNN_MAX_CPU_ISA limits the processor that the choice sees") {
   CHECK(plans("avx2", integer_convolution, one_thread(cpu_config("onednn")),
               "highway, int8 (oneDNN's sums saturate without VNNI)"));
   CHECK(plans("AVX2_VNNI", integer_convolution, one_thread(cpu_config("auto")),
-              __builtin_cpu_supports("avxvnni") != 0 ? "onednn, int8" : "highway, int8"));
+              has_avx_vnni() ? "onednn, int8" : "highway, int8"));
 }
 #endif
 

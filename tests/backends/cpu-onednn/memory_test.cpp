@@ -52,7 +52,10 @@ TEST_CASE("a convolution packs its weights once for all sizes, and answers alike
   const std::string model =
       model_around("y = Conv <pads = [1, 1, 1, 1]> (x, w)", {{"float[N, 512, H, W]"}, {"", weights}});
   const auto image = [](std::int64_t side) { return random_tensor(DType::float32, {1, 512, side, side}, 2); };
-  const Runtime runtime(one_thread());
+  Config config = one_thread();
+  SUBCASE("on Highway") { config.backend_settings["cpu-onednn"]["kernels"] = "highway"; }
+  SUBCASE("on oneDNN") { config.backend_settings["cpu-onednn"]["kernels"] = "onednn"; }
+  const Runtime runtime(config);
   const Program program = runtime.load_bytes(model);
   run(program, {image(7)});
   const std::int64_t before = resident_bytes();

@@ -204,7 +204,7 @@ class Winograd1d final : public Method {
 }  // namespace
 
 bool suits_winograd_1d(const Problem& problem) {
-  constexpr std::int64_t fewest_channels = 32;
+  constexpr std::int64_t fewest_row_channels = 32;
   // Beyond this, a block spends more on the inputs of its neighbours than on its own.
   constexpr std::int64_t longest_reach = 128;
   // A point's share of the two transforms and the checks takes as long as this many multiplications for each channel.
@@ -212,7 +212,7 @@ bool suits_winograd_1d(const Problem& problem) {
   const auto& [batch, depth, height, width] = problem.windows;
   if (problem.groups != 1 || !depth.is_identity() || !height.is_identity() || width.stride != 1 || width.kernel < 3 ||
       (width.kernel - 1) * width.dilation > longest_reach ||
-      std::min(problem.inputs, problem.outputs) < fewest_channels) {
+      std::min(problem.inputs, problem.outputs) < fewest_row_channels) {
     return false;
   }
   const winograd::RowTiles tiles(width);
