@@ -39,8 +39,9 @@ nvcc_arguments = [
   '-std=c++20',
   '-O2',
   '--expt-relaxed-constexpr',
-  # One PTX serves all three, since no kernel uses an instruction that is new in sm_90.
-  '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]',
+  # No kernel uses an instruction that is newer than sm_80, so one PTX serves all but sm_75, which lacks bfloat16.
+  '-gencode=arch=compute_75,code=sm_75',
+  '-gencode=arch=compute_80,code=[sm_80,sm_90,sm_100,sm_120,compute_80]',
   '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra',
   '-I' + meson.project_source_root() / 'backend_api/include',
   '-I' + meson.current_source_dir(),

@@ -10,7 +10,7 @@ using kit::cuda::use_device;
 constexpr std::uint64_t most_spare_bytes = std::uint64_t{64} << 20U;
 
 cudaDeviceProp supported_chip(std::uint32_t number) {
-  constexpr std::pair oldest{8, 0};
+  constexpr std::pair oldest{7, 5};
   cudaDeviceProp chip{};
   check(cudaGetDeviceProperties(&chip, static_cast<int>(number)), "cudaGetDeviceProperties");
   if (std::pair(chip.major, chip.minor) < oldest) {

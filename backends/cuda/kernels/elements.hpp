@@ -58,7 +58,7 @@ TENON_HOST_DEVICE inline kit::Float16 to_float16(float value) {
 }
 
 TENON_HOST_DEVICE inline kit::BFloat16 to_bfloat16(float value) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   kit::BFloat16 narrow;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
   return narrow;
