@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/files/config_text.hpp"
+#include "core/loader/backend_start.hpp"
 #include "shape_inference/fail.hpp"
 
 namespace tenon::cli {
@@ -35,6 +36,9 @@ void apply_flags(const Arguments& arguments, Config& config) {
   if (const auto seed = arguments.integer("--seed", 0, std::numeric_limits<std::int64_t>::max())) {
     config.seed = static_cast<std::uint64_t>(*seed);
   }
+  if (arguments.has("--precision")) {
+    config.backend_settings[every_backend]["precision"] = arguments.text("--precision");
+  }
   if (arguments.has("--cache")) {
     config.compile_cache = arguments.text("--cache");
   }
@@ -56,6 +60,7 @@ std::vector<Option> with_common_options(std::vector<Option> own) {
        .is_repeatable = true},
       {"--config", "FILE", "Read settings from a TOML file; the environment and flags override it"},
       {"--threads", "N", "Compute on N threads (default: the cores that the process may use)"},
+      {"--precision", "NAME", "Let each backend that has this setting multiply in a lower precision, such as bfloat16"},
       {.name = "--disable-pass", .value = "A,B", .help = "Switch off optimisations, or all", .is_repeatable = true},
       {"--seed", "N", "Seed random operators and random inputs (default: 0)"},
       {"--cache", "DIR", "Keep what backends compile in this folder"},

@@ -134,6 +134,14 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
       values_[lower_case(key)] = value;
     }
   }
+  if (const auto shared = config.backend_settings.find(every_backend); shared != config.backend_settings.end()) {
+    for (const auto& [key, value] : shared->second) {
+      if (key != "precision") {
+        invalid(R"(backend."{}" takes only precision, got "{}")", every_backend, key);
+      }
+      shared_precision_ = &value;
+    }
+  }
   if (const char* value = read("optional")) {
     const std::string_view text = value;
     if (text != "true" && text != "false") {
@@ -152,6 +160,9 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
 
 const char* BackendSettings::read(const std::string& key) {
   const auto found = values_.find(asked_.emplace_back(lower_case(key)));
+  if (shared_precision_ != nullptr && asked_.back() == "precision") {
+    return shared_precision_->c_str();
+  }
   return found != values_.end() ? found->second.c_str() : nullptr;
 }
 

@@ -10,6 +10,10 @@
 
 namespace tenon {
 
+/// The name of the table whose `precision` overrides that of each backend. The core knows no precision by name: a
+/// backend that asks for the key judges the value, and the others never see it.
+inline constexpr const char* every_backend = "*";
+
 /// The host's side of tenon_settings, which notes the keys that are asked for.
 class BackendSettings : public tenon_settings {
  public:
@@ -28,6 +32,7 @@ class BackendSettings : public tenon_settings {
 
   std::string backend_;
   std::map<std::string, std::string> values_;
+  const std::string* shared_precision_ = nullptr;  ///< In the config.
   std::vector<std::string> asked_;
   bool is_optional_ = false;
   bool has_lost_a_key_ = false;

@@ -276,7 +276,7 @@ struct Plugins::State {
   /// A table may be for a backend that is not listed, since a flag can override the list.
   void refuse_unknown_tables() const {
     for (const auto& [name, table] : config.backend_settings) {
-      if (named(name) != nullptr || BackendSettings(name, config).is_optional()) {
+      if (name == every_backend || named(name) != nullptr || BackendSettings(name, config).is_optional()) {
         continue;
       }
       std::vector<std::string> known = config.backends;

@@ -33,6 +33,9 @@ void override_with(Config& config, const Config& other, const Names& keys) {
   for (const auto& [name, range] : other.dims) {
     config.dims[name] = range;
   }
+  for (const auto& [backend, settings] : other.backend_settings) {
+    config.backend_settings[backend] = settings;
+  }
 }
 
 /// Ctrl-C does not stop a load as such, but it ends an isolated backend that hangs in one.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import importlib.util
 import json
 import numbers
@@ -12,10 +11,13 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias, TypedDict
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from . import _native
 from ._errors import Error, InvalidError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 PathLike: TypeAlias = str | os.PathLike[str]
 ENTRY_POINTS = "tenon.plugins"
@@ -34,6 +36,8 @@ class Options(TypedDict, total=False):
     plugins: PathLike | Sequence[PathLike] | None
     threads: int | None
     seed: int | None
+    #: Sets the `precision` of each backend that has that setting.
+    precision: str | None
     #: Pins input dimensions to a size, or bounds them with "LOW..HIGH".
     dims: Mapping[str, int | str] | None
 
@@ -104,8 +108,13 @@ class Settings:
         for name in options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unknown setting {name!r}; there are {', '.join(Options.__annotations__)}")
         keywords = {name: value for name, value in options.items() if name != "config" and value is not None}
+        names = frozenset(keywords)
+        if "precision" in keywords:
+            if not isinstance(precision := keywords.pop("precision"), str):
+                raise TypeError(f"precision must be a string, got {type(precision).__name__}")
+            keywords["backend"] = {"*": {"precision": precision}}
         config = options.get("config")
-        return Settings(Layer.of({} if config is None else config), Layer.of(keywords), frozenset(keywords))
+        return Settings(Layer.of({} if config is None else config), Layer.of(keywords), names)
 
     def resolve(self) -> _native.Config:
         """With this process's environment and installed plugins."""
@@ -116,7 +125,7 @@ class Settings:
         return config
 
 
-def _announced_folder(entry: importlib.metadata.EntryPoint) -> Path:
+def _announced_folder(entry: EntryPoint) -> Path:
     if entry.attr:
         found = entry.load()
         path = Path(found() if callable(found) else found)
@@ -129,9 +138,12 @@ def _announced_folder(entry: importlib.metadata.EntryPoint) -> Path:
 
 def plugin_folders() -> list[str]:
     """The folders of the entry points, after those of TENON_PLUGIN_PATH. Empty if no package announces a plugin."""
+    # This module takes longer to import than the rest of the package.
+    from importlib.metadata import entry_points
+
     folders = [folder for folder in os.environ.get("TENON_PLUGIN_PATH", "").split(":") if folder]
     announced = []
-    for entry in importlib.metadata.entry_points(group=ENTRY_POINTS):
+    for entry in entry_points(group=ENTRY_POINTS):
         # One broken package must not keep the others from running.
         try:
             folder = _announced_folder(entry).absolute()

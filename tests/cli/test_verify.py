@@ -57,3 +57,27 @@ def test_a_backend_that_runs_no_node_is_a_warning(tenon, faulty):
     tenon.model("(float[2] x) => (float[2] y) { y = Exp(x) }")
     assert "faulty ran no node" in tenon(*FAULTY).stderr
     assert tenon("verify", "m.onnx").stderr == ""
+
+
+def test_the_movement_of_a_lower_precision_is_measured(tenon):
+    # FOO's float16 has no 2049.
+    tenon.model("(float[1] x) => (y, z) { y = Add(x, one) z = Shape(x) }", one=np.float32([1]))
+    tenon.save("data", x=np.float32([2048]))
+    command = ("verify", "m.onnx", "--inputs", "data", "--backends", "foo,reference", "--precision", "float16")
+    said = tenon(*command).stdout
+    assert "agrees with reference" in said
+    assert "y  the lower precision moved it by up to 1, 0.049% of its largest" in said
+    assert "z  the lower precision moved it not at all" in said
+    assert 'output "y" moved by up to 1' in tenon.refusal(*command, "--tolerance", 1e-5)
+    tenon.save("data", x=np.float32([1e6]))
+    assert "it is inf, expected" in tenon.refusal(*command)
+
+
+def test_the_precision_flag_overrides_each_backend_that_has_the_setting(tenon):
+    tenon.model(CHAIN)
+    tenon.write("bad.toml", '[backend.cpu-onednn]\nprecision = "int3"')
+    assert "lower precision" in tenon("verify", "m.onnx", "--config", "bad.toml", "--precision", "bfloat16").stdout
+    assert "lower precision" not in tenon("verify", "m.onnx", "--precision", "float32").stdout
+    assert 'precision must be "float32" or "bfloat16", got bf16' in tenon.refusal(
+        "plan", "m.onnx", "--precision", "bf16"
+    )
