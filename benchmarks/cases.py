@@ -25,6 +25,8 @@ class Case:
     peers: tuple[str, ...] = PEERS
     # Whether to time Tenon as an execution provider of ONNX Runtime too.
     has_provider: bool = False
+    # Whether to time Tenon in bfloat16 too, beside OpenVINO as it is installed.
+    has_bfloat16: bool = False
     # Of the largest magnitude in each output.
     tolerance: float = 1e-3
 
@@ -49,7 +51,7 @@ def _llama_step() -> list[Feed]:
 
 
 def _core(name: str, description: str, feeds: Callable[[], list[Feed]]) -> Case:
-    return Case(name, description, feeds, has_provider=True)
+    return Case(name, description, feeds, has_provider=True, has_bfloat16=True)
 
 
 def _sizes(count: int) -> Case:
@@ -60,7 +62,7 @@ def _sizes(count: int) -> Case:
 
 def _quantised(name: str, description: str, feeds: Callable[[], list[Feed]]) -> Case:
     """Engines may round an activation to different integers, and the difference grows from layer to layer."""
-    return Case(name, description, feeds, peers=("onnxruntime",), tolerance=0.05)
+    return Case(name, description, feeds, tolerance=0.05)
 
 
 GROUPS = {
@@ -70,7 +72,7 @@ GROUPS = {
         _core("minilm", "MiniLM, 128 tokens", _sentence),
         _core("bert_base", "BERT-base, 128 tokens", _sentence),
         _core("distilgpt2_step", "DistilGPT-2, one token after 128", lambda: [GPT2_CACHE.step(past=128)]),
-        _core("small_ops", "600 tiny operators", lambda: features(1, 16)),
+        Case("small_ops", "600 tiny operators", lambda: features(1, 16), has_provider=True),
     ],
     "Published models, with real weights": [
         Case("hub_minilm", "all-MiniLM-L6-v2, 128 tokens", published.passage),
@@ -113,6 +115,7 @@ GROUPS = {
         _quantised("minilm_int8", "MiniLM, dynamic int8", _sentence),
         _quantised("llama_int8", "Llama step, dynamic int8", _llama_step),
         _quantised("resnet18_qdq", "ResNet-18, int8 QDQ", images),
+        Case("bert_qdq", "BERT-base, int8 QDQ", _sentence, tolerance=0.1),
         _quantised("llama_int4", "Llama step, 4-bit MatMulNBits", _llama_step),
         Case("minilm_float16", "MiniLM, float16", _sentence, tolerance=0.02),
     ],

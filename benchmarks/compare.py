@@ -42,7 +42,8 @@ def describe_setup(settings: Settings) -> dict[str, str]:
     processor = {key.strip(): value.strip() for key, _, value in lines}
     flags = processor.get("flags", "").split()
     traits = [processor.get("model name", platform.machine()), f"{len(os.sched_getaffinity(0))} logical cores"]
-    traits += [flag.upper() for flag in ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "amx_int8") if flag in flags]
+    telling = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "avx_vnni", "amx_int8")
+    traits += [flag.upper() for flag in telling if flag in flags]
     traits += ["virtual machine"] if "hypervisor" in flags else []
     tenon = subprocess.run([settings.tenon, "--version"], check=True, capture_output=True, text=True).stdout.split()[-1]
     versions = {"tenon": tenon} | {peer: importlib.metadata.version(peer) for peer in PEERS}

@@ -14,10 +14,12 @@ import onnx
 import feeds
 import published
 from cases import Case, Generation
-from results import FIGURES, GENERATORS, NAMES, PHASES, Figures
+from results import BFLOAT16, FIGURES, GENERATORS, NAMES, PHASES, Figures
 
 # With several feeds, one pass over them is timed: the least time that `tenon bench` takes asks for that.
 ONE_PASS = 0.001
+# Rounding to bfloat16 moves the outputs of a deep network with seeded weights by up to an eighth of their largest.
+BFLOAT16_TOLERANCE = 0.25
 
 
 class CaseFailed(Exception):
@@ -75,27 +77,40 @@ def race(case: Case, model: Path, settings: Settings) -> dict[str, list[Figures]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         inputs = [feeds.save(feed, folder / str(index)).name for index, feed in enumerate(all_feeds)]
-        timing = [model, *threads, "--callers", case.callers]
-        timing += ["--seconds", settings.seconds if len(inputs) == 1 else ONE_PASS]
+        calling = [model, *threads, "--callers", case.callers]
+        timing = [*calling, "--seconds", settings.seconds if len(inputs) == 1 else ONE_PASS]
         timing += [word for name in inputs for word in ("--inputs", name)]
+        script = [sys.executable, Path(__file__).with_name("peer.py")]
         commands: dict[str, list[object]] = {"tenon": [settings.tenon, "bench", *timing, "--json"]}
         sizes = ["--fixed-sizes", json.dumps(fixed_sizes(graph, all_feeds))]
-        for peer in (*case.peers, *["provider"] * case.has_provider):
-            commands[peer] = [sys.executable, Path(__file__).with_name("peer.py"), peer, *timing, *sizes]
+        peers = [*case.peers, *["provider"] * case.has_provider, *["openvino_installed"] * case.has_bfloat16]
+        commands |= {peer: [*script, peer, *timing, *sizes] for peer in peers}
+        first_call = [*script, "tenon", *calling, "--seconds", 0, "--inputs", inputs[0]]
         # A median would hide the slow calls of changing sizes, and a caller that starves.
         latency = "median_ms" if len(inputs) == 1 and case.callers == 1 else "mean_ms"
 
-        run = [settings.tenon, "run", model, *threads, "--inputs", inputs[0], "--outputs", "tenon"]
-        _execute("tenon", run, folder, settings)
-        by_name = feeds.load(folder / "tenon")
-        answers = {f"output_{index}": by_name[value.name] for index, value in enumerate(graph.output)}
+        def answers_of(engine: str, *flags: str) -> feeds.Feed:
+            run = [settings.tenon, "run", model, *threads, *flags, "--inputs", inputs[0], "--outputs", engine]
+            _execute(engine, run, folder, settings)
+            by_name = feeds.load(folder / engine)
+            return {f"output_{index}": by_name[value.name] for index, value in enumerate(graph.output)}
+
+        answers = answers_of("tenon")
+        if case.has_bfloat16:
+            lower = ("--precision", "bfloat16")
+            commands["tenon_bfloat16"] = [*commands["tenon"], *lower]
+            check_agreement(answers, answers_of("tenon_bfloat16", *lower), BFLOAT16_TOLERANCE, NAMES["tenon_bfloat16"])
         rounds: dict[str, list[Figures]] = {engine: [] for engine in commands}
         for turn in range(case.rounds or settings.rounds):
             for engine, command in commands.items():
-                saving = ["--outputs", engine] if turn == 0 and engine != "tenon" else []
+                saving = ["--outputs", engine] if turn == 0 and engine in peers else []
                 figures = json.loads(_execute(engine, [*command, *saving], folder, settings))
                 if saving:
-                    check_agreement(answers, feeds.load(folder / engine), case.tolerance, NAMES[engine])
+                    tolerance = BFLOAT16_TOLERANCE if engine in BFLOAT16 else case.tolerance
+                    check_agreement(answers, feeds.load(folder / engine), tolerance, NAMES[engine])
+                if engine == "tenon":
+                    from_python = json.loads(_execute(engine, first_call, folder, settings))
+                    figures["first_result_ms"] = from_python["first_result_ms"]
                 figures["latency_ms"] = figures[latency]
                 rounds[engine].append({figure: figures[figure] for figure in FIGURES})
     return rounds

@@ -5,6 +5,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -74,17 +75,22 @@ def to_dynamic_int8(source: Path, file: Path) -> None:
 
 
 class _Calibration:
-    def __init__(self) -> None:
-        self.feeds = iter([_IMAGES])
+    def __init__(self, feed: Feed) -> None:
+        self.feeds = iter([feed])
 
     def get_next(self) -> Feed | None:
         return next(self.feeds, None)
 
 
-def to_qdq(source: Path, file: Path) -> None:
-    unsigned = quantization.QuantType.QUInt8
+def to_qdq(source: Path, file: Path, feed: Feed = _IMAGES, ops: list[str] | None = None) -> None:
     quantization.quantize_static(
-        source, file, _Calibration(), activation_type=unsigned, per_channel=True, reduce_range=True
+        source,
+        file,
+        _Calibration(feed),
+        op_types_to_quantize=ops,
+        activation_type=quantization.QuantType.QUInt8,
+        per_channel=True,
+        reduce_range=True,
     )
 
 
@@ -101,10 +107,12 @@ def to_float16(source: Path, file: Path) -> None:
     model.save_model_to_file(str(file))
 
 
-CONVERSIONS = {
+CONVERSIONS: dict[str, tuple[str, Callable[[Path, Path], None]]] = {
     "minilm_int8": ("minilm", to_dynamic_int8),
     "llama_int8": ("llama", to_dynamic_int8),
     "resnet18_qdq": ("resnet18", to_qdq),
+    # A quantized attention mask would lose the answer.
+    "bert_qdq": ("bert_base", partial(to_qdq, feed=sentences(1, 128)[0], ops=["MatMul"])),
     "llama_int4": ("llama", to_int4),
     "minilm_float16": ("minilm", to_float16),
 }

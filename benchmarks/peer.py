@@ -1,13 +1,13 @@
 """Times one peer in this process, the way `tenon bench` times Tenon, and prints the same JSON."""
 
 import argparse
-import importlib
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,15 @@ def load_provider(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]
     return [lambda feed: session.run(None, feed) for _ in range(options.callers)]
 
 
-def load_openvino(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
+def load_tenon(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
+    """For the time to first result, which then has an import on both sides."""
+    import tenon
+
+    program = tenon.load(options.model, threads=options.threads)
+    return [lambda feed: list(program.run(feed).values()) for _ in range(options.callers)]
+
+
+def load_openvino(options: argparse.Namespace, inputs: list[Feed], as_installed: bool = False) -> list[Call]:
     import openvino
 
     core = openvino.Core()
@@ -62,12 +70,10 @@ def load_openvino(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]
         sizes = zip(*(feed[name].shape for feed in inputs), strict=True)
         shapes[name] = openvino.PartialShape([openvino.Dimension(min(axis), max(axis)) for axis in sizes])
     model.reshape(shapes)
-    settings = {
-        "INFERENCE_NUM_THREADS": options.threads * options.callers,
-        "NUM_STREAMS": options.callers,
-        "INFERENCE_PRECISION_HINT": "f32",
-    }
-    compiled = core.compile_model(model, "CPU", settings)
+    settings = {"INFERENCE_NUM_THREADS": options.threads * options.callers, "NUM_STREAMS": options.callers}
+    compiled = core.compile_model(
+        model, "CPU", settings | ({} if as_installed else {"INFERENCE_PRECISION_HINT": "f32"})
+    )
 
     def make_call() -> Call:
         request = compiled.create_infer_request()
@@ -76,7 +82,13 @@ def load_openvino(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]
     return [make_call() for _ in range(options.callers)]
 
 
-LOADERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino, "provider": load_provider}
+LOADERS: dict[str, Callable[[argparse.Namespace, list[Feed]], list[Call]]] = {
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    "openvino_installed": partial(load_openvino, as_installed=True),
+    "provider": load_provider,
+    "tenon": load_tenon,
+}
 
 
 def time_calls(call: Call, inputs: list[Feed], seconds: float) -> list[float]:
@@ -98,10 +110,9 @@ def memory_mb(field: str) -> float:
 
 def measure(options: argparse.Namespace) -> dict[str, float]:
     idle_mb = memory_mb("VmRSS")
-    # Much of an import's time is Python's and not the engine's, so none of it counts.
-    importlib.import_module("onnxruntime" if options.peer == "provider" else options.peer)
-    start = time.perf_counter()
     inputs = [feeds.load(folder) for folder in options.inputs]
+    # Each loader imports its engine. NumPy, which they all need, is there already.
+    start = time.perf_counter()
     calls = LOADERS[options.peer](options, inputs)
     first = calls[0](inputs[0])
     first_result_ms = 1e3 * (time.perf_counter() - start)

@@ -1,10 +1,11 @@
 """Writes the results as Markdown, and puts them into the manual's page."""
 
+import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
 import chart
-from results import ENGINES, FIGURES, GENERATORS, PHASES, Result, Results, is_behind
+from results import BFLOAT16, ENGINES, FIGURES, GENERATORS, PHASES, Result, Results, is_behind
 
 BEGIN = "<!-- `./dev bench --update-docs` writes from here... -->"
 END = "<!-- ...to here. -->"
@@ -43,6 +44,17 @@ def _cases_table(results: Results) -> list[str]:
     return _table(["Case", "Runs"], [*(f"{engine}, ms" for engine in ENGINES.values()), *FIGURES.values()], rows)
 
 
+def _bfloat16_table(results: Results) -> list[str]:
+    rows, ratios = [], []
+    for case in (case for case in results.cases if BFLOAT16.keys() <= case.rounds.keys()):
+        own, peer = (case.figure(engine, "latency_ms") for engine in BFLOAT16)
+        ratios.append(own / peer)
+        rows.append(_row([f"`{case.name}`", _number(own), _number(peer), _ratio(own / peer)]))
+    if rows:
+        rows.append(_row(["Geometric mean", "", "", _ratio(statistics.geometric_mean(ratios))]))
+    return _table(["In bfloat16"], [*(f"{engine}, ms" for engine in BFLOAT16.values()), "Ratio"], rows)
+
+
 def _generation_table(results: Results) -> list[str]:
     rows = []
     for case in results.generations:
@@ -63,7 +75,7 @@ def _provider_table(results: Results) -> list[str]:
 
 
 def markdown(results: Results) -> str:
-    lines = [*_cases_table(results), *_generation_table(results), *_provider_table(results)]
+    lines = [*_cases_table(results), *_bfloat16_table(results), *_generation_table(results), *_provider_table(results)]
     return "\n".join([*lines, *(f"- {label}: {value}" for label, value in results.setup.items())]) + "\n"
 
 

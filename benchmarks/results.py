@@ -7,7 +7,9 @@ from typing import Self
 
 ENGINES = {"tenon": "Tenon", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 GENERATORS = {"tenon": "Tenon", "genai": "onnxruntime-genai", "onnxruntime": "ONNX Runtime"}
-NAMES = ENGINES | GENERATORS | {"provider": "Tenon's execution provider"}
+# OpenVINO as installed multiplies in bfloat16 where the processor can.
+BFLOAT16 = {"tenon_bfloat16": "Tenon in bfloat16", "openvino_installed": "OpenVINO as installed"}
+NAMES = ENGINES | GENERATORS | BFLOAT16 | {"provider": "Tenon's execution provider"}
 PHASES = {"prompt_ms": "Prompt", "token_ms": "Token"}
 FIGURES = {"latency_ms": "Latency", "first_result_ms": "Time to first result", "peak_rss_mb": "Peak memory"}
 
@@ -28,8 +30,8 @@ class Result:
 
     def ratio(self, figure: str) -> float:
         """Tenon's figure over that of the peer that is better at it, so under 1 is ahead."""
-        best = min(self.figure(engine, figure) for engine in self.rounds if engine not in ("tenon", "provider"))
-        return self.figure("tenon", figure) / best
+        peers = self.rounds.keys() - {"tenon", "provider", *BFLOAT16}
+        return self.figure("tenon", figure) / min(self.figure(peer, figure) for peer in peers)
 
 
 @dataclass(frozen=True)

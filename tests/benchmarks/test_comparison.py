@@ -68,6 +68,13 @@ def test_the_provider_is_no_peer_and_generation_has_its_own_table():
     assert "| `chat` | Chat | Token | 3.00 | 4.00 | 2.00 | **1.50** |" in lines
 
 
+def test_the_comparison_in_bfloat16_has_its_own_table():
+    times = {"tenon": 6, "openvino": 8, "tenon_bfloat16": 3, "openvino_installed": 5}
+    case = Result("net", "Net", "First", {engine: rounds((time, 1, 1)) for engine, time in times.items()})
+    assert case.ratio("latency_ms") == 0.75
+    assert "| `net` | 3.00 | 5.00 | 0.60 |" in report.markdown(Results({}, [case], [])).splitlines()
+
+
 def test_the_chart_has_a_bar_for_each_ratio():
     parts = ElementTree.fromstring(chart.draw(RESULTS))
     bars = [part for part in parts if part.get("class") in ("ahead", "behind")]
