@@ -161,6 +161,7 @@ BackendSettings::BackendSettings(std::string backend, const Config& config)
 const char* BackendSettings::read(const std::string& key) {
   const auto found = values_.find(asked_.emplace_back(lower_case(key)));
   if (shared_precision_ != nullptr && asked_.back() == "precision") {
+    has_read_shared_precision_ = true;
     return shared_precision_->c_str();
   }
   return found != values_.end() ? found->second.c_str() : nullptr;

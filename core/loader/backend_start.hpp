@@ -22,6 +22,7 @@ class BackendSettings : public tenon_settings {
 
   bool is_optional() const { return is_optional_; }
   std::uint32_t device() const { return device_; }
+  bool has_read_shared_precision() const { return has_read_shared_precision_; }
   /// Whether memory ran out during a `get`, which then answered as if its key were not set.
   bool has_lost_a_key() const { return has_lost_a_key_; }
   /// Throws an Error that names a key that nobody asked for, and the nearest that someone did.
@@ -35,6 +36,7 @@ class BackendSettings : public tenon_settings {
   const std::string* shared_precision_ = nullptr;  ///< In the config.
   std::vector<std::string> asked_;
   bool is_optional_ = false;
+  bool has_read_shared_precision_ = false;
   bool has_lost_a_key_ = false;
   std::uint32_t device_ = 0;
 };

@@ -86,6 +86,7 @@ struct Plugins::State {
   OpRegistry operators;
   std::deque<LoadedPlugin> loaded;
   std::deque<Backend> backends;
+  bool is_precision_used = false;
   /// The definitions that took a name from the contrib plugin.
   std::vector<const Definition*> overriding;
 
@@ -271,6 +272,14 @@ struct Plugins::State {
       return;
     }
     settings.refuse_unknown_keys();
+    is_precision_used = is_precision_used || settings.has_read_shared_precision();
+  }
+
+  /// An isolated backend reads its settings in its worker, and a worker knows nothing of the other backends.
+  void warn_of_unused_precision() const {
+    if (config.backend_settings.contains(every_backend) && !is_precision_used && make_proxy && config.isolate.empty()) {
+      host.write_log(LogLevel::warning, "the precision has no effect, since no backend in use has that setting");
+    }
   }
 
   /// A table may be for a backend that is not listed, since a flag can override the list.
@@ -320,6 +329,7 @@ void Plugins::start_backends() {
     }
     state_->load_contrib();
     state_->refuse_unknown_tables();
+    state_->warn_of_unused_precision();
   } catch (...) {
     state_->stop_backends();
     throw;

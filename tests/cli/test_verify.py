@@ -81,3 +81,4 @@ def test_the_precision_flag_overrides_each_backend_that_has_the_setting(tenon):
     assert 'precision must be "float32" or "bfloat16", got bf16' in tenon.refusal(
         "plan", "m.onnx", "--precision", "bf16"
     )
+    assert "has no effect" in tenon("plan", "m.onnx", "--backends", "reference", "--precision", "bfloat16").stderr

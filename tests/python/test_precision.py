@@ -22,6 +22,7 @@ def test_it_reaches_the_backends_that_have_the_setting_and_survives_a_pickle(inc
     backends = ["foo", "reference"]
     program = tenon.load(increment, backends=backends, precision="float16")
     assert after_2048(program) == after_2048(pickle.loads(pickle.dumps(program))) == 2048
+    assert after_2048(tenon.load(increment, backends=backends, isolate=["foo"], precision="float16")) == 2048
     config = {"backend": {"foo": {"precision": "float16"}}}
     assert after_2048(tenon.load(increment, backends=backends, config=config, precision="float32")) == 2049
 

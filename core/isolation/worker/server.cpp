@@ -6,6 +6,7 @@
 #include "core/files/config_text.hpp"
 #include "core/isolation/worker/questions.hpp"
 #include "core/loader/abi_tables.hpp"
+#include "core/loader/backend_start.hpp"
 #include "core/loader/library.hpp"
 
 namespace tenon::worker {
@@ -84,7 +85,8 @@ void Server::start() {
   config.log_callback = Channel::log;
   std::erase_if(config.backend_settings, [&](const auto& table) {
     const std::string name = lower_case(table.first);
-    return name != lower_case(name_) && std::ranges::find(config.backends, name, lower_case) == config.backends.end();
+    return name != every_backend && name != lower_case(name_) &&
+           std::ranges::find(config.backends, name, lower_case) == config.backends.end();
   });
   // Whether it can be done without is the app's to decide.
   for (auto& [name, settings] : config.backend_settings) {
