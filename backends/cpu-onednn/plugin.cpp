@@ -4,6 +4,7 @@
 #include "ops/classical/kernels.hpp"
 #include "ops/convolution/kernels.hpp"
 #include "ops/elementwise/chain.hpp"
+#include "ops/elementwise/dropout.hpp"
 #include "ops/matmul/grouped_matmul.hpp"
 #include "ops/matmul/kernels.hpp"
 #include "ops/movement/kernels.hpp"
@@ -76,6 +77,7 @@ void fill(kit::Registry& registry) {
   add_causal_conv_kernel(registry);
   add_csr_matmul_kernel(registry);
   add_cumulative_sum_kernel(registry);
+  add_dropout_kernel(registry);
   add_dynamic_quantize_kernel(registry);
   add_elementwise_kernels(registry);
   add_forest_kernel(registry);

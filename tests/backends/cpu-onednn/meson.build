@@ -8,6 +8,7 @@ test_sources += files(
   'memory_test.cpp',
   'quantized_convolution_test.cpp',
   'spatial_test.cpp',
+  'training_test.cpp',
 )
 test_dependencies += [highway, declare_dependency(include_directories: '../../../backends/cpu-onednn')]
 subdir('dense')

@@ -121,7 +121,6 @@ TEST_CASE("Resize matches the reference") {
 
 TEST_CASE("what these kernels cannot do exactly is left to the reference") {
   check_against_reference({
-      {"y, at = MaxPool <kernel_shape = [2]> (x)", {"float[1, 2, 5]"}, {{"reference:MaxPool"}}},
       {"y = Resize(x, , scales)", {"float[1, 2, 3]", "const float[3] {1, 2, 2}"}, {{"reference:Resize"}}},
       {"y = Resize <mode = \"linear\", antialias = 1> (x, , scales)",
        {"float[1, 2, 8]", "const float[3] {1, 1, 0.5}"},

@@ -1,1 +1,1 @@
-cpu_sources += files('chain.cpp')
+cpu_sources += files('chain.cpp', 'dropout.cpp')

@@ -9,6 +9,7 @@ namespace tenon::cpu::spatial {
 
 void add_pool_kernels(kit::Registry& registry,
                       std::unique_ptr<kit::Prepared> (*prepare_8_bit)(const kit::Preparation&));
+std::unique_ptr<kit::Prepared> prepare_max_pool_with_indices(const kit::Preparation& preparation);
 void add_global_pool_kernels(kit::Registry& registry);
 void add_normalization_kernels(kit::Registry& registry);
 void add_lrn_kernel(kit::Registry& registry);

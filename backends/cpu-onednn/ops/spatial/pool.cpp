@@ -160,12 +160,13 @@ class Pool final : public kit::Prepared {
 void add_pool_kernels(kit::Registry& registry,
                       std::unique_ptr<kit::Prepared> (*prepare_8_bit)(const kit::Preparation&)) {
   const auto supports = [](kit::Node node) -> kit::Refusal {
-    if (node.output(1)) {
-      return "it gives no indices";
-    }
-    return is_8_bit(node.input(0).dtype()) ? refuse_unless_spatial(node) : refuse_unless_images(node);
+    return is_8_bit(node.input(0).dtype()) && !node.output(1) ? refuse_unless_spatial(node)
+                                                              : refuse_unless_images(node);
   };
   const auto prepare = [=](const kit::Preparation& preparation) -> std::unique_ptr<kit::Prepared> {
+    if (preparation.output(1)) {
+      return prepare_max_pool_with_indices(preparation);
+    }
     return is_8_bit(preparation.input(0).dtype()) ? prepare_8_bit(preparation) : std::make_unique<Pool>(preparation);
   };
   const kit::KernelSteps steps{.supports = supports, .prepare = prepare};

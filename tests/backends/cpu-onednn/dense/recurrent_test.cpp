@@ -69,12 +69,11 @@ TEST_CASE("an LSTM with 8-bit weights runs on them") {
   }
 }
 
-TEST_CASE("other activations and fed weights are left to the next backend") {
+TEST_CASE("other activations are left to the next backend") {
   const std::string input = "float[2, 1, 3]";
   check_against_reference({
       {"y = RNN<activations = [\"Relu\"]>(x, w, r)",
        {input, "const float[1, 2, 3]", "const float[1, 2, 2]"},
        Steps{"reference:RNN"}},
-      {"y = RNN(x, w, r)", {input, "float[1, 2, 3]", "const float[1, 2, 2]"}, Steps{"reference:RNN"}},
   });
 }

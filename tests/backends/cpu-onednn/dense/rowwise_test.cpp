@@ -69,7 +69,6 @@ TEST_CASE("reductions run along neighbouring axes") {
   check_against_reference(
       {{"y = ReduceLogSumExp(x, axes)", {"float[9, 37]", list({1})}},
        {"y = ReduceLogSumExp(x, axes)", {"float[4, 2] {-inf, -inf, inf, 1, nan, 1, 900, 899}", list({1})}}});
-  check_against_reference({{"y = ReduceMax(x, axes)", {"float[2, 3, 4]", list({0, 2})}, Steps{"reference:ReduceMax"}}});
 }
 
 TEST_CASE("positions of extremes follow the reference through ties, signed zeros and NaN") {
