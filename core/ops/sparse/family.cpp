@@ -53,6 +53,7 @@ void define_sparse_operators(OpRegistry& registry) {
 
   sparse::add_elementwise_forms(registry);
   sparse::add_matmul_forms(registry);
+  sparse::add_selection_forms(registry);
 }
 
 }  // namespace tenon

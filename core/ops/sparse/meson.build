@@ -1,1 +1,1 @@
-core_sources += files('elementwise.cpp', 'family.cpp', 'form.cpp', 'matmuls.cpp')
+core_sources += files('elementwise.cpp', 'family.cpp', 'form.cpp', 'matmuls.cpp', 'selections.cpp')
