@@ -1,197 +1,116 @@
 #include "core/autodiff/backward_call.hpp"
 
 #include <algorithm>
-#include <iterator>
-#include <string>
-#include <unordered_map>
 
 #include "core/autodiff/chain_rule.hpp"
+#include "core/eager/call_key.hpp"
 #include "core/eager/deferred/deferred.hpp"
+#include "core/eager/dispatch.hpp"
+#include "core/eager/session.hpp"
 #include "core/passes/dataflow.hpp"
 
 namespace tenon {
 namespace {
 
-constexpr std::size_t most_backward_plans = 1024;
-
-/// The calls that compute one operator's gradients (its vector-Jacobian product), for certain types of operands.
-/// The first values are given: the call's inputs, its outputs, then their seeds.
-struct BackwardPlan {
-  std::vector<Node> nodes;
-  std::vector<ConstantPtr> constants;  ///< By value, or null.
-  std::vector<std::size_t> read_counts;
-  std::vector<ValueId> gradients;
-};
-
-/// By given value; empty where there is no array.
-using GivenTypes = std::vector<std::optional<ValueType>>;
-
 bool is_traced(const Array& array) { return is_tracing() && ArrayAccess::state(array).is_deferred; }
 
-ValueType type_with_elements(const Array& array) {
-  return is_traced(array) ? deferred_type(array) : ValueType::of(elements_of(array));
+const Node* maker_of(const BackwardPlan& plan, ValueId value) {
+  const auto found =
+      std::ranges::find_if(plan.nodes, [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
+  return found != plan.nodes.end() ? &*found : nullptr;
 }
 
-GivenTypes given_types(const BackwardCall& call, std::span<const Array> given) {
-  GivenTypes types(given.size());
-  for (std::size_t value = 0; value < given.size(); ++value) {
-    if (given[value]) {
-      const bool is_read = value < call.inputs.size() && call.definition.signature.input(value)->is_read_by_rule;
-      types[value] = is_read ? type_with_elements(given[value]) : type_of(given[value]);
-    }
-  }
-  return types;
+/// The value whose memory this one is a view of, or else itself.
+ValueId viewed_value(const BackwardPlan& plan, ValueId value) {
+  const Node* maker = maker_of(plan, value);
+  return maker != nullptr && maker->definition->execution == Execution::view ? viewed_value(plan, maker->input(0))
+                                                                             : value;
 }
 
-/// One more than the highest id among the symbols of a trace that the types mention; 0 if they have none.
-std::uint32_t symbol_count(const GivenTypes& types) {
-  std::uint32_t count = 0;
-  const auto visit = [&count](const std::optional<std::vector<Dim>>& sizes) {
-    for (const Dim& size : sizes ? std::span(*sizes) : std::span<const Dim>()) {
-      size.for_each_symbol([&count](const Symbol& symbol) { count = std::max(count, symbol.id + 1); });
+/// Writes the graph of a plan's computed gradients, with an Add for each that has a sum.
+class BackwardGraphWriter {
+ public:
+  BackwardGraphWriter(const BackwardPlan& plan, const Device& device, std::string_view op) : plan_(plan) {
+    call_.place = ArrayAccess::place(device);
+    call_.label = fmt::format("{}.grad", op);
+    graph_.call_site = std::make_shared<Site>(Site{fmt::format("the gradient of operator {}", op), {}});
+    for (const ConstantPtr& constant : plan.constants) {
+      graph_.add_value({}, constant ? ValueType::of(constant) : ValueType());
     }
-  };
-  for (const std::optional<ValueType>& type : types) {
-    if (type) {
-      visit(type->shape);
-      visit(type->contents);
-    }
-  }
-  return count;
-}
-
-ConstantPtr known_result(const ValueType& type) {
-  if (type.constant || !type.contents || !type.shape) {
-    return type.constant;
-  }
-  const std::optional<Integers> shape = constants_of(*type.shape);
-  const std::optional<Integers> elements = constants_of(*type.contents);
-  return shape && elements ? Constant::from_integers(type.dtype, *shape, *elements) : nullptr;
-}
-
-/// The forward nodes, which are several if the operator is lowered, and then the backward ones.
-BackwardNodes write_nodes(const BackwardCall& call, const GivenTypes& types, Graph& graph) {
-  const Session& session = *ArrayAccess::session(call.device);
-  SymbolTable symbols{.count = symbol_count(types)};
-  const Inference inference{operators_of(session), symbols, nullptr, config_of(session).limits};
-  for (const std::optional<ValueType>& type : types) {
-    graph.add_value({}, type.value_or(ValueType()));
-  }
-  Node node{
-      .domain = call.definition.domain, .op = call.definition.name, .opset = call.opset, .attributes = call.attributes};
-  std::vector<ValueId> sources;
-  for (ValueId input = 0; input < call.inputs.size(); ++input) {
-    node.inputs.push_back(types[input] ? input : no_value);
-    if (call.wanted[input]) {
-      sources.push_back(input);
+    for (const Node& node : plan.nodes) {
+      graph_.nodes.push_back({.domain = node.domain,
+                              .op = node.op,
+                              .opset = upgraded_opset(node, operators_of(*ArrayAccess::session(device))),
+                              .inputs = node.inputs,
+                              .outputs = node.outputs,
+                              .attributes = node.attributes});
+      // An output that nothing reads need not be made.
+      for (ValueId& output : graph_.nodes.back().outputs) {
+        output = output != no_value && plan.read_counts[output] > 0 ? output : no_value;
+      }
     }
   }
-  std::vector<Seed> seeds;
-  for (std::size_t position = 0; position < call.outputs.size(); ++position) {
-    const ValueId output = node.outputs.emplace_back(call.inputs.size() + position);
-    seeds.push_back({output, call.seeds[position] ? output + call.outputs.size() : no_value});
-  }
-  CheckList checks;
-  NodeInferer inferer(inference, graph, checks);
-  inferer.place(node);
-  for (const ValueId output : node.outputs) {
-    graph.values[output].type = types[output].value_or(graph.type(output));
+
+  void add_input(ValueId value, const Array& array) {
+    graph_.inputs.push_back(value);
+    call_.input_types.push_back(type_of(array));
   }
 
-  BackwardNodes all{inferer.take_nodes(), std::vector<ValueId>(call.inputs.size(), no_value)};
-  BackwardNodes backward = apply_chain_rule(inference, graph, all.nodes, sources, seeds);
-  std::ranges::move(backward.nodes, std::back_inserter(all.nodes));
-  for (std::size_t index = 0; index < sources.size(); ++index) {
-    all.gradients[sources[index]] = backward.gradients[index];
-  }
-  return all;
-}
-
-BackwardPlan plan_backward(const BackwardCall& call, const GivenTypes& types) {
-  Graph graph;
-  BackwardNodes written = write_nodes(call, types, graph);
-  const std::size_t count = graph.values.size();
-  BackwardPlan plan{std::move(written.nodes), std::vector<ConstantPtr>(count), std::vector<std::size_t>(count),
-                    std::move(written.gradients)};
-  const auto is_given = [&](ValueId value) { return value < types.size() && types[value]; };
-  for (Node& node : plan.nodes) {
-    for (ValueId& output : node.outputs) {
-      output = output == no_value || is_given(output) || known_result(graph.type(output)) ? no_value : output;
+  void add_gradient(ValueId share, const Array& sum) {
+    call_.is_skipped.push_back(false);
+    ValueId result = share;
+    if (sum) {
+      const ValueId before = graph_.add_value();
+      add_input(before, sum);
+      result = add_into_gemm(share, before) ? share : add_node(graph_.nodes.end(), "Add", {before, share});
+    } else if (plan_.constants[share] || std::ranges::count(graph_.outputs, share) > 0) {
+      result = add_node(graph_.nodes.end(), "Identity", {share});
     }
+    graph_.outputs.push_back(result);
   }
-  keep_needed(plan.nodes, plan.gradients, count);
 
-  const auto count_reads = [&](const std::vector<ValueId>& values) {
-    for (const ValueId value : present(values)) {
-      ++plan.read_counts[value];
-      plan.constants[value] = known_result(graph.type(value));
-    }
-  };
-  count_reads(plan.gradients);
-  for (const Node& node : plan.nodes) {
-    count_reads(node.inputs);
-    if (is_unrepeatable(node)) {
-      unsupported("the gradient of {} would need {} to run again, which draws random numbers or has effects",
-                  call.definition.name, node.op);
-    }
+  CallGraph finish() {
+    keep_needed(graph_.nodes, graph_.outputs, graph_.values.size());
+    call_.graph = std::move(graph_);
+    return std::move(call_);
   }
-  return plan;
-}
 
-std::string key_of(const BackwardCall& call, const GivenTypes& types) {
-  std::string key;
-  const auto append = [&key](std::int64_t number) {
-    key.append(reinterpret_cast<const char*>(&number), sizeof number);
-  };
-  append(reinterpret_cast<std::intptr_t>(&call.definition));
-  append(call.opset);
-  append(std::ssize(call.inputs));
-  std::ranges::copy(call.wanted, std::back_inserter(key));
-  const auto append_sizes = [&](const std::optional<std::vector<Dim>>& sizes) {
-    append(sizes ? std::ssize(*sizes) : -1);
-    for (const Dim& size : sizes ? std::span(*sizes) : std::span<const Dim>()) {
-      append(size.constant());
-    }
-  };
-  for (const std::optional<ValueType>& type : types) {
-    append(type ? static_cast<std::int64_t>(type->dtype) : -1);
-    if (type) {
-      append_sizes(type->shape);
-      append_sizes(type->contents);
-      const std::size_t bytes = type->constant ? type->constant->byte_size() : 0;
-      append(static_cast<std::int64_t>(bytes));
-      key.append(bytes > 0 ? reinterpret_cast<const char*>(type->constant->unaligned_data()) : "", bytes);
-    }
+ private:
+  ValueId add_node(std::vector<Node>::iterator place, const char* op, std::vector<ValueId> inputs) {
+    return graph_.nodes.insert(place, {.op = op, .inputs = std::move(inputs), .outputs = {graph_.add_value()}})
+        ->output();
   }
-  return key;
-}
 
-std::shared_ptr<const BackwardPlan> backward_plan_for(const BackwardCall& call, const GivenTypes& types) {
-  struct Kept {
-    std::weak_ptr<Session> session;  ///< It owns the definitions, whose addresses a later one may reuse.
-    Attributes attributes;
-    std::shared_ptr<const BackwardPlan> plan;
-  };
-  thread_local std::unordered_multimap<std::string, Kept> plans;
-
-  const auto write = [&] { return std::make_shared<const BackwardPlan>(plan_backward(call, types)); };
-  if (symbol_count(types) > 0) {
-    return write();
-  }
-  const std::shared_ptr<Session>& session = ArrayAccess::session(call.device);
-  std::string key = key_of(call, types);
-  for (auto [kept, end] = plans.equal_range(key); kept != end; ++kept) {
-    if (kept->second.session.lock() == session && kept->second.attributes == call.attributes) {
-      return kept->second.plan;
+  /// Backends fuse an Add into element-wise work by themselves, but not into a matmul of two fed operands.
+  bool add_into_gemm(ValueId share, ValueId sum) {
+    const Node* reshape = maker_of(plan_, share);
+    const ValueId product = reshape != nullptr && reshape->is("Reshape") ? reshape->input(0) : share;
+    const auto maker = std::ranges::find(graph_.nodes, product, [](const Node& node) { return node.output(); });
+    if (maker == graph_.nodes.end() || !maker->is("Gemm") || maker->input(2) != no_value ||
+        plan_.read_counts[share] > 1 || plan_.read_counts[product] > 1 || !plan_.shapes[product]) {
+      return false;
     }
+    const auto position = maker - graph_.nodes.begin();
+    if (product != share) {
+      const ConstantPtr sizes = Constant::from_integers(DType::int64, {2}, *plan_.shapes[product]);
+      sum = add_node(maker, "Reshape", {sum, graph_.add_value({}, ValueType::of(sizes))});
+      graph_.nodes[position].attributes.set("allowzero", 1);
+    }
+    Node& gemm = graph_.nodes[position + (product != share ? 1 : 0)];
+    gemm.inputs = {gemm.input(0), gemm.input(1), sum};
+    gemm.attributes.set("beta", 1.0F);
+    return true;
   }
-  if (plans.size() >= most_backward_plans) {
-    plans.clear();
-  }
-  return plans.emplace(std::move(key), Kept{session, call.attributes, write()})->second.plan;
-}
 
-std::vector<Array> follow(const BackwardPlan& plan, std::vector<Array> values, const Device& device) {
+  const BackwardPlan& plan_;
+  CallGraph call_;
+  Graph graph_;
+};
+
+}  // namespace
+
+std::vector<Array> follow(const BackwardPlan& plan, std::vector<Array> given, const Device& device) {
+  std::vector<Array> values = std::move(given);
   values.resize(plan.constants.size());
   std::vector<std::size_t> reads_left = plan.read_counts;
   // Each value is let go at its last read.
@@ -228,21 +147,72 @@ std::vector<Array> follow(const BackwardPlan& plan, std::vector<Array> values, c
   return read(plan.gradients);
 }
 
-}  // namespace
-
-std::vector<Array> call_backward(const BackwardCall& call) {
-  std::vector<Array> given;
-  for (const std::span<const Array> arrays : {call.inputs, call.outputs, call.seeds}) {
-    given.insert(given.end(), arrays.begin(), arrays.end());
-  }
-  const std::shared_ptr<const BackwardPlan> plan = backward_plan_for(call, given_types(call, given));
-  std::vector<Array> gradients = follow(*plan, std::move(given), call.device);
-  for (std::size_t position = 0; position < gradients.size(); ++position) {
-    if (gradients[position]) {
-      gradients[position] = gradients[position].to(call.inputs[position].device());
+std::vector<Array> run_as_one_call(const BackwardPlan& plan, std::vector<Array> given, std::span<Array> sums,
+                                   const Device& device, std::string_view op) {
+  // A gradient that is one of the given arrays costs nothing, while a graph would copy it.
+  std::vector<Array> gradients(plan.gradients.size());
+  std::vector<std::size_t> computed;
+  for (std::size_t input = 0; input < gradients.size(); ++input) {
+    const ValueId gradient = plan.gradients[input];
+    if (gradient == no_value) {
+      continue;
+    }
+    if (gradient < given.size() && given[gradient]) {
+      gradients[input] = given[gradient];
+    } else if (const ValueId viewed = viewed_value(plan, gradient); viewed < given.size() && given[viewed]) {
+      return follow(plan, std::move(given), device);
+    } else {
+      computed.push_back(input);
     }
   }
+  if (computed.empty()) {
+    return gradients;
+  }
+
+  CallKey key;
+  key.add_address(nullptr);
+  key.add(static_cast<std::int64_t>(plan.serial));
+  key.add_address(ArrayAccess::place(device));
+  std::vector<Array> inputs;
+  for (ValueId value = 0; value < given.size(); ++value) {
+    if (given[value] && plan.reads_array(value)) {
+      inputs.push_back(given[value]);
+    }
+  }
+  for (const std::size_t input : computed) {
+    key.add(sums[input] ? 1 : 0);
+    if (sums[input]) {
+      inputs.push_back(sums[input]);
+    }
+  }
+  const std::shared_ptr<Session>& session = ArrayAccess::session(device);
+  const std::shared_ptr<const Dispatch> dispatch = session->dispatches().find(*session, key.text(), [&] {
+    BackwardGraphWriter writer(plan, device, op);
+    for (ValueId value = 0; value < given.size(); ++value) {
+      if (given[value] && plan.reads_array(value)) {
+        writer.add_input(value, given[value]);
+      }
+    }
+    for (const std::size_t input : computed) {
+      writer.add_gradient(plan.gradients[input], sums[input]);
+    }
+    return writer.finish();
+  });
+  throw_if_cancelled();
+  std::vector<Output> outputs(computed.size());
+  run_dispatch({session, dispatch, inputs, outputs});
+  for (std::size_t index = 0; index < computed.size(); ++index) {
+    gradients[computed[index]] = std::move(outputs[index].array);
+    sums[computed[index]] = {};
+  }
   return gradients;
+}
+
+ValueType type_of_input(const Definition& definition, std::size_t position, const Array& input) {
+  if (!definition.signature.input(position)->is_read_by_rule) {
+    return type_of(input);
+  }
+  return is_traced(input) ? deferred_type(input) : ValueType::of(elements_of(input));
 }
 
 ValueType type_of(const Array& array) {

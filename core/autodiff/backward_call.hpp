@@ -1,31 +1,26 @@
-// The eager calls that take gradients back through one recorded call.
+// Queues the work of a BackwardPlan on arrays.
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <vector>
 
-#include "core/eager/call.hpp"
+#include "core/autodiff/backward_plan.hpp"
 
 namespace tenon {
 
-struct BackwardCall {
-  Device device;
-  const Definition& definition;
-  const Attributes& attributes;
-  std::int64_t opset = 0;
-  std::span<const Array> inputs;
-  /// An output that was not kept is no array, and is computed again if a gradient reads it.
-  std::span<const Array> outputs;
-  std::span<const Array> seeds;
-  const std::vector<bool>& wanted;
-};
+/// Each node is an eager call of its own, which a tape, a trace or sparse storage can serve. The gradients are by
+/// input, and no array stands for zeros.
+std::vector<Array> follow(const BackwardPlan& plan, std::vector<Array> given, const Device& device);
 
-/// Queues the gradients of the wanted inputs; no array stands for zeros. The calls are worked out as a graph, with
-/// size arithmetic folded and unneeded nodes dropped, and each thread keeps them for the next call of the same types.
-std::vector<Array> call_backward(const BackwardCall& call);
+/// Compiles the nodes into one call, so that backends fuse them and their inner values share an arena. The arrays are
+/// dense, and on the device. `sums` has, by input, the sum of its gradient so far or no array. Where this takes a sum
+/// out of there, it returns the new one in place of the share, which is then added by the kernel that makes it.
+std::vector<Array> run_as_one_call(const BackwardPlan& plan, std::vector<Array> given, std::span<Array> sums,
+                                   const Device& device, std::string_view op);
 
 /// The type without the elements. It waits only for a shape that depends on data.
 ValueType type_of(const Array& array);
+/// With them, if the operator's rule reads them.
+ValueType type_of_input(const Definition& definition, std::size_t position, const Array& input);
 
 }  // namespace tenon

@@ -187,10 +187,19 @@ class BackwardPass {
     for (const Origin& origin : origins) {
       wanted.push_back(wants(origin));
     }
-    const std::vector<Array> shares = visit.entry->propagate({visit.vertex, seeds, wanted, options_.is_recorded});
+    // An array that the call read twice lends its sum to the first of the two.
+    std::vector<Array> sums(origins.size());
     for (std::size_t position = 0; position < origins.size(); ++position) {
-      if (wanted[position] && shares[position]) {
-        sum_of(origins[position]).add(shares[position]);
+      if (wanted[position]) {
+        sums[position] = std::exchange(sum_of(origins[position]).total, {});
+      }
+    }
+    const std::vector<Array> shares = visit.entry->propagate({visit.vertex, seeds, wanted, options_.is_recorded, sums});
+    for (std::size_t position = 0; position < origins.size(); ++position) {
+      for (const Array& term : {sums[position], shares[position]}) {
+        if (wanted[position] && term) {
+          sum_of(origins[position]).add(term);
+        }
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/autodiff/control_flow.hpp"
 #include "core/ops/gradients/backward.hpp"
 #include "core/passes/dataflow.hpp"
 
@@ -18,20 +19,10 @@ constexpr int deepest_decomposition = 32;
 class ChainRule {
  public:
   ChainRule(const Inference& inference, Graph& graph, std::span<const ValueId> sources)
-      : graph_(graph), inferer_(inference, graph, checks_), active_(sources.begin(), sources.end()) {}
-
-  void activate(std::span<const Node> nodes) {
-    for (const Node& node : nodes) {
-      if (std::ranges::none_of(node.inputs, [&](ValueId input) { return active_.contains(input); })) {
-        continue;
-      }
-      for (const ValueId output : present(node.outputs)) {
-        if (carries_gradient(graph_.type(output).dtype)) {
-          active_.insert(output);
-        }
-      }
-    }
-  }
+      : inference_(inference),
+        graph_(graph),
+        inferer_(inference, graph, checks_),
+        active_(sources.begin(), sources.end()) {}
 
   /// Adds at once, so that each share dies as it is made and the planner can sum in place.
   void accumulate(ValueId value, ValueId share) {
@@ -83,14 +74,15 @@ class ChainRule {
  private:
   void step_back(const Node& node, const std::vector<ValueId>& seeds, int depth) {
     const Definition& definition = *node.definition;
+    const Gradient gradient = definition.gradient ? definition.gradient : control_flow_gradient(inference_, node);
     const auto is_tensor = [&](ValueId value) { return value == no_value || graph_.type(value).is_tensor(); };
     const bool has_tensors =
         std::ranges::all_of(node.inputs, is_tensor) && std::ranges::all_of(node.outputs, is_tensor);
-    if (!has_tensors || (!definition.gradient && !definition.decomposition)) {
+    if (!has_tensors || (!gradient && !definition.decomposition)) {
       unsupported("{} has no gradient{}", node.op, depth > 0 ? ", and is one of its parts" : "");
     }
     try {
-      if (!definition.gradient) {
+      if (!gradient) {
         go_through(definition.decomposition, node, seeds, depth);
         return;
       }
@@ -99,8 +91,9 @@ class ChainRule {
       for (const ValueId input : node.inputs) {
         wanted.push_back(active_.contains(input));
       }
-      Backward backward(inferer_, node, seeds, std::move(wanted));
-      definition.gradient(backward);
+      Backward backward(inferer_, node, seeds, std::move(wanted),
+                        [&](const ScanRequest& request) { return add_scan(inference_, request); });
+      gradient(backward);
       for (std::size_t position = 0; position < node.inputs.size(); ++position) {
         accumulate(node.inputs[position], backward.gradients()[position]);
       }
@@ -125,13 +118,14 @@ class ChainRule {
     if (std::ranges::any_of(parts, is_unrepeatable)) {
       unsupported("{} has no gradient, and its parts draw random numbers or have effects", node.op);
     }
-    activate(parts);
+    spread_activity(graph_, parts, active_);
     for (std::size_t position = 0; position < seeds.size(); ++position) {
       accumulate(results[position], seeds[position]);
     }
     walk_back(parts, depth + 1);
   }
 
+  const Inference& inference_;
   Graph& graph_;
   CheckList checks_;  ///< Dropped: they follow from the forward nodes', and the new nodes are inferred again to be run.
   NodeInferer inferer_;
@@ -145,7 +139,7 @@ class ChainRule {
 BackwardNodes apply_chain_rule(const Inference& inference, Graph& graph, std::span<const Node> forward,
                                std::span<const ValueId> sources, std::span<const Seed> seeds) {
   ChainRule chain(inference, graph, sources);
-  chain.activate(forward);
+  spread_activity(graph, forward, chain.active());
   for (const Seed& seed : seeds) {
     chain.accumulate(seed.result, seed.gradient);
   }
@@ -153,6 +147,19 @@ BackwardNodes apply_chain_rule(const Inference& inference, Graph& graph, std::sp
   BackwardNodes backward{std::move(chain.written()), chain.gradients_of(sources), std::move(chain.active())};
   keep_needed(backward.nodes, backward.gradients, graph.values.size());
   return backward;
+}
+
+void spread_activity(const Graph& graph, std::span<const Node> nodes, std::unordered_set<ValueId>& active) {
+  for (const Node& node : nodes) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return active.contains(input); })) {
+      continue;
+    }
+    for (const ValueId output : present(node.outputs)) {
+      if (carries_gradient(graph.type(output).dtype)) {
+        active.insert(output);
+      }
+    }
+  }
 }
 
 void keep_needed(std::vector<Node>& nodes, std::span<const ValueId> needed, std::size_t value_count) {

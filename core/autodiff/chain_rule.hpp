@@ -29,6 +29,9 @@ struct BackwardNodes {
 BackwardNodes apply_chain_rule(const Inference& inference, Graph& graph, std::span<const Node> forward,
                                std::span<const ValueId> sources, std::span<const Seed> seeds);
 
+/// Adds the values of floats that follow from those that are active already.
+void spread_activity(const Graph& graph, std::span<const Node> nodes, std::unordered_set<ValueId>& active);
+
 /// Drops the nodes that none of the `needed` values follows from. Those may include no_value.
 void keep_needed(std::vector<Node>& nodes, std::span<const ValueId> needed, std::size_t value_count);
 

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <iterator>
 #include <set>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "core/autodiff/chain_rule.hpp"
+#include "core/autodiff/subgraph_writer.hpp"
+#include "core/autodiff/weights.hpp"
 #include "core/execute/handles.hpp"
 #include "core/graph/suggestion.hpp"
 #include "core/ops/gradients/backward.hpp"
@@ -28,23 +29,6 @@ struct Request {
   /// Whether the model has run already, so that the Program gives only gradients and must repeat that run.
   bool is_repeat = false;
 };
-
-bool is_weight(const GraphValue& value) {
-  return !value.name.empty() && value.type.constant && carries_gradient(value.type.dtype);
-}
-
-/// Undoes inference, which is then free to find other types for another variant.
-Node untyped(Node node, const OpRegistry& registry) {
-  const std::int64_t opset = upgraded_opset(node, registry);
-  return {.name = std::move(node.name),
-          .domain = std::move(node.domain),
-          .op = std::move(node.op),
-          .opset = opset,
-          .inputs = std::move(node.inputs),
-          .outputs = std::move(node.outputs),
-          .attributes = std::move(node.attributes),
-          .origins = std::move(node.origins)};
-}
 
 /// A write is no node's output, so the chain rule does not follow it.
 void refuse_writes(const Graph& graph, const std::vector<Node>& forward, const BackwardNodes& backward) {
@@ -75,7 +59,7 @@ class GradientWriter {
       return restricted;
     };
     source_ = request.model->source_for(keep_first(request.model->inputs().size()));
-    expose_weights();
+    expose_weights(source_, request.weights);
     keep_what_is_drawn();
     typed_ =
         infer(source_, registry_, platform_.config.dims, keep_first(source_.inputs.size()), platform_.config.limits);
@@ -117,21 +101,6 @@ class GradientWriter {
   }
 
  private:
-  void expose_weights() {
-    std::unordered_map<std::string_view, ValueId> weights;
-    for (ValueId value = 0; value < source_.values.size(); ++value) {
-      if (is_weight(source_.values[value])) {
-        weights.emplace(source_.values[value].name, value);
-      }
-    }
-    for (const std::string& name : request_.weights) {
-      source_.inputs.push_back(weights.at(name));
-      // A file's hint about a constant would bind it as an input.
-      GraphValue& weight = source_.values[source_.inputs.back()];
-      weight.declared = declared(weight.type);
-    }
-  }
-
   void keep_what_is_drawn() {
     for (Node& node : source_.nodes) {
       const Definition* definition = registry_.find(node.domain, node.op, node.opset);
@@ -214,23 +183,11 @@ class GradientWriter {
   Graph as_source(std::vector<Node> nodes) {
     Graph& typed = typed_.graph;
     Graph graph{source_.name, std::move(typed.values), {}, std::move(typed.inputs), std::move(typed.outputs), {}};
-    std::unordered_map<ValueId, const Node*> with_subgraphs;
-    for (const Node& node : source_.nodes) {
-      for (const ValueId output : node.subgraphs.empty() ? std::vector<ValueId>() : present(node.outputs)) {
-        with_subgraphs.emplace(output, &node);
-      }
-    }
     for (Node& node : nodes) {
-      const Node* original = nullptr;
       for (const ValueId output : present(node.outputs)) {
         graph.values[output].type = {};
-        original = with_subgraphs.contains(output) ? with_subgraphs.at(output) : original;
       }
-      if (node.subgraphs.empty()) {
-        graph.nodes.push_back(untyped(std::move(node), registry_));
-      } else if (original != nullptr) {
-        graph.nodes.push_back(*original);
-      }
+      graph.nodes.push_back(untyped(std::move(node), registry_));
     }
     for (GraphValue& value : graph.values) {
       value.defining_axes.clear();
@@ -361,16 +318,6 @@ Program differentiate(const Program& program, const DifferentiateOptions& option
   choose_sources(request, options.sources, weight_names(program));
   choose_results(request, options.results);
   return compile(std::move(request));
-}
-
-std::vector<std::string> weight_names(const Program& program) {
-  std::vector<std::string> names;
-  for (const GraphValue& value : RuntimeAccess::model(program)->source().values) {
-    if (is_weight(value)) {
-      names.push_back(value.name);
-    }
-  }
-  return names;
 }
 
 }  // namespace tenon

@@ -2,94 +2,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/autodiff/backward_call.hpp"
+#include "core/autodiff/call_entry.hpp"
 #include "core/autodiff/chain_rule.hpp"
 #include "core/autodiff/differentiate.hpp"
 #include "core/autodiff/tape.hpp"
-#include "core/eager/deferred/deferred.hpp"
 #include "core/ops/gradients/backward.hpp"
-#include "tenon/sparse.hpp"
 
 namespace tenon {
 namespace {
-
-std::vector<Array> snapshots(std::span<const Array> arrays) {
-  std::vector<Array> copies;
-  copies.reserve(arrays.size());
-  for (const Array& array : arrays) {
-    // A trace would take the snapshot of a weight for another weight.
-    copies.push_back(!array ? Array() : is_tracing() ? defer_copy(array, array.device()) : snapshot(array));
-  }
-  return copies;
-}
-
-/// An entry that keeps its inputs as they were.
-class Reading : public TapeEntry {
- public:
-  explicit Reading(std::span<const Array> inputs) : TapeEntry(inputs), inputs_(snapshots(inputs)) {}
-
- protected:
-  /// For a pass that is recorded, they are tracked again.
-  std::vector<Array> inputs_for(const BackwardStep& step) const {
-    std::vector<Array> inputs = inputs_;
-    for (std::size_t position = 0; step.is_recorded && position < inputs.size(); ++position) {
-      if (origins()[position].vertex) {
-        inputs[position] = tracked_snapshot(inputs[position], origins()[position]);
-      }
-    }
-    return inputs;
-  }
-
- private:
-  std::vector<Array> inputs_;
-};
-
-class CallEntry final : public Reading {
- public:
-  explicit CallEntry(const Call& call)
-      : Reading(call.inputs),
-        device_(ArrayAccess::device(call.session, call.place)),
-        definition_(call.definition),
-        attributes_(call.attributes),
-        opset_(call.opset) {}
-
-  void keep(std::span<const Output> outputs) {
-    for (const Output& output : outputs) {
-      const bool holds_result = output.mode == Write::overwrite || output.mode == Write::in_place;
-      outputs_.push_back(holds_result ? snapshot(output.array) : Array());
-    }
-  }
-
-  std::vector<Array> propagate(const BackwardStep& step) const override {
-    const std::vector<Array> inputs = inputs_for(step);
-    if (!step.is_recorded && gathers_sparse_rows(inputs[0])) {
-      return {sum_into_rows(inputs[0].shape(), step.seeds[0], inputs[1]), Array()};
-    }
-    std::vector<Array> outputs = outputs_;
-    for (std::size_t position = 0; step.is_recorded && position < outputs.size(); ++position) {
-      if (outputs[position] && carries_gradient(outputs[position].dtype())) {
-        outputs[position] = tracked_snapshot(outputs[position], {step.vertex, position});
-      }
-    }
-    return call_backward({device_, definition_, attributes_, opset_, inputs, outputs, step.seeds, step.wanted});
-  }
-
- private:
-  bool gathers_sparse_rows(const Array& table) const {
-    if (!definition_.domain.empty() || definition_.name != "Gather") {
-      return false;
-    }
-    const std::shared_ptr<VariableState> variable = origins()[0].vertex->variable();
-    const std::int64_t axis = attributes_.has("axis") ? attributes_.integer("axis") : 0;
-    return variable && variable->storage == StorageKind::row_sparse && Rule::axis(axis, std::ssize(table.shape())) == 0;
-  }
-
-  Device device_;  ///< It keeps the runtime, and so the definition, alive.
-  const Definition& definition_;
-  Attributes attributes_;
-  std::int64_t opset_;
-  std::vector<Array> outputs_;
-};
 
 class CopyEntry final : public TapeEntry {
  public:
@@ -102,12 +22,19 @@ class CopyEntry final : public TapeEntry {
 };
 
 /// A run keeps none of its inner values, so the way back computes them again.
-class RunEntry final : public Reading {
+class RunEntry final : public TapeEntry {
  public:
-  RunEntry(Program program, std::span<const Array> inputs) : Reading(inputs), program_(std::move(program)) {}
+  RunEntry(Program program, std::span<const Array> inputs) : TapeEntry(inputs), program_(std::move(program)) {
+    std::ranges::transform(inputs, std::back_inserter(inputs_), kept_snapshot);
+  }
 
   std::vector<Array> propagate(const BackwardStep& step) const override {
-    std::vector<Array> inputs = inputs_for(step);
+    std::vector<Array> inputs = inputs_;
+    for (std::size_t position = 0; step.is_recorded && position < inputs.size(); ++position) {
+      if (origins()[position].vertex) {
+        inputs[position] = tracked_snapshot(inputs[position], origins()[position]);
+      }
+    }
     inputs.resize(program_.inputs().size());
     std::vector<std::size_t> sources;
     for (std::size_t position = 0; position < step.wanted.size(); ++position) {
@@ -132,6 +59,7 @@ class RunEntry final : public Reading {
 
  private:
   Program program_;
+  std::vector<Array> inputs_;
 };
 
 bool has_tracked(std::span<const Array> arrays) {
@@ -150,27 +78,55 @@ void link(std::string maker, std::shared_ptr<const TapeEntry> entry, std::span<c
   }
 }
 
-void refuse_recorded_target(std::string_view writer, const Array& target) {
+void refuse_variable(std::string_view writer, const Array& target) {
   if (variable_of(target)) {
     invalid("{} cannot write to a variable ({}) while recording; update it outside the recording", writer,
             target.type_name());
   }
-  if (const Origin origin = origin_of(target); origin.vertex && origin.vertex->is_on_tape()) {
-    invalid("{} cannot write to a recorded array ({}), which the tape still needs; write to a new array instead",
-            writer, target.type_name());
-  }
 }
+
+/// A call that is not recorded may not write to a recorded array, so its outputs are untracked while it is made.
+class UntrackedOutputs {
+ public:
+  explicit UntrackedOutputs(std::span<const Output> outputs) {
+    for (const Output& output : outputs) {
+      if (is_written(output) && is_tracked(output.array)) {
+        before_.emplace_back(output.array, nullptr);
+        before_.back().second.swap(ArrayAccess::state(output.array).tracking);
+      }
+    }
+  }
+  UntrackedOutputs(const UntrackedOutputs&) = delete;
+  UntrackedOutputs& operator=(const UntrackedOutputs&) = delete;
+  /// Unless the call was made, they get their origins back.
+  ~UntrackedOutputs() {
+    for (auto& [array, tracking] : before_) {
+      ArrayAccess::shared_state(array)->tracking = std::move(tracking);
+    }
+  }
+
+  void commit() { before_.clear(); }
+
+ private:
+  std::vector<std::pair<Array, std::shared_ptr<Tracking>>> before_;
+};
 
 /// It has no state: what it records hangs on the arrays.
 class TapeRecorder final : public Recorder {
  public:
   bool serve(const Call& call) override {
     bool overwrites_tracked = false;
+    bool adds_to_tracked = false;
     for (const Output& output : call.outputs) {
       if (is_written(output) && is_tracked(output.array)) {
-        refuse_recorded_target(call.definition.name, output.array);
+        refuse_variable(call.definition.name, output.array);
         overwrites_tracked = true;
+        adds_to_tracked = adds_to_tracked || output.mode == Write::accumulate;
       }
+    }
+    if (adds_to_tracked) {
+      record_sums(call);
+      return true;
     }
     if (has_tracked(call.inputs)) {
       record(call);
@@ -178,13 +134,12 @@ class TapeRecorder final : public Recorder {
     }
     if (overwrites_tracked) {
       make_unrecorded(call, call.outputs);
-      forget_origins(call.outputs);
     }
     return overwrites_tracked;
   }
 
   void admit_write(std::span<const Array> inputs, const Array& target) override {
-    refuse_recorded_target("a copy or a Program", target);
+    refuse_variable("a copy or a Program", target);
     if (has_tracked(inputs) && std::ranges::any_of(inputs, [&](const Array& input) { return input.is(target); })) {
       invalid("a Program that is recorded cannot write to one of its inputs ({})", target.type_name());
     }
@@ -213,8 +168,27 @@ class TapeRecorder final : public Recorder {
  private:
   static void make_unrecorded(Call call, std::span<Output> outputs) {
     const Recording paused(false);
+    UntrackedOutputs untracked(outputs);
     call.outputs = outputs;
     make_call(call);
+    untracked.commit();
+  }
+
+  /// A sum follows from both its terms, so it is recorded as the call and then an Add.
+  static void record_sums(Call call) {
+    const std::span<Output> targets = call.outputs;
+    std::vector<Output> terms(targets.begin(), targets.end());
+    std::ranges::replace_if(terms, [](const Output& output) { return output.mode == Write::accumulate; }, Output());
+    call.outputs = terms;
+    make_call(call);
+    for (std::size_t position = 0; position < targets.size(); ++position) {
+      if (Output& target = targets[position]; target.mode == Write::accumulate) {
+        Output sum{target.array, Write::in_place};
+        call_operator("", "Add", std::array{target.array, terms[position].array}, {&sum, 1});
+      } else {
+        target.array = terms[position].array;
+      }
+    }
   }
 
   static void forget_origins(std::span<const Output> outputs) {
@@ -246,7 +220,7 @@ class TapeRecorder final : public Recorder {
         call.outputs[position].array = outputs[position].array;
       }
     }
-    entry->keep(outputs);
+    entry->keep(call.inputs, outputs);
     link(call.definition.name, entry, outputs);
   }
 };

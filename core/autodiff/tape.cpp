@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/eager/deferred/deferred.hpp"
 #include "core/os/fork_locks.hpp"
 
 namespace tenon {
@@ -9,7 +10,10 @@ namespace {
 
 struct Track final : Tracking {
   Track(Origin from, std::shared_ptr<VariableState> owned) : origin(std::move(from)), variable(std::move(owned)) {}
-  bool is_on_tape() const override { return origin.vertex->is_on_tape(); }
+  /// A write that is recorded gives a result a new origin, and the tape has its own snapshots of the old elements.
+  bool is_on_tape() const override {
+    return (variable || thread_modes().recorder == nullptr) && origin.vertex->is_on_tape();
+  }
 
   Origin origin;
   std::shared_ptr<VariableState> variable;
@@ -99,6 +103,11 @@ Array tracked_snapshot(const Array& array, Origin origin) {
   Array copy = snapshot(array);
   track(copy, std::move(origin));
   return copy;
+}
+
+Array kept_snapshot(const Array& array) {
+  // A trace would take the snapshot of a weight for another weight.
+  return !array ? Array() : is_tracing() ? defer_copy(array, array.device()) : snapshot(array);
 }
 
 }  // namespace tenon

@@ -28,6 +28,8 @@ struct BackwardStep {
   std::span<const Array> seeds;  ///< Per output, or no array.
   const std::vector<bool>& wanted;
   bool is_recorded = false;
+  /// Per input, the sum of its gradient so far, or no array. An entry that takes one out of here adds its share to it.
+  std::span<Array> sums = {};
 };
 
 /// A recorded call. It keeps snapshots, which are untracked, so that no array owns itself through it.
@@ -98,5 +100,7 @@ std::shared_ptr<VariableState> variable_of(const Array& array);
 void track(const Array& array, Origin origin, std::shared_ptr<VariableState> variable = nullptr);
 /// A snapshot that counts as coming from there.
 Array tracked_snapshot(const Array& array, Origin origin);
+/// A snapshot for an entry to keep, or no array for none.
+Array kept_snapshot(const Array& array);
 
 }  // namespace tenon

@@ -24,7 +24,8 @@ Array integers_like(const Array& like, const std::vector<std::int64_t>& values) 
 }
 
 Array reduce(std::string_view op, const Array& array, const std::vector<std::int64_t>& axes, bool keeps_axes) {
-  return call(op, {array, axes.empty() ? Array() : integers_like(array, axes)}, {{"keepdims", keeps_axes}});
+  const NamedAttributes attributes{{"keepdims", keeps_axes}};
+  return axes.empty() ? call(op, {array}, attributes) : call(op, {array, integers_like(array, axes)}, attributes);
 }
 
 }  // namespace

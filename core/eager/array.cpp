@@ -21,11 +21,12 @@ Array array_of(const Tensor& tensor, const Device& device, ConstantPtr known = n
   const std::shared_ptr<Session>& session = ArrayAccess::session(device);
   const Place place = ArrayAccess::place(device);
   check_rank(tensor.shape().size(), config_of(*session).limits);
-  auto cell = std::make_shared<Cell>(ArrayType::of(tensor.dtype(), tensor.shape()), nullptr);
+  const bool is_small = tensor.count() <= most_carried_elements;
+  auto cell =
+      std::make_shared<Cell>(ArrayType::of(tensor.dtype(), tensor.shape()), nullptr, is_small ? known : nullptr);
   cell->storage = TensorAccess::storage(tensor);
   cell->variable.set_has_contents();
   if (place != nullptr) {
-    const bool is_small = tensor.count() <= most_carried_elements;
     known = known || !is_small ? known : Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data());
     const CellPtr source = std::exchange(cell, std::make_shared<Cell>(cell->type, place, is_small ? known : nullptr));
     queue_copy(*session, source, cell);
@@ -148,11 +149,12 @@ ConstantPtr known_elements(const Array& array) {
     return nullptr;
   }
   Cell& cell = *state.cell;
-  if (cell.place != nullptr) {
-    return cell.is_written ? nullptr : cell.known;
+  if (const ConstantPtr* known = cell.known_elements()) {
+    return *known;
   }
   ConstantPtr elements;
-  if (cell.type->is_tensor() && cell.is_sized && checked_count(cell.shape()) <= most_carried_elements) {
+  if (cell.place == nullptr && cell.type->is_tensor() && cell.is_sized &&
+      checked_count(cell.shape()) <= most_carried_elements) {
     Uses uses;
     uses.add(cell.variable, Access::read);
     state.session->engine().try_here(uses, [&] {

@@ -11,7 +11,7 @@ namespace {
 
 Array dense_copy(const ArrayState& source, Place place) {
   const Cell& cell = *source.cell;
-  const auto copy = std::make_shared<Cell>(cell.type, place, cell.is_written ? nullptr : cell.known);
+  const auto copy = std::make_shared<Cell>(cell.type, place, cell.known_elements() != nullptr ? cell.known : nullptr);
   queue_copy(*source.session, source.cell, copy);
   return array_around(copy, source.session);
 }
@@ -64,8 +64,8 @@ Array snapshot_over(const Array& previous, const Array& next) {
   if (old.storage != StorageKind::dense || state.storage != StorageKind::dense || !old.cell->type->shape) {
     return snapshot(next);
   }
-  const auto cell =
-      std::make_shared<Cell>(old.cell->type, old.place, state.cell->is_written ? nullptr : state.cell->known);
+  const auto cell = std::make_shared<Cell>(old.cell->type, old.place,
+                                           state.cell->known_elements() != nullptr ? state.cell->known : nullptr);
   queue_last_good_copy(*old.session, old.cell, cell);
   queue_copy(*old.session, state.cell, cell);
   return array_around(cell, old.session);

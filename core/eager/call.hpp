@@ -24,7 +24,7 @@ struct Call {
   std::span<Output> outputs;
   std::int64_t opset = 0;
   std::shared_ptr<KeptState> state;
-  /// Which stream of random numbers the call gets; by default the session's next.
+  /// Which stream of random numbers the call gets; by default its device's next.
   std::optional<std::uint64_t> draw;
 };
 
@@ -41,7 +41,7 @@ void call_operator(std::string_view domain, std::string_view op, std::span<const
 const OpRegistry& operators_of(const Session& session);
 const Config& config_of(const Session& session);
 Runtime runtime_of(const std::shared_ptr<Session>& session);
-std::uint64_t next_draw(Session& session);
+std::uint64_t next_draw(Session& session, const Backend* place);
 
 /// The hook by which autodiff puts calls on its tape. It is told of each call, on the thread that makes it.
 class detail::Recorder {
@@ -64,7 +64,7 @@ struct Modes {
   bool is_training = false;
   bool is_deferring = false;
   Recorder* recorder = nullptr;
-  /// What a Program draws from, while a deferred call of it is made; by default the session's next.
+  /// What a Program draws from, while a deferred call of it is made; by default its device's next.
   std::optional<std::uint64_t> draw;
 };
 Modes& thread_modes();

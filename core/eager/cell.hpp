@@ -14,6 +14,7 @@
 namespace tenon {
 
 class DeviceLane;
+class PackedCall;
 
 /// What is settled about an array when it is made.
 struct ArrayType {
@@ -67,20 +68,33 @@ using SyncEpochs = std::vector<std::shared_ptr<SyncEpoch>>;
 /// The memory of a dense array, and the engine variable that orders its uses. It corresponds to MXNet's
 /// `NDArray::Chunk`, and roughly to PyTorch's `StorageImpl`.
 struct Cell {
+  /// Its use as a weight, under the dispatch mutex: see packed_weights.hpp.
+  struct Packings {
+    std::vector<std::shared_ptr<PackedCall>> calls;
+    /// How often it has been read under that version of its variable.
+    std::uint64_t version = 0;
+    std::uint32_t reads = 0;
+    bool is_listed = false;
+    std::atomic<bool> has_calls = false;
+  };
+
   Cell(ArrayTypePtr settled, Place where, ConstantPtr elements = nullptr)
       : type(std::move(settled)), place(where), known(std::move(elements)), is_sized(type->shape.has_value()) {}
 
+  /// Null if they are not known without a read.
+  const ConstantPtr* known_elements() const { return known && !is_written && !is_shared ? &known : nullptr; }
   /// Only once it is sized.
   const Integers& shape() const { return type->shape ? *type->shape : found_shape; }
 
   const ArrayTypePtr type;
   const Place place;
-  /// The elements that an array on a device was made from, until it is written to.
+  /// The elements that a small array was made from, until it is written to or shared.
   const ConstantPtr known;
   std::atomic<bool> is_written = false;
   std::atomic<bool> is_sized;
   /// Whether the user can reach the memory, which then never changes and is shared with no other cell.
   std::atomic<bool> is_shared = false;
+  Packings packings;
 
   /// It guards all that follows.
   Variable variable;

@@ -4,14 +4,17 @@
 #include "core/eager/copies.hpp"
 #include "core/eager/inline_call.hpp"
 #include "core/eager/outputs.hpp"
+#include "core/eager/packed_weights.hpp"
 #include "core/eager/session.hpp"
+#include "core/eager/slices.hpp"
 
 namespace tenon {
 namespace {
 
 const CellPtr& cell_of(const Array& array) { return ArrayAccess::shared_state(array)->cell; }
 
-Run run_for(const Call& call, const Dispatch& dispatch, std::span<const CellPtr> outputs) {
+Run run_for(const DispatchedCall& call, std::span<const CellPtr> outputs) {
+  const Dispatch& dispatch = *call.dispatch;
   Run run{.routine = dispatch.routine, .outputs = {outputs.begin(), outputs.end()}, .state = call.state};
   run.may_overwrite = dispatch.may_overwrite;
   run.inputs.reserve(call.inputs.size());
@@ -22,13 +25,17 @@ Run run_for(const Call& call, const Dispatch& dispatch, std::span<const CellPtr>
     }
   }
   if (dispatch.is_random) {
-    run.draw = call.draw ? *call.draw : call.session->next_draw();
+    run.draw = call.draw ? *call.draw : next_draw(*call.session, dispatch.routine->place());
+  }
+  if (dispatch.with_weights) {
+    run.packed = call.session->packed_calls().find(call.dispatch, run.inputs);
   }
   return run;
 }
 
-void give_constants(const Call& call, const Dispatch& dispatch) {
-  const Device device = ArrayAccess::device(call.session, call.place);
+void give_constants(const DispatchedCall& call) {
+  const Dispatch& dispatch = *call.dispatch;
+  const Device device = ArrayAccess::device(call.session, dispatch.routine->place());
   for (std::size_t position = 0; position < call.outputs.size(); ++position) {
     Output& output = call.outputs[position];
     if (is_given(output)) {
@@ -43,25 +50,32 @@ void give_constants(const Call& call, const Dispatch& dispatch) {
 }  // namespace
 
 void call_dense(const Call& call) {
-  const std::shared_ptr<const Dispatch> found = call.session->dispatches().find(call);
-  const Dispatch& dispatch = *found;
+  if (try_slice(call)) {
+    return;
+  }
+  const std::shared_ptr<const Dispatch> dispatch = call.session->dispatches().find(call);
   const Callee callee{"operator ", call.definition.name};
   if (call.state) {
     call.state->bind_to(&call.definition, call.definition.name);
   }
-  if (check_given(callee, call.outputs, dispatch.types)) {
-    write_indirectly(callee, call.outputs, dispatch.types, [&](std::span<Output> outputs) {
+  if (check_given(callee, call.outputs, dispatch->types)) {
+    write_indirectly(callee, call.outputs, dispatch->types, [&](std::span<Output> outputs) {
       Call direct = call;
       direct.outputs = outputs;
       call_dense(direct);
     });
     return;
   }
+  run_dispatch({call.session, dispatch, call.inputs, call.outputs, call.state, call.draw});
+}
+
+void run_dispatch(const DispatchedCall& call) {
+  const Dispatch& dispatch = *call.dispatch;
   // Whoever watches sees every call, so those take the long way.
   const Watch* watch = thread_watch().get();
   const bool is_observed = watch != nullptr && !watch->observers.empty();
   if (!is_observed && !dispatch.constants.empty()) {
-    give_constants(call, dispatch);
+    give_constants(call);
     return;
   }
   if (dispatch.direct && !is_observed && (watch == nullptr || watch->signals.empty()) &&
@@ -71,13 +85,13 @@ void call_dense(const Call& call) {
   std::vector<CellPtr> cells;
   cells.reserve(call.outputs.size());
   for (std::size_t position = 0; position < call.outputs.size(); ++position) {
-    cells.push_back(cell_for(call.outputs[position], dispatch.types[position], call.place));
+    cells.push_back(cell_for(call.outputs[position], dispatch.types[position], dispatch.routine->place()));
   }
   if (!is_observed && dispatch.viewed != no_index) {
     queue_copy(*call.session, cell_of(call.inputs[dispatch.viewed]),
                *std::ranges::find_if(cells, [](const CellPtr& cell) { return cell != nullptr; }));
   } else {
-    submit(*call.session, run_for(call, dispatch, cells), dispatch.is_light);
+    submit(*call.session, run_for(call, cells), dispatch.is_light);
   }
   fill_in(call.outputs, cells, call.session);
 }

@@ -59,6 +59,10 @@ void wait_for_all(const Runtime& runtime) {
 
 void seed(std::uint64_t number, const Runtime& runtime) { Session::of(runtime)->seed(number); }
 
+void seed(std::uint64_t number, const Device& device) {
+  ArrayAccess::session(device)->seed(number, ArrayAccess::place(device));
+}
+
 void trim_memory(const Runtime& runtime) { Session::of(runtime)->trim(); }
 
 }  // namespace tenon

@@ -5,6 +5,8 @@
 
 #include "core/eager/copies.hpp"
 #include "core/eager/session.hpp"
+#include "core/infer/faults.hpp"
+#include "core/passes/dataflow.hpp"
 #include "tenon/abi/async.h"
 
 namespace tenon {
@@ -24,30 +26,50 @@ ValueType type_of(const Array& input, const ConstantPtr& constant) {
   return ValueType::tensor(cell.type->dtype, Shape(cell.shape().begin(), cell.shape().end()));
 }
 
-std::shared_ptr<const Compiled> compile_node(const Call& call, std::span<const ConstantPtr> constants) {
-  Graph graph;
+CallGraph graph_of(const Call& call, std::span<const ConstantPtr> constants) {
+  CallGraph made{.place = call.place, .label = call.definition.name};
+  Graph& graph = made.graph;
   Node node{.domain = call.definition.domain, .op = call.definition.name, .opset = call.opset};
   node.attributes = call.attributes;
   // Outputs come first, since state and random numbers go by the first one's id.
   for (const Output& output : call.outputs) {
+    made.is_skipped.push_back(output.mode == Write::skip);
     node.outputs.push_back(output.mode != Write::skip ? graph.outputs.emplace_back(graph.add_value()) : no_value);
   }
-  std::vector<ValueType> types;
   for (std::size_t position = 0; position < call.inputs.size(); ++position) {
     graph.inputs.push_back(graph.add_value());
     node.inputs.push_back(call.inputs[position] ? graph.inputs.back() : no_value);
-    types.push_back(type_of(call.inputs[position], constants.empty() ? nullptr : constants[position]));
+    made.input_types.push_back(type_of(call.inputs[position], constants.empty() ? nullptr : constants[position]));
   }
-  graph.nodes.push_back(std::move(node));
+  std::vector<const ValueType*> operands;
+  for (std::size_t position = 0; position < call.inputs.size(); ++position) {
+    operands.push_back(call.inputs[position] ? &made.input_types[position] : nullptr);
+  }
+  graph.nodes.push_back(node);
+  node.definition = &call.definition;
+  graph.call_site = std::make_shared<Site>(site_of(graph, node, operands));
+  return made;
+}
 
-  const Platform& platform = *call.session->platform();
+std::shared_ptr<const Compiled> compiled_graph(const Platform& platform, const CallGraph& call) {
   auto compiled = std::make_shared<Compiled>();
   const Inference inference{platform.plugins.operators(), compiled->symbols, nullptr, platform.config.limits};
+  Graph typed = infer_graph(inference, call.graph, call.input_types);
+  typed.call_site = call.graph.call_site;
   compiled->main = std::make_unique<Schedule>(
-      infer_graph(inference, graph, types),
+      std::move(typed),
       CompileSettings{platform.config, inference, platform.devices.at(call.place).for_calls, platform.switches},
       compiled->schedule_count);
   return compiled;
+}
+
+/// Nothing is known of a plugin's operator, whose kernel may well pack what is constant.
+bool has_weights(const Call& call) {
+  constexpr std::array<std::string_view, 3> recurrent{"GRU", "LSTM", "RNN"};
+  const Definition& definition = call.definition;
+  const bool may_pack = (definition.is_heavy && definition.name != "Attention") || !definition.plugin.empty() ||
+                        std::ranges::count(recurrent, definition.name) > 0;
+  return may_pack && definition.is_pure() && call.place == nullptr && call.inputs.size() > 1;
 }
 
 /// The plan for dense inputs, so that sizes that no kernel takes fail at the call. Nothing if it rests on data.
@@ -148,16 +170,30 @@ Runners runners_of(const Schedule& schedule, const std::optional<Plan>& plan, Pl
 }  // namespace
 
 Dispatch compile_call(const Call& call, std::span<const ConstantPtr> constants) {
-  const std::shared_ptr<const Compiled> compiled = compile_node(call, constants);
+  const auto graph = std::make_shared<const CallGraph>(graph_of(call, constants));
+  Dispatch dispatch = compile_graph(call.session->platform(), *graph);
+  dispatch.may_overwrite = fails_before_writing(call);
+  dispatch.with_weights = has_weights(call) && !dispatch.direct ? graph : nullptr;
+  return dispatch;
+}
+
+Dispatch compile_graph(const std::shared_ptr<const Platform>& platform, const CallGraph& call) {
+  const std::shared_ptr<const Compiled> compiled = compiled_graph(*platform, call);
   const Schedule& schedule = *compiled->main;
   const Graph& graph = schedule.graph();
   Dispatch dispatch;
-  bool are_all_known = call.definition.is_pure();
+  bool is_pure = true;
+  for (std::size_t position = 0; position < schedule.operation_count(); ++position) {
+    const Node& node = schedule.operation(position).node();
+    dispatch.is_random = dispatch.is_random || is_random(node);
+    is_pure = is_pure && !has_effects(node) && !dispatch.is_random;
+  }
+  bool are_all_known = is_pure;
   auto next = graph.outputs.begin();
-  for (const Output& output : call.outputs) {
+  for (const bool is_skipped : call.is_skipped) {
     ArrayTypePtr& type = dispatch.types.emplace_back();
     ConstantPtr& elements = dispatch.constants.emplace_back();
-    if (output.mode != Write::skip) {
+    if (!is_skipped) {
       const ValueType& inferred = graph.type(*next++);
       type = ArrayType::of(inferred, {});
       require_placeable(*type, call.place);
@@ -171,17 +207,12 @@ Dispatch compile_call(const Call& call, std::span<const ConstantPtr> constants) 
 
   std::optional<Plan> plan = first_plan(*compiled, call.place);
   Runners runners = runners_of(schedule, plan, call.place);
-  dispatch.routine = std::make_shared<Routine>(call.session->platform(), compiled, call.place, call.definition.name,
-                                               std::move(runners.first));
+  dispatch.routine = std::make_shared<Routine>(platform, compiled, call.place, call.label, std::move(runners.first));
   dispatch.fallback = are_all_known ? "" : std::move(runners.fallback);
-  for (std::size_t position = 0; position < schedule.operation_count(); ++position) {
-    dispatch.is_random = dispatch.is_random || is_random(schedule.operation(position).node());
-  }
   dispatch.viewed = viewed_input(schedule);
-  dispatch.may_overwrite = fails_before_writing(call);
   dispatch.is_light = plan && schedule.segments().size() == 1 && is_light(*plan, call.place);
-  if (dispatch.is_light && call.place == nullptr && call.definition.is_pure() && !dispatch.is_random &&
-      call.inputs.size() <= DirectCall::most_inputs && call.outputs.size() <= DirectCall::most_outputs) {
+  if (dispatch.is_light && call.place == nullptr && is_pure && call.input_types.size() <= DirectCall::most_inputs &&
+      call.is_skipped.size() <= DirectCall::most_outputs) {
     dispatch.direct = DirectCall::of(schedule, std::move(*plan));
   }
   return dispatch;

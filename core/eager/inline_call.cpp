@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/eager/call_key.hpp"
+#include "core/eager/named_attributes.hpp"
 #include "core/eager/outputs.hpp"
 #include "core/eager/session.hpp"
 #include "core/os/float_mode.hpp"
@@ -81,37 +83,104 @@ bool may_take_result(const Output& output, const ArrayType& type, std::span<cons
          (output.mode == Write::overwrite || (output.mode == Write::in_place && is_input));
 }
 
-/// Null if the call is not direct. A call that is wrong has no entry, and is left to say why the long way.
-[[gnu::cold]] std::shared_ptr<const Dispatch> direct_dispatch(const std::shared_ptr<Session>& session,
-                                                              std::string_view op, std::span<const Array> inputs) {
-  const Definition& definition = session->operator_names().find(op, 0);
-  for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const Operand* operand = definition.signature.input(position);
-    if (operand == nullptr || operand->is_read_by_rule || definition.signature.outputs.size() != 1) {
-      return nullptr;
-    }
-  }
-  Output output;
-  std::shared_ptr<const Dispatch> dispatch =
-      session->dispatches().find({session, nullptr, definition, {}, inputs, {&output, 1}});
-  return dispatch->direct && dispatch->constants.empty() ? dispatch : nullptr;
+/// A call of one output, on plain cells.
+struct ShortCall {
+  const std::shared_ptr<Session>& session;
+  std::string_view op;
+  const NamedAttributes& attributes;
+  std::span<const Array> inputs;
+  std::span<Cell* const> cells;
+};
+
+bool has_one_required_output(const Definition& definition) {
+  const std::vector<Operand>& outputs = definition.signature.outputs;
+  return !outputs.empty() && !outputs.front().is_variadic &&
+         std::all_of(outputs.begin() + 1, outputs.end(), [](const Operand& output) { return output.is_optional; });
 }
 
-[[gnu::cold]] void add_shortcut(Shortcuts::Slot& slot, const std::shared_ptr<Session>& session, std::string_view op,
-                                std::span<const Array> inputs) {
-  Shortcuts::Entry entry{std::string(op)};
-  for (const Array& input : inputs) {
-    entry.inputs.push_back(ArrayAccess::state(input).cell->type);
-    if (entry.inputs.back()->bytes() > most_light_bytes) {
-      return;
-    }
-  }
+/// A call that is wrong gets no entry, and is left to say why the long way. So are large calls, which would only fill
+/// the table, and slices, whose offsets would.
+[[gnu::cold]] void add_shortcut(Shortcuts::Slot& slot, const ShortCall& call, std::string_view key, bool has_elements) {
   try {
-    entry.dispatch = direct_dispatch(session, op, inputs);
+    const Definition& definition = call.session->operator_names().find(call.op, 0);
+    Shortcuts::Entry entry{std::string(key)};
+    for (std::size_t position = 0; position < call.cells.size(); ++position) {
+      const Operand* operand = definition.signature.input(position);
+      entry.inputs.push_back(call.cells[position]->type);
+      if (operand == nullptr ||
+          (entry.inputs.back()->bytes() > most_light_bytes && definition.execution != Execution::view)) {
+        return;
+      }
+      entry.read_by_rule |= operand->is_read_by_rule && !has_elements ? 1U << position : 0;
+    }
+    if (!has_one_required_output(definition) || definition.name == "Slice") {
+      entry.read_by_rule = 0;
+    } else if (entry.read_by_rule == 0) {
+      Output output;
+      const Attributes attributes = attributes_for(definition, call.attributes);
+      std::shared_ptr<const Dispatch> dispatch =
+          call.session->dispatches().find({call.session, nullptr, definition, attributes, call.inputs, {&output, 1}});
+      const bool is_short = (dispatch->direct || dispatch->viewed != no_index) && dispatch->constants.empty();
+      entry.dispatch = is_short ? std::move(dispatch) : nullptr;
+    }
+    Shortcuts::fill(slot, std::make_unique<Shortcuts::Entry>(std::move(entry)));
   } catch (const Error&) {
     return;
   }
-  Shortcuts::fill(slot, std::make_unique<Shortcuts::Entry>(std::move(entry)));
+}
+
+/// Null the first time, and once the table is full.
+const Shortcuts::Entry* shortcut_for(const ShortCall& call, std::string_view key, bool has_elements = false) {
+  const auto [entry, slot] = call.session->shortcuts().find(key, call.cells);
+  if (entry == nullptr && slot != nullptr) {
+    add_shortcut(*slot, call, key, has_elements);
+  }
+  return entry;
+}
+
+/// Returns false for a tensor, which is too large for a key.
+bool add_attributes(CallKey& key, const NamedAttributes& attributes) {
+  for (const auto& [name, value] : attributes) {
+    const detail::HeldAttribute& held = detail::held(value);
+    key.add(name);
+    key.add(static_cast<std::int64_t>(held.index()));
+    if (const auto* number = std::get_if<std::int64_t>(&held)) {
+      key.add(*number);
+    } else if (const auto* real = std::get_if<float>(&held)) {
+      key.add_bytes(real, sizeof *real);
+    } else if (const auto* text = std::get_if<std::string>(&held)) {
+      key.add(*text);
+    } else if (const auto* numbers = std::get_if<Integers>(&held)) {
+      key.add(*numbers);
+    } else {
+      return false;
+    }
+  }
+  return key.is_whole();
+}
+
+/// For a call that has attributes, or inputs that its rule reads. `bare` is its entry by name alone, if it has one.
+const Shortcuts::Entry* keyed_shortcut_for(const ShortCall& call, const Shortcuts::Entry* bare) {
+  CallKey key;
+  key.add_bytes(call.op.data(), call.op.size());
+  if (!add_attributes(key, call.attributes)) {
+    return nullptr;
+  }
+  const Shortcuts::Entry* entry = bare != nullptr ? bare : shortcut_for(call, key.text());
+  if (entry == nullptr || entry->read_by_rule == 0) {
+    return entry;
+  }
+  key.add(-1);
+  for (std::size_t position = 0; position < call.cells.size(); ++position) {
+    if (((entry->read_by_rule >> position) & 1U) != 0) {
+      const ConstantPtr* elements = call.cells[position]->known_elements();
+      if (elements == nullptr) {
+        return nullptr;
+      }
+      key.add(*elements);
+    }
+  }
+  return shortcut_for(call, key.text(), true);
 }
 
 }  // namespace
@@ -127,7 +196,8 @@ bool try_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatc
   return run_direct(session, dispatch, inputs, read, outputs);
 }
 
-bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& output) {
+bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& output,
+                  const NamedAttributes& attributes) {
   const bool has_modes = thread_modes() != Modes() || thread_watch();
   if (has_modes || inputs.empty() || inputs.size() > DirectCall::most_inputs || !inputs.front()) {
     return false;
@@ -140,12 +210,19 @@ bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& ou
       return false;
     }
   }
-  const auto [entry, slot] = session->shortcuts().find(op, std::span(read).first(inputs.size()));
-  if (entry == nullptr && slot != nullptr) {
-    add_shortcut(*slot, session, op, inputs);
+  const ShortCall call{session, op, attributes, inputs, std::span(read).first(inputs.size())};
+  const Shortcuts::Entry* entry = attributes.empty() ? shortcut_for(call, op) : nullptr;
+  if (!attributes.empty() || (entry != nullptr && entry->read_by_rule != 0)) {
+    entry = keyed_shortcut_for(call, entry);
   }
-  return entry != nullptr && entry->dispatch && may_take_result(output, *entry->dispatch->types[0], inputs, session) &&
-         run_direct(session, *entry->dispatch, inputs, read, {&output, 1});
+  if (entry == nullptr || !entry->dispatch || !may_take_result(output, *entry->dispatch->types[0], inputs, session)) {
+    return false;
+  }
+  if (entry->dispatch->viewed != no_index) {
+    run_dispatch({session, entry->dispatch, inputs, {&output, 1}});
+    return true;
+  }
+  return run_direct(session, *entry->dispatch, inputs, read, {&output, 1});
 }
 
 }  // namespace tenon

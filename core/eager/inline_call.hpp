@@ -13,8 +13,9 @@ namespace tenon {
 bool try_direct(const std::shared_ptr<Session>& session, const Dispatch& dispatch, std::span<const Array> inputs,
                 std::span<Output> outputs);
 
-/// The same from the top, past every layer, for a call with no attributes, no options and one output. It returns
+/// The same from the top, past every layer, for a call with no options and one output. It returns
 /// false for anything but the plain case, and so for every call that is wrong.
-bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& output);
+bool try_shortcut(std::string_view op, std::span<const Array> inputs, Output& output,
+                  const NamedAttributes& attributes = {});
 
 }  // namespace tenon

@@ -49,6 +49,9 @@ class Lane : public Allocator {
   virtual void finish() {}
   virtual void trim() = 0;
 
+  /// The stream of random numbers that its next random call gets.
+  std::atomic<std::uint64_t> draws = 0;
+
  private:
   Queue& queue_;
 };

@@ -18,12 +18,15 @@ core_sources += files(
   'inline_call.cpp',
   'lane.cpp',
   'loans.cpp',
+  'named_attributes.cpp',
   'named_call.cpp',
   'operator_names.cpp',
   'outputs.cpp',
+  'packed_weights.cpp',
   'program_call.cpp',
   'routine.cpp',
   'session.cpp',
+  'slices.cpp',
 )
 subdir('deferred')
 subdir('sparse')

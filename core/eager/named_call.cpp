@@ -4,6 +4,7 @@
 #include "core/eager/call.hpp"
 #include "core/eager/device_choice.hpp"
 #include "core/eager/inline_call.hpp"
+#include "core/eager/named_attributes.hpp"
 #include "core/eager/session.hpp"
 
 namespace tenon {
@@ -11,41 +12,6 @@ namespace {
 
 constexpr std::string_view training_mode = "training_mode";
 constexpr std::int64_t most_outputs = 1 << 20;
-
-const AttributeSchema* schema_of(const Definition& definition, std::string_view name) {
-  const auto schema = std::ranges::find(definition.attributes, name, &AttributeSchema::name);
-  return schema != definition.attributes.end() ? &*schema : nullptr;
-}
-
-/// Integers become floats where the schema wants those. Validation refuses any other mismatch.
-struct Coercion {
-  tenon_attribute_kind wanted;
-
-  Attribute operator()(std::int64_t number) const {
-    return wanted == TENON_ATTRIBUTE_FLOAT ? Attribute(static_cast<float>(number)) : Attribute(number);
-  }
-  Attribute operator()(const Integers& numbers) const {
-    if (wanted == TENON_ATTRIBUTE_STRINGS && numbers.empty()) {
-      return std::vector<std::string>();
-    }
-    return wanted == TENON_ATTRIBUTE_FLOATS ? Attribute(std::vector<float>(numbers.begin(), numbers.end())) : numbers;
-  }
-  Attribute operator()(const Tensor& given) const {
-    const Tensor tensor = Value(given).tensor().to_host();
-    return Constant::copy_of(tensor.dtype(), tensor.shape(), tensor.data());
-  }
-  Attribute operator()(const auto& other) const { return other; }
-};
-
-Attributes attributes_for(const Definition& definition, const NamedAttributes& given) {
-  Attributes attributes;
-  for (const auto& [name, value] : given) {
-    const AttributeSchema* schema = schema_of(definition, name);
-    attributes.set(name,
-                   std::visit(Coercion{schema != nullptr ? schema->kind : TENON_ATTRIBUTE_NONE}, detail::held(value)));
-  }
-  return attributes;
-}
 
 /// Says that the call is part of training, in the attribute or the input that the operator has for it. Returns the
 /// inputs if it has changed them, and else nothing.
@@ -75,9 +41,7 @@ std::size_t required_outputs(const Definition& definition) {
   return count;
 }
 
-bool is_bare(const NamedAttributes& attributes, const CallOptions& options) {
-  return attributes.empty() && !options.device && !options.state && options.version == 0;
-}
+bool are_usual(const CallOptions& options) { return !options.device && !options.state && options.version == 0; }
 
 /// A call before its outputs are known.
 class NamedCall {
@@ -136,7 +100,7 @@ class NamedCall {
 
 Array call(std::string_view op, Inputs inputs, const NamedAttributes& attributes, const CallOptions& options) {
   Output output;
-  if (is_bare(attributes, options) && try_shortcut(op, inputs, output)) {
+  if (are_usual(options) && try_shortcut(op, inputs, output, attributes)) {
     return std::move(output.array);
   }
   NamedCall named(op, inputs, {}, attributes, options);
@@ -156,13 +120,16 @@ Array call(std::string_view op, Inputs inputs, const NamedAttributes& attributes
 
 void call_into(std::span<Output> outputs, std::string_view op, Inputs inputs, const NamedAttributes& attributes,
                const CallOptions& options) {
-  if (outputs.size() != 1 || !is_bare(attributes, options) || !try_shortcut(op, inputs, outputs.front())) {
+  if (outputs.size() != 1 || !are_usual(options) || !try_shortcut(op, inputs, outputs.front(), attributes)) {
     NamedCall(op, inputs, outputs, attributes, options).make(outputs);
   }
 }
 
 std::vector<Array> call_for(std::size_t output_count, std::string_view op, Inputs inputs,
                             const NamedAttributes& attributes, const CallOptions& options) {
+  if (Output output; output_count <= 1 && are_usual(options) && try_shortcut(op, inputs, output, attributes)) {
+    return {std::move(output.array)};
+  }
   NamedCall named(op, inputs, {}, attributes, options);
   if (output_count > most_outputs) {
     invalid("operator {}: {} outputs are asked for, and a call has at most {}", op, output_count, most_outputs);

@@ -4,6 +4,7 @@
 
 #include "core/eager/call.hpp"
 #include "core/eager/copies.hpp"
+#include "core/eager/packed_weights.hpp"
 #include "core/eager/sparse/storage.hpp"
 
 namespace tenon {
@@ -114,6 +115,7 @@ CellPtr cell_for(const Output& output, const ArrayTypePtr& type, Place place) {
   }
   const CellPtr& cell = ArrayAccess::state(output.array).cell;
   cell->is_written = true;
+  drop_packed_calls(*cell);
   return cell;
 }
 

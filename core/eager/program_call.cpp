@@ -122,7 +122,7 @@ void queue_run(const std::shared_ptr<Session>& session, Run run, std::span<const
     run.outputs.push_back(cell_for(is_skipped ? Output() : outputs[position], types[position], run.routine->place()));
   }
   std::vector<CellPtr> cells = run.outputs;
-  run.draw = thread_modes().draw ? *thread_modes().draw : session->next_draw();
+  run.draw = thread_modes().draw ? *thread_modes().draw : next_draw(*session, run.routine->place());
   submit(*session, std::move(run), false);
   fill_in(outputs, cells, session);
 }

@@ -123,7 +123,9 @@ class RunTask final : public EagerTask {
       }
     }
     std::vector<Value> results(targets.size());
-    routine_.run(workspace, run_.bindings, input_values(workspace), results, donors);
+    const std::shared_ptr<const Routine> packed = run_.packed ? run_.packed->routine(run_.inputs, workspace) : nullptr;
+    const Routine& routine = packed ? *packed : routine_;
+    routine.run(workspace, run_.bindings, input_values(routine, workspace), results, donors);
     // One that is stored may be another's input, so none is until all are ready.
     for (std::size_t position = 0; position < targets.size(); ++position) {
       const Value& result = results[position];
@@ -152,17 +154,17 @@ class RunTask final : public EagerTask {
                           : cell.is_writable();
   }
 
-  std::vector<Value> input_values(Workspace& workspace) {
+  std::vector<Value> input_values(const Routine& routine, Workspace& workspace) {
     for (std::size_t position = 0; position < run_.inputs.size(); ++position) {
       if (run_.inputs[position] && routine_.access_to(position) == Access::update) {
         run_.inputs[position]->own(workspace);
       }
     }
-    const bool takes_layouts = routine_.compiled().main->segments().size() == 1;
+    const bool takes_layouts = routine.compiled().main->segments().size() == 1;
     std::vector<Value> values;
     values.reserve(run_.inputs.size());
     for (const CellPtr& input : run_.inputs) {
-      Value& value = values.emplace_back(input ? input->value() : Value());
+      Value& value = values.emplace_back(input && routine.access_to(values.size()) ? input->value() : Value());
       if (!takes_layouts && value.is_tensor()) {
         value = densified(value.tensor(), workspace);
       }

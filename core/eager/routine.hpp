@@ -37,6 +37,7 @@ class Routine {
   Routine(std::shared_ptr<const Platform> platform, std::shared_ptr<const Compiled> compiled, Place place,
           std::string label, std::string backend = {});
 
+  const std::shared_ptr<const Platform>& platform() const { return platform_; }
   const Compiled& compiled() const { return *compiled_; }
   const Graph& graph() const { return compiled_->main->graph(); }
   Place place() const { return place_; }
@@ -76,6 +77,8 @@ struct Run {
   std::shared_ptr<KeptState> state;
   /// Whether an output that is also an input may be computed in place.
   bool may_overwrite = false;
+  /// If it is set, it has a routine that does the same with packed weights.
+  std::shared_ptr<PackedCall> packed = nullptr;
 };
 
 void submit(Session& session, Run run, bool is_light);

@@ -63,6 +63,7 @@ Session::Session(std::shared_ptr<const Platform> platform)
       devices_.push_back(std::make_unique<DeviceLane>(platform_, *entry.place, engine_, host_));
     }
   }
+  seed(0);
 }
 
 Session::~Session() {
@@ -130,7 +131,8 @@ void Session::submit(std::unique_ptr<EagerTask> task, Place place, bool is_light
   }
   Bulking& bulking = thread_bulking();
   bulking.held_back = (bulking.held_back + 1) % bulking.size;
-  engine_.push(std::move(task), where.queue(), bulking.held_back == 0, watch);
+  const Bulked bulked = bulking.size == 1 ? Bulked::no : bulking.held_back == 0 ? Bulked::last : Bulked::inside;
+  engine_.push(std::move(task), where.queue(), bulked, watch);
 }
 
 void Session::visit(Cell& cell, Access access, const std::function<void()>& body) {
@@ -160,6 +162,7 @@ void Session::trim() {
   finish(thread_watch().get());
   engine_.run_here({}, [&] {
     dispatches_.clear();
+    packed_calls_.clear();
     for (const std::unique_ptr<DeviceLane>& lane : devices_) {
       lane->trim();
     }
@@ -175,11 +178,17 @@ void Session::log_unreported() {
 }
 
 void Session::seed(std::uint64_t number) {
-  // An odd multiplier puts the sequences of nearby seeds far apart.
-  draws_ = number * 0x9E3779B97F4A7C15ULL;
+  seed(number, nullptr);
+  // Devices that work on the shards of one batch must not draw the same masks.
+  for (std::uint64_t index = 0; index < devices_.size(); ++index) {
+    devices_[index]->draws = host_.draws + ((index + 1) << 48U);
+  }
 }
 
-std::uint64_t Session::next_draw() { return draws_++; }
+void Session::seed(std::uint64_t number, Place place) {
+  // An odd multiplier puts the sequences of nearby seeds far apart.
+  lane(place).draws = number * 0x9E3779B97F4A7C15ULL;
+}
 
 Bulking& thread_bulking() {
   thread_local Bulking bulking;
@@ -207,7 +216,7 @@ Runtime runtime_of(const std::shared_ptr<Session>& session) {
   return runtime;
 }
 
-std::uint64_t next_draw(Session& session) { return session.next_draw(); }
+std::uint64_t next_draw(Session& session, Place place) { return session.lane(place).draws++; }
 
 SparseState& sparse_state(Session& session) { return session.sparse(); }
 

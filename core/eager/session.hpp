@@ -9,6 +9,7 @@
 #include "core/eager/device_lane.hpp"
 #include "core/eager/dispatch_cache.hpp"
 #include "core/eager/operator_names.hpp"
+#include "core/eager/packed_weights.hpp"
 #include "core/eager/shortcuts.hpp"
 #include "core/observe/watch.hpp"
 #include "tenon/array.hpp"
@@ -62,6 +63,7 @@ class detail::Session {
   Place default_place() const { return default_place_; }
   const OperatorNames& operator_names() const { return operator_names_; }
   DispatchCache& dispatches() { return dispatches_; }
+  PackedCalls& packed_calls() { return packed_calls_; }
   Shortcuts& shortcuts() { return shortcuts_; }
   SparseState& sparse() { return *sparse_; }
 
@@ -82,7 +84,7 @@ class detail::Session {
   void trim();
 
   void seed(std::uint64_t number);
-  std::uint64_t next_draw();
+  void seed(std::uint64_t number, Place place);
 
  private:
   void finish_devices();
@@ -91,16 +93,16 @@ class detail::Session {
   std::shared_ptr<const Platform> platform_;
   Place default_place_;
   OperatorNames operator_names_;
-  std::atomic<std::uint64_t> draws_ = 0;
   std::shared_ptr<SparseState> sparse_;
   Engine engine_;
   HostLane host_;
   std::vector<std::unique_ptr<DeviceLane>> devices_;
   DispatchCache dispatches_;
+  PackedCalls packed_calls_;
   Shortcuts shortcuts_;
 };
 
-/// How many calls of this thread share one wake-up of a worker.
+/// How many calls of this thread are merged into one bulk, and how many the open one has.
 struct Bulking {
   std::size_t size = 1;
   std::size_t held_back = 0;

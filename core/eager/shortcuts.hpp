@@ -1,9 +1,10 @@
-// The inline cache of the fast path. It finds the commonest calls by name and input types, with no lock: those that are
-// small, on the host, and have no attributes, such as `a + b`.
+// The inline cache of the fast path. It finds small calls and views on the host, such as `a + b`, with no lock. A call
+// is known by its input types and a key: its operator's name, and then any attributes and index operands.
 #pragma once
 
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,10 +21,12 @@ struct Dispatch;
 class Shortcuts {
  public:
   struct Entry {
-    std::string op;
+    std::string key;
     std::vector<ArrayTypePtr> inputs;
     /// Null if the call has turned out not to be direct.
     std::shared_ptr<const Dispatch> dispatch;
+    /// Bit i: the operator's rule reads input i. Such a call has a second entry, with those elements in its key.
+    std::uint32_t read_by_rule = 0;
   };
   using Slot = std::atomic<const Entry*>;
 
@@ -37,12 +40,12 @@ class Shortcuts {
   }
 
   /// The call's entry, or else an empty slot for it, or neither. The cells' types all have shapes.
-  std::pair<const Entry*, Slot*> find(std::string_view op, std::span<Cell* const> inputs) {
-    const std::uint64_t hash = hash_of(op, inputs);
+  std::pair<const Entry*, Slot*> find(std::string_view key, std::span<Cell* const> inputs) {
+    const std::uint64_t hash = hash_of(key, inputs);
     for (std::size_t probe = 0; probe < most_probes; ++probe) {
       Slot& slot = slots_[((hash >> 32U) + probe) % slots_.size()];
       const Entry* entry = slot.load(std::memory_order_acquire);
-      if (entry == nullptr || matches(*entry, op, inputs)) {
+      if (entry == nullptr || matches(*entry, key, inputs)) {
         return {entry, &slot};
       }
     }
@@ -59,10 +62,15 @@ class Shortcuts {
  private:
   static constexpr std::size_t most_probes = 4;
 
-  static std::uint64_t hash_of(std::string_view op, std::span<Cell* const> inputs) {
+  static std::uint64_t hash_of(std::string_view key, std::span<Cell* const> inputs) {
     std::uint64_t hash = 0;
     const auto absorb = [&](std::uint64_t part) { hash = (hash + part + 1) * 0x9E3779B97F4A7C15ULL; };
-    for (const char letter : op) {
+    for (; key.size() >= sizeof hash; key.remove_prefix(sizeof hash)) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, key.data(), sizeof word);
+      absorb(word ^ (word >> 32U));
+    }
+    for (const char letter : key) {
       absorb(static_cast<unsigned char>(letter));
     }
     for (const Cell* input : inputs) {
@@ -74,8 +82,8 @@ class Shortcuts {
     return hash;
   }
 
-  static bool matches(const Entry& entry, std::string_view op, std::span<Cell* const> inputs) {
-    if (entry.inputs.size() != inputs.size() || entry.op != op) {
+  static bool matches(const Entry& entry, std::string_view key, std::span<Cell* const> inputs) {
+    if (entry.inputs.size() != inputs.size() || entry.key != key) {
       return false;
     }
     for (std::size_t position = 0; position < inputs.size(); ++position) {
@@ -86,7 +94,7 @@ class Shortcuts {
     return true;
   }
 
-  std::array<Slot, 1024> slots_{};
+  std::array<Slot, 4096> slots_{};
 };
 
 }  // namespace tenon

@@ -72,17 +72,23 @@ Queue& Engine::add_queue(std::size_t width) {
 
 bool Engine::is_inside_task() { return current.engine != nullptr; }
 
-void Engine::push(std::unique_ptr<Task> task, Queue& queue, bool wakes, const Interruption* interruption) {
+void Engine::push(std::unique_ptr<Task> task, Queue& queue, Bulked bulked, const Interruption* interruption) {
   Lock lock(mutex_);
   admit(lock, interruption, true);
   if (workers_.empty()) {
     start_worker();
   }
   task->queue_ = &queue;
+  if (bulked != Bulked::no) {
+    if (Task* leader = std::exchange(queue.bulk_end_, bulked == Bulked::inside ? task.get() : nullptr)) {
+      leader->follower_ = task.get();
+      task->has_leader_ = true;
+    }
+  }
   enter(*task.release());
   if (is_exiting_ && !is_inside_task()) {
     wait_until(lock, nullptr, [&] { return tasks_ == 0; });
-  } else if (wakes) {
+  } else if (bulked != Bulked::inside) {
     wake_workers();
   }
 }
@@ -122,6 +128,7 @@ bool Engine::claim(Uses& uses) {
     return false;
   }
   for (Use& use : uses) {
+    use.variable->note_queued(use);
     use.variable->grant(use);
   }
   ++tasks_;
@@ -240,6 +247,7 @@ void Engine::enter(Task& task) {
   bytes_ += task.bytes;
   for (Use& use : task.uses) {
     use.task = &task;
+    use.variable->note_queued(use);
     if (use.variable->is_free_for(use.access)) {
       use.variable->grant(use);
     } else {
@@ -255,6 +263,9 @@ void Engine::enter(Task& task) {
 void Engine::make_ready(Task& task) {
   if (task.queue_ == nullptr) {
     has_progress_.notify_all();
+    return;
+  }
+  if (task.has_leader_) {
     return;
   }
   Queue& queue = *task.queue_;
@@ -402,18 +413,35 @@ void Engine::work() {
       tickets_ -= tickets_ > 0 ? 1 : 0;
       continue;
     }
-    const FailurePtr failure = execute(*task, lock);
-    --task->queue_->running_;
-    release(task->uses, failure, task->stamp);
-    ++seeking_;
-    wake_workers();
-    // It counts until what it holds is freed, so that whoever waits for all finds that done.
-    const std::size_t bytes = task->bytes;
-    lock.unlock();
-    task.reset();
-    lock.lock();
-    leave(bytes);
+    while (task) {
+      task.reset(finish(std::move(task), lock));
+    }
   }
+}
+
+Task* Engine::finish(std::unique_ptr<Task> task, Lock& lock) {
+  const FailurePtr failure = execute(*task, lock);
+  release(task->uses, failure, task->stamp);
+  Queue& queue = *task->queue_;
+  queue.bulk_end_ = queue.bulk_end_ != task.get() ? queue.bulk_end_ : nullptr;
+  Task* follower = task->follower_;
+  if (follower != nullptr) {
+    // If it still waits for other work, it leads the rest of the bulk once that is done.
+    follower->has_leader_ = false;
+    follower = follower->unmet_ == 0 ? follower : nullptr;
+  }
+  if (follower == nullptr) {
+    --queue.running_;
+    ++seeking_;
+  }
+  wake_workers();
+  // It counts until what it holds is freed, so that whoever waits for all finds that done.
+  const std::size_t bytes = task->bytes;
+  lock.unlock();
+  task.reset();
+  lock.lock();
+  leave(bytes);
+  return follower;
 }
 
 Engine::Pause::Pause() {

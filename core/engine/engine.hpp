@@ -28,6 +28,8 @@ class Queue {
   std::size_t ready_ = 0;
   Task* first_ = nullptr;
   Task* last_ = nullptr;
+  /// The last task of the open bulk, until it has run.
+  Task* bulk_end_ = nullptr;
 };
 
 /// If it throws, or reads a variable that has failed, what it writes has failed too. A task that throws must leave the
@@ -51,7 +53,14 @@ class Task {
   Queue* queue_ = nullptr;
   Task* next_ = nullptr;
   std::size_t unmet_ = 0;
+  /// In a bulk, only the first task enters the queue. The worker that ends one goes on with its follower.
+  Task* follower_ = nullptr;
+  bool has_leader_ = false;
 };
+
+/// A task's place in a bulk, which takes one turn in the queue and runs on one worker. A task that comes while the
+/// bulk is open joins it, and the last one wakes a worker. Each keeps its own uses, and so its own failure.
+enum class Bulked : std::uint8_t { no, inside, last };
 
 /// Ends a wait early, by throwing.
 class Interruption {
@@ -84,9 +93,10 @@ class Engine {
 
   Queue& add_queue(std::size_t width);
 
-  /// Waits first if too much is in flight. Unless it `wakes` a worker, the task may lie until another push does, or
+  /// Waits first if too much is in flight. An open bulk may lie until another push wakes a worker, or
   /// until someone waits.
-  void push(std::unique_ptr<Task> task, Queue& queue, bool wakes = true, const Interruption* interruption = nullptr);
+  void push(std::unique_ptr<Task> task, Queue& queue, Bulked bulked = Bulked::no,
+            const Interruption* interruption = nullptr);
   /// Waits for the task's turn, runs it on this thread, and throws its failure.
   void run_here(Task& task, const Interruption* interruption = nullptr);
   template <typename Body>
@@ -149,6 +159,8 @@ class Engine {
   void start_worker();
   Task* take_ready();
   void work();
+  /// Runs a task on a worker, and frees it. Returns its follower if that can run at once.
+  Task* finish(std::unique_ptr<Task> task, Lock& lock);
 
   /// For Process: lets nothing new in, and waits for the rest.
   void hold();

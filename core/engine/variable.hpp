@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstdint>
 
 #include "core/engine/failure.hpp"
@@ -57,6 +58,8 @@ class Variable {
 
   /// For one whose first contents come from no task. Call it before any task uses the variable.
   void set_has_contents() { has_contents_ = true; }
+  /// How many writes have been queued for it. Readers that are queued under one version see the same contents.
+  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
 
  private:
   friend class Engine;
@@ -76,11 +79,17 @@ class Variable {
     is_being_written_ = false;
   }
 
+  void note_queued(const Use& use) {
+    if (use.access != Access::read) {
+      version_.store(version() + 1, std::memory_order_relaxed);
+    }
+  }
   void line_up(Use& use);
   void leave_line(const Use& use);
   /// Grants the first use in line if it may go now, and returns it; else null.
   Use* grant_next();
 
+  std::atomic<std::uint64_t> version_ = 0;
   Use* first_waiting_ = nullptr;
   Use* last_waiting_ = nullptr;
   std::uint32_t readers_ = 0;

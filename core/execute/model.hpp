@@ -40,6 +40,8 @@ class Model {
   const Failover& failover() const { return *failover_; }
   /// As it was imported: not typed, and with every weight.
   const Graph& source() const { return source_; }
+  /// Empty if every variant has that source.
+  const SourceWriter& source_writer() const { return write_source_; }
   Graph source_for(const Variant& variant) const;
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }

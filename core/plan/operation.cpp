@@ -165,6 +165,9 @@ std::list<Operation>& Operation::parts() {
 }
 
 Error kernel_fault(const Graph& graph, const Node& node, const TypeSource& concrete_types, const Error& reason) {
+  if (graph.call_site) {
+    return fault_at(*graph.call_site, reason);
+  }
   std::vector<ValueType> types;
   std::vector<const ValueType*> inputs;
   types.reserve(node.inputs.size());

@@ -6,6 +6,7 @@ test_sources += files(
   'ordering_test.cpp',
   'probes.cpp',
   'programs_test.cpp',
+  'repeated_calls_test.cpp',
   'watching_test.cpp',
 )
 test_dependencies += relay_dependency

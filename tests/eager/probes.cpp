@@ -91,6 +91,7 @@ void fill_probes(kit::Registry& registry) {
   registry.add(define("Spoil", "x&: float32 -> y: float32"));
   registry.add(define("Total").stateful());
   registry.add(define("Twice"));
+  registry.add(define("First", "x: float32, w: float32 -> y: float32"));
   registry.kernel({"probe", "Held"}, [](const kit::Call& call) { probes().gate.pass(), copy_input(call); });
   registry.kernel({"probe", "Held", 1, "foo"}, [](const kit::Call& call) { launch(call, held_on_foo); });
   registry.kernel({"probe", "Later"}, {.run = run_later, .flags = TENON_KERNEL_ASYNC});
@@ -104,6 +105,12 @@ void fill_probes(kit::Registry& registry) {
     kit::failed("a fuse has blown");
   });
   registry.kernel({"probe", "Total"}, run_total);
+  registry.kernel({"probe", "First"}, {.prepare = [](const kit::Preparation& preparation) {
+                    probes().packings += preparation.input(1).is_constant() ? 1 : 0;
+                    return kit::prepared([](const kit::Call& call) {
+                      std::ranges::fill(call.output().elements<float>(), call.input(1).elements<float>()[0]);
+                    });
+                  }});
   registry.kernel({"probe", "Twice"}, {.prepare = prepare_twice});
 }
 

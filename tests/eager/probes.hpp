@@ -20,12 +20,15 @@ namespace tenon::testing {
 ///   Spoil   the same, and then fails
 ///   Total   gives the sum of all the inputs that its state has seen
 ///   Twice   doubles, through scratch memory, and cannot work in place
+///   First   fills its output with the first element of its second input, which it packs if that is a constant
 struct Probes {
   Gate gate;
   /// What the last Twice found.
   std::atomic<std::thread::id> thread;
   std::atomic<bool> was_in_place = false;
   std::atomic<int> preparations = 0;
+  /// How many kernels for First have been handed constant weights.
+  std::atomic<int> packings = 0;
 };
 Probes& probes();
 

@@ -81,7 +81,7 @@ TEST_CASE("10,000 random tasks over 100 variables equal the serial result") {
       if (way == 0) {
         bench.engine.run_here(*task);
       } else if (way > 20 || !bench.engine.try_here(task->uses, [&] { task->run(); })) {
-        bench.engine.push(std::move(task), way % 2 == 0 ? bench.queue : narrow, way % 3 != 0);
+        bench.engine.push(std::move(task), way % 2 == 0 ? bench.queue : narrow, static_cast<Bulked>(way % 3));
       }
     }
     bench.engine.drain();

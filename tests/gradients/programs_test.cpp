@@ -64,6 +64,22 @@ TEST_CASE("a differentiated Program takes seeds and weights, and gives gradients
   CHECK_EQ(names_in(again.outputs()), "y loss count x.grad x.grad.grad");
 }
 
+TEST_CASE("a Program's weights can be read, fed and replaced") {
+  const Program program = load(linear);
+  const Values feeds{{"x", tensor("float[2, 2] {1, 2, 3, 4}")}, {"axis", tensor("int64[1] {0}")}};
+  CHECK_EQ(difference(weights(program).at("w"), value("float[2] {3, 5}")), "");
+  CHECK_EQ(names_in(with_weight_inputs(program, {"w"}).inputs()), "x axis w=");
+  const Values replacements{{"w", tensor("float[2] {1, -1}")}};
+  CHECK_EQ(difference(with_weights(program, replacements).run(feeds).at("loss"), value("float {-2}")), "");
+  CHECK_EQ(difference(program.run(feeds).at("loss"), value("float {42}")), "");
+  CHECK_EQ(difference(with_weights(differentiate(program, {{"x"}, {"loss"}}), replacements).run(feeds).at("x.grad"),
+                      value("float[2, 2] {1, -1, 1, -1}")),
+           "");
+  CHECK_ERROR(R"(no weight named "W"; did you mean "w"?)", with_weight_inputs(program, {"W"}));
+  CHECK_ERROR(R"(weight "w" must be float32[2], got float32[3])",
+              with_weights(program, {{"w", tensor("float[3] {1}")}}));
+}
+
 TEST_CASE("what cannot be differentiated is refused by name") {
   const Program program = load(linear);
   CHECK_ERROR("no input or weight of floats named \"W\"; did you mean \"w\"?", differentiate(program, {{"W"}}));
@@ -83,8 +99,6 @@ TEST_CASE("what cannot be differentiated is refused by name") {
     g (float[2] x) => (float[2] y) { s = SplitToSequence(x)  y = ConcatFromSequence <axis = 0> (s) })")));
   CHECK_ERROR("the gradient of ReduceSum needs a rank, or the values of an input",
               differentiate(load("g (float[2, 3] x, int64[1] axes) => (float[] y) { y = ReduceSum(x, axes) }")));
-  CHECK_ERROR("needs a fixed number of steps, got T", differentiate(load(R"(
-    g (float[T, 1, 1] x, float[1, 1, 1] w) => (float[] y) { y = RNN(x, w, w) })")));
 }
 
 TEST_CASE("a seed must have its result's shape, whatever decides that") {
@@ -108,7 +122,6 @@ TEST_CASE("control flow stays in a Program if no gradient passes through it") {
     })");
   check_differences(program, {drawn({2}, 1), tensor("bool {1}")});
   check_differences(program, {drawn({2}, 1), tensor("bool {0}")});
-  CHECK_ERROR("If has no gradient", differentiate(program, {{"k"}}));
 }
 
 TEST_CASE("a transformer block with symbolic sizes matches differences") {

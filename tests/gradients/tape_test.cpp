@@ -212,14 +212,12 @@ TEST_CASE_FIXTURE(Arrays, "an operator with no gradient is an error that changes
               })));
 }
 
-TEST_CASE_FIXTURE(Arrays, "a write to a recorded array is an error until the tape lets go") {
+TEST_CASE_FIXTURE(Arrays, "a write that is not recorded is an error until the tape lets go") {
   const Array x = variable("float[2] {1, 2}");
   const Array one = array("float[2] {1}");
   Array y = recorded([&] { return x * x; });
   CHECK_ERROR("tape", x += one);
   CHECK_ERROR("tape", assign(y, one));
-  CHECK_ERROR("Add cannot write to a recorded array (float32[2])", recorded([&] { return y += one; }));
-  CHECK_ERROR("the tape still needs it", recorded([&] { return assign(y, one), y; }));
   backward(y);
   CHECK_ERROR("Sub cannot write to a variable (float32[2]) while recording", recorded([&] { return x -= one; }));
   x -= gradient(x);
@@ -230,6 +228,53 @@ TEST_CASE_FIXTURE(Arrays, "a write to a recorded array is an error until the tap
   y = {};
   x += one;
   CHECK_EQ(against(x, "float[2] {0, -1}"), "");
+}
+
+TEST_CASE_FIXTURE(Arrays, "a recorded write to a result is differentiated") {
+  const Array x = variable("float[2] {1, 2}");
+  backward(recorded([&] {
+    const Array h = x * x;
+    const Array earlier = h * h;
+    h += x;
+    h *= h;
+    Output sum{h, Write::accumulate};
+    call_into({&sum, 1}, "Neg", {earlier});
+    CHECK_ERROR("broadcast", h += array("float[3] {1}"));
+    return h;
+  }));
+  // (x^2 + x)^2 - x^4 = 2x^3 + x^2
+  CHECK_EQ(against(gradient(x), "float[2] {8, 28}"), "");
+}
+
+TEST_CASE("the tape keeps only what gradients read") {
+  Config config = config_for();
+  config.limits.memory_bytes = 1 << 20;
+  const Runtime runtime(config);
+  const Array x = Array::full(DType::float32, {1 << 14}, 1, Device(runtime, "cpu"));
+  require_gradient(x);
+  Array h = x;
+  {
+    const Recording recording;
+    for (int step = 0; step < 50; ++step) {
+      h = h + 1;
+      h.wait();
+    }
+  }
+  backward(h);
+  CHECK(gradient(x).read().values<float>().back() == 1);
+}
+
+TEST_CASE_FIXTURE(Arrays, "a share of a gradient is added to the sum by the call that makes it") {
+  const Array x = variable("float[1, 2, 2] {1, 2, 3, 4}");
+  const Array w = array("float[2, 2] {1, 0, 2, 1}");
+  const Array y = recorded([&] { return matmul(x, w) + call("Exp", {x * 0}) + matmul(x, w); });
+  std::string calls;
+  {
+    const Monitor monitor([&](const NodeEvent& event) { calls += event.op + " "; });
+    backward(y, array("float[1, 2, 2] {1}"));
+  }
+  CHECK_EQ(calls, "MatMul.grad Exp.grad Mul.grad MatMul.grad ");
+  CHECK_EQ(against(gradient(x), "float[1, 2, 2] {2, 6, 2, 6}"), "");
 }
 
 TEST_CASE_FIXTURE(Arrays, "the tape keeps untracked arrays as they were, and records writes to them") {

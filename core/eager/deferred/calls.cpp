@@ -130,7 +130,7 @@ InferredCall infer_deferred_call(const Call& call) {
     kept.outputs.push_back({{}, call.outputs[position].mode == Write::skip ? Write::skip : Write::overwrite});
   }
   if (traced.is_random() && !kept.draw) {
-    kept.draw = next_draw(*call.session);
+    kept.draw = next_draw(*call.session, call.place);
   }
   inferred.compute = std::move(kept);
   return inferred;
@@ -150,7 +150,8 @@ InferredCall infer_deferred_run(const Program& program, Inputs inputs, const Dev
     given.push_back(input ? traced.add_foreign_value(std::move(type)) : no_value);
   }
   inferred.outputs = output_specs(traced, traced.add_run(program, given));
-  inferred.compute = [program, device, draw = next_draw(*ArrayAccess::session(device))](Inputs arrays) {
+  inferred.compute = [program, device,
+                      draw = next_draw(*ArrayAccess::session(device), ArrayAccess::place(device))](Inputs arrays) {
     const PlainCalls plain;
     thread_modes().draw = draw;
     return call(program, arrays, {.device = device});

@@ -114,5 +114,7 @@ TENON_API void wait_for_all(const Runtime& runtime = default_runtime());
 
 /// Starts the random numbers of the runtime's eager calls again. They follow from the seed and the order of calls.
 TENON_API void seed(std::uint64_t number, const Runtime& runtime = default_runtime());
+/// The same for one device. Each has a sequence of its own, which the others' calls do not move.
+TENON_API void seed(std::uint64_t number, const Device& device);
 
 }  // namespace tenon

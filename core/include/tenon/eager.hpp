@@ -126,7 +126,7 @@ class TENON_API Training {
   bool previous_;
 };
 
-/// While it lives, this thread's calls wake a worker once for every `size` that are queued, or when someone waits.
+/// While it lives, every `size` calls that this thread queues are merged into one task. A wait starts it early.
 class TENON_API Bulk {
  public:
   explicit Bulk(std::size_t size = 16);

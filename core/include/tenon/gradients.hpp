@@ -70,5 +70,11 @@ struct DifferentiateOptions {
 TENON_API Program differentiate(const Program& program, const DifferentiateOptions& options = {});
 /// The named constants of floats that a Program holds.
 TENON_API std::vector<std::string> weight_names(const Program& program);
+/// Copies of them.
+TENON_API Values weights(const Program& program);
+/// A Program that also takes these weights, after its own inputs. Recording a call of it gives their gradients.
+TENON_API Program with_weight_inputs(const Program& program, const std::vector<std::string>& names);
+/// A Program with some weights replaced by copies of tensors of the same types and shapes.
+TENON_API Program with_weights(const Program& program, const Values& replacements);
 
 }  // namespace tenon

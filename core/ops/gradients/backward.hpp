@@ -13,6 +13,21 @@ namespace tenon {
 /// The floats that operators do arithmetic on. A gradient stops at a value of any other type.
 constexpr bool carries_gradient(DType dtype) { return is_float(dtype) && bits_of(dtype) >= 16; }
 
+/// A loop over the first axis of some values, as ONNX's Scan is.
+struct ScanRequest {
+  using Terms = std::vector<math::Term>;
+
+  Terms states;
+  Terms sliced;
+  Terms captured;
+  bool is_reversed = false;
+  /// Given the body's own terms for those three, returns the next states and then what is stacked.
+  std::function<Terms(const Terms& states, const Terms& slices, const Terms& captured)> step;
+};
+
+/// Adds such a loop, and returns its last states and its stacks.
+using Scanner = std::function<ScanRequest::Terms(const ScanRequest&)>;
+
 /// One typed node in the backward pass. A *seed* is the gradient of one of its outputs (PyTorch's `grad_output`, JAX's
 /// cotangent). Nodes that lead to no wanted gradient are removed, so it costs little to add one in vain.
 class Backward {
@@ -20,12 +35,13 @@ class Backward {
   using Term = math::Term;
 
   /// There is a seed, or no_value, for each output, and a flag for each input.
-  Backward(Builder& builder, const Node& node, std::vector<ValueId> seeds, std::vector<bool> wanted)
+  Backward(Builder& builder, const Node& node, std::vector<ValueId> seeds, std::vector<bool> wanted, Scanner scanner)
       : builder_(builder),
         node_(node),
         seeds_(std::move(seeds)),
         wanted_(std::move(wanted)),
-        gradients_(wanted_.size(), no_value) {}
+        gradients_(wanted_.size(), no_value),
+        scanner_(std::move(scanner)) {}
 
   Builder& builder() const { return builder_; }
   const Node& node() const { return node_; }
@@ -49,6 +65,9 @@ class Backward {
   /// Instead of giving gradients, has the node differentiated through these parts.
   void go_through(Decomposition parts) { parts_ = std::move(parts); }
 
+  /// For parts whose number only a run can tell.
+  const Scanner& scanner() const { return scanner_; }
+
   /// Per input, or no_value.
   const std::vector<ValueId>& gradients() const { return gradients_; }
   const Decomposition& parts() const { return parts_; }
@@ -59,6 +78,7 @@ class Backward {
   std::vector<ValueId> seeds_;
   std::vector<bool> wanted_;
   std::vector<ValueId> gradients_;
+  Scanner scanner_;
   Decomposition parts_;
 };
 

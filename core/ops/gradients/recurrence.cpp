@@ -1,11 +1,11 @@
-// RNN, GRU and LSTM are differentiated through their steps, written out one by one.
+// RNN, GRU and LSTM are differentiated through their steps: written out one by one, or as a Scan if their number is
+// open.
 #include <algorithm>
 #include <cctype>
 #include <functional>
 #include <span>
 #include <string>
 
-#include "core/graph/remedies.hpp"
 #include "core/ops/gradients/accumulation.hpp"
 #include "core/ops/gradients/families.hpp"
 
@@ -158,13 +158,15 @@ struct Cell {
 
 class Unroller {
  public:
-  Unroller(Builder& builder, const Node& node, const Cell& cell)
+  Unroller(Builder& builder, const Node& node, const Cell& cell, const Scanner& scanner)
       : builder_(builder),
         node_(node),
         cell_(cell),
+        scanner_(scanner),
         time_axis_(node.attributes.flag("layout") ? 1 : 0),
         directions_(node.attributes.text("direction") == "bidirectional" ? 2 : 1),
-        inputs_(unstacked(time_first(input(0)), builder.shape(node.input(0))[time_axis_].constant())) {}
+        steps_(builder.shape(node.input(0))[time_axis_]),
+        inputs_(time_first(input(0))) {}
 
   std::vector<ValueId> run() const {
     std::vector<std::vector<Term>> by_output(1 + cell_.state_count);
@@ -194,12 +196,58 @@ class Unroller {
     if (has(position)) {
       return unstacked(time_first(input(position)), directions_)[direction];
     }
-    return filled(joined({sizes_of(inputs_[0], 0, 1), sizes_of(input(2), 2, 3)}), input(0).dtype(), 0);
+    return filled(joined({sizes_of(inputs_, 1, 2), sizes_of(input(2), 2, 3)}), input(0).dtype(), 0);
   }
 
-  /// The value for the sequences that reach this step, and `fallback` for the others.
-  Term within_length(std::int64_t step, const Term& value, const Term& fallback) const {
-    return has(4) ? where(unsqueezed(input(4), {1}) > static_cast<double>(step), value, fallback) : value;
+  /// Which sequences reach a step, as a column; nothing if all have every step.
+  std::optional<Term> reaching(const Term& step) const {
+    return has(4) ? std::optional(unsqueezed(input(4), {1}).as(DType::int64).then("Greater", {step})) : std::nullopt;
+  }
+
+  /// Returns the next state and then the step's output. A sequence that has ended keeps its state, and gives zeros.
+  State advance(const Layer& layer, const Term& slice, const State& state, const std::optional<Term>& reaches) const {
+    State next = cell_.step(layer, slice, state);
+    next.push_back(reaches ? where(*reaches, next[0], slice.number(0)) : next[0]);
+    for (std::size_t part = 0; reaches && part < state.size(); ++part) {
+      next[part] = where(*reaches, next[part], state[part]);
+    }
+    return next;
+  }
+
+  /// These two return the last state, and then the outputs of all steps.
+  State unrolled(const Layer& layer, State state, bool is_reversed) const {
+    const std::vector<Term> slices = unstacked(inputs_, steps_.constant());
+    std::vector<Term> outputs = slices;
+    for (std::int64_t turn = 0; turn < std::ssize(slices); ++turn) {
+      const std::int64_t step = is_reversed ? std::ssize(slices) - 1 - turn : turn;
+      state = advance(layer, slices[step], state, reaching(inputs_.integers({step})));
+      outputs[step] = state.back();
+      state.pop_back();
+    }
+    state.push_back(stacked(outputs, 0));
+    return state;
+  }
+
+  State scanned(const Layer& layer, State state, bool is_reversed) const {
+    ScanRequest request{.states = std::move(state), .sliced = {inputs_}, .is_reversed = is_reversed};
+    const Term count = as_scalar(sizes_of(inputs_, 0, 1));
+    if (const std::optional<Term> reaches =
+            reaching(unsqueezed(count.number(0).then("Range", {count, count.number(1)}), {1, 2}))) {
+      request.sliced.push_back(*reaches);
+    }
+    constexpr std::array lists{&Layer::weights, &Layer::recurrences, &Layer::biases, &Layer::peepholes};
+    for (const auto list : lists) {
+      std::ranges::copy(layer.*list, std::back_inserter(request.captured));
+    }
+    request.step = [&](const State& before, const std::vector<Term>& slices, const std::vector<Term>& captured) {
+      Layer inside = layer;
+      auto next = captured.begin();
+      for (const auto list : lists) {
+        std::ranges::generate(inside.*list, [&] { return *next++; });
+      }
+      return advance(inside, slices[0], before, slices.size() > 1 ? std::optional(slices[1]) : std::nullopt);
+    };
+    return scanner_(request);
   }
 
   /// The hidden states of all steps, then the last state.
@@ -211,23 +259,15 @@ class Unroller {
                       parameters(3, direction, 2 * cell_.gate_count),
                       parameters(7, direction, 3)};
     const bool is_reversed = direction == 1 || node_.attributes.text("direction") == "reverse";
-    const Term zero = input(0).number(0);
     State state;
     for (std::size_t part = 0; part < cell_.state_count; ++part) {
       state.push_back(initial(5 + part, direction));
     }
-    std::vector<Term> hidden(inputs_.size(), zero);
-    for (std::int64_t turn = 0; turn < std::ssize(inputs_); ++turn) {
-      const std::int64_t step = is_reversed ? std::ssize(inputs_) - 1 - turn : turn;
-      const State next = cell_.step(layer, inputs_[step], state);
-      hidden[step] = within_length(step, next[0], zero);
-      for (std::size_t part = 0; part < state.size(); ++part) {
-        state[part] = within_length(step, next[part], state[part]);
-      }
-    }
-    std::vector<Term> results{stacked(hidden, time_axis_)};
-    for (const Term& last : state) {
-      results.push_back(within_length(0, last, zero));
+    state = steps_.is_constant() ? unrolled(layer, state, is_reversed) : scanned(layer, state, is_reversed);
+    std::vector<Term> results{with_axes_moved(state.back(), 0, time_axis_)};
+    const std::optional<Term> has_steps = reaching(inputs_.integers({0}));
+    for (const Term& last : std::span(state).first(cell_.state_count)) {
+      results.push_back(has_steps ? where(*has_steps, last, last.number(0)) : last);
     }
     return results;
   }
@@ -235,20 +275,20 @@ class Unroller {
   Builder& builder_;
   const Node& node_;
   const Cell& cell_;
+  const Scanner& scanner_;
   std::int64_t time_axis_;
   std::int64_t directions_;
-  std::vector<Term> inputs_;  ///< By step.
+  Dim steps_;
+  Term inputs_;  ///< With time first.
 };
 
 Gradient through_steps(Cell cell) {
   return [cell = std::move(cell)](Backward& backward) {
     const Dim steps = backward.builder().shape(backward.node().input(0))[backward.attributes().flag("layout") ? 1 : 0];
-    if (!steps.is_constant()) {
-      unsupported("its gradient needs a fixed number of steps, got {}; pin that dimension {}", steps,
-                  how_to_pin_dimension());
-    }
-    if (steps.constant() > 0) {
-      backward.go_through([&cell](Builder& builder, const Node& node) { return Unroller(builder, node, cell).run(); });
+    if (steps != 0) {
+      backward.go_through([&cell, &scanner = backward.scanner()](Builder& builder, const Node& node) {
+        return Unroller(builder, node, cell, scanner).run();
+      });
     }
   };
 }
