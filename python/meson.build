@@ -39,6 +39,7 @@ python.extension_module(
     'native/maps.cpp',
     'native/memory.cpp',
     'native/module.cpp',
+    'native/plain_calls.cpp',
     'native/programs.cpp',
     'native/tensor_type.cpp',
   ),

@@ -11,9 +11,10 @@
 
 #include "core/autodiff/tape.hpp"
 #include "core/eager/call.hpp"
+#include "core/eager/deferred/value.hpp"
 #include "core/eager/session.hpp"
 #include "core/os/clock.hpp"
-#include "python/native/bridge.hpp"
+#include "python/native/plain_calls.hpp"
 #include "shape_inference/fail.hpp"
 #include "tenon/arithmetic.hpp"
 #include "tenon/cancellation.hpp"
@@ -60,23 +61,17 @@ Arrays call_new(const std::string& op, const Arrays& inputs, const GivenAttribut
   return call_for(count, op, inputs, named(attributes), options);
 }
 
-/// The commonest call, with no detour through Python: None unless there are inputs and all are tensors.
-nb::object call_on_tensors(const std::string& op, const nb::tuple& given) {
-  Arrays arrays;
-  arrays.reserve(given.size());
-  for (const nb::handle input : given) {
-    if (const Array* array = array_in(input.ptr())) {
-      arrays.push_back(*array);
-    }
+/// For a traced tensor: its sizes, with nothing for those that are symbolic. Nothing at all for any other.
+std::optional<std::vector<std::optional<std::int64_t>>> traced_sizes(const Array& array) {
+  const std::optional<Provenance> provenance = provenance_of(array);
+  if (!provenance || !provenance->is_traced() || !provenance->type.shape || provenance->type.is_sequence) {
+    return std::nullopt;
   }
-  if (arrays.empty() || arrays.size() != given.size()) {
-    return nb::none();
+  std::vector<std::optional<std::int64_t>> sizes;
+  for (const Dim& size : *provenance->type.shape) {
+    sizes.push_back(size.is_constant() ? std::optional(size.constant()) : std::nullopt);
   }
-  {
-    const Unlocked unlocked;
-    arrays = call_for(0, op, arrays);
-  }
-  return arrays.size() == 1 ? nb::cast(arrays.front()) : nb::tuple(nb::cast(arrays));
+  return sizes;
 }
 
 void call_writing(const std::string& op, const Arrays& inputs, const GivenAttributes& attributes,
@@ -102,7 +97,8 @@ void bind_arrays(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def_static("of", [](const Runtime& runtime, const std::string& name) { return Device(runtime, name); })
       .def("name", &Device::name)
-      .def("runtime", &Device::runtime);
+      .def("runtime", &Device::runtime)
+      .def("seed", [](const Device& device, std::uint64_t number) { seed(number, device); });
   nb::enum_<StorageKind>(module, "Storage")
       .value("dense", StorageKind::dense)
       .value("csr", StorageKind::csr)
@@ -123,6 +119,8 @@ void bind_arrays(nb::module_& module) {
   module.def("is_ready", [](const Array& array) { return array.is_ready(); }, WithoutGil());
   module.def("is_deferred", is_deferred);
   module.def("shape", waiting<&Array::shape>);
+  module.def("has_rank", [](const Array& array) { return !is_deferred(array) || deferred_type(array).shape; });
+  module.def("traced_sizes", traced_sizes);
   module.def("value", waiting<&Array::value>);
   module.def("read", waiting<&Array::read>);
   module.def("view", waiting<&Array::view>);
@@ -153,7 +151,7 @@ void bind_operators(nb::module_& module) {
   module.attr("latest_opset") = latest_opset;
   module.def("describe_operator", describe_operator);
   module.def("call", call_new, WithoutGil());
-  module.def("call_on_tensors", call_on_tensors);
+  bind_plain_calls(module);
   module.def("call_into", call_writing, WithoutGil());
   module.def("call_program", [](const Program& program, const Arrays& inputs, const CallOptions& options) {
     Arrays outputs;

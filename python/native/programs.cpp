@@ -232,6 +232,9 @@ void bind_programs(nb::module_& module) {
       .def(
           "trim_memory", [](const Program& program) { trim_memory(program); }, WithoutGil())
       .def("weight_names", weight_names)
+      .def("weights", weights, WithoutGil())
+      .def("with_weight_inputs", with_weight_inputs, WithoutGil())
+      .def("with_weights", with_weights, WithoutGil())
       .def(
           "differentiate",
           [](const Program& program, const Names& sources, const Names& results) {

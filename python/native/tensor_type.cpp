@@ -1,9 +1,10 @@
 // The base of tenon.Tensor. It is a plain CPython type, since a binding's dispatch would double the cost of `a + b`.
 #include <array>
-#include <new>
+#include <memory>
 #include <utility>
 
-#include "python/native/bridge.hpp"
+#include "core/eager/slices.hpp"
+#include "python/native/plain_calls.hpp"
 #include "tenon/arithmetic.hpp"
 
 namespace tenon::python {
@@ -12,7 +13,13 @@ namespace {
 struct TensorObject {
   PyObject head;
   Array array;
+  /// The tensor that this one is a part or a reshaping of, which an assignment to this one would not reach.
+  std::weak_ptr<ArrayState> whole;
+  /// Whether NumPy would have made a view, and not a copy.
+  bool is_view;
 };
+
+TensorObject& object_of(PyObject* tensor) { return *reinterpret_cast<TensorObject*>(tensor); }
 
 PyTypeObject* base_type = nullptr;
 /// The subclass, written in Python, of which every tensor is made.
@@ -20,20 +27,10 @@ PyTypeObject* tensor_type = nullptr;
 
 void deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
-  reinterpret_cast<TensorObject*>(self)->array.~Array();
+  std::destroy_at(&object_of(self).array);
+  std::destroy_at(&object_of(self).whole);
   type->tp_free(self);
   Py_DECREF(type);
-}
-
-/// A Python float, or an int that a double holds exactly.
-std::optional<double> plain_number(PyObject* object) {
-  if (PyFloat_CheckExact(object)) {
-    return PyFloat_AS_DOUBLE(object);
-  }
-  constexpr long long most = 1LL << 53;
-  int overflows = 1;
-  const long long whole = PyLong_CheckExact(object) ? PyLong_AsLongLongAndOverflow(object, &overflows) : 0;
-  return overflows == 0 && whole >= -most && whole <= most ? std::optional(static_cast<double>(whole)) : std::nullopt;
 }
 
 struct Operator {
@@ -97,6 +94,118 @@ PyType_Slot slot(int number) {
   return {number, reinterpret_cast<void*>(function)};
 }
 
+void note_part_of(PyObject* part, PyObject* whole, bool is_view) {
+  const TensorObject& source = object_of(whole);
+  object_of(part).whole =
+      source.is_view && !source.whole.expired() ? source.whole : ArrayAccess::shared_state(source.array);
+  object_of(part).is_view = is_view;
+}
+
+PyObject* view_around(Array part, PyObject* whole) {
+  PyObject* object = tensor_around(std::move(part));
+  if (object != nullptr) {
+    note_part_of(object, whole, true);
+  }
+  return object;
+}
+
+/// Nothing unless the key is ints and slices of ints that are all in range.
+std::optional<kit::StridedView> plain_view(const Shape& shape, std::span<PyObject* const> key) {
+  if (key.size() > shape.size()) {
+    return std::nullopt;
+  }
+  kit::StridedView view = kit::StridedView::contiguous(shape);
+  for (auto axis = std::ssize(key); axis-- > 0;) {
+    const std::int64_t size = shape[axis];
+    if (const std::optional<std::int64_t> index = plain_integer(key[axis]); index && *index >= -size && *index < size) {
+      view.offset += (*index < 0 ? *index + size : *index) * view.strides[axis];
+      view.shape.erase(view.shape.begin() + axis);
+      view.strides.erase(view.strides.begin() + axis);
+      continue;
+    }
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = 0;
+    Py_ssize_t step = 0;
+    if (!PySlice_Check(key[axis]) || PySlice_Unpack(key[axis], &start, &stop, &step) != 0) {
+      PyErr_Clear();
+      return std::nullopt;
+    }
+    view.shape[axis] = PySlice_AdjustIndices(size, &start, &stop, step);
+    view.offset += start * view.strides[axis];
+    view.strides[axis] *= view.shape[axis] > 1 ? step : 1;
+  }
+  return view;
+}
+
+template <typename Body>
+Array unlocked(const Body& body) {
+  const Unlocked without_gil;
+  return body();
+}
+
+/// Turns a C++ exception into Python's.
+template <typename Body>
+auto guarded(const Body& body, decltype(body()) on_fault) noexcept {
+  try {
+    return body();
+  } catch (...) {
+    set_exception(std::current_exception());
+    return on_fault;
+  }
+}
+
+/// All but the commonest keys go to `Tensor._indexed`.
+PyObject* get_item(PyObject* self, PyObject* key) noexcept {
+  return guarded(
+      [&] {
+        const Array& whole = *array_in(self);
+        const std::span<PyObject* const> items = PyTuple_CheckExact(key) ? items_of(key) : std::span(&key, 1);
+        if (const auto view = may_slice_directly(whole) ? plain_view(whole.shape(), items) : std::nullopt) {
+          if (Array part = unlocked([&] { return part_of(whole, *view); })) {
+            return view_around(std::move(part), self);
+          }
+        }
+        return nb::handle(self).attr("_indexed")(nb::handle(key)).release().ptr();
+      },
+      nullptr);
+}
+
+bool is_temporary(PyObject* object) {
+#if PY_VERSION_HEX >= 0x030E0000
+  return PyUnstable_Object_IsUniqueReferencedTemporary(object) != 0;
+#else
+  return Py_REFCNT(object) == 1;
+#endif
+}
+
+int set_item(PyObject* self, PyObject* key, PyObject* value) noexcept {
+  if (value == nullptr) {
+    PyErr_SetString(PyExc_TypeError, "the elements of a tensor cannot be deleted");
+    return -1;
+  }
+  if (const TensorObject& own = object_of(self); !own.whole.expired() && (own.is_view || is_temporary(self))) {
+    PyErr_SetString(PyExc_TypeError,
+                    "this tensor is a copy of a part of another, which the assignment would not reach. Assign to that "
+                    "one, as in x[i, j] = v, or call copy() if the copy is meant");
+    return -1;
+  }
+  return nb::steal(PyObject_CallMethod(self, "_assign_part", "OO", key, value)).is_valid() ? 0 : -1;
+}
+
+/// Sizes that are not plain ints go to `Tensor._reshaped`.
+PyObject* reshape_method(PyObject* self, PyObject* given) noexcept {
+  return guarded(
+      [&] {
+        const std::span<PyObject* const> items = items_of(given);
+        const std::optional<Shape> sizes =
+            items.size() == 1 && !PyLong_CheckExact(items[0]) ? plain_integers(items[0]) : plain_integers(items);
+        Array result = sizes ? unlocked([&] { return reshape(*array_in(self), *sizes); })
+                             : nb::cast<Array>(nb::handle(self).attr("_reshaped")(nb::handle(given)));
+        return view_around(std::move(result), self);
+      },
+      nullptr);
+}
+
 void set_tensor_type(const nb::type_object& subclass) {
   auto* type = reinterpret_cast<PyTypeObject*>(subclass.ptr());
   if (PyType_IsSubtype(type, base_type) == 0) {
@@ -110,19 +219,26 @@ void set_tensor_type(const nb::type_object& subclass) {
 
 const Array* array_in(PyObject* object) noexcept {
   const bool is_tensor = Py_IS_TYPE(object, tensor_type) || PyObject_TypeCheck(object, base_type);
-  return is_tensor ? &reinterpret_cast<TensorObject*>(object)->array : nullptr;
+  return is_tensor ? &object_of(object).array : nullptr;
 }
 
 PyObject* tensor_around(Array array) noexcept {
   PyObject* object = tensor_type->tp_alloc(tensor_type, 0);
   if (object != nullptr) {
-    new (&reinterpret_cast<TensorObject*>(object)->array) Array(std::move(array));
+    std::construct_at(&object_of(object).array, std::move(array));
+    std::construct_at(&object_of(object).whole);
   }
   return object;
 }
 
 void bind_tensor_type(nb::module_& module) {
-  std::array<PyType_Slot, 11> slots{{
+  static std::array<PyMethodDef, 2> methods{
+      {{"reshape", reshape_method, METH_VARARGS, "Takes sizes, a list of them, or a tensor of them. One may be -1."},
+       {}}};
+  std::array<PyType_Slot, 14> slots{{
+      {Py_tp_methods, methods.data()},
+      {Py_mp_subscript, reinterpret_cast<void*>(get_item)},
+      {Py_mp_ass_subscript, reinterpret_cast<void*>(set_item)},
       {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
       slot<addition>(Py_nb_add),
       slot<subtraction>(Py_nb_subtract),
@@ -146,6 +262,12 @@ void bind_tensor_type(nb::module_& module) {
   tensor_type = base_type = reinterpret_cast<PyTypeObject*>(type);
   module.attr("TensorBase") = nb::handle(type);
   module.def("set_tensor_type", set_tensor_type);
+  module.def("note_part_of", [](nb::handle part, nb::handle whole, bool is_view) {
+    if (array_in(part.ptr()) == nullptr || array_in(whole.ptr()) == nullptr) {
+      throw nb::type_error("a part and its whole must be tensors");
+    }
+    note_part_of(part.ptr(), whole.ptr(), is_view);
+  });
 }
 
 }  // namespace tenon::python

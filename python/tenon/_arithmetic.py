@@ -18,6 +18,7 @@ from . import _native
 from ._calls import as_operand, call
 from ._errors import InvalidError
 from ._memory import as_array, is_integral, is_literal, number_of
+from ._symbolic import Size
 
 _Binary: TypeAlias = Callable[[Any, Any], Any]
 
@@ -102,7 +103,7 @@ OPERATORS: dict[str, _Binary] = _COMPARISONS | {
 def _is_operand(other: Any, own: np.dtype[Any]) -> bool:
     if isinstance(other, str | bytes):
         return own.kind == "O"
-    return is_literal(other) or hasattr(other, "__array__") or hasattr(other, "__dlpack__")
+    return is_literal(other) or isinstance(other, Size) or hasattr(other, "__array__") or hasattr(other, "__dlpack__")
 
 
 def _typed(name: str, other: Any, tensor: Any) -> Any:
@@ -110,6 +111,9 @@ def _typed(name: str, other: Any, tensor: Any) -> Any:
     if isinstance(other, _native.TensorBase):
         return other
     device, own = _native.device(tensor), tensor.dtype
+    if isinstance(other, Size):
+        # Like a Python number, it takes the tensor's type if that is of its kind or wider.
+        return cast(other.tensor, own) if _is_floating(own) or own.kind == other.tensor.dtype.kind else other.tensor
     if _is_floating(own) and isinstance(other, np.generic | np.ndarray) and other.ndim == 0:
         # NumPy hands a scalar on the left of a comparison over as an array of rank 0.
         other = other.item()
@@ -154,8 +158,3 @@ def operate(name: str, left: Any, right: Any, is_in_place: bool = False) -> Any:
         raise TypeError(f"{name} gives {result.dtype}, which cannot be written to a tensor of {left.dtype}")
     _native.assign(left, cast(result, left.dtype))
     return left
-
-
-def summed_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The type of NumPy's sums and products: bools and integers get 64 bits."""
-    return np.dtype("uint64" if "uint" in dtype.name else "int64") if is_integral(dtype) else dtype

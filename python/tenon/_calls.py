@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from ._device_memory import DeviceArray, device_holding, is_on_device
 from ._errors import InvalidError
 from ._memory import DTYPES, as_array, is_integral, is_literal, literal_array, number_of, to_dense
 from ._runtime import Runtime, default_runtime, find_device
+from ._symbolic import Size
 
 _MOST_OUTPUTS = 1 << 20
 _FLOAT32, _INT64, _FLOAT64 = (number_of(name) for name in ("float32", "int64", "float64"))
@@ -44,12 +46,35 @@ def _items_within(given: object) -> Iterator[object]:
             yield item
 
 
+def sizes_of(shape: int | Sequence[int]) -> list[int]:
+    return [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
+
+
+def has_symbols(given: object) -> bool:
+    """Whether it is a symbolic size, or a list with one."""
+    return isinstance(given, Size) or (
+        isinstance(given, list | tuple) and any(isinstance(item, Size) for item in given)
+    )
+
+
+def _sizes_as_tensor(given: Any) -> Any:
+    if not has_symbols(given):
+        return given
+    if isinstance(given, Size):
+        return given.tensor
+    parts = [item.tensor.reshape(1) if isinstance(item, Size) else [operator.index(item)] for item in given]
+    return call("Concat", parts, {"axis": 0})
+
+
 def as_operand(given: Any, device: _native.Device, literal_dtype: np.dtype[Any] | None = None) -> Any:
     """A Tensor, or None for None."""
     if given is None or isinstance(given, _native.TensorBase):
         return given
     if is_on_device(given):
         return DeviceArray.of(given, device.runtime()).as_tensor().to(device.name())
+    if has_symbols(given):
+        sizes = _sizes_as_tensor(given)
+        return sizes if literal_dtype is None else sizes.astype(literal_dtype)
     if any(isinstance(item, _native.TensorBase) and _native.is_tracked(item) for item in _items_within(given)):
         raise InvalidError("gradients cannot pass through a list of tensors; join them with ops.Concat, or detach them")
     return _native.copy_in(to_dense(as_array(given, literal_dtype)), device)
@@ -134,6 +159,9 @@ def call(
     `outputs` says how many to make; by default, those that are not optional. `out` gives tensors to write to instead,
     or with `accumulate` to add to. `version` is an opset, by default 27, or the version of a plugin's domain.
     """
+    is_usual = out is outputs is device is runtime is state is version is None and not accumulate
+    if is_usual and (result := _native.call_plainly(op, inputs, attributes)) is not None:
+        return result
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs of {op} must be a list, got {type(inputs).__name__}")
     targets = [] if out is None else list(out) if isinstance(out, list | tuple) else [out]
@@ -143,6 +171,7 @@ def call(
         raise InvalidError(f"`outputs` must be from 1 to {_MOST_OUTPUTS}, and cannot go with `out`")
     if accumulate and not targets:
         raise InvalidError("`accumulate` needs `out`")
+    inputs = [_sizes_as_tensor(given) for given in inputs]
     place = choose_device((*inputs, *targets), device, runtime)
     if not all(given is None or isinstance(given, _native.TensorBase) for given in inputs):
         inputs = _converted(op, inputs, place, version or 0)

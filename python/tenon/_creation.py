@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._calls import as_operand
+from ._calls import as_operand, call, has_symbols, sizes_of
 from ._device_memory import DeviceArray, is_on_device
 from ._errors import InvalidError
 from ._memory import (
@@ -25,7 +25,7 @@ from ._memory import (
     why_unshareable,
 )
 from ._runtime import Runtime, find_device
-from ._tensor import Storage, Tensor, sizes_of, storage_named
+from ._tensor import Storage, Tensor, storage_named
 
 
 def tensor(
@@ -122,6 +122,10 @@ def full(
     device: str | None = None,
     runtime: Runtime | None = None,
 ) -> Tensor:
+    if has_symbols(shape):
+        sizes = list(shape) if np.iterable(shape) else [shape]
+        filled: Tensor = call("ConstantOfShape", [sizes], {"value": literal_array([value], DTYPES[number_of(dtype)])})
+        return filled if device is None else filled.to(device)
     number, place = number_of(dtype), find_device(device, runtime)
     if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
         return _native.full(number, sizes_of(shape), float(value), place)
@@ -136,6 +140,8 @@ def zeros(
     device: str | None = None,
     runtime: Runtime | None = None,
 ) -> Tensor:
+    if has_symbols(shape):
+        return full(shape, 0, dtype, device=device, runtime=runtime)
     return _native.zeros(storage_named(storage), number_of(dtype), sizes_of(shape), find_device(device, runtime))
 
 

@@ -86,8 +86,13 @@ class Program:
         """
         return self._run_on(self._native, feeds, outputs, out)
 
-    def __call__(self, *inputs: Any) -> Any:
-        """Queues a run on tensors, by position. It gives a Tensor, or a tuple if the model has several outputs."""
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Queues a run on tensors, by position or by name. It gives a Tensor, or a tuple for several outputs."""
+        by_name = self._inputs[len(positional) :] if named else ()
+        inputs = [*positional, *(named.pop(info.name, None) for info in by_name)]
+        for name in named:
+            reason = "is given twice" if name in self._inputs_by_name else "is not one of the model's"
+            raise InvalidError(f"input {_quoted(name)} {reason}")
         device = device_of(inputs) or choose_device(inputs, None, self.runtime)
         dtypes = [info.dtype for info in self.inputs] + [None] * len(inputs)
         operands: list[Tensor | None] = [
@@ -118,6 +123,24 @@ class Program:
     def weight_names(self) -> list[str]:
         """The named constants of floats, which `differentiate` takes as sources."""
         return self._native.weight_names()
+
+    def weights(self) -> dict[str, Array]:
+        """Copies of those, by name."""
+        return {name: to_numpy(value) for name, value in self._native.weights().items()}
+
+    def with_weight_inputs(self, names: Iterable[str]) -> Program:
+        """A Program that also takes these weights as inputs. Recording a call of it gives their gradients."""
+        return Program(
+            self._native.with_weight_inputs([names] if isinstance(names, str) else list(names)), self.runtime
+        )
+
+    def with_weights(self, weights: Mapping[str, Any]) -> Program:
+        """A Program with some weights replaced by arrays or tensors of the same types and shapes."""
+        values = {
+            name: _native.value(given) if isinstance(given, Tensor) else to_dense(as_array(given))
+            for name, given in weights.items()
+        }
+        return Program(self._native.with_weights(values), self.runtime)
 
     def differentiate(self, sources: Sequence[str] = (), *, results: Sequence[str] = ()) -> Program:
         """A Program that also takes "NAME.seed" for each result, and gives "NAME.grad" for each source."""

@@ -28,11 +28,11 @@ class Runtime:
         """The operators that can be called, each with its domain in front unless it is a standard one."""
         return self._native.operator_names()
 
-    def seed(self, number: int, /) -> None:
-        """Starts the random numbers of eager calls again."""
+    def seed(self, number: int, /, device: str | None = None) -> None:
+        """Starts the random numbers of eager calls again, on one device or with a different sequence on each."""
         if not 0 <= number < 2**64:
             raise ValueError(f"a seed must be from 0 to 2**64 - 1, got {number}")
-        self._native.seed(number)
+        (self._native if device is None else _native.Device.of(self._native, device)).seed(number)
 
     def wait(self) -> None:
         """Waits for all queued calls, and raises the first fault that nothing has reported yet."""
@@ -72,9 +72,9 @@ def find_device(name: str | None, runtime: Runtime | None) -> _native.Device:
     return _native.Device.of((runtime or default_runtime())._native, name or "")
 
 
-def seed(number: int, /) -> None:
+def seed(number: int, /, device: str | None = None) -> None:
     """Starts the random numbers of the default runtime's eager calls again."""
-    default_runtime().seed(number)
+    default_runtime().seed(number, device)
 
 
 def wait() -> None:

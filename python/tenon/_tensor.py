@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, Literal, NoReturn, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._arithmetic import OPERATORS, cast, operate, summed_type
+from ._arithmetic import OPERATORS, operate
 from ._awaiting import ready
-from ._calls import as_operand, call
+from ._calls import as_operand, call, sizes_of
 from ._dlpack_export import dlpack_device, to_dlpack
 from ._errors import InvalidError
-from ._indexing import indexed
-from ._memory import DTYPES, Array, dense_to_numpy, is_integral, number_of, refuse_if_recorded, to_numpy
+from ._indexing import assign_part, indexed
+from ._memory import DTYPES, Array, dense_to_numpy, number_of, refuse_if_recorded, to_numpy
+from ._reductions import Reductions
+from ._symbolic import Size
 
 Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -27,10 +29,6 @@ def storage_named(name: str) -> _native.Storage:
     if name not in _native.Storage.__members__:
         raise InvalidError(f"the storage must be one of {', '.join(_native.Storage.__members__)}, got {name!r}")
     return _native.Storage[name]
-
-
-def sizes_of(shape: int | Sequence[int]) -> list[int]:
-    return [operator.index(size) for size in (shape if np.iterable(shape) else [shape])]
 
 
 def _operator(name: str) -> Callable[[Tensor, Any], Tensor]:
@@ -45,32 +43,43 @@ def _in_place(name: str) -> Callable[[Tensor, Any], Tensor]:
     return lambda self, other: operate(name, self, other, is_in_place=True)
 
 
-class Tensor(_native.TensorBase):
+class Tensor(_native.TensorBase, Reductions):
     """An array whose elements may still be on their way. Whatever reads them waits, and raises if a kernel failed.
 
-    Its operators and reductions give what NumPy's do. `+ - * / @` and `+= -= *= /=` come from the base class.
+    Its operators and reductions give what NumPy's do. `x[key]` is a copy of a part. That, `x[key] = value`, `reshape`,
+    `+ - * / @` and `+= -= *= /=` come from the base class.
     """
 
     __slots__ = ("__weakref__",)
-    # The base class calls it for operands whose types need NumPy's rules.
+    # The base class calls these for all but the commonest cases.
     _operate = staticmethod(operate)
+    _indexed = indexed
+    _assign_part = assign_part
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return DTYPES[_native.dtype(self)]
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """It waits only if the shape depends on data."""
-        return tuple(_native.shape(self))
+    def shape(self) -> tuple[Any, ...]:
+        """It waits only if the shape depends on data. In a trace, a size that is not an int is symbolic."""
+        sizes = _native.traced_sizes(self)
+        if sizes is None:
+            return tuple(_native.shape(self))
+        return tuple(
+            Size(call("Gather", [call("Shape", [self]), axis])) if size is None else size
+            for axis, size in enumerate(sizes)
+        )
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        sizes = _native.traced_sizes(self)
+        return len(_native.shape(self) if sizes is None else sizes)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        count: int = math.prod(self.shape)
+        return count
 
     @property
     def device(self) -> str:
@@ -132,47 +141,23 @@ class Tensor(_native.TensorBase):
     def astype(self, dtype: DTypeLike) -> Tensor:
         return self._call("Cast", to=number_of(dtype))
 
-    def reshape(self, *shape: Any) -> Tensor:
-        """Takes sizes, a list of them, or a tensor of them. One may be -1."""
-        is_list = len(shape) == 1 and not isinstance(shape[0], int | np.integer)
-        return self._call("Reshape", shape[0] if is_list else shape, allowzero=1)
+    def copy(self) -> Tensor:
+        """Unlike `detach`, it passes gradients on."""
+        return self._call("Identity")
+
+    def flatten(self) -> Tensor:
+        return self._reshaped((-1,))
 
     def transpose(self, *order: Any) -> Tensor:
         """With no order, the axes are reversed."""
         axes = sizes_of(order[0] if len(order) == 1 else order)
-        return self._call("Transpose", perm=[axis + len(axes) if axis < 0 else axis for axis in axes] or None)
+        result = self._call("Transpose", perm=[axis + len(axes) if axis < 0 else axis for axis in axes] or None)
+        _native.note_part_of(result, self, True)
+        return result
 
     @property
     def T(self) -> Tensor:
         return self.transpose()
-
-    # The reductions take `dtype` and `out` since `np.sum(tensor)` and its kin call them with those.
-
-    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
-        return self._reduce("ReduceSum", axis, dtype or summed_type(self.dtype), out, keepdims)
-
-    def prod(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
-    ) -> Tensor:
-        return self._reduce("ReduceProd", axis, dtype or summed_type(self.dtype), out, keepdims)
-
-    def mean(
-        self, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
-    ) -> Tensor:
-        usual = np.float64 if is_integral(self.dtype) else self.dtype
-        return self._reduce("ReduceMean", axis, dtype or usual, out, keepdims)
-
-    def max(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-        return self._extreme("ReduceMax", axis, out, keepdims)
-
-    def min(self, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-        return self._extreme("ReduceMin", axis, out, keepdims)
-
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Tensor:
-        """With no axis, over the flattened tensor."""
-        terms = cast(self.reshape(-1) if axis is None else self, dtype or summed_type(self.dtype))
-        result: Tensor = call("CumSum", (terms, axis or 0), out=out)
-        return result
 
     @property
     def requires_grad(self) -> bool:
@@ -250,22 +235,10 @@ class Tensor(_native.TensorBase):
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
-    def __getitem__(self, key: Any) -> Tensor:
-        """A copy of a part, chosen by integers, slices, None and `...`, or by one array of indices or of bools."""
-        part: Tensor = indexed(self, key)
-        return part
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        # Tensors have no views, so if this wrote, `x[i][j] = v` would write to a copy and say nothing.
-        raise TypeError(
-            "a part of a tensor cannot be assigned. Use ops.Where(mask, value, x, out=x) or "
-            "ops.ScatterND(x, indices, values, out=x), or on the host x.numpy(copy=False)[...] = value"
-        )
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a tensor of rank 0 has no length")
-        return self.shape[0]
+        return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
@@ -354,19 +327,9 @@ class Tensor(_native.TensorBase):
         result: Tensor = call(op, (self, *inputs), attributes)
         return result
 
-    def _extreme(self, op: str, axis: Axes, out: Any, keepdims: bool) -> Tensor:
-        """ONNX gives an infinity for no elements, where NumPy refuses."""
-        shape = () if _native.is_deferred(self) else self.shape
-        empty = {position - shift for position, size in enumerate(shape) if size == 0 for shift in (0, len(shape))}
-        if empty and (axis is None or empty.intersection(sizes_of(axis))):
-            raise InvalidError(f"an empty axis has no maximum or minimum, and the shape is {shape}")
-        return self._reduce(op, axis, self.dtype, out, keepdims)
-
-    def _reduce(self, op: str, axis: Axes, dtype: DTypeLike, out: Any, keepdims: bool) -> Tensor:
-        axes = None if axis is None else sizes_of(axis)
-        attributes = {"keepdims": keepdims, "noop_with_empty_axes": axes == []}
-        result: Tensor = call(op, (cast(self, dtype), axes), attributes, out=out)
-        return result
+    def _reshaped(self, shape: tuple[Any, ...]) -> Tensor:
+        is_list = len(shape) == 1 and not isinstance(shape[0], int | np.integer | Size)
+        return self._call("Reshape", shape[0] if is_list else shape, allowzero=1)
 
 
 _native.set_tensor_type(Tensor)

@@ -12,16 +12,21 @@ from ._errors import InvalidError as _InvalidError
 _OPTIONS = frozenset(_calls.call.__kwdefaults__ or ())
 
 
-class _Operator:
-    """An operator's name. It is looked up when it is called, in the runtime of its inputs."""
+class _Operator(_native.OperatorBase):
+    """An operator's name. It is looked up when it is called, in the runtime of its inputs.
+
+    The base class makes the calls that need no conversion, and hands the others to `_call`.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __call__(self, /, *inputs: _typing.Any, **keywords: _typing.Any) -> _typing.Any:
+    def __reduce__(self) -> tuple[type["_Operator"], tuple[str]]:
+        return _Operator, (self._name,)
+
+    def _call(self, /, *inputs: _typing.Any, **keywords: _typing.Any) -> _typing.Any:
         if not keywords:
-            result = _native.call_on_tensors(self._name, inputs)
-            return _calls.call(self._name, inputs) if result is None else result
+            return _calls.call(self._name, inputs)
         version = keywords.get("version") or 0
         out = keywords.get("out")
         given = (*inputs, *keywords.values(), *(out if isinstance(out, list | tuple) else ()))

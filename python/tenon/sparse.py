@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._calls import as_operand, choose_device
+from ._calls import as_operand, choose_device, sizes_of
 from ._creation import tensor
 from ._runtime import Runtime
-from ._tensor import Tensor, sizes_of
+from ._tensor import Tensor
 
 __all__ = ["Components", "components", "csr", "from_scipy", "row_sparse", "sum_into_rows", "to_scipy"]
 

@@ -75,16 +75,6 @@ def test_writes_reach_the_tensor_and_not_what_it_was_copied_from():
     assert x.assign([1, 2, 3, 4]).tolist() == [1, 2, 3, 4]
 
 
-def test_writing_to_a_part_is_refused_with_ways_that_work():
-    x = tenon.tensor(B)
-    with pytest.raises(TypeError, match=r"ops\.Where.*ops\.ScatterND.*x\.numpy"):
-        x[0] = 1
-    ops.Where(x < 0, 0, x, out=x)
-    ops.ScatterND(x, [[0]], [7], out=x)
-    x.numpy(copy=False)[2:] = 9
-    assert x.tolist() == [7, 0, 9, 9]
-
-
 def test_a_tensor_behaves_as_python_expects():
     x = tenon.tensor([[1.5, 2], [3, 4]])
     assert (x.dtype, x.shape, x.ndim, x.size, x.device, len(x)) == (np.float32, (2, 2), 2, 4, "cpu", 2)
@@ -148,7 +138,6 @@ def test_an_operator_writes_or_adds_to_given_tensors():
         ("x[4]", IndexError, "index 4 is out of range for axis 0 of size 4"),
         ("x[..., -5]", IndexError, "index -5"),
         ("x.__dlpack__(stream=1)", ValueError, "stream must be None"),
-        ("x[0, [1]]", IndexError, "one array alone"),
         ("x[np.array([True])]", IndexError, "mask"),
         ("x[1:, ..., 0]", IndexError, "2 indices for a tensor of rank 1"),
         ("ops.Split(x, outputs=2**40)", tenon.InvalidError, "must be from 1 to"),
