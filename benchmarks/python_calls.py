@@ -19,6 +19,9 @@ CASES = {
     "add in place": ("c = a; c += b", "c = a; c += b"),
     "times a number": ("a * 2.0", "a * 2.0"),
     "Relu by name": ("library.ops.Relu(a)", "library.relu(a)"),
+    "index": ("m[1]", "m[1]"),
+    "slice": ("m[1:3]", "m[1:3]"),
+    "reshape": ("a.reshape(4, 4)", "a.reshape(4, 4)"),
     "to NumPy": ("b.numpy()", "b.numpy()"),
 }
 
@@ -35,7 +38,7 @@ def main() -> int:
         timers = []
         for library, statement in zip(libraries, statements, strict=True):
             a, b = (library.tensor(np.full(16, value, np.float32)) for value in (1, 0))
-            timers.append(timeit.Timer(statement, globals={"library": library, "a": a, "b": b}))
+            timers.append(timeit.Timer(statement, globals={"library": library, "a": a, "b": b, "m": b.reshape(4, 4)}))
         times = [[timer.timeit(calls) / calls * 1e6 for timer in timers] for _ in range(rounds)]
         ours, theirs = (statistics.median(column) for column in zip(*times, strict=True))
         ratios[name] = ours / theirs
