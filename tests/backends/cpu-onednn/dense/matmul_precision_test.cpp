@@ -92,6 +92,21 @@ TEST_CASE("bfloat16 matmuls sum exact factors in float32, at every edge of a til
   }
 }
 
+TEST_CASE("the pair that ends a row of odd length takes nothing from the next row") {
+  std::string elements = "1";
+  for (int index = 1; index < 14 * 9; ++index) {
+    elements += index == 9 ? ", nan" : ", 1";
+  }
+  const std::string rows = "float[1, 1, 14, 9] {" + elements + "}";
+  const std::string plain = "float[1, 1, 14, 9]";
+  check_in_bfloat16({
+      {"y = MatMul(a, b)", {rows, "const float[9, 20]"}, {}, rounding_tolerance},
+      {"y = MatMul(a, b)", {rows, "float[2, 9, 20]"}, {}, rounding_tolerance},
+      {"y = Attention(q, k, v)", {rows, plain, plain}, {}, rounding_tolerance},
+      {"y = Attention<is_causal = 1>(q, k, v)", {plain, rows, plain}, {}, rounding_tolerance},
+  });
+}
+
 TEST_CASE("narrow activations pass between linear layers and from attention") {
   const std::string input = "float[13, 24]";
   const std::string up = "const float[24, 80]";
