@@ -19,6 +19,7 @@ constexpr std::chrono::seconds longest_cleanup{5};
 constexpr std::chrono::milliseconds longest_last_gasp{200};
 
 constinit std::atomic<std::uint64_t> connections_made = 0;
+constinit std::atomic<std::uint64_t> interruptions = 0;
 
 template <std::size_t size>
 std::string text_in(const std::array<char, size>& shared) {
@@ -35,6 +36,8 @@ WorkerFault read_fault(MessageReader& message) {
 }
 
 }  // namespace
+
+void interrupt_unwatched_requests() { ++interruptions; }
 
 struct Connection::Link {
   explicit Link(Socket own_end) : socket(std::move(own_end)) {}
@@ -100,7 +103,8 @@ void Connection::tell(Kind kind, const MessageWriter& request) noexcept {
   });
 }
 
-Connection::Channel::Channel(Connection& connection, const Watch* watch) : connection_(connection), watch_(watch) {
+Connection::Channel::Channel(Connection& connection, const Watch* watch)
+    : connection_(connection), watch_(watch), interruptions_before_(interruptions) {
   if (const BriefLock lock(&connection); !connection.idle_links_.empty()) {
     link_.splice(link_.begin(), connection.idle_links_, connection.idle_links_.begin());
     return;
@@ -133,6 +137,8 @@ bool Connection::Channel::keeps_waiting() {
   try {
     if (watch_ != nullptr && !stop_) {
       watch_->check();
+    } else if (!stop_ && interruptions != interruptions_before_) {
+      failed("the run was cancelled");
     }
   } catch (const Error& reason) {
     stop_ = reason;

@@ -20,6 +20,9 @@ struct WorkerFault : Error {
   protocol::Cause cause;
 };
 
+/// Cancels the requests under way that no watch covers. Python's Ctrl-C reaches the calls that it has queued this way.
+void interrupt_unwatched_requests();
+
 /// Thread-safe. In the child of a fork it counts as dead.
 class Connection {
  public:
@@ -93,6 +96,7 @@ class Connection::Channel {
 
   Connection& connection_;
   const Watch* watch_;
+  std::uint64_t interruptions_before_;
   /// Of one.
   std::list<Link> link_;
   /// What the watch has thrown, and how long the worker then has to stop by itself.

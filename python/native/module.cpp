@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/graph/remedies.hpp"
+#include "core/isolation/connection.hpp"
 #include "core/observe/watch.hpp"
 #include "core/os/threads.hpp"
 #include "python/native/bridge.hpp"
@@ -156,6 +157,7 @@ void interruptibly(const std::function<void()>& body) {
         signal->raise();
       }
     }
+    interrupt_unwatched_requests();
     CallStamp::advance();
     throw nb::python_error();
   }
