@@ -27,6 +27,8 @@ class Case:
     has_provider: bool = False
     # Whether to time Tenon in bfloat16 too, beside OpenVINO as it is installed.
     has_bfloat16: bool = False
+    # Whether to time Tenon with cpu-onednn isolated too.
+    has_isolated: bool = False
     # Of the largest magnitude in each output.
     tolerance: float = 1e-3
 
@@ -51,7 +53,7 @@ def _llama_step() -> list[Feed]:
 
 
 def _core(name: str, description: str, feeds: Callable[[], list[Feed]]) -> Case:
-    return Case(name, description, feeds, has_provider=True, has_bfloat16=True)
+    return Case(name, description, feeds, has_provider=True, has_bfloat16=True, has_isolated=True)
 
 
 def _sizes(count: int) -> Case:

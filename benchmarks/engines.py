@@ -100,6 +100,10 @@ def race(case: Case, model: Path, settings: Settings) -> dict[str, list[Figures]
             lower = ("--precision", "bfloat16")
             commands["tenon_bfloat16"] = [*commands["tenon"], *lower]
             check_agreement(answers, answers_of("tenon_bfloat16", *lower), BFLOAT16_TOLERANCE, NAMES["tenon_bfloat16"])
+        if case.has_isolated:
+            isolating = ("--isolate", "cpu-onednn")
+            commands["isolated"] = [*commands["tenon"], *isolating]
+            check_agreement(answers, answers_of("isolated", *isolating), case.tolerance, NAMES["isolated"])
         rounds: dict[str, list[Figures]] = {engine: [] for engine in commands}
         for turn in range(case.rounds or settings.rounds):
             for engine, command in commands.items():

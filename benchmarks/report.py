@@ -74,8 +74,17 @@ def _provider_table(results: Results) -> list[str]:
     return _table(["As an execution provider"], ["ms", "Over Tenon alone", "Over ONNX Runtime alone"], rows)
 
 
+def _isolation_table(results: Results) -> list[str]:
+    rows = []
+    for case in (case for case in results.cases if "isolated" in case.rounds):
+        own, isolated = (case.figure(engine, "latency_ms") for engine in ("tenon", "isolated"))
+        rows.append(_row([f"`{case.name}`", _number(isolated), f"{isolated / own:.2f}"]))
+    return _table(["With `cpu-onednn` isolated"], ["ms", "Over Tenon in one process"], rows)
+
+
 def markdown(results: Results) -> str:
     lines = [*_cases_table(results), *_bfloat16_table(results), *_generation_table(results), *_provider_table(results)]
+    lines += _isolation_table(results)
     return "\n".join([*lines, *(f"- {label}: {value}" for label, value in results.setup.items())]) + "\n"
 
 

@@ -9,7 +9,7 @@ ENGINES = {"tenon": "Tenon", "onnxruntime": "ONNX Runtime", "openvino": "OpenVIN
 GENERATORS = {"tenon": "Tenon", "genai": "onnxruntime-genai", "onnxruntime": "ONNX Runtime"}
 # OpenVINO as installed multiplies in bfloat16 where the processor can.
 BFLOAT16 = {"tenon_bfloat16": "Tenon in bfloat16", "openvino_installed": "OpenVINO as installed"}
-NAMES = ENGINES | GENERATORS | BFLOAT16 | {"provider": "Tenon's execution provider"}
+NAMES = ENGINES | GENERATORS | BFLOAT16 | {"provider": "Tenon's execution provider", "isolated": "Tenon, isolated"}
 PHASES = {"prompt_ms": "Prompt", "token_ms": "Token"}
 FIGURES = {"latency_ms": "Latency", "first_result_ms": "Time to first result", "peak_rss_mb": "Peak memory"}
 
@@ -30,7 +30,7 @@ class Result:
 
     def ratio(self, figure: str) -> float:
         """Tenon's figure over that of the peer that is better at it, so under 1 is ahead."""
-        peers = self.rounds.keys() - {"tenon", "provider", *BFLOAT16}
+        peers = self.rounds.keys() - {"tenon", "provider", "isolated", *BFLOAT16}
         return self.figure("tenon", figure) / min(self.figure(peer, figure) for peer in peers)
 
 

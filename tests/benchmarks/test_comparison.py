@@ -75,6 +75,13 @@ def test_the_comparison_in_bfloat16_has_its_own_table():
     assert "| `net` | 3.00 | 5.00 | 0.60 |" in report.markdown(Results({}, [case], [])).splitlines()
 
 
+def test_isolation_is_no_peer_and_has_its_own_table():
+    times = {"tenon": 2, "isolated": 2.1, "onnxruntime": 4}
+    case = Result("net", "Net", "First", {engine: rounds((time, 1, 1)) for engine, time in times.items()})
+    assert case.ratio("latency_ms") == 0.5
+    assert "| `net` | 2.10 | 1.05 |" in report.markdown(Results({}, [case], [])).splitlines()
+
+
 def test_the_chart_has_a_bar_for_each_ratio():
     parts = ElementTree.fromstring(chart.draw(RESULTS))
     bars = [part for part in parts if part.get("class") in ("ahead", "behind")]
