@@ -42,6 +42,7 @@ def load_onnxruntime(options: argparse.Namespace, inputs: list[Feed]) -> list[Ca
 def load_provider(options: argparse.Namespace, inputs: list[Feed]) -> list[Call]:
     """Tenon inside ONNX Runtime, with its sizes open as in `tenon bench`."""
     import onnxruntime
+
     import tenon.ort
 
     onnxruntime.register_execution_provider_library("tenon", tenon.ort.provider_library())

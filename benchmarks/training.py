@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from networks import NETWORKS, Layers, TenonLayers, TorchLayers
 
 STAGED_PACKAGE = Path(__file__).resolve().parents[1] / "build/stage/python"

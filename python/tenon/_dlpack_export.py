@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _native
 from ._errors import UnsupportedError
 from ._memory import DLPACK_HOST
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
 
 _UNLISTED_DEVICE = (12, 0)
 #: The consumer's streams are to be left alone.
 _NO_STREAM = -1
 
 
-def dlpack_device(tensor: Tensor) -> tuple[int, int]:
+def dlpack_device(tensor: Any) -> tuple[int, int]:
     return DLPACK_HOST if tensor.device == "cpu" else _native.dlpack_device(_native.device(tensor)) or _UNLISTED_DEVICE
 
 
-def _on_device(tensor: Tensor, stream: Any, copy: bool | None) -> _native.Dense:
+def _on_device(tensor: Any, stream: Any, copy: bool | None) -> _native.Dense:
     handle = 0 if stream is None else operator.index(stream)
     if handle < _NO_STREAM:
         raise ValueError(f"a stream is None, -1 or a handle, got {stream!r}")
@@ -31,7 +28,7 @@ def _on_device(tensor: Tensor, stream: Any, copy: bool | None) -> _native.Dense:
 
 
 def to_dlpack(
-    tensor: Tensor, stream: Any, max_version: tuple[int, int] | None, device: tuple[int, int] | None, copy: bool | None
+    tensor: Any, stream: Any, max_version: tuple[int, int] | None, device: tuple[int, int] | None, copy: bool | None
 ) -> Any:
     own = _native.dlpack_device(_native.device(tensor))
     wanted = tuple(device or dlpack_device(tensor))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import tenon
 
 DENSE = np.float32([[0, 1, 0, 2], [0, 0, 0, 0], [3, 0, 0, 0], [0, 0, 0, 0], [4, 5, 6, 7]])
