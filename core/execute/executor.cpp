@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/execute/transfers.hpp"
+#include "core/loader/host.hpp"
 #include "core/memory/app_streams.hpp"
 
 namespace tenon {
@@ -187,6 +188,14 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       carried_->stage(graph, frame.slots.values, outputs, *workspace_);
     }
     leave(schedule, frame);
+  } catch (const Error& fault) {
+    // An event reports no fault, so what the host rejected may be the leavings of a kernel that failed first.
+    ErrorSink first;
+    const tenon_status status =
+        fault.status() == Status::invalid ? kit::guard(&first, [&] { workspace_->finish(); }) : TENON_OK;
+    abandon();
+    first.check(status);
+    throw;
   } catch (...) {
     abandon();
     throw;

@@ -177,8 +177,17 @@ bool RemoteRegion::falls_back(const WorkerFault& fault) {
 const Region& RemoteRegion::stand_in() {
   const Platform& platform = isolated_.worker.platform();
   return *stand_in_.obtain(true, [&] {
-    return std::make_shared<const Region>(platform, platform.policy_without(platform.policy, *isolated_.backend),
-                                          graph_);
+    // Without the isolated backends that are listed earlier, so that two cannot hand a call back and forth.
+    const PlacementPolicy* policy = &platform.policy;
+    for (const Backend* backend : platform.policy.backends()) {
+      if (backend->is_isolated()) {
+        policy = &platform.policy_without(*policy, *backend);
+      }
+      if (backend == isolated_.backend) {
+        break;
+      }
+    }
+    return std::make_shared<const Region>(platform, *policy, graph_);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "core/memory/stream.hpp"
 
 #include "core/loader/abi_tables.hpp"
+#include "core/loader/supervisor.hpp"
 #include "core/memory/app_streams.hpp"
 
 namespace tenon {
@@ -15,6 +16,8 @@ void call_device(const Backend& backend, const char* action, const Slot& slot) {
   try {
     call_plugin(slot);
   } catch (const Error& fault) {
+    // A driver may allocate only when a buffer is first used.
+    note_kernel_failure(backend, fault.what());
     throw located(fmt::format("{} failed to {}", backend.name, action), fault);
   }
 }

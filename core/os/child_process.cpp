@@ -149,7 +149,8 @@ ChildProcess::Ending ChildProcess::end() const noexcept {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   const BriefLock lock(this);
-  return ending_.value_or(Ending());
+  // One that is stuck in a driver outlives the signal, but will never answer again.
+  return ending_ ? *ending_ : ending_.emplace();
 }
 
 ParentProcess::ParentProcess(int word_count, const char* const* words)

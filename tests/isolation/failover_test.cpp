@@ -29,6 +29,14 @@ TEST_CASE("an optional backend that crashes before any run is replaced too") {
   }
 }
 
+TEST_CASE("two optional backends that crash on one call hand it on, and never back") {
+  Config config = isolating("unruly", {{"optional", "true"}});
+  config.backends = config.isolate = {"unruly", "cramped"};
+  config.backends.emplace_back("reference");
+  config.backend_settings["cramped"] = {{"optional", "true"}, {"capacity", "4096"}};
+  CHECK(is_right(load(two_regions, config), ORDER_SEGFAULT));
+}
+
 TEST_CASE("with no backend to take over, the crash is the error") {
   Config config = isolating("unruly", {{"optional", "true"}});
   config.backends.pop_back();
