@@ -50,6 +50,10 @@ void run_tune(const Arguments& arguments) {
   if (std::error_code absent; std::filesystem::equivalent(model, output, absent)) {
     throw UsageError("--output names the model itself");
   }
+  const bool has_config = arguments.has("--config");
+  if (std::error_code absent; has_config && std::filesystem::equivalent(arguments.text("--config"), output, absent)) {
+    throw UsageError("--output names the config itself, which would lose its comments and the slower backends");
+  }
   // A file that cannot be written should be heard of before the search.
   StagedFiles().add(output, [](const std::filesystem::path& /*file*/) {});
 
@@ -58,7 +62,7 @@ void run_tune(const Arguments& arguments) {
       tune(model, config, feeds_to_tune_on(arguments, config), std::chrono::duration_cast<Clock::duration>(budget));
   Config chosen = tuning.chosen.config;
   if (arguments.has("-v")) {
-    chosen.log_level = Config().log_level;
+    chosen.log_level = (has_config ? Config::from_file(arguments.text("--config")) : Config()).log_level;
   }
   const std::string text =
       fmt::format("# Written by `tenon tune` for {}, at {:.4g} ms a call.\n{}", printable(model.filename().string()),

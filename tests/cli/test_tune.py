@@ -76,5 +76,8 @@ def test_tuning_again_may_overwrite_its_own_config(tenon, layers):
 def test_a_tuning_that_cannot_succeed_writes_nothing(tenon, layers):
     assert "tune: " not in tenon.refusal("tune", "m.onnx", "--output", "m.onnx/tuned.toml")
     assert "the model itself" in tenon.refusal("tune", "m.onnx", "--output", "m.onnx", status=2)
+    (tenon.folder / "app.toml").write_text("threads = 1\n")
+    again = ("--config", "app.toml", "--output", "app.toml")
+    assert "the config itself" in tenon.refusal("tune", "m.onnx", *again, status=2)
     tenon.save("wrong", x=np.float32([[1]]))
     assert "rank" in tenon.refusal("tune", "m.onnx", "--inputs", "wrong", "--output", "tuned.toml")
