@@ -4,6 +4,7 @@
 
 #include "core/autodiff/backward_call.hpp"
 #include "core/eager/cell.hpp"
+#include "core/eager/outputs.hpp"
 #include "core/ops/gradients/backward.hpp"
 #include "tenon/sparse.hpp"
 
@@ -18,11 +19,10 @@ bool is_settled(const Array& array) {
   return !state.is_deferred && state.storage == StorageKind::dense && state.cell->type->shape;
 }
 
-bool is_changed_by(const Call& call, std::size_t position) {
+/// Any output that is given may be the input, or borrow the same memory.
+bool may_be_changed_by(const Call& call, std::size_t position) {
   const Operand* operand = call.definition.signature.input(position);
-  return (operand != nullptr && operand->is_mutated) || std::ranges::any_of(call.outputs, [&](const Output& output) {
-           return output.array.is(call.inputs[position]);
-         });
+  return (operand != nullptr && operand->is_mutated) || std::ranges::any_of(call.outputs, is_given);
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ CallEntry::CallEntry(const Call& call)
       opset_(call.opset),
       kept_(call.inputs.size()) {
   for (std::size_t position = 0; position < call.inputs.size(); ++position) {
-    if (is_changed_by(call, position)) {
+    if (may_be_changed_by(call, position)) {
       kept_[position] = kept_snapshot(call.inputs[position]);
     }
   }

@@ -112,19 +112,20 @@ class RunTask final : public EagerTask {
   }
 
   void compute(Workspace& workspace) {
+    const std::shared_ptr<const Routine> packed = run_.packed ? run_.packed->routine(run_.inputs, workspace) : nullptr;
+    const Routine& routine = packed ? *packed : routine_;
     std::vector<Cell*> targets;
     std::vector<std::size_t> donors;
     for (const CellPtr& output : run_.outputs) {
       if (output) {
         const auto same = std::ranges::find(run_.inputs, output);
         targets.push_back(output.get());
-        const bool is_in_place = run_.may_overwrite && same != run_.inputs.end() && may_overwrite(*output);
+        const bool is_in_place = run_.may_overwrite && same != run_.inputs.end() && may_overwrite(*output) &&
+                                 routine.access_to(same - run_.inputs.begin());
         donors.push_back(is_in_place ? same - run_.inputs.begin() : no_index);
       }
     }
     std::vector<Value> results(targets.size());
-    const std::shared_ptr<const Routine> packed = run_.packed ? run_.packed->routine(run_.inputs, workspace) : nullptr;
-    const Routine& routine = packed ? *packed : routine_;
     routine.run(workspace, run_.bindings, input_values(routine, workspace), results, donors);
     // One that is stored may be another's input, so none is until all are ready.
     for (std::size_t position = 0; position < targets.size(); ++position) {

@@ -31,7 +31,12 @@ class _Key:
 
     @property
     def has_arrays(self) -> bool:
-        return any(isinstance(item, _native.TensorBase) and item.ndim > 0 for item in self.items)
+        return any(map(_is_array, self.items))
+
+
+def _is_array(item: Any) -> bool:
+    """A traced tensor of unknown rank may be one."""
+    return (isinstance(item, _native.TensorBase) and not _native.has_rank(item)) or getattr(item, "ndim", 0) > 0
 
 
 def _is_index(item: Any) -> bool:
@@ -206,7 +211,7 @@ def indexed(tensor: Any, given: Any) -> Any:
     else:
         result = _selected_without_rank(tensor, items)
     result = call("Identity", [result]) if result is tensor else result
-    _native.note_part_of(result, tensor, not any(getattr(item, "ndim", 0) for item in items))
+    _native.note_part_of(result, tensor, not any(map(_is_array, items)))
     return result
 
 

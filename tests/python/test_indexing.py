@@ -62,6 +62,11 @@ def test_a_tensor_of_unknown_rank_can_be_indexed_in_a_trace():
     np.testing.assert_array_equal(program.run({"x": DATA})["output"], DATA[1, None, ..., 1:, 0])
 
 
+def test_an_index_of_unknown_rank_can_be_traced():
+    program = tenon.trace(lambda x, i: x[ops.Squeeze(i)], {"x": DATA, "i": ("int64", ["n", 1])})
+    np.testing.assert_array_equal(program.run({"x": DATA, "i": [[1], [0]]})["output"], DATA[[1, 0]])
+
+
 def test_symbolic_sizes_compute_like_numbers():
     def function(x):
         batch, width = x.shape

@@ -41,3 +41,9 @@ def test_a_huge_array_is_never_made_dense(storage):
     ]
     with pytest.raises(tenon.Error):
         tenon.ops.Gather(huge, [size]).wait()
+
+
+@pytest.mark.parametrize("indices", [[3, 0], 1])
+def test_a_negative_axis_counts_from_the_end(indices):
+    part = tenon.ops.Gather(tenon.tensor(DENSE).to_storage("csr"), indices, axis=-1)
+    np.testing.assert_array_equal(part.numpy(), DENSE[:, indices], strict=True)

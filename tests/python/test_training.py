@@ -118,3 +118,20 @@ def test_a_trace_names_its_outputs_and_cannot_branch_on_data():
     with pytest.raises(TypeError, match="must return tensors"):
         tenon.trace(lambda x: None, {"x": X})
     assert (tenon.ones(1) + 1).tolist() == [2]
+
+
+def test_a_call_may_overwrite_the_weight_that_it_has_just_packed():
+    x, weight = tenon.ones((256, 256)), tenon.ones((256, 256))
+    for _ in range(2):
+        (x @ weight).wait()
+    tenon.ops.MatMul(x, weight, out=weight)
+    assert (weight.numpy() == 256).all()
+
+
+def test_the_tape_keeps_an_input_that_shares_the_memory_of_the_output():
+    memory = np.float32([2])
+    x, y, weight = tenon.from_numpy(memory), tenon.from_numpy(memory), tenon.tensor([3.0], requires_grad=True)
+    with tenon.record():
+        tenon.ops.Mul(weight, x, out=y)
+    y.backward()
+    assert weight.grad.tolist() == [2]

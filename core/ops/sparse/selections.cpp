@@ -111,7 +111,7 @@ Lowered slice(const SparseNode& call) {
 
 /// With indices that are not a list, the result has another rank, and is dense.
 Lowered gather(const SparseNode& call) {
-  const std::int64_t axis = call.node.attributes.integer("axis");
+  const std::int64_t axis = call.fact("axis").front();
   Selection selection(call);
   if (call.inputs[1].is_sparse() || !selection.can_take(axis)) {
     return std::nullopt;
