@@ -21,6 +21,10 @@ dependencies:
   - tomlplusplus=3.3
   - nlohmann_json=3.12
   - onnxruntime-cpp=1.24.2=*cpu  # The execution provider takes its headers alone
+  # The sample in samples/openvino_backend. Loading a blob takes the IR frontend.
+  - libopenvino-intel-cpu-plugin=2026.4.0
+  - libopenvino-onnx-frontend=2026.4.0
+  - libopenvino-ir-frontend=2026.4.0
   # What the onnx package below needs, and ONNX's text parser for the C++ tests
   - python=3.11
   - protobuf=7.35

@@ -4,6 +4,8 @@ foreach name, source : {
   'swiglu': 'custom_op_cpp/swiglu.cpp',
   'swiglu_c': 'custom_op_c/swiglu.c',
   'leaky': 'host_backend/leaky.c',
+  'toydevice': 'device_backend/toydevice.cpp',
+  'toycompiler': 'compiler_backend/toycompiler.cpp',
 }
   sample_plugins += shared_module(
     'tenon_' + name,
@@ -13,6 +15,18 @@ foreach name, source : {
     kwargs: plugin_settings + {'install': false},
   )
 endforeach
+
+openvino_c = fmt.get_variable(pkgconfig: 'libdir', default_value: '.') / 'libopenvino_c.so.2026.4.0'
+if import('fs').is_file(openvino_c)
+  sample_plugins += shared_module(
+    'tenon_openvino',
+    'openvino_backend/openvino.cpp',
+    dependencies: [backend_api, declare_dependency(link_args: openvino_c)],
+    build_rpath: import('fs').parent(openvino_c),
+    build_by_default: false,
+    kwargs: plugin_settings + {'install': false},
+  )
+endif
 
 # What `./dev run` runs.
 read_digit = executable('read_digit', 'app/read_digit.cpp', dependencies: libtenon)

@@ -7,6 +7,10 @@ foreach key, file : {
   'wheel_project': 'custom_op_cpp/wheel/pyproject.toml',
   'backend_build': 'host_backend/meson.build',
   'backend_source': 'host_backend/leaky.c',
+  'device_build': 'device_backend/meson.build',
+  'device_source': 'device_backend/toydevice.cpp',
+  'compiler_build': 'compiler_backend/meson.build',
+  'compiler_source': 'compiler_backend/toycompiler.cpp',
 }
   template_texts += {key: import('fs').read(meson.project_source_root() / 'samples' / file)}
 endforeach

@@ -48,6 +48,35 @@ constexpr Sample backend_sample{
     .options = "--backends build/libtenon_leaky.so,reference",
 };
 
+constexpr Sample device_sample{
+    .name = "toydevice",
+    .build = sample_texts::device_build,
+    .source_file = "toydevice.cpp",
+    .source = sample_texts::device_source,
+    .op = "LeakyRelu",
+    .options = "--backends build/libtenon_toydevice.so,reference",
+};
+
+constexpr Sample compiler_sample{
+    .name = "toycompiler",
+    .build = sample_texts::compiler_build,
+    .source_file = "toycompiler.cpp",
+    .source = sample_texts::compiler_source,
+    .op = "LeakyRelu",
+    .options = "--backends build/libtenon_toycompiler.so,reference",
+};
+
+const Sample& chosen_sample(const Arguments& arguments) {
+  if (!arguments.has("--template")) {
+    return arguments.text("KIND") == "op" ? op_sample : backend_sample;
+  }
+  if (arguments.text("KIND") == "op") {
+    throw UsageError("--template goes only with backend");
+  }
+  const std::string chosen = arguments.text("--template");
+  return chosen == "device" ? device_sample : chosen == "compiler" ? compiler_sample : backend_sample;
+}
+
 std::string replace_all(std::string_view text, std::string_view old_word, std::string_view new_word) {
   std::string result;
   for (std::size_t found = text.find(old_word); found != std::string_view::npos; found = text.find(old_word)) {
@@ -62,7 +91,7 @@ void add_file(StagedFiles& files, const fs::path& target, const std::string& byt
 }
 
 void run_plugin_new(const Arguments& arguments) {
-  const Sample& sample = arguments.text("KIND") == "op" ? op_sample : backend_sample;
+  const Sample& sample = chosen_sample(arguments);
   const std::string name = arguments.text("NAME");
   if (!is_plugin_name(name)) {
     throw UsageError(fmt::format("NAME must be made of letters, digits, - and _, got \"{}\"", name));
@@ -119,13 +148,15 @@ Command plugin_new_command() {
   return {.name = "plugin new",
           .summary = "Write a working project for a custom operator or a backend",
           .details = R"(The project builds libtenon_NAME.so with Meson against this install, and holds a
-model.onnx to try it on. An operator is in C++, and a backend in C.
+model.onnx to try it on. An operator is in C++. A backend has a kernel on host memory,
+in C, unless --template asks for a device with its own memory or a graph compiler.
 
 Example:
   tenon plugin new op my_ops)",
           .options = {{.name = "KIND", .value = "op|backend", .help = "What the plugin adds", .is_required = true},
                       {.name = "NAME", .help = "The plugin's name", .is_required = true},
                       {.name = "DIR", .help = "A new or empty folder; by default NAME"},
+                      {.name = "--template", .value = "host|device|compiler", .help = "The kind of backend"},
                       {.name = "--wheel", .help = "Have an operator build as a Python wheel, which pip installs"}},
           .run = run_plugin_new};
 }

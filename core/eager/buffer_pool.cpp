@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/eager/locks.hpp"
+#include "core/plan/allocation_limit.hpp"
 
 namespace tenon {
 namespace {
@@ -15,10 +16,10 @@ namespace {
 constexpr std::size_t idle_allowance = std::size_t{256} << 20U;
 
 /// Eight classes to each power of two waste an eighth at most.
-std::size_t class_of(std::size_t bytes) {
+std::size_t class_of(Place place, std::size_t bytes) {
   constexpr std::size_t smallest = 256;
   const std::size_t step = std::max(std::bit_floor(bytes) / 8, smallest);
-  return std::max<std::size_t>((bytes + step - 1) / step, 1) * step;
+  return within_largest_allocation(place, bytes, std::max<std::size_t>((bytes + step - 1) / step, 1) * step);
 }
 
 /// Elements and bookkeeping in one allocation, which is cheaper than any pool.
@@ -79,7 +80,7 @@ std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
   }
   const auto lease = std::make_shared<Lease>(free_lists_);
   const std::scoped_lock lock(buffers_mutex());
-  const auto free_list = free_lists_->by_size.find(class_of(bytes));
+  const auto free_list = free_lists_->by_size.find(class_of(place_, bytes));
   if (free_list == free_lists_->by_size.end() || free_list->second.empty()) {
     return nullptr;
   }
@@ -90,7 +91,7 @@ std::shared_ptr<Storage> BufferPool::reuse(std::size_t bytes) {
 }
 
 std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
-  const std::size_t size = platform_->budget.has_room_for(class_of(bytes)) ? class_of(bytes) : bytes;
+  const std::size_t size = platform_->budget.has_room_for(class_of(place_, bytes)) ? class_of(place_, bytes) : bytes;
   std::list node{allocate_on(place_, size, platform_)};
   const auto lease = std::make_shared<Lease>(free_lists_);
   const std::scoped_lock lock(buffers_mutex());
@@ -102,7 +103,8 @@ std::shared_ptr<Storage> BufferPool::allocate(std::size_t bytes) {
 
 bool BufferPool::is_crowded(std::size_t bytes) const {
   const std::scoped_lock lock(buffers_mutex());
-  return free_lists_->is_crowded() || (free_lists_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(bytes)));
+  return free_lists_->is_crowded() ||
+         (free_lists_->idle_bytes > 0 && !platform_->budget.has_room_for(class_of(place_, bytes)));
 }
 
 void BufferPool::trim() {

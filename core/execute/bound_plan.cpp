@@ -157,7 +157,7 @@ void BoundPlan::locate_blocks(const Schedule& schedule, Workspace& workspace, Sl
     try {
       switch (block.kind) {
         case MemoryBlock::Kind::constant: continue;
-        case MemoryBlock::Kind::arena: storage = &workspace.arena(block.place, block.bytes); break;
+        case MemoryBlock::Kind::arena: storage = &workspace.arena(block.place, block.part, block.bytes); break;
         case MemoryBlock::Kind::outgoing: storage = &outgoing_storage(block, schedule, workspace, slots); break;
         case MemoryBlock::Kind::incoming:
           storage = TensorAccess::storage(slots.values[plan_->tensors[block.tensor].value].tensor()).get();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/plan/allocation_limit.hpp"
+
 namespace tenon {
 namespace {
 
@@ -18,7 +20,9 @@ constexpr std::uint64_t most_idle_calls = 64;
 constexpr std::size_t large_buffer = std::size_t{1} << 20U;
 
 /// Sizes that creep up, like a decoder's cache, then cost few allocations.
-std::size_t with_headroom(std::size_t bytes) { return bytes + bytes / 8; }
+std::size_t with_headroom(Place place, std::size_t bytes) {
+  return within_largest_allocation(place, bytes, bytes + bytes / 8);
+}
 
 /// The finaliser of SplitMix64, which makes nearby numbers unrelated.
 std::uint64_t scrambled(std::uint64_t value) {
@@ -31,6 +35,9 @@ std::uint64_t scrambled(std::uint64_t value) {
 }  // namespace
 
 std::shared_ptr<Storage> allocate_on(Place place, std::size_t bytes, const std::shared_ptr<const Platform>& platform) {
+  if (const std::size_t limit = largest_allocation(place); bytes > limit) {
+    failed("a tensor needs {} bytes, and the largest allocation of {} is {}", bytes, place->name, limit);
+  }
   MemoryBudget::Charge charge = platform->budget.charge(bytes);
   std::shared_ptr<Storage> storage =
       place == nullptr ? Storage::on_host(bytes) : Storage::on_device(*place, bytes, platform);
@@ -69,16 +76,16 @@ void Workspace::trim() {
   undo_log_.trim();
 }
 
-const Storage& Workspace::arena(Place place, std::size_t bytes) {
-  const auto known = std::ranges::find(arenas_, place, &Storage::place);
-  if (known != arenas_.end()) {
-    if ((*known)->capacity >= bytes) {
-      return **known;
-    }
-    arenas_.erase(known);
-    bytes = platform_->budget.has_room_for(with_headroom(bytes)) ? with_headroom(bytes) : bytes;
+const Storage& Workspace::arena(Place place, std::size_t part, std::size_t bytes) {
+  std::shared_ptr<Storage>& arena = arenas_[{place, part}];
+  if (arena && arena->capacity < bytes) {
+    arena = nullptr;
+    bytes = platform_->budget.has_room_for(with_headroom(place, bytes)) ? with_headroom(place, bytes) : bytes;
   }
-  return *arenas_.emplace_back(allocate(place, bytes));
+  if (!arena) {
+    arena = allocate(place, bytes);
+  }
+  return *arena;
 }
 
 std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
@@ -102,12 +109,12 @@ std::shared_ptr<Storage> Workspace::take(Place place, std::size_t bytes) {
     best->last_call = calls_;
     return best->storage;
   }
-  const bool has_room = platform_->budget.has_room_for(with_headroom(bytes));
+  const bool has_room = platform_->budget.has_room_for(with_headroom(place, bytes));
   sweep_pool(!has_room);
   // Pages that are never touched cost the host nothing, while new ones for a cache that is fed back cost many faults.
   const bool is_headroom_free = place == nullptr && bytes >= paged_buffer && platform_->budget.has_room_for(ample_room);
   const bool gets_headroom = has_room && (has_outgrown_one || is_headroom_free);
-  std::shared_ptr<Storage> storage = allocate(place, gets_headroom ? with_headroom(bytes) : bytes);
+  std::shared_ptr<Storage> storage = allocate(place, gets_headroom ? with_headroom(place, bytes) : bytes);
   if (pool_.size() < most_pooled) {
     pool_.push_back({storage, takes_, calls_, storage->capacity});
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -48,8 +49,8 @@ class Workspace {
   std::shared_ptr<Storage> allocate(Place place, std::size_t bytes) const;
   /// As Tensor::clone, but the copy counts against the memory limit.
   Tensor clone(const Tensor& tensor) const;
-  /// The one arena of a place, grown if need be. Segments take turns in it, and leave nothing behind.
-  const Storage& arena(Place place, std::size_t bytes);
+  /// A part of the one arena of a place, grown if need be. Segments take turns in it, and leave nothing behind.
+  const Storage& arena(Place place, std::size_t part, std::size_t bytes);
   /// Memory for a value that outlives a segment. It comes back by itself when its last tensor is gone.
   std::shared_ptr<Storage> take(Place place, std::size_t bytes);
   /// Has such memory freed with its last tensor instead.
@@ -98,7 +99,7 @@ class Workspace {
   Place async_device_;
   const Watch* watch_ = nullptr;
   std::list<Stream> streams_;
-  std::vector<std::shared_ptr<Storage>> arenas_;
+  std::map<std::pair<Place, std::size_t>, std::shared_ptr<Storage>> arenas_;
   std::vector<Pooled> pool_;
   std::uint64_t takes_ = 0;
   std::uint64_t calls_ = 0;

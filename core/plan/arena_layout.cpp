@@ -17,6 +17,10 @@ constexpr std::size_t most_bytes = std::size_t{1} << 62U;
 
 using Blocks = std::span<const Lifetime>;
 
+std::size_t padded_bytes(const Lifetime& block, std::size_t alignment) {
+  return std::max<std::size_t>((block.bytes + alignment - 1) / alignment, 1) * alignment;
+}
+
 template <typename Key>
 std::vector<std::size_t> ordered_by(Blocks blocks, const Key& key) {
   std::vector<std::size_t> order(blocks.size());
@@ -148,7 +152,7 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> blocks, std::size_t alignmen
     if (block.bytes > most_bytes - total) {
       failed("out of memory: a tensor needs {} bytes", block.bytes);
     }
-    block.bytes = std::max<std::size_t>((block.bytes + alignment - 1) / alignment, 1) * alignment;
+    block.bytes = padded_bytes(block, alignment);
     total = std::min(total + block.bytes, most_bytes);
   }
   const std::size_t peak = live_peak(padded);
@@ -168,6 +172,34 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> blocks, std::size_t alignmen
   });
   best.live_peak_bytes = peak;
   return best;
+}
+
+/// Each part keeps the blocks at the bottom of a layout, and those that reach too high are laid out again.
+SplitArena lay_out_split_arena(std::span<const Lifetime> blocks, std::size_t alignment, std::size_t largest_part) {
+  SplitArena arena{std::vector<std::size_t>(blocks.size()), std::vector<std::size_t>(blocks.size())};
+  std::vector<Lifetime> left(blocks.begin(), blocks.end());
+  std::vector<std::size_t> numbers(blocks.size());
+  std::iota(numbers.begin(), numbers.end(), std::size_t{0});
+  while (!left.empty()) {
+    const ArenaLayout layout = lay_out_arena(left, alignment);
+    arena.live_peak_bytes = std::max(arena.live_peak_bytes, layout.live_peak_bytes);
+    std::size_t bytes = 0;
+    std::size_t left_count = 0;
+    for (std::size_t index = 0; index < left.size(); ++index) {
+      const std::size_t end = layout.offsets[index] + padded_bytes(left[index], alignment);
+      if (end <= largest_part || layout.offsets[index] == 0) {
+        arena.parts[numbers[index]] = arena.part_bytes.size();
+        arena.offsets[numbers[index]] = layout.offsets[index];
+        bytes = std::max(bytes, end);
+      } else {
+        left[left_count] = left[index];
+        numbers[left_count++] = numbers[index];
+      }
+    }
+    left.resize(left_count);
+    arena.part_bytes.push_back(bytes);
+  }
+  return arena;
 }
 
 }  // namespace tenon

@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#include "core/plan/allocation_limit.hpp"
+#include "core/plan/plan.hpp"
+#include "tenon/kit/tensor.hpp"
+
 namespace tenon {
 namespace {
 
@@ -29,6 +33,38 @@ void gather_symbols(const Graph& graph, const Node& node, std::vector<std::uint3
   }
   for (const Node& member : node.body) {
     gather_symbols(graph, member, symbols);
+  }
+}
+
+/// Declines sizes at which an operand or the scratch memory would not fit in one buffer of the device.
+void require_allocatable(const PreparedKernel& prepared) {
+  const Place place = place_of(prepared.created().backend());
+  const std::size_t limit = largest_allocation(place);
+  if (limit == no_allocation_limit) {
+    return;
+  }
+  std::size_t needed = prepared.scratch_bytes();
+  const auto measure = [&](kit::Tensor operand, const tenon_layout* layout, Capacity capacity) {
+    if (operand && operand.is_sized()) {
+      PlannedTensor dense{no_value, operand.dtype(), {operand.shape().begin(), operand.shape().end()}};
+      PlannedTensor stored = dense;
+      stored.layout = layout;
+      stored.capacity = capacity;
+      needed = std::max({needed, dense.bytes(), stored.bytes()});
+    }
+  };
+  for (std::size_t position = 0; position < prepared.inputs().size(); ++position) {
+    const bool is_on_host = position < 64 && ((prepared.created().kernel().table.host_inputs >> position) & 1U) != 0;
+    if (const PreparedKernel::Input& input = prepared.inputs()[position]; !input.is_skipped && !is_on_host) {
+      measure(kit::Tensor(prepared.node->inputs[position]), input.wanted, {});
+    }
+  }
+  for (std::size_t position = 0; position < prepared.outputs().size(); ++position) {
+    const PreparedKernel::Output& output = prepared.outputs()[position];
+    measure(kit::Tensor(prepared.node->outputs[position]), output.layout, output.capacity);
+  }
+  if (needed > limit) {
+    unsupported("a tensor needs {} bytes, and its largest allocation is {}", needed, limit);
   }
 }
 
@@ -123,7 +159,9 @@ Operation::Readiness Operation::prepare(const TypeSource& concrete_types, Bindin
     const std::string& backend = attempt.candidate.backend->name;
     try {
       if (const CreatedKernel* kernel = created(attempt)) {
-        readiness.kernel = std::make_shared<PreparedKernel>(*kernel, node(), concrete_types, host, arrivals(*kernel));
+        auto prepared = std::make_shared<PreparedKernel>(*kernel, node(), concrete_types, host, arrivals(*kernel));
+        require_allocatable(*prepared);
+        readiness.kernel = std::move(prepared);
         break;
       }
       append_reason(readiness.reason, backend, attempt.refusal.value_or(""));

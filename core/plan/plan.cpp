@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/ops/definition.hpp"
+#include "core/plan/allocation_limit.hpp"
 #include "tenon/abi/async.h"
 
 namespace tenon {
@@ -38,7 +39,27 @@ bool is_capturable(const Plan& plan, const Step& step) {
          });
 }
 
+/// The block for one part of a place's arena, which is added if the plan has none yet.
+std::size_t arena_block(Plan& plan, Place place, std::size_t part) {
+  const auto found = std::ranges::find_if(plan.blocks, [&](const MemoryBlock& block) {
+    return block.kind == MemoryBlock::Kind::arena && block.place == place && block.part == part;
+  });
+  if (found != plan.blocks.end()) {
+    return found - plan.blocks.begin();
+  }
+  plan.blocks.push_back({.place = place, .part = part});
+  return plan.blocks.size() - 1;
+}
+
 }  // namespace
+
+std::size_t largest_allocation(Place place) {
+  if (place == nullptr || place->memory.largest_allocation == nullptr) {
+    return no_allocation_limit;
+  }
+  place->require_usable();
+  return place->memory.largest_allocation(place->instance, place->device) / device_alignment * device_alignment;
+}
 
 std::size_t PlannedTensor::bytes() const {
   const std::int64_t count = capacity ? checked_count(capacity.around(shape)) : checked_count(shape);
@@ -54,28 +75,40 @@ void Plan::lay_out_arenas() {
   arena_bytes = 0;
   live_peak_bytes = 0;
   std::vector<std::size_t> offsets(slots.size());
-  for (std::size_t block = 0; block < blocks.size(); ++block) {
-    if (blocks[block].kind != MemoryBlock::Kind::arena) {
-      continue;
+  std::vector<Place> places;
+  for (MemoryBlock& block : blocks) {
+    if (block.kind == MemoryBlock::Kind::arena) {
+      block.bytes = 0;
+      if (block.part == 0) {
+        places.push_back(block.place);
+      }
     }
+  }
+  for (const Place place : places) {
     std::vector<std::size_t> members;
     std::vector<Lifetime> lifetimes;
     for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-      if (slots[slot].block == block) {
+      if (blocks[slots[slot].block].place == place) {
         members.push_back(slot);
         lifetimes.push_back(slots[slot].lifetime);
       }
     }
-    const ArenaLayout layout =
-        lay_out_arena(lifetimes, blocks[block].place == nullptr ? host_alignment : device_alignment);
-    for (std::size_t member = 0; member < members.size(); ++member) {
-      offsets[members[member]] = layout.offsets[member];
+    const SplitArena arena =
+        lay_out_split_arena(lifetimes, place == nullptr ? host_alignment : device_alignment, largest_allocation(place));
+    std::vector<std::size_t> part_blocks;
+    for (const std::size_t bytes : arena.part_bytes) {
+      part_blocks.push_back(arena_block(*this, place, part_blocks.size()));
+      blocks[part_blocks.back()].bytes = bytes;
+      arena_bytes += bytes;
     }
-    blocks[block].bytes = layout.bytes;
-    arena_bytes += layout.bytes;
-    live_peak_bytes += layout.live_peak_bytes;
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      slots[members[member]].block = part_blocks[arena.parts[member]];
+      offsets[members[member]] = arena.offsets[member];
+    }
+    live_peak_bytes += arena.live_peak_bytes;
   }
   for (PlannedTensor& tensor : tensors) {
+    tensor.block = tensor.slot != no_index ? slots[tensor.slot].block : tensor.block;
     tensor.offset = tensor.slot != no_index ? offsets[tensor.slot] : 0;
   }
 }

@@ -17,6 +17,9 @@ class Operation;
 
 inline constexpr std::size_t no_index = static_cast<std::size_t>(-1);
 
+/// The most bytes that the place gives in one allocation, rounded down to the alignment of its tensors.
+std::size_t largest_allocation(Place place);
+
 /// A piece of memory whose address is known only when the plan runs. Tensors lie at offsets in it.
 struct MemoryBlock {
   enum class Kind : std::uint8_t {
@@ -37,6 +40,8 @@ struct MemoryBlock {
   ValueId evaluated = no_value;
   /// For an outgoing value, the incoming one that it extends and that nothing reads afterwards.
   ValueId past = no_value;
+  /// For an arena that one allocation of its device cannot hold: which of its parts this is.
+  std::size_t part = 0;
 };
 
 /// The part of an arena that some tensors of one byte size share for a while.
@@ -143,7 +148,7 @@ struct Plan {
   std::vector<std::int64_t> symbol_values;
   std::vector<bool> to_host;
 
-  /// Places the slots, and so gives each arena its size and each tensor in one its offset.
+  /// Places the slots, and so gives each arena its size and each tensor in one its offset. It may append blocks.
   void lay_out_arenas();
   void find_captures();
 

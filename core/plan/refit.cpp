@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/plan/allocation_limit.hpp"
 #include "core/plan/concrete_types.hpp"
 
 namespace tenon {
@@ -363,6 +364,9 @@ std::optional<bool> ElasticPlan::resize_memory(const ConcreteTypes& types) {
       continue;
     }
     const std::size_t bytes = tensor.bytes();
+    if (bytes > largest_allocation(tensor.place)) {
+      return std::nullopt;
+    }
     if (tensor.slot == no_index) {
       MemoryBlock& block = plan_->blocks[tensor.block];
       block.bytes = block.tensor == index ? bytes : block.bytes;
@@ -375,7 +379,7 @@ std::optional<bool> ElasticPlan::resize_memory(const ConcreteTypes& types) {
     last_slot = tensor.slot;
     last_bytes = bytes;
     if (std::size_t& reserved = plan_->slots[tensor.slot].lifetime.bytes; bytes > reserved) {
-      reserved = slot_bytes_for(bytes);
+      reserved = within_largest_allocation(tensor.place, bytes, slot_bytes_for(bytes));
       has_outgrown = true;
     }
   }

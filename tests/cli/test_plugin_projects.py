@@ -65,6 +65,18 @@ def test_a_new_backend_builds_and_runs_its_model(tenon, compiler):
     assert "LeakyRelu" in passed_checks(tenon, "my-chip")
 
 
+@pytest.mark.parametrize(
+    ("template", "compiler", "step"), [("device", "gcc", "LeakyRelu"), ("compiler", "clang", "Region")]
+)
+def test_a_backend_template_builds_and_passes_the_kit(tenon, template, compiler, step):
+    tenon("plugin", "new", "backend", "my-chip", "--template", template)
+    library = build(tenon, tenon.folder / "my-chip", compiler, "--buildtype=plain")
+    y = result(tenon, "my-chip/model.onnx", "--backends", library)
+    np.testing.assert_allclose(y, np.where(X < 0, 0.01 * X, X), rtol=1e-6)
+    assert step in [row["op"] for row in tenon.json("plan", "my-chip/model.onnx", "--backends", library)["steps"]]
+    assert "LeakyRelu" in passed_checks(tenon, library)
+
+
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_the_operator_in_c_builds_outside_the_tree(tenon, compiler):
     tenon("plugin", "new", "op", "swiglu")
@@ -96,4 +108,5 @@ def test_a_project_that_cannot_be_written_leaves_nothing(tenon):
     assert "taken already exists" in tenon.refusal("plugin", "new", "op", "taken")
     assert "notes.txt" in tenon.refusal("plugin", "new", "op", "fine", "taken/notes.txt/inside")
     assert "letters, digits" in tenon.refusal("plugin", "new", "op", "../up", status=2)
+    assert "only with backend" in tenon.refusal("plugin", "new", "op", "fine", "--template", "device", status=2)
     assert "op|backend" in tenon.refusal("plugin", "new", "kernel", "fine", status=2)

@@ -1,4 +1,4 @@
-"""Regions as ONNX: the checker accepts each at the opset that its backend names, and it computes what the model does."""
+"""Regions as ONNX: the checker accepts each at the opset that its backend names, and it keeps the results."""
 
 from pathlib import Path
 
@@ -53,7 +53,7 @@ def run_elsewhere(region, *inputs):
 
 
 def with_one_input(case):
-    """The case with its first input alone, so that the rest give their sizes as constants; None if it has a sequence."""
+    """The case with its first input alone, so that the rest give sizes as constants; None if it has a sequence."""
     inputs = as_value(list(case.data_sets[0][0]))
     if not inputs or not all(isinstance(value, np.ndarray) for value in inputs):
         return None

@@ -1,4 +1,5 @@
 test_sources += files(
+  'allocation_limit_test.cpp',
   'append_test.cpp',
   'attention_test.cpp',
   'bcq_test.cpp',
@@ -9,6 +10,7 @@ test_sources += files(
   'ort_contrib_test.cpp',
   'passes_test.cpp',
   'placed_parts_test.cpp',
+  'regions_test.cpp',
   'revisions_test.cpp',
   'rules_test.cpp',
   'samples_test.cpp',

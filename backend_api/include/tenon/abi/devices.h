@@ -33,6 +33,9 @@ typedef struct tenon_memory_api {
   /* Queues a copy on a stream of the target's device. The source is on any device of this backend. */
   tenon_status (*copy)(void* backend, tenon_stream* stream, tenon_buffer* target, uint64_t target_offset,
                        tenon_buffer* source, uint64_t source_offset, uint64_t bytes, tenon_error* error);
+  /* The most bytes that one `allocate` can give, which never changes. The host then spreads an arena over several
+   * buffers, and hands a node with a larger tensor to the next backend. Since 1.1. [optional] */
+  uint64_t (*largest_allocation)(void* backend, uint32_t device);
 } tenon_memory_api;
 
 #define TENON_STREAMS_EXTENSION "tenon.streams"

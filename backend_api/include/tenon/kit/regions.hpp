@@ -64,6 +64,31 @@ inline void obtain_compiled(Node region, Compiler compiler) {
   check(detail::regions_api(region).obtain(region.raw(), &table, &reason), &reason);
 }
 
+/// From `prepare`: declines the sizes on which compilers tend to fail, or to differ from the catalogue. They are those
+/// at which a reduction, a matmul or a window reads an empty tensor, or a window is larger than its padded input.
+inline void decline_degenerate_sizes(const Preparation& region) {
+  for (std::size_t index = 0; index < region.member_count(); ++index) {
+    const Node member = region.member(index);
+    const Tensor input = member.input(0);
+    const bool reduces = member.has("keepdims") || member.has("kernel_shape") || member.op().starts_with("Global") ||
+                         member.is("MatMul") || member.is("Gemm");
+    if (reduces && input && input.count() == 0) {
+      unsupported("the input of a ", member.op(), " is empty");
+    }
+    if (!member.is("Conv") && !(member.op().ends_with("Pool") && member.has("kernel_shape"))) {
+      continue;
+    }
+    const Sizes kernel = member.integers("kernel_shape");
+    const Sizes pads = member.integers("pads");
+    for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
+      if ((kernel[axis] - 1) * member.integers("dilations")[axis] >=
+          input.shape()[2 + axis] + pads[axis] + pads[kernel.size() + axis]) {
+        unsupported("the window of a ", member.op(), " is larger than its padded input");
+      }
+    }
+  }
+}
+
 /// Is given one piece of a file after another.
 using ByteSink = std::function<void(const char* bytes, std::size_t count)>;
 

@@ -1,0 +1,3 @@
+project('toycompiler', 'cpp', default_options: ['buildtype=release', 'cpp_std=c++20'])
+
+shared_module('tenon_toycompiler', 'toycompiler.cpp', dependencies: dependency('tenon-sdk'), gnu_symbol_visibility: 'hidden')
