@@ -52,9 +52,13 @@ struct OpenVino : kit::RegionBackend {
       return operand.dtype() == DType::float32 || operand.dtype() == DType::int64 || operand.dtype() == DType::boolean;
     };
     const bool is_listed = node.domain().empty() && operators.find(kit::message(" ", node.op(), " ")) != operators.npos;
-    const bool is_taken = is_listed && has_known_type(node.input(0)) && has_known_type(node.output()) &&
-                          !(node.is("LayerNormalization") && node.input(0).rank() - node.integer("axis") > 1);
-    return is_taken ? "" : "this operator, type or axis is not on its list";
+    if (!is_listed || !has_known_type(node.input(0)) || !has_known_type(node.output())) {
+      return "this operator or type is not on its list";
+    }
+    const auto is_wide = [](kit::Tensor operand) { return operand && operand.rank() != 1; };
+    const bool is_unusual = node.is("LayerNormalization") && (node.integer("axis") + 1 < node.input(0).rank() ||
+                                                              is_wide(node.input(1)) || is_wide(node.input(2)));
+    return is_unusual ? "it normalizes only the last axis, with a list of scales" : "";
   }
 
   Preparer create(kit::Node region) const override {

@@ -1,5 +1,7 @@
 """The sample that makes a backend of OpenVINO."""
 
+import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +43,12 @@ def test_one_region_and_one_blob_serve_all_sizes_in_float32(tenon):
         np.testing.assert_allclose(tenon.load("out/y.npy"), expected, 1e-4, 1e-5)
     assert [step["op"] for step in tenon.json("plan", "m.onnx", "--inputs", "in", *options)["steps"]] == ["Region"]
     assert len(list((tenon.folder / "cache").iterdir())) == 1
+
+
+def test_it_passes_the_kit(tenon):
+    command = [tenon.program, "plugin", "check", PLUGIN, "--threads", "1", "--json", "--save", tenon.folder]
+    done = subprocess.run(command, env=tenon.environment, capture_output=True, text=True, timeout=1200, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert {"Conv", "Softmax"} <= {
+        row["name"] for row in json.loads(done.stdout)["checks"] if row["verdict"] == "passed"
+    }

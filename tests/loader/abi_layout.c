@@ -15,6 +15,7 @@
 #include "tenon/abi/pass_revisions.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
+#include "tenon/abi/regions.h"
 #include "tenon/abi/sparse.h"
 #include "tenon/abi/strings.h"
 
@@ -211,13 +212,28 @@ PIN_TABLE(tenon_compiler_api, 24);
 PIN(tenon_compiler_api, is_ahead_of_time, 8);
 PIN(tenon_compiler_api, obtain, 16);
 
-PIN_TABLE(tenon_memory_api, 56);
+PIN_TABLE(tenon_regions, 24);
+PIN(tenon_regions, opset, 8);
+PIN(tenon_regions, kernel, 16);
+
+PIN_TABLE(tenon_onnx_writer, 40);
+PIN(tenon_onnx_writer, user, 8);
+PIN(tenon_onnx_writer, write_model, 16);
+PIN(tenon_onnx_writer, data_file, 24);
+PIN(tenon_onnx_writer, write_data, 32);
+
+PIN_TABLE(tenon_regions_api, 24);
+PIN(tenon_regions_api, write_onnx, 8);
+PIN(tenon_regions_api, obtain, 16);
+
+PIN_TABLE(tenon_memory_api, 64);
 PIN(tenon_memory_api, device_count, 8);
 PIN(tenon_memory_api, allocate, 16);
 PIN(tenon_memory_api, free, 24);
 PIN(tenon_memory_api, upload, 32);
 PIN(tenon_memory_api, download, 40);
 PIN(tenon_memory_api, copy, 48);
+PIN(tenon_memory_api, largest_allocation, 56);
 
 PIN_TABLE(tenon_streams_api, 80);
 PIN(tenon_streams_api, create_stream, 8);

@@ -15,6 +15,7 @@
 #include "tenon/abi/pass_revisions.h"
 #include "tenon/abi/passes.h"
 #include "tenon/abi/plugin.h"
+#include "tenon/abi/regions.h"
 #include "tenon/abi/sparse.h"
 #include "tenon/abi/strings.h"
 
@@ -110,6 +111,8 @@ PIN_VALUE(TENON_KERNEL_ASYNC, 4);
 
 PIN_TEXT(TENON_COMPILER_EXTENSION, "tenon.compiler");
 PIN_VALUE(TENON_COMPILER_VERSION, 1);
+PIN_TEXT(TENON_REGIONS_EXTENSION, "tenon.regions");
+PIN_VALUE(TENON_REGIONS_VERSION, 1);
 
 PIN_TEXT(TENON_MEMORY_EXTENSION, "tenon.memory");
 PIN_VALUE(TENON_MEMORY_VERSION, 1);

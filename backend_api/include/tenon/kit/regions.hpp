@@ -65,7 +65,8 @@ inline void obtain_compiled(Node region, Compiler compiler) {
 }
 
 /// From `prepare`: declines the sizes on which compilers tend to fail, or to differ from the catalogue. They are those
-/// at which a reduction, a matmul or a window reads an empty tensor, or a window is larger than its padded input.
+/// at which a reduction, a matmul or a window reads an empty tensor, or a window is larger than its padded input
+/// or pools nothing but padding.
 inline void decline_degenerate_sizes(const Preparation& region) {
   for (std::size_t index = 0; index < region.member_count(); ++index) {
     const Node member = region.member(index);
@@ -81,9 +82,14 @@ inline void decline_degenerate_sizes(const Preparation& region) {
     const Sizes kernel = member.integers("kernel_shape");
     const Sizes pads = member.integers("pads");
     for (std::size_t axis = 0; axis < kernel.size(); ++axis) {
-      if ((kernel[axis] - 1) * member.integers("dilations")[axis] >=
-          input.shape()[2 + axis] + pads[axis] + pads[kernel.size() + axis]) {
+      const std::int64_t extent = (kernel[axis] - 1) * member.integers("dilations")[axis] + 1;
+      const std::int64_t before = pads[axis];
+      const std::int64_t after = pads[kernel.size() + axis];
+      if (extent > before + input.shape()[2 + axis] + after) {
         unsupported("the window of a ", member.op(), " is larger than its padded input");
+      }
+      if (!member.is("Conv") && (extent <= before || extent <= after)) {
+        unsupported("a window of a ", member.op(), " lies wholly in the padding");
       }
     }
   }
