@@ -55,6 +55,9 @@ struct OpenVino : kit::RegionBackend {
     if (!is_listed || !has_known_type(node.input(0)) || !has_known_type(node.output())) {
       return "this operator or type is not on its list";
     }
+    if (node.is("MaxPool") && node.output(1)) {
+      return "its MaxPool numbers the indices in another way";
+    }
     const auto is_wide = [](kit::Tensor operand) { return operand && operand.rank() != 1; };
     const bool is_unusual = node.is("LayerNormalization") && (node.integer("axis") + 1 < node.input(0).rank() ||
                                                               is_wide(node.input(1)) || is_wide(node.input(2)));

@@ -118,10 +118,11 @@ PIN(tenon_definition, validate, 80);
 PIN(tenon_definition, infer, 88);
 PIN(tenon_definition, decompose, 96);
 
-PIN_TABLE(tenon_preparation_api, 32);
+PIN_TABLE(tenon_preparation_api, 40);
 PIN(tenon_preparation_api, request_scratch, 8);
 PIN(tenon_preparation_api, allow_in_place, 16);
 PIN(tenon_preparation_api, skip_input, 24);
+PIN(tenon_preparation_api, describe, 32);
 
 PIN_TABLE(tenon_preparation, 40);
 PIN(tenon_preparation, api, 8);
