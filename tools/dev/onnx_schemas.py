@@ -5,7 +5,8 @@ from pathlib import Path
 
 import onnx
 
-OPTIONS = {"Single": "required", "Optional": "optional", "Variadic": "variadic"}
+Option = onnx.defs.OpSchema.FormalParameterOption
+OPTIONS = {Option.Single: "required", Option.Optional: "optional", Option.Variadic: "variadic"}
 NUMBERS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
 
@@ -13,7 +14,7 @@ def formal_row(schema: onnx.defs.OpSchema, formal: onnx.defs.OpSchema.FormalPara
     variables = [constraint.type_param_str for constraint in schema.type_constraints]
     variable = variables.index(formal.type_str) if formal.type_str in variables and formal.is_homogeneous else -1
     types = sum(1 << NUMBERS[name] for name in formal.types if name in NUMBERS)
-    return f"{{Formal::Option::{OPTIONS[formal.option.name]}, {variable}, {{{types:#x}}}}},"
+    return f"{{Formal::Option::{OPTIONS[formal.option]}, {variable}, {{{types:#x}}}}},"
 
 
 def main() -> None:
