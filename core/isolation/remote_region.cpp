@@ -180,7 +180,7 @@ const Region& RemoteRegion::stand_in() {
     // Without the isolated backends that are listed earlier, so that two cannot hand a call back and forth.
     const PlacementPolicy* policy = &platform.policy;
     for (const Backend* backend : platform.policy.backends()) {
-      if (backend->is_isolated()) {
+      if (backend->proxy != nullptr) {
         policy = &platform.policy_without(*policy, *backend);
       }
       if (backend == isolated_.backend) {

@@ -1,7 +1,7 @@
 // OpenVINO as a backend: it compiles each region once, from ONNX with open sizes, and the host caches the blob.
 #include "openvino_c.h"
+#include "tenon/kit/fed_integers.hpp"
 #include "tenon/kit/onnx_files.hpp"
-#include "tenon/kit/registry.hpp"
 
 namespace {
 
@@ -82,9 +82,9 @@ struct OpenVino : kit::RegionBackend {
       model = {loaded, [kept](ov_compiled_model_t* done) { ov_compiled_model_free(done); }};
     };
     kit::obtain_compiled(region, {.variant = "float32", .compile = compile, .load = load});
-    return [model](const kit::Preparation& sized) {
+    return [model, integers = kit::FedIntegers(region, 32)](const kit::Preparation& sized) {
       kit::decline_degenerate_sizes(sized);
-      return kit::prepared([model](const kit::Call& call) { run(model.get(), call); });
+      return kit::prepared([model, admit = integers.at(sized)](auto& call) { admit(call), run(model.get(), call); });
     };
   }
 

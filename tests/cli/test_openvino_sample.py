@@ -45,6 +45,15 @@ def test_one_region_and_one_blob_serve_all_sizes_in_float32(tenon):
     assert len(list((tenon.folder / "cache").iterdir())) == 1
 
 
+@pytest.mark.parametrize(
+    ("node", "number", "words"), [("Gather(table, ids)", 3, "out of range"), ("Cast<to = 1>(ids)", 2**40, "too large")]
+)
+def test_an_integer_that_openvino_would_misread_is_refused(tenon, node, number, words):
+    tenon.model(f"(int64[N] ids) => (float[N] y) {{ y = {node} }}", table=np.float32([1, 2, 3]))
+    tenon.save("in", ids=np.int64([1, number]))
+    assert words in tenon.refusal("run", "m.onnx", "--inputs", "in", "--outputs", "out", "--backends", PLUGIN)
+
+
 def test_it_passes_the_kit(tenon):
     command = [tenon.program, "plugin", "check", PLUGIN, "--threads", "1", "--json", "--save", tenon.folder]
     done = subprocess.run(command, env=tenon.environment, capture_output=True, text=True, timeout=1200, check=False)
