@@ -254,8 +254,9 @@ struct Plugins::State {
       // Its place is made first, so that nothing can fail between its start and its being listed for a stop.
       Backend& backend = backends.emplace_back();
       try {
+        std::string entry = listed;  // Once the backend has started, nothing here may throw.
         backend = start_backend(plugin.info, plugin.backend, settings, host);
-        backend.listed_as = listed;
+        backend.listed_as = std::move(entry);
       } catch (...) {
         backends.pop_back();
         throw;

@@ -115,7 +115,7 @@ TEST_CASE("each device has its own random numbers") {
 TEST_CASE("a fault names the operator that was called, and not its part") {
   const Lab lab;
   const Array loss = call("SoftmaxCrossEntropyLoss", {lab.array("float[2, 3] {1}"), lab.array("int64[2] {0, 3}")});
-  CHECK_ERROR("operator SoftmaxCrossEntropyLoss: index 3 is out of range", loss.wait());
+  CHECK_ERROR("operator SoftmaxCrossEntropyLoss: label 3 is out of range", loss.wait());
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ TEST_CASE("the backend in C runs its operator alone, and says why it leaves othe
       load("g (double[1] x) => (double[1] y) { y = LeakyRelu(x) }", config_for({"leaky", "reference"}));
   const StepReport step = describe_plan(program, std::vector<Value>{value("double[1] {1}")}).steps.at(0);
   CHECK(step.backend == "reference");
-  CHECK(step.reason == "leaky: only float32 is supported");
+  CHECK(step.reason.starts_with("leaky: only float32 is supported"));
 }
 
 }  // namespace

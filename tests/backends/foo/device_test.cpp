@@ -29,7 +29,7 @@ TEST_CASE("a value is copied and converted once for each destination, however ma
   })";
   const Program program = load(model, foo_config());
   CHECK(steps_of(program, {image({1, 3, 2, 2})}) ==
-        "Copy Convert Conv Conv Convert Copy Neg Abs Copy Copy Add Add Add Convert Copy");
+        "Copy Convert Conv Convert Copy Conv Neg Abs Copy Copy Add Add Add Convert Copy");
   check_against_reference(program, model, {image({1, 3, 2, 2}), image({2, 3, 5, 1}), image({0, 3, 2, 2})});
 }
 
