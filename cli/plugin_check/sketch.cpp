@@ -182,6 +182,7 @@ Integers Sketcher::draw_bindings(const TypedGraph& typed, const Integers& pool) 
 std::optional<Feed> Sketcher::feed_for(const TypedGraph& typed, Integers bindings, std::int64_t most_elements,
                                        Distribution distribution) {
   std::vector<Integers> shapes;
+  shapes.reserve(typed.graph.inputs.size());
   for (const ValueId input : typed.graph.inputs) {
     shapes.push_back(evaluated(typed.graph.type(input), bindings));
   }

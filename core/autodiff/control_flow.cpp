@@ -65,6 +65,7 @@ void differentiate_if(const Inference& inference, Backward& backward) {
     if (!branch.fault) {
       const ValueIds results = writer.replay(*branch.graph, std::span(inputs).first(node.captured_count));
       std::vector<Seed> seeds;
+      seeds.reserve(seeded.size());
       for (const std::size_t output : seeded) {
         seeds.push_back({results[output], inputs[node.captured_count + seeds.size()]});
       }

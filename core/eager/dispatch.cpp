@@ -42,6 +42,7 @@ CallGraph graph_of(const Call& call, std::span<const ConstantPtr> constants) {
     made.input_types.push_back(type_of(call.inputs[position], constants.empty() ? nullptr : constants[position]));
   }
   std::vector<const ValueType*> operands;
+  operands.reserve(call.inputs.size());
   for (std::size_t position = 0; position < call.inputs.size(); ++position) {
     operands.push_back(call.inputs[position] ? &made.input_types[position] : nullptr);
   }

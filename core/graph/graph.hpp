@@ -131,7 +131,7 @@ struct Graph {
   std::vector<Check> checks;
   /// Set on the main graph of a model that was imported.
   std::shared_ptr<const Metadata> metadata;
-  /// Set on the graph of one eager call. A kernel's fault is told of the call, whichever of its parts met it.
+  /// Set on the graph of one operator's call. A kernel's fault is told of the call, whichever of its parts met it.
   std::shared_ptr<const Site> call_site;
 
   ValueId add_value(std::string value_name = {}, ValueType value_type = {});

@@ -85,7 +85,7 @@ class MessageReader {
   }
   template <typename T>
   T next() {
-    T value{};
+    T value{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is read at once.
     read(value);
     return value;
   }
@@ -101,7 +101,7 @@ class MessageReader {
   template <typename T>
   void read(T& value) {
     if constexpr (Scalar<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else if constexpr (requires { value.has_value(); }) {
       if (next<bool>()) {
         read(value.emplace());

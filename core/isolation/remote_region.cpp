@@ -210,7 +210,7 @@ void RemoteRegion::create() {
   if (leaves_worker_resting()) {
     return;  // The first run after the rest loads it.
   }
-  const std::shared_ptr<const Watch> watch = thread_watch();
+  const auto watch = std::shared_ptr(thread_watch());
   try {
     isolated_.worker.with_connection(watch.get(), [&](const auto& connection) { load(connection, watch.get()); });
   } catch (const WorkerFault& fault) {
@@ -230,7 +230,7 @@ void RemoteRegion::prepare(const tenon_node& node, Bindings bindings) {
   for (const std::size_t position : input_positions_) {
     request.inputs.push_back({shape_of(*node.inputs[position])});
   }
-  const std::shared_ptr<const Watch> watch = thread_watch();
+  const auto watch = std::shared_ptr(thread_watch());
   isolated_.worker.with_connection(watch.get(), [&](const std::shared_ptr<Connection>& connection) {
     request.region = load(connection, watch.get());
     isolated_.worker.compiled_count =

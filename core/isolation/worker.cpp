@@ -103,7 +103,7 @@ std::shared_ptr<Connection> Worker::live_connection(const Watch* watch) {
 }
 
 MessageReader Worker::ask(protocol::Kind kind, const Graph& graph) {
-  const std::shared_ptr<const Watch> watch = thread_watch();
+  const auto watch = std::shared_ptr(thread_watch());
   return with_connection(watch.get(), [&](const std::shared_ptr<Connection>& connection) {
     return connection->ask(kind, MessageWriter(&connection->weights())(graph), watch.get());
   });

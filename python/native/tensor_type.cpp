@@ -233,7 +233,8 @@ PyObject* tensor_around(Array array) noexcept {
 
 void bind_tensor_type(nb::module_& module) {
   static std::array<PyMethodDef, 2> methods{
-      {{"reshape", reshape_method, METH_VARARGS, "Takes sizes, a list of them, or a tensor of them. One may be -1."},
+      {{"reshape", reshape_method, METH_VARARGS,
+        "reshape(self, *shape)\n--\n\nTakes sizes, a list of them, or a tensor of them. One may be -1."},
        {}}};
   std::array<PyType_Slot, 14> slots{{
       {Py_tp_methods, methods.data()},

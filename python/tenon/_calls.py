@@ -159,8 +159,13 @@ def call(
     `outputs` says how many to make; by default, those that are not optional. `out` gives tensors to write to instead,
     or with `accumulate` to add to. `version` is an opset, by default 27, or the version of a plugin's domain.
     """
-    is_usual = out is outputs is device is runtime is state is version is None and not accumulate
-    if is_usual and (result := _native.call_plainly(op, inputs, attributes)) is not None:
+    is_usual = out is None and outputs is None and device is None and runtime is None and state is None
+    if (
+        is_usual
+        and version is None
+        and not accumulate
+        and (result := _native.call_plainly(op, inputs, attributes)) is not None
+    ):
         return result
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"the inputs of {op} must be a list, got {type(inputs).__name__}")

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _native
 from ._errors import InvalidError
 from ._memory import DLPACK_HOST_TYPES, Imported, capsule_of, number_of
-
-if TYPE_CHECKING:
-    from ._tensor import Tensor
 
 
 def is_on_device(given: object) -> bool:
@@ -44,7 +41,7 @@ class DeviceArray:
         """What keeps the runtime from reading and writing it where it lies."""
         return "it is read-only" if self._memory.is_read_only else self._why_unreadable()
 
-    def as_tensor(self, copy: bool | None = None) -> Tensor:
+    def as_tensor(self, copy: bool | None = None) -> Any:
         """A copy, if there has to be one, is made on the device."""
         obstacle = self.why_unshareable()
         if obstacle and copy is False:
@@ -85,6 +82,6 @@ class DeviceArray:
             for position, axis in enumerate(order)
         )
 
-    def _copy(self, shape: Sequence[int], first: int = 0) -> Tensor:
+    def _copy(self, shape: Sequence[int], first: int = 0) -> Any:
         address = self._memory.address + first * self._memory.dtype.itemsize
         return _native.copy_device_memory(self.device, self._number, shape, address, self._memory.owner)

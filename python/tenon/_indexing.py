@@ -75,7 +75,8 @@ def _checked(index: Any, axis: int, size: Any, device: _native.Device) -> Any:
 
 
 def _on(device: _native.Device, array: Any) -> Any:
-    return array.to(device.name()) if isinstance(array, _native.TensorBase) else as_operand(array, device)
+    is_tensor = isinstance(array, _native.TensorBase)
+    return array.to(device.name()) if is_tensor else as_operand(array, device)
 
 
 def _require_fit(mask: Any, sizes: tuple[Any, ...]) -> None:

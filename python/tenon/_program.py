@@ -86,7 +86,7 @@ class Program:
         """
         return self._run_on(self._native, feeds, outputs, out)
 
-    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+    def __call__(self, *positional: Any, **named: Any) -> Any:
         """Queues a run on tensors, by position or by name. It gives a Tensor, or a tuple for several outputs."""
         by_name = self._inputs[len(positional) :] if named else ()
         inputs = [*positional, *(named.pop(info.name, None) for info in by_name)]
@@ -126,7 +126,7 @@ class Program:
 
     def weights(self) -> dict[str, Array]:
         """Copies of those, by name."""
-        return {name: to_numpy(value) for name, value in self._native.weights().items()}
+        return {name: dense_to_numpy(value) for name, value in self._native.weights().items()}
 
     def with_weight_inputs(self, names: Iterable[str]) -> Program:
         """A Program that also takes these weights as inputs. Recording a call of it gives their gradients."""

@@ -61,7 +61,7 @@ class Tensor(_native.TensorBase, Reductions):
         return DTYPES[_native.dtype(self)]
 
     @property
-    def shape(self) -> tuple[Any, ...]:
+    def shape(self) -> tuple[int, ...]:
         """It waits only if the shape depends on data. In a trace, a size that is not an int is symbolic."""
         sizes = _native.traced_sizes(self)
         if sizes is None:

@@ -66,9 +66,9 @@ def test_the_users_rules_and_settings_are_kept(tenon, layers):
     assert backends[1] == "slow-neg"
 
 
-def test_tuning_again_may_overwrite_its_own_config(tenon, layers):
-    tenon.write("tuned.toml", 'backends = ["slow-neg", "reference"]\nthreads = 1')
-    figures = tenon.json("tune", "m.onnx", "--config", "tuned.toml", "--output", "tuned.toml", "--seconds", 0)
+def test_tuning_keeps_the_other_settings_of_a_config(tenon, layers):
+    tenon.write("app.toml", 'backends = ["slow-neg", "reference"]\nthreads = 1')
+    figures = tenon.json("tune", "m.onnx", "--config", "app.toml", "--output", "tuned.toml", "--seconds", 0)
     assert figures["tuned_ms"] == figures["single_ms"] < figures["listed_ms"]
     assert tomllib.loads((tenon.folder / "tuned.toml").read_text()) == {"backends": ["reference"], "threads": 1}
 
@@ -76,7 +76,7 @@ def test_tuning_again_may_overwrite_its_own_config(tenon, layers):
 def test_a_tuning_that_cannot_succeed_writes_nothing(tenon, layers):
     assert "tune: " not in tenon.refusal("tune", "m.onnx", "--output", "m.onnx/tuned.toml")
     assert "the model itself" in tenon.refusal("tune", "m.onnx", "--output", "m.onnx", status=2)
-    (tenon.folder / "app.toml").write_text("threads = 1\n")
+    tenon.write("app.toml", "threads = 1")
     again = ("--config", "app.toml", "--output", "app.toml")
     assert "the config itself" in tenon.refusal("tune", "m.onnx", *again, status=2)
     tenon.save("wrong", x=np.float32([[1]]))

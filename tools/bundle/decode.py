@@ -15,9 +15,9 @@ import torch
 
 import tenon
 from architectures import Network
-from export import error_of, in_type, make_network, parser_for, tensors_of
 from feeds import GPT2_CACHE, Feed
 from race import Compute, ms_per_call, time_both_ways
+from seeded_model import error_of, in_type, make_network, parser_for, tensors_of
 
 FIRST_LENGTH = 16
 CACHE_NAMES = [f"past_{index}" for index in range(2 * GPT2_CACHE.layers)]

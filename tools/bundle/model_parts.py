@@ -30,7 +30,7 @@ class Case:
 
     def export(self, *scenarios: str) -> str:
         if not all((self.folder / name / "about.json").exists() for name in scenarios):
-            self.session.script("export.py", self.model, self.dtype, self.folder, *scenarios)
+            self.session.script("seeded_model.py", self.model, self.dtype, self.folder, *scenarios)
         return ""
 
     def about(self, scenario: str) -> dict[str, float]:

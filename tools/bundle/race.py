@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import torch
 
 from architectures import Network
-from export import in_type, make_network, parser_for, tensors_of
 from feeds import Feed
 from scenarios import SCENARIOS
+from seeded_model import in_type, make_network, parser_for, tensors_of
 
 Compute = Callable[[], list[torch.Tensor]]
 Times = dict[str, float | str]

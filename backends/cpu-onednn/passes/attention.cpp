@@ -5,7 +5,7 @@
 
 #include "layouts/widened.hpp"
 #include "ops/attention/attention.hpp"
-#include "ops/matmul/choice.hpp"
+#include "ops/matmul_choice.hpp"
 #include "passes/passes.hpp"
 #include "passes/precision.hpp"
 

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "gemm/blocks.hpp"
-#include "ops/matmul/choice.hpp"
+#include "ops/matmul_choice.hpp"
 
 namespace tenon::cpu {
 namespace {

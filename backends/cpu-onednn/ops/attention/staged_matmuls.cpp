@@ -8,7 +8,7 @@
 #include "gemm/bfloat16.hpp"
 #include "gemm/packing.hpp"
 #include "onednn/primitive.hpp"
-#include "ops/matmul/choice.hpp"
+#include "ops/matmul_choice.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // The standard Attention operator, in the forms that do not ask for the scores.
 #include "layouts/widened.hpp"
 #include "ops/attention/attention.hpp"
-#include "ops/matmul/choice.hpp"
+#include "ops/matmul_choice.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -11,8 +11,8 @@
 #include "layouts/channels_last.hpp"
 #include "layouts/widened.hpp"
 #include "onednn/primitive.hpp"
-#include "ops/matmul/choice.hpp"
 #include "ops/matmul/kernels.hpp"
+#include "ops/matmul_choice.hpp"
 #include "tenon/kit/append.hpp"
 #include "tenon/kit/pattern.hpp"
 

@@ -5,8 +5,8 @@
 #include "base/indices.hpp"
 #include "gemm/weights.hpp"
 #include "layouts/widened.hpp"
-#include "ops/matmul/choice.hpp"
 #include "ops/matmul/kernels.hpp"
+#include "ops/matmul_choice.hpp"
 #include "tenon/kit/half.hpp"
 
 namespace tenon::cpu {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/matmul/choice.hpp"
 #include "ops/matmul/linear_operands.hpp"
+#include "ops/matmul_choice.hpp"
 
 namespace tenon::cpu {
 namespace {

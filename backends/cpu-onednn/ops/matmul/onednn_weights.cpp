@@ -6,7 +6,7 @@
 
 #include "layouts/widened.hpp"
 #include "onednn/packed_weights.hpp"
-#include "ops/matmul/choice.hpp"
+#include "ops/matmul_choice.hpp"
 #include "tenon/kit/packed.hpp"
 
 namespace tenon::cpu {
