@@ -59,6 +59,7 @@ Json settings_of(const Config& config, const std::filesystem::path& folder) {
     return items;
   };
   std::vector<std::string> plugin_path;
+  plugin_path.reserve(config.plugin_path.size());
   for (const std::filesystem::path& path : config.plugin_path) {
     plugin_path.push_back(path_from(folder, path));
   }

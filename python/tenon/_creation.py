@@ -79,8 +79,8 @@ def _from_device(
         raise InvalidError(
             f"{made._description()} cannot become {made.dtype if wanted is None else wanted} on {target} without a copy"
         )
-    shared: Tensor = (made if wanted is None or wanted == made.dtype else made.astype(wanted)).to(target)
-    return shared
+    result: Tensor = (made if wanted is None or wanted == made.dtype else made.astype(wanted)).to(target)
+    return result
 
 
 def _from_scipy(matrix: Any, place: _native.Device) -> Tensor:

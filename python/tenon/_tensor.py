@@ -66,10 +66,11 @@ class Tensor(_native.TensorBase, Reductions):
         sizes = _native.traced_sizes(self)
         if sizes is None:
             return tuple(_native.shape(self))
-        return tuple(
+        symbolic: list[Any] = [
             Size(call("Gather", [call("Shape", [self]), axis])) if size is None else size
             for axis, size in enumerate(sizes)
-        )
+        ]
+        return tuple(symbolic)
 
     @property
     def ndim(self) -> int:

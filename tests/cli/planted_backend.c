@@ -83,6 +83,7 @@ static void spoil_the_process(int64_t count) {
   } else if (is_planted("leak-large-run") && count > 1000) {
     lose(1 << 20);
   } else if (is_planted("leak-mapping")) {
+    /* NOLINTNEXTLINE(bugprone-unused-return-value): this is the leak. */
     (void)mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   } else if (is_planted("cache")) {
     remember(1024);

@@ -305,7 +305,7 @@ void fill(kit::Registry& registry) {
   }
   for (const auto& [op, layer] : layers) {
     const auto run = [compute = layer](const kit::Call& call) { compute(call.node(), call); };
-    registry.kernel({"", op.c_str(), 1}, {.supports = refusal_of, .run = run});
+    registry.kernel({"", op, 1}, {.supports = refusal_of, .run = run});
   }
   registry.kernel({"", "Neg", 1}, {.supports = refusal_of, .prepare = prepare_negation});
   add_private_operators(registry);

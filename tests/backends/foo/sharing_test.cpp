@@ -18,7 +18,7 @@ struct FooApp {
     const Tensor found = tensor(values).clone();
     stream.copy({.buffer = static_cast<tenon_buffer*>(address)}, {.data = found.data()}, found.byte_size());
     stream.wait();
-    return difference(found, tensor(values)) == "";
+    return difference(found, tensor(values)).empty();
   }
 
   void* at(std::size_t offset) const { return reinterpret_cast<std::byte*>(memory->buffer) + offset; }
