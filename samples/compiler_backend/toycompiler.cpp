@@ -21,6 +21,7 @@ struct Instruction {
 /// A compiler that reads ONNX starts from kit::onnx_bytes(region), or from the file of kit::save_onnx.
 std::vector<std::byte> compile(kit::Node region) {
   std::vector<kit::Tensor> values;
+  values.reserve(region.input_count());
   for (std::size_t index = 0; index < region.input_count(); ++index) {
     values.push_back(region.input(index));
   }
