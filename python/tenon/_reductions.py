@@ -5,7 +5,8 @@ call them with those.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,8 +17,10 @@ from ._calls import call, sizes_of
 from ._errors import InvalidError
 from ._memory import is_integral
 
-if TYPE_CHECKING:
-    from ._tensor import Axes, Tensor
+Axes: TypeAlias = int | Sequence[int] | None
+# The class that takes these methods is defined later, so its own methods have no types here.
+# mypy: warn-return-any=False
+Tensor = TypeVar("Tensor", bound=Any)
 
 
 def _summed_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -71,22 +74,22 @@ class Reductions:
     __slots__ = ()
 
     def sum(
-        self: Any, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+        self: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         return _reduce("ReduceSum", cast(self, dtype or _summed_type(self.dtype)), axis, out, keepdims)
 
     def prod(
-        self: Any, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+        self: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         return _reduce("ReduceProd", cast(self, dtype or _summed_type(self.dtype)), axis, out, keepdims)
 
     def mean(
-        self: Any, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+        self: Tensor, axis: Axes = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
     ) -> Tensor:
         return _reduce("ReduceMean", cast(self, dtype or _averaged_type(self.dtype)), axis, out, keepdims)
 
     def var(
-        self: Any,
+        self: Tensor,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -97,7 +100,7 @@ class Reductions:
         return _written(cast(_variance(self, axis, wanted, ddof, keepdims), wanted), out)
 
     def std(
-        self: Any,
+        self: Tensor,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -107,28 +110,28 @@ class Reductions:
         wanted = np.dtype(dtype or _averaged_type(self.dtype))
         return _written(cast(call("Sqrt", [_variance(self, axis, wanted, ddof, keepdims)]), wanted), out)
 
-    def max(self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+    def max(self: Tensor, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
         _require_elements(self, axis)
         return _reduce("ReduceMax", self, axis, out, keepdims)
 
-    def min(self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+    def min(self: Tensor, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
         _require_elements(self, axis)
         return _reduce("ReduceMin", self, axis, out, keepdims)
 
-    def argmax(self: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+    def argmax(self: Tensor, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
         """With no axis, in the flattened tensor."""
         return _position("ArgMax", self, axis, out, keepdims)
 
-    def argmin(self: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+    def argmin(self: Tensor, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
         return _position("ArgMin", self, axis, out, keepdims)
 
-    def any(self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+    def any(self: Tensor, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
         return _reduce("ReduceMax", cast(self, bool), axis, out, keepdims)
 
-    def all(self: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+    def all(self: Tensor, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
         return _reduce("ReduceMin", cast(self, bool), axis, out, keepdims)
 
-    def cumsum(self: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Tensor:
+    def cumsum(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Tensor:
         """With no axis, over the flattened tensor."""
         terms = cast(self.reshape(-1) if axis is None else self, dtype or _summed_type(self.dtype))
         result: Tensor = call("CumSum", (terms, axis or 0), out=out)

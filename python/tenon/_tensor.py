@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -22,7 +22,6 @@ from ._reductions import Reductions
 from ._symbolic import Size
 
 Storage: TypeAlias = Literal["dense", "csr", "row_sparse"]
-Axes: TypeAlias = int | Sequence[int] | None
 
 
 def storage_named(name: str) -> _native.Storage:
